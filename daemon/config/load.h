@@ -1,0 +1,29 @@
+/* From files to a config. */
+#pragma once
+
+#include "config/model.h"
+
+struct diagnostic {
+    bool is_error; /* else a warning */
+    char *text;    /* "FILE:LINE: message" */
+};
+
+struct load_options {
+    /* Called once when the config is otherwise valid, to check and load plugins. NULL skips that.
+     * It calls complain for each fault, with the key that the error should point at. */
+    void (*prepare)(void *context, struct config *config,
+                    void (*complain)(void *loader, const struct task_conf *task, const char *key,
+                                     const char *message),
+                    void *loader);
+    void *context;
+    usec_t now; /* wall time, to warn of an `at` in the past */
+};
+
+/* Reads path and its drop-ins. Returns NULL if there was any error. Either way *diagnostics is a
+ * new array of every struct diagnostic, in file order. Safe from any thread. */
+struct config *config_load(const char *path, const struct load_options *options,
+                           GPtrArray **diagnostics);
+
+/* The same for one file's text, with no drop-ins. */
+struct config *config_load_text(const char *name, const char *text, size_t length,
+                                const struct load_options *options, GPtrArray **diagnostics);

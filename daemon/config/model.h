@@ -1,0 +1,142 @@
+/* A validated config. It never changes once loaded, and every default is filled in.
+ * String arrays end with NULL, and are NULL when the key is absent. */
+#pragma once
+
+#include "schedule/schedule.h"
+
+#include <glib.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define POOL_DEFAULT "default"
+#define POOL_SUBMITTED "submitted"
+
+enum queue_kind { QUEUE_BOUNDED, QUEUE_UNBOUNDED, QUEUE_DIRECT, QUEUE_PRIORITY };
+
+enum reject_policy {
+    REJECT_ABORT,
+    REJECT_DISCARD,
+    REJECT_DISCARD_OLDEST,
+    REJECT_CALLER_RUNS,
+    REJECT_BLOCK,
+    REJECT_GROW,
+};
+
+enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN };
+enum overlap_policy { OVERLAP_WAIT, OVERLAP_SKIP, OVERLAP_ALLOW, OVERLAP_REPLACE };
+enum missed_policy { MISSED_SKIP, MISSED_RUN_ONCE, MISSED_RUN_ALL };
+enum mail_trigger { MAIL_ON_FAILURE, MAIL_ON_OUTPUT, MAIL_ON_ALWAYS };
+enum task_scope { SCOPE_HOST, SCOPE_FLEET };
+
+/* Each value's keyword, indexed by the value and ending with NULL. */
+extern const char *const queue_kind_names[];
+extern const char *const reject_policy_names[];
+extern const char *const overlap_policy_names[];
+extern const char *const missed_policy_names[];
+
+struct pool_conf {
+    const char *name;
+    const char *origin; /* FILE:LINE, or NULL for a built-in pool */
+    bool work_stealing;
+    unsigned core, max;
+    usec_t keep_alive;
+    bool core_timeout, prestart, grow_first;
+    enum queue_kind queue;
+    unsigned queue_size; /* 0 for direct and unbounded */
+    enum reject_policy on_reject;
+    unsigned grow_limit;
+    const char *thread_name;
+    size_t stack_size; /* 0: the default */
+    cpu_set_t *cpus;   /* NULL: any */
+    bool has_nice;
+    int nice;
+};
+
+/* 0 leaves a limit alone. */
+struct task_limits {
+    uint64_t memory;
+    usec_t cpu_time;
+    uint64_t open_files;
+};
+
+/* Counted one by one, so that a long run keeps only its own task of an old config alive. */
+struct task_conf {
+    const char *name;   /* never starts with '@', which marks the daemon's own tasks */
+    const char *origin; /* FILE:LINE */
+    const char *description;
+    const char *pool;
+    int priority;
+    bool enabled;
+    enum task_scope scope;
+
+    enum action_kind action;
+    const char *command;     /* COMMAND */
+    const char *const *argv; /* EXEC; for COMMAND, the shell and its options, "-c" and command */
+    const char *plugin;      /* PLUGIN: a name or a path, as written */
+    const char *plugin_args; /* a JSON object */
+    bool in_process;
+
+    struct schedule schedule;
+    enum overlap_policy overlap;
+    enum missed_policy missed;
+
+    usec_t timeout; /* 0: none */
+    usec_t kill_after;
+    unsigned retries;
+    usec_t retry_delay, retry_max_delay;
+    unsigned stop_after_failures;
+    const char *const *on_success;
+    const char *const *on_failure;
+    usec_t expect_success; /* 0: none */
+    const char *const *mail_to;
+    enum mail_trigger mail_on;
+
+    const char *user, *group, *directory; /* NULL: not set */
+    unsigned umask;
+    bool has_nice;
+    int nice;
+    struct task_limits limits;
+    const char *stdin_text;
+    const char *const *env; /* NAME=value */
+    const char *env_file;
+    bool inherit_all_env;
+    const char *const *inherit_env;
+    uint64_t output_limit;
+
+    /* What the runner attached while the config was loading, such as a loaded plugin.
+     * The last unref calls release, perhaps under the engine's lock: it must not block. */
+    void *prepared;
+    void (*release_prepared)(void *prepared);
+};
+
+struct fleet_conf {
+    const char *name; /* NULL: no fleet */
+    const char *postgres;
+};
+
+struct config {
+    usec_t stop_timeout;
+    usec_t history;
+    const char *control_group;
+    const char *metrics_file;
+    struct fleet_conf fleet;
+    struct pool_conf *pools; /* the built-in two included */
+    size_t pool_count;
+    struct task_conf **tasks; /* in config order */
+    size_t task_count;
+};
+
+/* Counts are atomic. Unref accepts NULL. */
+struct config *config_ref(struct config *config);
+void config_unref(struct config *config);
+struct task_conf *task_conf_ref(struct task_conf *task);
+void task_conf_unref(struct task_conf *task);
+
+/* An EXEC task with no schedule and every default, for the daemon's own use. The strings are
+ * copied. The caller may set plain fields before sharing it. */
+struct task_conf *task_conf_new(const char *name, const char *pool, const char *const *argv);
+
+/* The keys whose values differ, as "core, max", or NULL if none does. Origins do not count. */
+char *pool_conf_diff(const struct pool_conf *a, const struct pool_conf *b);
+char *task_conf_diff(const struct task_conf *a, const struct task_conf *b);

@@ -1,0 +1,79 @@
+/* Copies of the engine's state, for tpoolctl and the metrics. Times are wall times; 0 is "none". */
+#pragma once
+
+#include "config/model.h"
+#include "config/run_spec.h"
+
+/* Since the daemon started. At every moment
+ * due = sum of finished - retried + dropped + skipped + missed + unfinished. */
+struct run_counts {
+    uint64_t due, started, finished[FINISHED_RESULT_COUNT], retried;
+    uint64_t rejected, dropped, skipped, missed, unfinished;
+    usec_t late_sum;     /* over started */
+    usec_t duration_sum; /* over finished */
+};
+
+enum pause_reason { PAUSE_NONE, PAUSE_REQUEST, PAUSE_FAILURES };
+
+/* What is remembered of a task across restarts, beside its schedule's position. */
+struct task_health {
+    enum pause_reason paused;
+    bool overdue;
+    unsigned failures_in_a_row;
+    enum run_result last_result;
+    usec_t last_finished, last_duration, last_success;
+};
+
+struct task_view {
+    struct task_conf *conf;
+    struct run_counts counts;
+    struct task_health health;
+    usec_t next_due;
+    usec_t last_late;
+    unsigned running, waiting; /* waiting: every unfinished run that is not running */
+    bool pool_paused;
+};
+
+struct pool_view {
+    char *name;
+    bool work_stealing, paused;
+    bool draining; /* removed from the config, and finishing its runs */
+    unsigned core, max, queue_size;
+    enum queue_kind queue;
+    enum reject_policy on_reject;
+    uint64_t size, largest_size, active, queued, completed;
+    uint64_t blocked; /* runs that wait for room outside the queue */
+    uint64_t rejected;
+    usec_t last_rejection;
+};
+
+enum run_state {
+    RUN_STORING,  /* submitted, and not yet on disk */
+    RUN_DELAYED,  /* waits for its time: a retry, --delay or --at */
+    RUN_AFTER,    /* waits for another run to succeed */
+    RUN_IN_LINE,  /* waits for its task's earlier runs */
+    RUN_BLOCKED,  /* waits for room in its pool */
+    RUN_QUEUED,   /* in its pool */
+    RUN_STARTING, /* has a worker, and waits for its start to be recorded */
+    RUN_RUNNING,
+};
+
+struct run_view {
+    uint64_t id, batch;
+    char *task, *pool, *origin, *thread;
+    char **argv; /* a submitted run's command */
+    enum run_state state;
+    bool stopping;
+    unsigned attempt;
+    int priority;
+    usec_t scheduled, not_before, started;
+};
+
+struct status_view {
+    usec_t started, loaded;
+    bool stopping, restart_pending;
+    size_t pool_count, task_count;
+    size_t paused_tasks, overdue_tasks, failing_tasks;
+    uint64_t running;
+    struct run_counts counts;
+};

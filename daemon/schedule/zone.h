@@ -1,0 +1,21 @@
+/* Time zones, and wall times as text. Errors are hints for the user, freed with g_free(). */
+#pragma once
+
+#include "schedule/usec.h"
+
+#include <stdbool.h>
+
+/* Immutable and reference-counted; safe from any thread. */
+struct zone;
+
+/* Reads a tzdata zone afresh from its file. A NULL name is the host's zone. */
+struct zone *zone_open(const char *name, char **error);
+struct zone *zone_ref(struct zone *zone);
+void zone_unref(struct zone *zone); /* accepts NULL */
+const char *zone_name(const struct zone *zone);
+
+/* Reads "2027-03-01 09:00" and its usual spellings. Without an offset the time is in zone. */
+bool zone_parse_time(const struct zone *zone, const char *text, usec_t *time, char **error);
+
+/* ISO 8601 to the second, with the zone's offset: "2027-03-01T09:00:00+01:00". */
+char *zone_format_time(const struct zone *zone, usec_t time);
