@@ -27,3 +27,9 @@ struct config *config_load(const char *path, const struct load_options *options,
 /* The same for one file's text, with no drop-ins. */
 struct config *config_load_text(const char *name, const char *text, size_t length,
                                 const struct load_options *options, GPtrArray **diagnostics);
+
+/* Like config_load(), but as if the file `replaced` held text. That file is path itself or one of
+ * its drop-ins, and need not exist yet. */
+struct config *config_load_replacing(const char *path, const char *replaced, const char *text,
+                                     size_t length, const struct load_options *options,
+                                     GPtrArray **diagnostics);

@@ -1,0 +1,43 @@
+#include "config/paths.h"
+
+#include <glib.h>
+#include <stdbool.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool is_root(void)
+{
+    return geteuid() == 0;
+}
+
+char *default_config_path(void)
+{
+    return g_build_filename(is_root() ? "/etc" : g_get_user_config_dir(), "tpoold.conf", NULL);
+}
+
+char *default_state_dir(void)
+{
+    /* systemd joins a unit's state directories with colons. */
+    const char *given = g_getenv("STATE_DIRECTORY");
+    if (given && *given)
+        return g_strndup(given, strcspn(given, ":"));
+    return g_build_filename(is_root() ? "/var/lib" : g_get_user_state_dir(), "tpoold", NULL);
+}
+
+char *default_socket_path(void)
+{
+    const char *given = g_getenv("TPOOLD_SOCKET");
+    if (given && *given)
+        return g_strdup(given);
+    if (is_root())
+        return g_strdup(SYSTEM_SOCKET_PATH);
+    return g_build_filename(g_get_user_runtime_dir(), "tpoold", "control", NULL);
+}
+
+char *drop_in_dir(const char *config_path)
+{
+    size_t length = strlen(config_path);
+    if (g_str_has_suffix(config_path, ".conf"))
+        length -= strlen(".conf");
+    return g_strdup_printf("%.*s.d", (int)length, config_path);
+}
