@@ -1,0 +1,41 @@
+/* What tpoolctl's commands share: their table, options, exit statuses and messages. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Beside EXIT_SUCCESS and EXIT_FAILURE. */
+enum { EXIT_USAGE = 2, EXIT_NO_DAEMON = 69, EXIT_REJECTED = 75 };
+
+struct command {
+    const char *name;
+    const char *arguments; /* for the usage line: "TASK", "[TASK]", "RUN..." */
+    const char *summary;   /* one line, for the list of commands */
+    const char *details;   /* ends the command's --help; may be NULL */
+    int min_arguments;
+    int max_arguments;           /* -1: any number */
+    bool options_end_at_command; /* the first argument and all after it are not options */
+    const GOptionEntry *options; /* may be NULL; --json, --socket and --help are added */
+
+    /* Gets what is left after the options, ending with NULL. Returns the exit status. */
+    int (*run)(char **arguments);
+};
+
+/* The options that every command takes. */
+struct common_options {
+    gboolean json;
+    char *socket; /* NULL: the usual one */
+};
+extern struct common_options common_options;
+
+/* Runs the command that argv names, and returns the exit status. */
+int command_main(int argc, char **argv);
+
+/* Each prints "tpoolctl: message" on standard error, with control characters made visible. */
+void command_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
+int command_fail(const char *format, ...) G_GNUC_PRINTF(1, 2);  /* returns EXIT_FAILURE */
+int command_usage(const char *format, ...) G_GNUC_PRINTF(1, 2); /* returns EXIT_USAGE */
+
+/* Prints the answer to --json. */
+void command_print_json(const json_t *value);
