@@ -79,6 +79,18 @@ struct event {
     uint64_t blocked_by;
 };
 
+/* A copy that owns what it points to. event_free() accepts NULL. */
+struct event *event_copy(const struct event *event);
+void event_free(struct event *event);
+
+static inline uint64_t event_count(const struct event *event)
+{
+    return event->count ? event->count : 1;
+}
+
+/* A run that was dropped, or an attempt that ended badly without being cancelled. */
+bool event_is_failure(const struct event *event);
+
 /* A sink is called for one event at a time, from any thread, often under the engine's lock.
  * It must be quick, must never wait for I/O, and must call neither the engine nor the bus. */
 typedef void event_sink(void *context, const struct event *event);

@@ -1,0 +1,31 @@
+/* The store that keeps state and history in SQLite. Errors are freed with g_free(). */
+#pragma once
+
+#include "report/event.h"
+#include "store/store.h"
+
+struct database;
+
+/* Makes state_dir if need be, locks it against a second daemon, fills saved, and starts the writer
+ * thread with every signal blocked. A damaged or newer file is left as it is, and the error says
+ * what to do. A full disk is no error: it is told on the bus, now or later, as is the recovery. */
+struct database *database_open(const char *state_dir, struct event_bus *bus, struct saved *saved,
+                               char **error);
+
+/* Frees what database_open() put in saved. */
+void saved_clear(struct saved *saved);
+
+struct store *database_store(struct database *database);
+
+/* For event_bus_add(), with the database as its context. */
+void database_history_sink(void *database, const struct event *event);
+
+/* How long history is kept. Nothing is pruned before the first call. Never waits. */
+void database_set_retention(struct database *database, usec_t age);
+
+/* NULL while all is well, else a new string that says why changes are not reaching the disk. */
+char *database_trouble(struct database *database);
+
+/* Writes everything, makes the last calls back and frees the database. Call it after the engine
+ * has stopped and before engine_free(), with the sink off the bus and no query under way. */
+void database_close(struct database *database);
