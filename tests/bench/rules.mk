@@ -1,0 +1,38 @@
+# make bench [WORKLOADS="a b"] [ROUNDS=n] [ONLY=pattern]: see tests/bench/run.
+bench_dir := $(BUILD)/bench
+bench_drivers := $(call objects,tests/bench/bench.c)
+bench_c_peers := $(addprefix $(bench_dir)/,floor glib uv)
+
+.PHONY: bench bench-peers bench-packages
+
+bench: all $(BUILD)/tpool-bench bench-peers
+	$(Q)BENCH_BUILD=$(BUILD) ROUNDS=$(ROUNDS) tests/bench/run $(WORKLOADS)
+
+bench-peers: $(bench_c_peers) $(bench_dir)/tbb $(bench_dir)/Jdk.class
+
+bench-packages:
+	$(Q)missing=; \
+	command -v javac >/dev/null || missing="$$missing default-jdk-headless"; \
+	command -v $(CXX) >/dev/null || missing="$$missing g++"; \
+	pkg-config --exists tbb || missing="$$missing libtbb-dev"; \
+	pkg-config --exists libuv || missing="$$missing libuv1-dev"; \
+	[ -z "$$missing" ] || { echo "The benchmark's peers need: apt-get install$$missing" >&2; exit 1; }
+
+$(BUILD)/tpool-bench: $(call objects,$(wildcard tests/bench/*.c)) $(BUILD)/libtpool.a
+	$(Q)$(link) -o $@ $^
+
+$(call objects,$(wildcard tests/bench/peers/*.c)): | bench-packages
+
+$(bench_dir)/glib: peer_libs = $(package_libs)
+$(bench_dir)/uv: peer_libs = -luv
+
+$(bench_c_peers): $(bench_dir)/%: $(BUILD)/obj/tests/bench/peers/%.o $(bench_drivers)
+	@mkdir -p $(@D)
+	$(Q)$(link) -o $@ $^ $(peer_libs)
+
+$(bench_dir)/tbb: tests/bench/peers/tbb.cpp $(bench_drivers) | bench-packages
+	@mkdir -p $(@D)
+	$(Q)$(CXX) -std=c++17 -pthread -Wall -Wextra $(CFLAGS) $(LDFLAGS) -o $@ $^ -ltbb
+
+$(bench_dir)/Jdk.class: tests/bench/peers/Jdk.java | bench-packages
+	$(Q)javac -J-XX:+PerfDisableSharedMem -d $(@D) $<
