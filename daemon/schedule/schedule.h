@@ -52,3 +52,7 @@ uint64_t schedule_identity(const struct schedule *schedule);
 
 /* For people: "every 5s", "30s after each run", "30 2 * * * (Europe/Berlin)". */
 char *schedule_describe(const struct schedule *schedule);
+
+/* A task's own offset, from 0 to just under limit. host is the host's name, or the fleet's.
+ * Like the identity, it must not change between releases. */
+usec_t schedule_jitter(const char *host, const char *task, usec_t limit);

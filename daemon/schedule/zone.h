@@ -19,3 +19,11 @@ bool zone_parse_time(const struct zone *zone, const char *text, usec_t *time, ch
 
 /* ISO 8601 to the second, with the zone's offset: "2027-03-01T09:00:00+01:00". */
 char *zone_format_time(const struct zone *zone, usec_t time);
+
+/* A stretch of time with one offset. Times are seconds from the epoch; offsets, seconds east. */
+struct zone_span {
+    int64_t start, end; /* end is the next span's start; INT64_MIN and INT64_MAX are open ends */
+    int offset, previous_offset;
+};
+
+struct zone_span zone_span_at(const struct zone *zone, int64_t second);

@@ -1,0 +1,189 @@
+#include "schedule/cron.h"
+
+#include "schedule/cron_field.h"
+#include "schedule/cron_match.h"
+#include "schedule/scan.h"
+
+#include <string.h>
+
+#define BLANKS " \t\r\n\f"
+
+static const struct {
+    const char *name, *expression;
+} shorthands[] = {
+    { "@yearly", "0 0 1 1 *" }, { "@annually", "0 0 1 1 *" }, { "@monthly", "0 0 1 * *" },
+    { "@weekly", "0 0 * * 0" }, { "@daily", "0 0 * * *" },    { "@midnight", "0 0 * * *" },
+    { "@hourly", "0 * * * *" },
+};
+
+struct month_shape {
+    int length, first_weekday;
+};
+
+static const char *expand_shorthand(const char *text, char **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(shorthands); i++) {
+        const char *rest = text;
+        if (scan_prefix(&rest, shorthands[i].name) && rest[strspn(rest, BLANKS)] == '\0')
+            return shorthands[i].expression;
+    }
+    g_autofree char *quoted = scan_quote(text, strlen(text));
+    if (scan_prefix(&text, "@reboot"))
+        scan_fail(error, "@reboot has no times: it stands alone, and runs once per boot");
+    else if (scan_prefix(&text, "@every"))
+        scan_fail(error, "%s is not cron; for an interval use fixed_rate", quoted);
+    else
+        scan_fail(error,
+                  "unknown schedule %s; there are @hourly, @daily, @weekly, @monthly, @yearly "
+                  "and @reboot",
+                  quoted);
+    return NULL;
+}
+
+static size_t count_words(const char *text)
+{
+    size_t count = 0;
+    for (; *text; count++) {
+        text += strcspn(text, BLANKS);
+        text += strspn(text, BLANKS);
+    }
+    return count;
+}
+
+static bool read_fields(const char *text, struct cron_field *fields, GPtrArray *warnings,
+                        char **error)
+{
+    size_t count = count_words(text);
+    if (count != CRON_FIELD_COUNT && count != CRON_FIELD_COUNT - 1)
+        return scan_fail(error,
+                         "expected five fields (minute, hour, day of month, month, day of week), "
+                         "or six with seconds first, but found %zu",
+                         count);
+
+    fields[CRON_SECOND] = (struct cron_field){ .values = 1 };
+    for (size_t position = CRON_FIELD_COUNT - count; position < CRON_FIELD_COUNT; position++) {
+        size_t length = strcspn(text, BLANKS);
+        if (!cron_field_parse(position, text, length, &fields[position], warnings, error))
+            return false;
+        text += length + strspn(text + length, BLANKS);
+    }
+    return true;
+}
+
+static uint32_t all_days(struct month_shape month)
+{
+    return (uint32_t)((UINT64_C(2) << month.length) - 2);
+}
+
+/* Never leaves the month. */
+static int nearest_workday(struct month_shape month, int day)
+{
+    int weekday = (month.first_weekday + day - 1) % 7;
+    if (weekday == SATURDAY)
+        return day == 1 ? day + 2 : day - 1;
+    if (weekday == SUNDAY)
+        return day == month.length ? day - 2 : day + 1;
+    return day;
+}
+
+static uint32_t days_by_date(const struct cron_field *field, struct month_shape month)
+{
+    uint32_t days = field->values & all_days(month);
+    if (field->last_day)
+        days |= UINT32_C(1) << month.length;
+    if (field->last_workday)
+        days |= UINT32_C(1) << nearest_workday(month, month.length);
+    for (uint32_t rest = field->nearest_workdays & all_days(month); rest; rest &= rest - 1)
+        days |= UINT32_C(1) << nearest_workday(month, __builtin_ctz(rest));
+    return days;
+}
+
+static uint32_t days_by_weekday(const struct cron_field *field, struct month_shape month)
+{
+    const uint64_t every_week = 1 | 1 << 7 | 1 << 14 | 1 << 21 | 1 << 28;
+    uint64_t days = 0;
+    for (int first = 1; first <= 7; first++) {
+        int weekday = (month.first_weekday + first - 1) % 7;
+        if (field->values >> weekday & 1)
+            days |= every_week << first;
+        for (unsigned rest = field->weeks[weekday]; rest; rest &= rest - 1) {
+            int week = __builtin_ctz(rest);
+            int earlier_weeks = week == LAST_WEEK ? (month.length - first) / 7 : week - 1;
+            days |= UINT64_C(1) << (first + earlier_weeks * 7);
+        }
+    }
+    return days & all_days(month);
+}
+
+static bool either_day_field_will_do(const struct cron_field *fields)
+{
+    return !fields[CRON_DAY].starred && !fields[CRON_WEEKDAY].starred;
+}
+
+static bool has_month_of_length(uint32_t months, int length)
+{
+    const int common_year = 2001, leap_year = 2004;
+    for (int month = 1; month <= 12; month++)
+        if (months >> month & 1 && (calendar_month_length(common_year, month) == length ||
+                                    calendar_month_length(leap_year, month) == length))
+            return true;
+    return false;
+}
+
+/* Returns whether any day matches. */
+static bool resolve_days(const struct cron_field *fields, struct cron *cron)
+{
+    uint32_t any = 0;
+    for (int length = SHORTEST_MONTH; length <= LONGEST_MONTH; length++) {
+        if (!has_month_of_length(cron->months, length))
+            continue;
+        for (int weekday = SUNDAY; weekday <= SATURDAY; weekday++) {
+            struct month_shape month = { length, weekday };
+            uint32_t by_date = days_by_date(&fields[CRON_DAY], month);
+            uint32_t by_weekday = days_by_weekday(&fields[CRON_WEEKDAY], month);
+            any |= cron->days[length - SHORTEST_MONTH][weekday] =
+                either_day_field_will_do(fields) ? by_date | by_weekday : by_date & by_weekday;
+        }
+    }
+    return any != 0;
+}
+
+struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
+{
+    text += strspn(text, BLANKS);
+    if (*text == '@')
+        text = expand_shorthand(text, error);
+    struct cron_field fields[CRON_FIELD_COUNT] = { 0 };
+    if (!text || !read_fields(text, fields, warnings, error))
+        return NULL;
+
+    struct cron cron = {
+        .seconds = fields[CRON_SECOND].values,
+        .minutes = fields[CRON_MINUTE].values,
+        .hours = fields[CRON_HOUR].values,
+        .months = fields[CRON_MONTH].values,
+        .fixed_time = !fields[CRON_MINUTE].starred && !fields[CRON_HOUR].starred,
+    };
+    if (!resolve_days(fields, &cron)) {
+        scan_fail(error, "it never matches: none of its months has such a day; \"L\" is the last "
+                         "day of any month");
+        return NULL;
+    }
+    if (warnings && either_day_field_will_do(fields))
+        g_ptr_array_add(warnings,
+                        g_strdup("with both day fields set, it runs when the day of month OR the "
+                                 "day of week matches, not only when both do; for the first "
+                                 "Monday of a month write \"*\" and \"mon#1\""));
+    return g_atomic_rc_box_dup(sizeof cron, &cron);
+}
+
+struct cron *cron_ref(struct cron *cron)
+{
+    return g_atomic_rc_box_acquire(cron);
+}
+
+void cron_unref(struct cron *cron)
+{
+    if (cron)
+        g_atomic_rc_box_release(cron);
+}

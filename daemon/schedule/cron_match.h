@@ -1,0 +1,24 @@
+/* The readings of a clock that a cron expression matches. A reading is in seconds from 1970-01-01
+ * 00:00 on that clock; zones are schedule.c's business. */
+#pragma once
+
+#include "schedule/calendar.h"
+#include "schedule/cron.h"
+
+#define SHORTEST_MONTH 28
+#define LONGEST_MONTH 31
+
+/* Sets of bits, none of them empty: bit n stands for the value n. */
+struct cron {
+    uint64_t seconds, minutes;
+    uint32_t hours, months;
+    /* Both day fields, resolved for each shape of month: its length, and its first weekday. */
+    uint32_t days[LONGEST_MONTH - SHORTEST_MONTH + 1][WEEKDAY_COUNT];
+    bool fixed_time; /* neither minute nor hour starts with a star */
+};
+
+/* The first match at or after a reading. There always is one, within 40 years. */
+int64_t cron_first_match(const struct cron *cron, int64_t from);
+
+/* How many readings in [from, to) match. */
+uint64_t cron_count_matches(const struct cron *cron, int64_t from, int64_t to);
