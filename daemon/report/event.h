@@ -83,6 +83,9 @@ struct event {
 struct event *event_copy(const struct event *event);
 void event_free(struct event *event);
 
+/* The bytes that a copy takes, beside last_output. */
+size_t event_size(const struct event *event);
+
 static inline uint64_t event_count(const struct event *event)
 {
     return event->count ? event->count : 1;
@@ -90,6 +93,9 @@ static inline uint64_t event_count(const struct event *event)
 
 /* A run that was dropped, or an attempt that ended badly without being cancelled. */
 bool event_is_failure(const struct event *event);
+
+/* True if two events of one task tell the same story, so that one can stand for both. */
+bool event_folds_with(const struct event *a, const struct event *b);
 
 /* A sink is called for one event at a time, from any thread, often under the engine's lock.
  * It must be quick, must never wait for I/O, and must call neither the engine nor the bus. */

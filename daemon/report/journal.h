@@ -1,0 +1,15 @@
+/* Events as entries of the systemd journal. */
+#pragma once
+
+#include "report/event.h"
+
+#define JOURNAL_SOCKET "/run/systemd/journal/socket"
+
+/* The MESSAGE_ID of each kind, as in systemd/tpoold.catalog. */
+extern const char *const journal_message_ids[EVENT_KIND_COUNT];
+
+bool journal_is_present(void);
+bool journal_is_stderr(void);
+
+/* Blocks while journald is stalled. Returns false if the entry should be sent again later. */
+bool journal_send(const struct event *event);

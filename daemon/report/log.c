@@ -1,0 +1,200 @@
+/* The sink puts events in a queue, and one thread writes them with no lock held. That thread is
+ * writing, napping or listening, and only when it listens does an event wake it. It naps after
+ * each write, so a busy daemon wakes it at a steady rate and an idle one not at all. */
+#include "report/log.h"
+#include "report/format.h"
+#include "report/journal.h"
+#include "report/log_queue.h"
+#include "report/writer_thread.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#define NAP (20 * USEC_MS)
+#define RETRY_DELAY (100 * USEC_MS)
+#define BUFFER_BYTES 16000
+
+struct log {
+    enum log_format format;
+    GString *buffer; /* the writer's own */
+
+    struct writer_thread thread; /* its lock guards the rest */
+    struct log_queue *queue;
+    bool listening, closing, finished;
+};
+
+bool log_format_parse(const char *name, enum log_format *format)
+{
+    static const char *const names[] = {
+        [LOG_FORMAT_AUTO] = "auto",
+        [LOG_FORMAT_JOURNAL] = "journal",
+        [LOG_FORMAT_TEXT] = "text",
+        [LOG_FORMAT_JSON] = "json",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (g_ascii_strcasecmp(name, names[i]) == 0) {
+            *format = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Waits out a full pipe or disk. A reader that has gone for good gets nothing. */
+static void flush_buffer(GString *buffer)
+{
+    for (size_t done = 0; done < buffer->len;) {
+        ssize_t written = write(STDERR_FILENO, buffer->str + done, buffer->len - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, -1);
+        else if (errno == ENOSPC || errno == EDQUOT)
+            g_usleep(RETRY_DELAY);
+        else if (errno != EINTR)
+            break;
+    }
+    g_string_truncate(buffer, 0);
+}
+
+static char *text_line(const struct event *event)
+{
+    char stamp[32];
+    struct tm local;
+    strftime(stamp, sizeof stamp, "%F %T",
+             localtime_r(&(time_t){ event->time / USEC_SEC }, &local));
+    int priority = event_priority(event);
+    const char *label = priority == LOG_ERR       ? "error: "
+                        : priority == LOG_WARNING ? "warning: "
+                                                  : "";
+    g_autofree char *message = event_message(event);
+    return g_strdup_printf("%s.%03d %s%s", stamp, (int)(event->time % USEC_SEC / USEC_MS), label,
+                           message);
+}
+
+static void write_event(void *context, const struct event *event)
+{
+    struct log *log = context;
+    if (log->format == LOG_FORMAT_JOURNAL) {
+        while (!journal_send(event))
+            g_usleep(RETRY_DELAY);
+        return;
+    }
+    g_autofree char *line =
+        log->format == LOG_FORMAT_JSON ? event_json_text(event) : text_line(event);
+    g_string_append_c(g_string_append(log->buffer, line), '\n');
+    if (log->buffer->len >= BUFFER_BYTES)
+        flush_buffer(log->buffer);
+}
+
+static void rest(struct log *log)
+{
+    usec_t nap_end = g_get_monotonic_time() + NAP;
+    while (!log->closing && writer_thread_wait(&log->thread, nap_end))
+        continue;
+
+    while (!log->closing && log_queue_next_due(log->queue) > g_get_monotonic_time()) {
+        log->listening = true;
+        writer_thread_wait(&log->thread, log_queue_next_due(log->queue));
+        log->listening = false;
+    }
+}
+
+static void *run_writer(void *context)
+{
+    struct log *log = context;
+    pthread_mutex_lock(&log->thread.lock);
+    while (!log->closing || log_queue_next_due(log->queue) != USEC_NEVER) {
+        GQueue entries = G_QUEUE_INIT;
+        bool has_more = log_queue_take(log->queue, g_get_monotonic_time(), log->closing, &entries);
+
+        pthread_mutex_unlock(&log->thread.lock);
+        log_entries_consume(&entries, write_event, log);
+        flush_buffer(log->buffer);
+        pthread_mutex_lock(&log->thread.lock);
+
+        if (!has_more)
+            rest(log);
+    }
+    log->finished = true;
+    pthread_cond_broadcast(&log->thread.changed);
+    pthread_mutex_unlock(&log->thread.lock);
+    return NULL;
+}
+
+static void log_free(struct log *log)
+{
+    log_queue_free(log->queue);
+    g_string_free(log->buffer, TRUE);
+    writer_thread_destroy(&log->thread);
+    g_free(log);
+}
+
+struct log *log_open(enum log_format format, char **error)
+{
+    if (format == LOG_FORMAT_AUTO)
+        format = journal_is_stderr() && journal_is_present() ? LOG_FORMAT_JOURNAL : LOG_FORMAT_TEXT;
+    if (format == LOG_FORMAT_JOURNAL && !journal_is_present()) {
+        *error =
+            g_strdup("there is no journal at " JOURNAL_SOCKET "; use --log=text or --log=json");
+        return NULL;
+    }
+
+    struct log *log = g_new(struct log, 1);
+    *log = (struct log){ .format = format, .buffer = g_string_new(NULL), .queue = log_queue_new() };
+    writer_thread_init(&log->thread);
+    if (!writer_thread_start(&log->thread, "tpoold-log", run_writer, log, error)) {
+        log_free(log);
+        return NULL;
+    }
+    return log;
+}
+
+/* A few milliseconds behind g_get_monotonic_time(), at a fifth of the cost. */
+static usec_t coarse_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * USEC_SEC + now.tv_nsec / 1000;
+}
+
+void log_sink(void *context, const struct event *event)
+{
+    struct log *log = context;
+    pthread_mutex_lock(&log->thread.lock);
+    bool wake = log_queue_push(log->queue, event, coarse_now()) && log->listening;
+    if (wake)
+        log->listening = false;
+    pthread_mutex_unlock(&log->thread.lock);
+    if (wake)
+        pthread_cond_broadcast(&log->thread.changed);
+}
+
+static bool await_finish(struct log *log, usec_t deadline)
+{
+    while (!log->finished && writer_thread_wait(&log->thread, deadline))
+        continue;
+    return log->finished;
+}
+
+bool log_close(struct log *log, usec_t limit)
+{
+    usec_t now = g_get_monotonic_time();
+    pthread_mutex_lock(&log->thread.lock);
+    log->closing = true;
+    pthread_cond_broadcast(&log->thread.changed);
+    if (!await_finish(log, usec_add(now, limit / 2)))
+        log_queue_shed_output(log->queue, g_get_monotonic_time());
+    bool finished = await_finish(log, usec_add(now, limit));
+    pthread_mutex_unlock(&log->thread.lock);
+
+    if (!finished) {
+        pthread_detach(log->thread.id);
+        return false;
+    }
+    pthread_join(log->thread.id, NULL);
+    log_free(log);
+    return true;
+}

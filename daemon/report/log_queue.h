@@ -1,0 +1,29 @@
+/* What waits to be logged, and the rules by which it folds. It has no thread, lock or clock:
+ * `now` is any clock that never steps back. */
+#pragma once
+
+#include "report/event.h"
+
+#define LOG_EVENTS_PER_TASK 20 /* of one kind, in a second */
+#define LOG_EVENTS_PER_SECOND 2000
+
+struct log_queue;
+
+struct log_queue *log_queue_new(void);
+void log_queue_free(struct log_queue *queue);
+
+/* Queues the event or folds it. Returns true if log_queue_next_due() may now be earlier. */
+bool log_queue_push(struct log_queue *queue, const struct event *event, usec_t now);
+
+/* When there will next be something to take: 0 for at once, or USEC_NEVER. */
+usec_t log_queue_next_due(const struct log_queue *queue);
+
+/* Moves a few of the entries that are due to an empty list, in order. Returns true if more are
+ * due. With flush, every fold is due. */
+bool log_queue_take(struct log_queue *queue, usec_t now, bool flush, GQueue *entries);
+
+/* Folds all queued output, so that the rest gets through sooner. */
+void log_queue_shed_output(struct log_queue *queue, usec_t now);
+
+/* Passes on each event of a list that was taken, and empties it. Does not touch the queue. */
+void log_entries_consume(GQueue *entries, event_sink *sink, void *context);

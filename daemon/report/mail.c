@@ -1,0 +1,120 @@
+#include "report/mail.h"
+#include "report/format.h"
+
+#include <string.h>
+
+/* Mail servers break or refuse a line of 1,000 bytes. */
+#define LINE_BYTES 900
+
+/* 39 bytes fit one encoded word on the subject's first line. */
+#define WORD_BYTES 39
+
+/* The length of the longest start of valid UTF-8 text that has at most limit bytes. */
+static size_t fitting_length(const char *text, size_t limit)
+{
+    size_t length = strnlen(text, limit + 1);
+    return length <= limit ? length : (size_t)(g_utf8_find_prev_char(text, text + length) - text);
+}
+
+static void add_recipients(GString *mail, const char *const *addresses)
+{
+    g_string_append(mail, "To: ");
+    for (const char *const *address = addresses; address && *address; address++) {
+        if (address != addresses)
+            g_string_append(mail, ",\n ");
+        text_append_printable(mail, *address, -1);
+    }
+    g_string_append_c(mail, '\n');
+}
+
+static const char *outcome_of(const struct event *event)
+{
+    return event->kind == EVENT_FINISHED ? run_result_names[event->result]
+                                         : event_kind_names[event->kind];
+}
+
+static void add_subject(GString *mail, const struct task_conf *task, const struct event *event)
+{
+    g_autofree char *raw =
+        g_strdup_printf("tpoold on %s: %s: %s", g_get_host_name(), task->name, outcome_of(event));
+    g_autofree char *subject = text_printable(raw, -1);
+    if (g_str_is_ascii(subject) && !strstr(subject, "=?") && strlen(subject) < LINE_BYTES) {
+        g_string_append_printf(mail, "Subject: %s\n", subject);
+        return;
+    }
+    g_string_append(mail, "Subject:");
+    for (const char *rest = subject; *rest;) {
+        size_t length = fitting_length(rest, WORD_BYTES);
+        g_autofree char *word = g_base64_encode((const guchar *)rest, length);
+        g_string_append_printf(mail, " =?UTF-8?B?%s?=\n", word);
+        rest += length;
+    }
+}
+
+static void add_line(GString *mail, const char *bytes, gssize length)
+{
+    g_autofree char *line = text_printable(bytes, length);
+    const char *rest = line;
+    do {
+        size_t part = fitting_length(rest, LINE_BYTES);
+        g_string_append_c(g_string_append_len(mail, rest, part), '\n');
+        rest += part;
+    } while (*rest);
+}
+
+static void add_detail(GString *mail, const char *label, const char *value)
+{
+    g_autofree char *line = value ? g_strdup_printf("%-13s%s", label, value) : NULL;
+    if (line)
+        add_line(mail, line, -1);
+}
+
+static void add_details(GString *mail, const struct task_conf *task, const struct event *event)
+{
+    g_autofree char *exec = task->action == ACTION_EXEC ? text_from_argv(task->argv) : NULL;
+    g_autofree char *due = event->scheduled && task->schedule.zone
+                               ? zone_format_time(task->schedule.zone, event->scheduled)
+                               : NULL;
+    add_detail(mail, "Task:", task->name);
+    add_detail(mail, "Description:", task->description);
+    add_detail(mail, "Defined at:", task->origin);
+    add_detail(mail, "Command:", exec ? exec : task->command);
+    add_detail(mail, "Plugin:", task->plugin);
+    add_detail(mail, "User:", task->user);
+    add_detail(mail, "Due:", due);
+}
+
+static void add_output(GString *mail, GBytes *output)
+{
+    size_t left;
+    const char *line = g_bytes_get_data(output, &left);
+    if (left)
+        g_string_append(mail, "\nOutput:\n");
+    while (left) {
+        const char *newline = memchr(line, '\n', left);
+        size_t length = newline ? (size_t)(newline - line) : left;
+        add_line(mail, line, length - (length && line[length - 1] == '\r'));
+        line += length + !!newline;
+        left -= length + !!newline;
+    }
+}
+
+GBytes *mail_compose(const struct task_conf *task, const struct event *event, GBytes *output)
+{
+    GString *mail = g_string_new(NULL);
+    add_recipients(mail, task->mail_to);
+    add_subject(mail, task, event);
+    g_string_append(mail, "MIME-Version: 1.0\n"
+                          "Content-Type: text/plain; charset=UTF-8\n"
+                          "Content-Transfer-Encoding: 8bit\n"
+                          "Auto-Submitted: auto-generated\n"
+                          "\n");
+
+    g_autofree char *message = event_message(event);
+    add_line(mail, message, -1);
+    g_string_append_c(mail, '\n');
+    add_details(mail, task, event);
+    if (output)
+        add_output(mail, output);
+    return g_string_free_to_bytes(mail);
+}
