@@ -76,16 +76,23 @@ void engine_finish(struct engine *engine, struct job *job);
 
 /* Requests. origin says who asks. */
 
-enum request_status { REQUEST_OK, REQUEST_REFUSED, REQUEST_REJECTED };
+enum request_status {
+    REQUEST_OK,
+    REQUEST_REFUSED,
+    REQUEST_REJECTED,
+    REQUEST_AFTER_ENDED, /* refused, because the run to wait for is not unfinished */
+};
 
 struct request_result {
     enum request_status status;
     uint64_t id;       /* the run or batch, unless refused */
     const char *error; /* unless OK; good only during the call */
+    bool holds_client; /* it runs under caller_runs, so the client should wait for its end */
 };
 
 /* Called exactly once, under the lock, during the request or later from another thread.
- * It comes before any `started` event of the runs that it names. A run that is dropped at once is
+ * It comes before any `started` event of the runs that it names; under `block`, once there is
+ * room. A run that is dropped at once is
  * REJECTED, and its last event has been emitted already. */
 typedef void request_done(void *context, const struct request_result *result);
 
@@ -94,8 +101,7 @@ void engine_run_task(struct engine *engine, const char *task, const char *origin
                      request_done *done, void *context);
 
 /* Stores the runs, then answers. commands holds one argv for each run, and is consumed, as is the
- * reference to submission. A batch's runs have the ids that follow the batch's own.
- * after must be unfinished or 0. */
+ * reference to submission. A batch's runs have the ids that follow the batch's own. */
 void engine_submit(struct engine *engine, struct submission *submission, GPtrArray *commands,
                    usec_t not_before, uint64_t after, request_done *done, void *context);
 
