@@ -411,9 +411,10 @@ int tpool_timer_wait(struct tpool *pool, tpool_timer timer, int64_t timeout);
 /* ---- Fork/join ---- */
 
 /* Lives with the caller, usually on its stack, from fork to join. The fields are private. */
-struct tpool_fork {
+struct tpool_subtask {
     tpool_fn *fn;
     void *arg;
+    void *parent;
     int code;
     unsigned state;
 };
@@ -421,10 +422,10 @@ struct tpool_fork {
 /* Puts fn(arg) on the calling worker's own deque, from which idle workers steal. It cannot fail:
  * off a worker, or with the deque full, fn runs at once. Forks meet no queue, policy or hook. The
  * function that forks must join, in any order, before it returns. */
-void tpool_fork(struct tpool_fork *fork, tpool_fn *fn, void *arg);
+void tpool_fork(struct tpool_subtask *subtask, tpool_fn *fn, void *arg);
 
 /* Returns what fn returned. Runs it here if nobody has stolen it, else helps with other forks. */
-int tpool_join(struct tpool_fork *fork);
+int tpool_join(struct tpool_subtask *subtask);
 
 /* Calls body on pieces of [begin, end), none longer than grain (0 picks one), on the pool's
  * workers, and waits. Returns 0; the code of a piece that failed, after which no more begin;
