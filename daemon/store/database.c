@@ -1,0 +1,392 @@
+/* Changes gather in `staged`. They may leave it only between units, when `is_mid_unit` is false:
+ * an urgent commit hands them to the writer, and the writer takes them itself once `behind_due`
+ * has come. If it finds a unit half staged, it sets `is_wanted` and the next commit hands over.
+ *
+ * The writer merges all that it was handed into one transaction, then calls back. A commit BEHIND
+ * wakes it only to set its timer, once for each write. */
+#include "report/writer_thread.h"
+#include "store/database_private.h"
+#include "store/disk.h"
+#include "store/state_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+/* Ids are claimed on disk this far ahead, and again when half are used: seconds at full speed. */
+#define IDS_RESERVED 1000000
+
+/* Writing behind waits longer when it is costly, so that it takes a small share of one CPU. */
+#define BEHIND_DELAY USEC_SEC
+#define BEHIND_DELAY_LONGEST (5 * USEC_SEC)
+#define BEHIND_DELAY_PER_TASK 400
+
+struct waiter {
+    store_done *done;
+    void *context;
+};
+
+struct database {
+    struct store store;
+    struct event_bus *bus;
+    int directory; /* locked */
+
+    /* The writer's own, but for the path, which never changes. */
+    struct disk disk;
+
+    struct writer_thread thread; /* its lock guards the rest */
+    struct changes *staged;
+    GArray *staged_waiters; /* of the units in `staged` */
+    bool is_mid_unit, is_wanted;
+    usec_t behind_due, behind_delay;
+    GQueue handed; /* struct changes, oldest first */
+    GArray *handed_waiters;
+    uint64_t hand_overs, hand_overs_done;
+    uint64_t next_id, id_limit;
+    usec_t retention;
+    char *trouble; /* as last told */
+    bool closing;
+};
+
+static struct changes *begin_staging(struct store *store)
+{
+    struct database *database = (struct database *)store;
+    pthread_mutex_lock(&database->thread.lock);
+    database->is_mid_unit = true;
+    return database->staged;
+}
+
+static void end_staging(struct store *store)
+{
+    pthread_mutex_unlock(&((struct database *)store)->thread.lock);
+}
+
+static void save_task(struct store *store, const char *name, const struct task_record *record)
+{
+    changes_set_task(begin_staging(store), name, record);
+    end_staging(store);
+}
+
+static void forget_task(struct store *store, const char *name)
+{
+    save_task(store, name, NULL);
+}
+
+static void save_pool(struct store *store, const char *name, bool paused)
+{
+    changes_set_pool(begin_staging(store), name, paused);
+    end_staging(store);
+}
+
+static void save_run(struct store *store, const char *task, const struct run_spec *spec,
+                     enum saved_state state, usec_t started)
+{
+    changes_save_run(begin_staging(store),
+                     &(struct saved_run){ (char *)task, state, started, *spec });
+    end_staging(store);
+}
+
+static void forget_run(struct store *store, uint64_t id)
+{
+    changes_forget_run(begin_staging(store), id);
+    end_staging(store);
+}
+
+void database_history_sink(void *database, const struct event *event)
+{
+    bool is_history = event->kind == EVENT_FINISHED || event->kind == EVENT_REJECTED ||
+                      event->kind == EVENT_SKIPPED || event->kind == EVENT_MISSED;
+    if (is_history && event->task) {
+        changes_add_event(begin_staging(database), event);
+        end_staging(database);
+    }
+}
+
+static void hand_over(struct database *database)
+{
+    g_queue_push_tail(&database->handed, database->staged);
+    database->staged = changes_new(database->next_id);
+    g_array_append_vals(database->handed_waiters, database->staged_waiters->data,
+                        database->staged_waiters->len);
+    g_array_set_size(database->staged_waiters, 0);
+    database->hand_overs++;
+    database->is_wanted = false;
+    database->behind_due = USEC_NEVER;
+}
+
+static void hand_over_between_units(struct database *database)
+{
+    if (database->is_mid_unit) {
+        database->is_wanted = true;
+        database->behind_due = USEC_NEVER;
+    } else {
+        hand_over(database);
+    }
+}
+
+static void set_id_limit(struct database *database, uint64_t limit)
+{
+    database->staged->id_limit = database->id_limit = limit;
+    database->staged->needs_sync = true;
+}
+
+static void commit(struct store *store, uint64_t next_id, enum durability durability,
+                   store_done *done, void *context)
+{
+    struct database *database = (struct database *)store;
+    pthread_mutex_lock(&database->thread.lock);
+    bool has_news = database->is_mid_unit || done;
+    database->is_mid_unit = false;
+    if (done)
+        g_array_append_vals(database->staged_waiters, &((struct waiter){ done, context }), 1);
+    database->next_id = MAX(database->next_id, next_id);
+    if (database->next_id + IDS_RESERVED / 2 > database->id_limit)
+        set_id_limit(database, database->next_id + IDS_RESERVED);
+    database->staged->needs_sync |= durability == COMMIT_SYNCED;
+
+    bool wake = true;
+    if (durability != COMMIT_BEHIND || database->staged->needs_sync || database->is_wanted)
+        hand_over(database);
+    else if (has_news && database->behind_due == USEC_NEVER)
+        database->behind_due = g_get_monotonic_time() + database->behind_delay;
+    else
+        wake = false;
+    pthread_mutex_unlock(&database->thread.lock);
+    if (wake)
+        pthread_cond_broadcast(&database->thread.changed);
+}
+
+/* The rest of this file, up to database_open(), runs on the writer. */
+
+static void tell_trouble(struct database *database)
+{
+    const char *trouble = database->disk.trouble;
+    if (g_strcmp0(trouble, database->trouble) == 0)
+        return;
+    pthread_mutex_lock(&database->thread.lock);
+    g_free(database->trouble);
+    database->trouble = g_strdup(trouble);
+    pthread_mutex_unlock(&database->thread.lock);
+
+    if (trouble)
+        event_bus_say(database->bus, EVENT_TROUBLE,
+                      "%s. Scheduled tasks go on, but submissions are refused, and the guarantee "
+                      "that no run starts twice after a crash is suspended",
+                      trouble);
+    else
+        event_bus_say(database->bus, EVENT_NOTICE,
+                      "%s is being written again, and its guarantees hold", database->disk.path);
+}
+
+/* Called with the lock held, which it lets go of meanwhile. */
+static void write_handed(struct database *database, GArray **waiters)
+{
+    GQueue handed = database->handed;
+    g_queue_init(&database->handed);
+    GArray *spare = *waiters;
+    *waiters = database->handed_waiters;
+    database->handed_waiters = spare;
+    uint64_t hand_overs = database->hand_overs;
+    pthread_mutex_unlock(&database->thread.lock);
+
+    /* While writes fail, a start does not wait for yet another try. A submission gets one. */
+    struct disk *disk = &database->disk;
+    bool worth_trying = !disk->unwritten;
+    for (struct changes *changes; (changes = g_queue_pop_head(&handed));) {
+        worth_trying |= changes->needs_sync;
+        disk_add(disk, changes);
+    }
+    usec_t delay = g_hash_table_size(disk->unwritten->tasks) * (usec_t)BEHIND_DELAY_PER_TASK;
+    bool written = worth_trying && disk_write(disk);
+    tell_trouble(database);
+    for (guint i = 0; i < (*waiters)->len; i++) {
+        const struct waiter *waiter = &g_array_index(*waiters, struct waiter, i);
+        waiter->done(waiter->context, written ? NULL : disk->trouble);
+    }
+    g_array_set_size(*waiters, 0);
+
+    pthread_mutex_lock(&database->thread.lock);
+    database->behind_delay = CLAMP(delay, BEHIND_DELAY, BEHIND_DELAY_LONGEST);
+    database->hand_overs_done = hand_overs;
+    pthread_cond_broadcast(&database->thread.changed);
+}
+
+static void tidy(struct database *database)
+{
+    pthread_mutex_unlock(&database->thread.lock);
+    disk_tidy(&database->disk);
+    tell_trouble(database);
+    pthread_mutex_lock(&database->thread.lock);
+}
+
+static void serve(struct database *database, GArray **waiters)
+{
+    struct disk *disk = &database->disk;
+    if (disk->retention != database->retention) {
+        disk->retention = database->retention;
+        disk->tidy_at = disk->is_damaged ? USEC_NEVER : 0;
+    }
+    usec_t now = g_get_monotonic_time();
+    if (now >= database->behind_due)
+        hand_over_between_units(database);
+
+    if (!database->handed.length && now < disk->tidy_at) {
+        writer_thread_wait(&database->thread, MIN(database->behind_due, disk->tidy_at));
+        return;
+    }
+    if (database->handed.length)
+        write_handed(database, waiters);
+    if (now >= disk->tidy_at)
+        tidy(database);
+}
+
+static void *run_writer(void *context)
+{
+    struct database *database = context;
+    g_autoptr(GArray) waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter));
+    pthread_mutex_lock(&database->thread.lock);
+    while (!database->closing)
+        serve(database, &waiters);
+
+    /* Gives back the ids that were not used. A call back may commit again. */
+    do {
+        set_id_limit(database, database->next_id);
+        hand_over(database);
+        write_handed(database, &waiters);
+    } while (database->handed.length || database->staged_waiters->len ||
+             !changes_are_empty(database->staged));
+    tidy(database);
+    pthread_mutex_unlock(&database->thread.lock);
+    return NULL;
+}
+
+static int lock_directory(const char *path, char **error)
+{
+    int fd = g_mkdir_with_parents(path, 0700) == 0 && access(path, W_OK) == 0
+                 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                 : -1;
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    if (errno == EWOULDBLOCK)
+        *error = g_strdup_printf("another tpoold is already using the state in %s", path);
+    else
+        *error = g_strdup_printf("cannot keep state in %s: %s", path, g_strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static struct database *database_new(const char *path, int directory, struct event_bus *bus,
+                                     uint64_t next_id)
+{
+    struct database *database = g_new(struct database, 1);
+    *database = (struct database){
+        .store = { save_task, forget_task, save_pool, save_run, forget_run, commit },
+        .bus = bus,
+        .directory = directory,
+        .staged = changes_new(next_id),
+        .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
+        .handed_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
+        .behind_due = USEC_NEVER,
+        .behind_delay = BEHIND_DELAY,
+        .next_id = next_id,
+    };
+    disk_init(&database->disk, path);
+    writer_thread_init(&database->thread);
+    return database;
+}
+
+static void database_free(struct database *database)
+{
+    disk_close(&database->disk);
+    close(database->directory);
+    changes_free(database->staged);
+    g_array_unref(database->staged_waiters);
+    g_array_unref(database->handed_waiters);
+    writer_thread_destroy(&database->thread);
+    g_free(database->trouble);
+    g_free(database);
+}
+
+struct database *database_open(const char *state_dir, struct event_bus *bus, struct saved *saved,
+                               char **error)
+{
+    int directory = lock_directory(state_dir, error);
+    if (directory < 0)
+        return NULL;
+
+    g_autofree char *path = state_file_path(state_dir);
+    struct saved loaded;
+    bool ok = state_file_load(path, &loaded, error);
+    struct database *database = database_new(path, directory, bus, loaded.next_id);
+    if (!ok ||
+        !writer_thread_start(&database->thread, "tpoold-store", run_writer, database, error)) {
+        saved_clear(&loaded);
+        database_free(database);
+        return NULL;
+    }
+
+    /* The first ids are reserved before any is given out. */
+    commit(&database->store, loaded.next_id, COMMIT_SYNCED, NULL, NULL);
+    database_flush(database);
+    *saved = loaded;
+    return database;
+}
+
+void saved_clear(struct saved *saved)
+{
+    g_clear_pointer(&saved->tasks, g_array_unref);
+    g_clear_pointer(&saved->runs, g_array_unref);
+    g_clear_pointer(&saved->paused_pools, g_ptr_array_unref);
+}
+
+struct store *database_store(struct database *database)
+{
+    return &database->store;
+}
+
+const char *database_path(const struct database *database)
+{
+    return database->disk.path;
+}
+
+void database_flush(struct database *database)
+{
+    pthread_mutex_lock(&database->thread.lock);
+    uint64_t awaited = database->hand_overs;
+    if (database->behind_due != USEC_NEVER || database->is_wanted) {
+        awaited++;
+        hand_over_between_units(database);
+        pthread_cond_broadcast(&database->thread.changed);
+    }
+    while (database->hand_overs_done < awaited)
+        writer_thread_wait(&database->thread, USEC_NEVER);
+    pthread_mutex_unlock(&database->thread.lock);
+}
+
+void database_set_retention(struct database *database, usec_t age)
+{
+    pthread_mutex_lock(&database->thread.lock);
+    database->retention = MAX(age, 1);
+    pthread_cond_broadcast(&database->thread.changed);
+    pthread_mutex_unlock(&database->thread.lock);
+}
+
+char *database_trouble(struct database *database)
+{
+    pthread_mutex_lock(&database->thread.lock);
+    char *trouble = g_strdup(database->trouble);
+    pthread_mutex_unlock(&database->thread.lock);
+    return trouble;
+}
+
+void database_close(struct database *database)
+{
+    pthread_mutex_lock(&database->thread.lock);
+    database->closing = true;
+    pthread_cond_broadcast(&database->thread.changed);
+    pthread_mutex_unlock(&database->thread.lock);
+    pthread_join(database->thread.id, NULL);
+    database_free(database);
+}

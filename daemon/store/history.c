@@ -1,0 +1,184 @@
+/* Each question has a connection of its own, so it never delays the writer and costs no memory
+ * afterwards. */
+#include "store/history.h"
+#include "store/database_private.h"
+#include "store/history_rows.h"
+#include "store/state_file.h"
+#include "store/state_rows.h"
+
+#define SHELF(shelf) (1U << (shelf))
+#define ALL_SHELVES (SHELF(SHELF_COUNT) - 1)
+#define DURATIONS_SAMPLED 20
+
+static bool begin(struct sql *sql, struct database *database)
+{
+    database_flush(database);
+    return state_file_open_reader(sql, database_path(database));
+}
+
+static bool end(struct sql *sql, const char *path, char **error)
+{
+    bool ok = sql_ok(sql);
+    if (!ok)
+        *error = state_file_explain(sql, path);
+    sql_close(sql);
+    return ok;
+}
+
+/* Whose rows are wanted, and the index that finds them. ?1 is an id, and ?2 a task. */
+struct subject {
+    const char *index, *condition;
+};
+
+static struct subject subject_of(struct sql *sql, uint64_t id, const char *task)
+{
+    if (!id)
+        return task ? (struct subject){ "task", "task = ?2" } : (struct subject){ "failure", "1" };
+    bool is_batch = sql_number(sql,
+                               "SELECT 1 FROM history WHERE batch = ?1 AND batch > 0"
+                               " UNION ALL SELECT 1 FROM recent WHERE batch = ?1",
+                               VALUES(NUMBER(id)));
+    /* A partial index is used only if its own condition is repeated. */
+    return is_batch ? (struct subject){ "batch", "batch = ?1 AND batch > 0" }
+                    : (struct subject){ "run", "run = ?1 AND run > 0" };
+}
+
+/* One SELECT for `recent` and one for each shelf. Each walks an index from its newest row and
+ * SQLite merges them, so the work is in proportion to the answer. */
+static sqlite3_stmt *select_rows(struct sql *sql, const struct history_query *query,
+                                 unsigned shelves, bool finished_only)
+{
+    struct subject subject = subject_of(sql, query->id, query->task);
+    g_autofree char *filter = g_strconcat(subject.condition, " AND id >= ?3 AND time >= ?3",
+                                          query->id && query->task ? " AND task = ?2" : "",
+                                          finished_only ? " AND event = 'finished'" : "", NULL);
+
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "SELECT * FROM recent WHERE %s AND (1 << shelf) & %u", filter, shelves);
+    if (!query->id && !query->task && shelves == ALL_SHELVES) {
+        g_string_append_printf(text, " UNION ALL SELECT * FROM history WHERE %s", filter);
+        shelves = 0;
+    }
+    for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++)
+        if (shelves & SHELF(shelf))
+            g_string_append_printf(text,
+                                   " UNION ALL SELECT * FROM history INDEXED BY history_by_%s"
+                                   " WHERE %s AND shelf = %d",
+                                   subject.index, filter, shelf);
+    g_string_append(text, " ORDER BY id DESC LIMIT ?4");
+
+    return sql_query(sql, g_intern_string(text->str),
+                     VALUES(NUMBER(query->id), STRING(query->task), NUMBER(query->since),
+                            NUMBER(query->limit ? query->limit : INT64_MAX)));
+}
+
+static void free_entry(void *event)
+{
+    event_free(event);
+}
+
+GPtrArray *history_list(struct database *database, const struct history_query *query, char **error)
+{
+    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
+    struct sql sql;
+    if (begin(&sql, database)) {
+        sqlite3_stmt *select =
+            select_rows(&sql, query, query->failed ? SHELF(SHELF_FAILED) : ALL_SHELVES, false);
+        for (struct event *event; (event = history_rows_next(&sql, select));) {
+            if (!query->with_output)
+                g_clear_pointer(&event->last_output, g_bytes_unref);
+            g_ptr_array_add(events, event);
+        }
+    }
+    return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+}
+
+bool history_last_output(struct database *database, uint64_t run, const char *task,
+                         struct event **event, char **error)
+{
+    struct history_query query = { .id = run, .task = run ? NULL : task, .limit = 1 };
+    unsigned shelves = SHELF(SHELF_FINISHED) | SHELF(SHELF_FAILED);
+    struct sql sql;
+    *event = begin(&sql, database) && (run || task)
+                 ? history_rows_next(&sql, select_rows(&sql, &query, shelves, true))
+                 : NULL;
+    return end(&sql, database_path(database), error);
+}
+
+static void add_up_ends(struct sql *sql, uint64_t id, struct history_totals *totals)
+{
+    /* With max(), SQLite takes a group's other columns from the row that has the maximum. */
+    const char *condition = subject_of(sql, id, NULL).condition;
+    g_autofree char *text = g_strdup_printf(
+        "SELECT coalesce(result, event), sum(count) FROM (SELECT max(id), event, result, count FROM"
+        " (SELECT id, run, event, result, count FROM recent WHERE %s AND ends_run UNION ALL"
+        "  SELECT id, run, event, result, count FROM history WHERE %s AND ends_run)"
+        " GROUP BY CASE run WHEN 0 THEN -id ELSE run END) GROUP BY 1",
+        condition, condition);
+
+    sqlite3_stmt *select = sql_query(sql, g_intern_string(text), VALUES(NUMBER(id)));
+    while (sql_next(sql, select)) {
+        const char *outcome = (const char *)sqlite3_column_text(select, 0);
+        uint64_t *total = g_strcmp0(outcome, "skipped") == 0 ? &totals->skipped : &totals->dropped;
+        for (int result = 0; result < FINISHED_RESULT_COUNT; result++)
+            if (g_strcmp0(outcome, run_result_names[result]) == 0)
+                total = &totals->finished[result];
+        *total += sqlite3_column_int64(select, 1);
+    }
+}
+
+bool history_totals(struct database *database, uint64_t id, struct history_totals *totals,
+                    char **error)
+{
+    *totals = (struct history_totals){ 0 };
+    struct sql sql;
+    if (begin(&sql, database))
+        add_up_ends(&sql, id, totals);
+    return end(&sql, database_path(database), error);
+}
+
+GArray *history_failed_runs(struct database *database, uint64_t id, char **error)
+{
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run));
+    g_array_set_clear_func(runs, saved_run_clear);
+    struct sql sql;
+    if (begin(&sql, database))
+        state_rows_load_failed(&sql, id, runs);
+    return end(&sql, database_path(database), error) ? g_steal_pointer(&runs) : NULL;
+}
+
+static void add_typical_durations(struct sql *sql, GHashTable *durations)
+{
+    static const char median[] =
+        "WITH latest AS "
+        "  (SELECT duration FROM history INDEXED BY history_by_task"
+        "    WHERE task = ?1 AND shelf = ?2 AND duration > 0 AND result != 'cancelled'"
+        "   ORDER BY id DESC LIMIT ?3)"
+        " SELECT duration FROM latest ORDER BY duration"
+        " LIMIT 1 OFFSET (SELECT count(*) / 2 FROM latest)";
+
+    sqlite3_stmt *shelves =
+        sql_query(sql, "SELECT task, shelf FROM shelves WHERE shelf <= ? ORDER BY task, shelf",
+                  VALUES(NUMBER(SHELF_FAILED)));
+    while (sql_next(sql, shelves)) {
+        const char *task = (const char *)sqlite3_column_text(shelves, 0);
+        if (g_hash_table_contains(durations, task))
+            continue;
+        usec_t duration = sql_number(sql, median,
+                                     VALUES(STRING(task), NUMBER(sqlite3_column_int(shelves, 1)),
+                                            NUMBER(DURATIONS_SAMPLED)));
+        if (duration)
+            g_hash_table_insert(durations, g_strdup(task), g_memdup2(&duration, sizeof duration));
+    }
+}
+
+GHashTable *history_typical_durations(const char *state_dir, char **error)
+{
+    g_autoptr(GHashTable) durations =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autofree char *path = state_file_path(state_dir);
+    struct sql sql;
+    if (state_file_open_reader(&sql, path))
+        add_typical_durations(&sql, durations);
+    return end(&sql, path, error) ? g_steal_pointer(&durations) : NULL;
+}

@@ -1,0 +1,175 @@
+#include "store/state_file.h"
+#include "store/history_rows.h"
+#include "store/state_rows.h"
+#include "store/table.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define APPLICATION_ID 1953525612 /* "tpol" */
+
+/* Checking every page of a larger file would hold up the start. */
+#define FULL_CHECK_BYTES (32 << 20)
+
+/* Not an error of SQLite's: the message is complete as it stands. */
+#define STATUS_UNSUITABLE SQLITE_FORMAT
+
+char *state_file_path(const char *state_dir)
+{
+    g_autofree char *here = g_path_is_absolute(state_dir) ? g_strdup("/") : g_get_current_dir();
+    return g_build_filename(here, state_dir, "state.db", NULL);
+}
+
+char *state_file_explain(const struct sql *sql, const char *path)
+{
+    if (sql->status == STATUS_UNSUITABLE)
+        return g_strdup_printf("%s %s", path, sql->message);
+    if (!sql_found_damage(sql))
+        return g_strdup_printf("cannot use %s: %s", path, sql->message);
+    return g_strdup_printf(
+        "%s is damaged (%s), and is left as it is. With tpoold stopped, restore it from a backup, "
+        "or move it and its -wal file away to start without history, pauses and runs still owed",
+        path, sql->message);
+}
+
+/* Returns true if the file has our tables. A file with none at all is no error. */
+static bool check_format(struct sql *sql)
+{
+    sql_script(sql, "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY");
+    int64_t application = sql_number(sql, "PRAGMA application_id", NULL);
+    int64_t version = sql_number(sql, "PRAGMA user_version", NULL);
+    if (!application && !version && !sql_number(sql, "SELECT count(*) FROM sqlite_master", NULL))
+        return false;
+
+    if (application != APPLICATION_ID) {
+        sql_fail(sql, STATUS_UNSUITABLE,
+                 "is not a database of tpoold's, and is left as it is. Move it away, or choose "
+                 "another --state-dir");
+    } else if (version != STATE_FILE_VERSION) {
+        g_autofree char *message = g_strdup_printf(
+            "has format %d, from a newer tpoold; this one reads format %d. It is left as it is. "
+            "Install the newer tpoold, or move the file and its -wal file away to start afresh",
+            (int)version, STATE_FILE_VERSION);
+        sql_fail(sql, STATUS_UNSUITABLE, message);
+    }
+    return sql_ok(sql);
+}
+
+static void check_pages(struct sql *sql)
+{
+    if (sql_number(sql, "SELECT quick_check != 'ok' FROM pragma_quick_check(1)", NULL))
+        sql_fail(sql, SQLITE_CORRUPT, "its integrity check fails");
+}
+
+static off_t size_of(const char *path, const char *suffix)
+{
+    g_autofree char *name = g_strconcat(path, suffix, NULL);
+    struct stat file;
+    return stat(name, &file) == 0 ? file.st_size : 0;
+}
+
+static void open_for_loading(struct sql *sql, const char *path)
+{
+    sql_open(sql, path, SQLITE_OPEN_READWRITE);
+    sql_number(sql, "PRAGMA user_version", NULL);
+    if (sql->status == SQLITE_IOERR || sql->status == SQLITE_FULL) {
+        /* A full disk has no room for the index that connections share. Alone, one needs none. */
+        sql_close(sql);
+        sql_open(sql, path, SQLITE_OPEN_READWRITE);
+        sql_script(sql, "PRAGMA locking_mode = EXCLUSIVE");
+    }
+    if (sql_ok(sql) && sqlite3_db_readonly(sql->handle, "main"))
+        sql_fail(sql, SQLITE_READONLY, "it is not writable");
+}
+
+static void saved_task_clear(void *task)
+{
+    g_free(((struct saved_task *)task)->name);
+}
+
+bool state_file_load(const char *path, struct saved *saved, char **error)
+{
+    *saved = (struct saved){
+        .next_id = 1,
+        .tasks = g_array_new(FALSE, FALSE, sizeof(struct saved_task)),
+        .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
+        .paused_pools = g_ptr_array_new_with_free_func(g_free),
+    };
+    g_array_set_clear_func(saved->tasks, saved_task_clear);
+    g_array_set_clear_func(saved->runs, saved_run_clear);
+
+    struct sql sql = { 0 };
+    off_t size = size_of(path, "");
+    if (size < TABLE_PAGE_BYTES && (size || size_of(path, "-wal"))) {
+        /* SQLite would take some of these for an empty database, and delete the log. */
+        sql_fail(&sql, SQLITE_CORRUPT, "it is missing or cut short");
+    } else if (size) {
+        open_for_loading(&sql, path);
+        if (check_format(&sql)) {
+            if (size <= FULL_CHECK_BYTES)
+                check_pages(&sql);
+            state_rows_load(&sql, saved);
+        }
+    }
+    bool ok = sql_ok(&sql);
+    if (!ok)
+        *error = state_file_explain(&sql, path);
+    sql_close(&sql);
+    return ok;
+}
+
+/* SQLite would create the file for all to read. A restored backup may be so too. */
+static void make_private(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        close(fd);
+    for (const char *const *suffix = (const char *[]){ "", "-wal", "-shm", NULL }; *suffix;
+         suffix++) {
+        g_autofree char *name = g_strconcat(path, *suffix, NULL);
+        chmod(name, 0600);
+    }
+}
+
+/* clang-format off */
+static const char writer_settings[] =
+    "PRAGMA page_size = " G_STRINGIFY(TABLE_PAGE_BYTES) ";"
+    "PRAGMA journal_mode = WAL;"
+    "PRAGMA synchronous = NORMAL;"
+    "PRAGMA secure_delete = ON;"
+    "PRAGMA wal_autocheckpoint = 4000;"
+    "PRAGMA journal_size_limit = 16000000;";
+
+static const char format_marks[] =
+    "PRAGMA application_id = " G_STRINGIFY(APPLICATION_ID) ";"
+    "PRAGMA user_version = " G_STRINGIFY(STATE_FILE_VERSION) ";";
+/* clang-format on */
+
+void state_file_open_writer(struct sql *sql, const char *path)
+{
+    make_private(path);
+    sql_open(sql, path, SQLITE_OPEN_READWRITE);
+    bool has_tables = check_format(sql);
+    sql_script(sql, writer_settings);
+    if (has_tables)
+        return;
+    sql_script(sql, "BEGIN IMMEDIATE");
+    sql_script(sql, format_marks);
+    state_rows_create(sql);
+    history_rows_create(sql);
+    sql_script(sql, "COMMIT");
+}
+
+bool state_file_open_reader(struct sql *sql, const char *path)
+{
+    if (access(path, F_OK) < 0 && errno == ENOENT) {
+        *sql = (struct sql){ 0 };
+        return false;
+    }
+    sql_open(sql, path, SQLITE_OPEN_READONLY);
+    bool has_tables = check_format(sql);
+    sql_script(sql, "BEGIN");
+    return has_tables;
+}
