@@ -11,7 +11,7 @@
 #define MEASURED (400 * MS)
 #define ROUNDTRIP_SLICE (50 * MS)
 
-enum { MAX_REPETITIONS = 256, WAKE_SAMPLES = 300, IDLE_US = 2000, STEPS_PER_US = 500 };
+enum { MAX_REPETITIONS = 256, WAKE_SAMPLES = 300, IDLE_US = 2000, STEPS_PER_US = 650 };
 enum { PENDING, WAITING, DONE };
 
 static char label[128];
@@ -127,7 +127,7 @@ static void mark_after_100us(void *slot)
 static const struct shape shapes[] = {
     { "execute_1p2w", 1, 2, MAX_TASKS, mark },     { "execute_4p4w", 4, 4, MAX_TASKS, mark },
     { "execute_1p64w", 1, 64, 500000, mark },      { "execute_hooks", 1, 2, 500000, mark },
-    { "execute_priority", 1, 2, 200000, mark },    { "execute_direct", 1, 2, 20000, mark },
+    { "execute_priority", 1, 2, 200000, mark },    { "execute_direct", 1, 2, 10000, mark },
     { "tasks_1us", 1, 2, 100000, mark_after_1us }, { "tasks_100us", 1, 2, 2000, mark_after_100us },
 };
 

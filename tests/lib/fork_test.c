@@ -1,0 +1,273 @@
+/* Fork/join and the parallel for. */
+#include "fixture.h"
+
+#include <glib.h>
+#include <pthread.h>
+#include <unistd.h>
+
+static int run_on_pool(tpool_fn *fn, void *arg)
+{
+    struct tpool_future *future;
+    assert_ok(tpool_submit(pool, fn, arg, &future));
+    int code = tpool_future_get(future, NULL);
+    tpool_future_release(future);
+    return code;
+}
+
+static int fib(void *arg)
+{
+    int *n = arg;
+    if (*n < 2)
+        return 0;
+    struct tpool_fork fork;
+    int left = *n - 1, right = *n - 2;
+    tpool_fork(&fork, fib, &left);
+    int code = fib(&right) | tpool_join(&fork);
+    *n = left + right;
+    return code;
+}
+
+START_TEST(recursion_gives_the_right_answer)
+{
+    open_pool(tpool_work_stealing(1 << _i), THREADED);
+    for (int round = 0; round < 10; round++) {
+        int n = 21;
+        assert_ok(run_on_pool(fib, &n));
+        ck_assert_int_eq(n, 10946);
+    }
+    WAIT_UNTIL(tpool_get_stats(pool).completed == 10);
+}
+END_TEST
+
+START_TEST(off_a_worker_a_fork_runs_at_once)
+{
+    struct tpool_fork fork;
+    int n = 10;
+    tpool_fork(&fork, fib, &n);
+    ck_assert_int_eq(n, 55);
+    assert_ok(tpool_join(&fork));
+}
+END_TEST
+
+enum { WIDE = 20000 };
+static int visits[WIDE];
+
+static int visit(void *slot)
+{
+    ++*(int *)slot;
+    return (int)((int *)slot - visits);
+}
+
+/* Joins in steps of *stride, and returns how many results were wrong. */
+static int fork_wide(void *stride)
+{
+    static struct tpool_fork forks[WIDE];
+    int wrong = 0;
+    for (int i = 0; i < WIDE; i++)
+        tpool_fork(&forks[i], visit, &visits[i]);
+    for (int i = 0; i < WIDE; i++) {
+        int next = (i + 1) * *(int *)stride % WIDE;
+        wrong += tpool_join(&forks[next]) != next || visits[next] != 1;
+    }
+    return wrong;
+}
+
+START_TEST(more_forks_than_a_deque_holds_may_be_joined_in_any_order)
+{
+    int strides[] = { 1, WIDE - 1, 7919 };
+    memset(visits, 0, sizeof visits);
+    open_pool(tpool_work_stealing(_i % 2 ? 4 : 1), THREADED);
+    assert_ok(run_on_pool(fork_wide, &strides[_i / 2]));
+}
+END_TEST
+
+enum { PARTY = 4 };
+
+static int fork_then_block(void *barrier)
+{
+    struct tpool_fork forks[PARTY - 1];
+    for (int i = 0; i < PARTY - 1; i++)
+        tpool_fork(&forks[i], meet, barrier);
+    int code = meet(barrier);
+    for (int i = 0; i < PARTY - 1; i++)
+        code |= tpool_join(&forks[i]);
+    return code;
+}
+
+/* Hangs unless every fork is stolen, by workers that are parked or not even started. */
+START_TEST(a_blocked_task_strands_no_fork)
+{
+    pthread_barrier_t barrier;
+    assert_ok(pthread_barrier_init(&barrier, NULL, PARTY));
+    open_pool(tpool_work_stealing(PARTY), THREADED);
+    if (_i)
+        tpool_prestart(pool);
+    for (int round = 0; round < 100; round++) {
+        assert_ok(run_on_pool(fork_then_block, &barrier));
+        usleep(round % 4 * 100);
+    }
+    pthread_barrier_destroy(&barrier);
+}
+END_TEST
+
+static atomic_int child_thread, grandchild_thread;
+
+static int grandchild(void *unused)
+{
+    (void)unused;
+    grandchild_thread = gettid();
+    return 0;
+}
+
+static int child(void *unused)
+{
+    struct tpool_fork fork;
+    child_thread = gettid();
+    usleep(5000); /* long enough for the joiner to park */
+    tpool_fork(&fork, grandchild, unused);
+    WAIT_UNTIL(grandchild_thread);
+    return tpool_join(&fork);
+}
+
+static int parent(void *unused)
+{
+    struct tpool_fork fork;
+    tpool_fork(&fork, child, unused);
+    WAIT_UNTIL(child_thread);
+    assert_ok(tpool_join(&fork));
+    ck_assert_int_ne(child_thread, gettid());
+    ck_assert_int_eq(grandchild_thread, gettid());
+    return 0;
+}
+
+START_TEST(a_joiner_helps_the_thief)
+{
+    open_pool(tpool_work_stealing(2), THREADED);
+    assert_ok(run_on_pool(parent, NULL));
+}
+END_TEST
+
+static int fib_after_shutdown(void *n)
+{
+    tpool_shutdown(pool);
+    return fib(n);
+}
+
+START_TEST(forks_finish_after_shutdown)
+{
+    int n = 20;
+    open_pool(tpool_work_stealing(3), THREADED);
+    tpool_prestart(pool);
+    assert_ok(run_on_pool(fib_after_shutdown, &n));
+    ck_assert_int_eq(n, 6765);
+}
+END_TEST
+
+struct range {
+    size_t begin, end, grain;
+};
+
+static int visit_range(size_t begin, size_t end, void *arg)
+{
+    const struct range *range = arg;
+    if (begin >= end || (range->grain && end - begin > range->grain) || !tpool_worker_name())
+        return -ERANGE;
+    for (size_t i = begin; i < end; i++)
+        visits[i - range->begin]++;
+    return 0;
+}
+
+static const struct range ranges[] = {
+    { 0, WIDE, 0 },
+    { 0, WIDE, 1 },
+    { 7, 1008, 10 },
+    { 5, 6, 0 },
+    { 5, 5, 0 },
+    { 0, 9, SIZE_MAX },
+    { SIZE_MAX - 1000, SIZE_MAX, 3 },
+};
+
+START_TEST(a_parallel_for_visits_each_index_once)
+{
+    struct range range = ranges[_i];
+    memset(visits, 0, sizeof visits);
+    open_pool(tpool_work_stealing(3), THREADED);
+    assert_ok(tpool_parallel_for(pool, range.begin, range.end, range.grain, visit_range, &range));
+    size_t right = 0;
+    for (size_t i = 0; i < WIDE; i++)
+        right += visits[i] == (i < range.end - range.begin);
+    ck_assert_uint_eq(right, WIDE);
+}
+END_TEST
+
+static int fail_at_once(size_t begin, size_t end, void *pieces)
+{
+    (void)begin, (void)end;
+    ++*(atomic_int *)pieces;
+    return -EIO;
+}
+
+START_TEST(a_failed_piece_ends_a_parallel_for)
+{
+    atomic_int pieces = 0;
+    open_pool(tpool_work_stealing(3), THREADED);
+    ck_assert_int_eq(tpool_parallel_for(pool, 0, SIZE_MAX, 1, fail_at_once, &pieces), -EIO);
+    ck_assert_int_le(pieces, 3);
+    tpool_shutdown(pool);
+    ck_assert_int_eq(tpool_parallel_for(pool, 0, 9, 1, fail_at_once, &pieces), -ESHUTDOWN);
+}
+END_TEST
+
+static int stop_the_pool(size_t begin, size_t end, void *unused)
+{
+    (void)begin, (void)end, (void)unused;
+    tpool_shutdown_now(pool, NULL, NULL);
+    return 0;
+}
+
+START_TEST(shutdown_now_ends_a_parallel_for)
+{
+    open_pool(tpool_work_stealing(2), THREADED);
+    ck_assert_int_eq(tpool_parallel_for(pool, 0, SIZE_MAX, 1, stop_the_pool, NULL), -ECANCELED);
+}
+END_TEST
+
+static int count_range(size_t begin, size_t end, void *total)
+{
+    *(atomic_size_t *)total += end - begin;
+    return 0;
+}
+
+static int count_rows(size_t begin, size_t end, void *total)
+{
+    int code = 0;
+    for (size_t row = begin; row < end; row++)
+        code |= tpool_parallel_for(pool, 0, 100, 7, count_range, total);
+    return code;
+}
+
+START_TEST(parallel_fors_nest_even_on_one_worker)
+{
+    atomic_size_t total = 0;
+    open_pool(tpool_work_stealing(1 + 2 * _i), THREADED);
+    assert_ok(tpool_parallel_for(pool, 0, 50, 1, count_rows, &total));
+    ck_assert_uint_eq(total, 5000);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("lib/fork");
+    TCase *tcase = fixture_case(suite, "fork");
+    tcase_add_loop_test(tcase, recursion_gives_the_right_answer, 0, 4);
+    tcase_add_test(tcase, off_a_worker_a_fork_runs_at_once);
+    tcase_add_loop_test(tcase, more_forks_than_a_deque_holds_may_be_joined_in_any_order, 0, 6);
+    tcase_add_loop_test(tcase, a_blocked_task_strands_no_fork, 0, 2);
+    tcase_add_test(tcase, a_joiner_helps_the_thief);
+    tcase_add_test(tcase, forks_finish_after_shutdown);
+    tcase_add_loop_test(tcase, a_parallel_for_visits_each_index_once, 0, COUNT(ranges));
+    tcase_add_test(tcase, a_failed_piece_ends_a_parallel_for);
+    tcase_add_test(tcase, shutdown_now_ends_a_parallel_for);
+    tcase_add_loop_test(tcase, parallel_fors_nest_even_on_one_worker, 0, 2);
+    return suite;
+}

@@ -1,0 +1,13 @@
+.PHONY: check-lib check-lib-binary check-lib-examples
+ci_checks += check-lib-binary check-lib-examples
+
+lib_suites := $(filter $(BUILD)/tests/lib/%,$(suites))
+
+check-lib: $(lib_suites)
+	$(Q)tests/run-suites $^
+
+check-lib-binary: $(BUILD)/libtpool.a $(BUILD)/libtpool.so
+	$(Q)tests/lib/check-binary $(BUILD) $(SOVERSION)
+
+check-lib-examples: stage
+	$(Q)PKG_CONFIG_SYSROOT_DIR=$(STAGE) tests/lib/installed-examples $(PREFIX)
