@@ -138,7 +138,8 @@ struct tpool_settings {
 };
 
 /* The thread factory. What is not set here, and the signal mask, is as on the thread that created
- * the pool, whichever thread's submission starts the worker. */
+ * the pool, whichever thread's submission starts the worker. Only, without privilege, a worker
+ * cannot be less nice than the thread that starts it. */
 struct tpool_threads {
     const char *name;     /* workers are NAME-1, NAME-2, ...; "tpool" by default; cut to fit */
     size_t stack_size;    /* 0, or at least PTHREAD_STACK_MIN */
@@ -253,6 +254,11 @@ int tpool_set_max(struct tpool *pool, unsigned max);
 int tpool_set_keep_alive(struct tpool *pool, int64_t keep_alive, bool core_timeout);
 int tpool_set_queue(struct tpool *pool, enum tpool_queue queue, size_t queue_size);
 int tpool_set_policy(struct tpool *pool, enum tpool_policy policy, int64_t block_timeout);
+
+/* Replaces the thread factory. Each worker gives way to a new one as soon as it is idle, or goes on
+ * as it is if no thread can be started. Numbers start again from 1 if the name is new. The queue
+ * is untouched. Fails with -EINVAL. */
+int tpool_set_threads(struct tpool *pool, const struct tpool_threads *threads);
 
 /* While paused, workers take no task, and only the queue's places admit new ones. Pauses do not
  * nest, and do nothing after shutdown. */
@@ -479,7 +485,8 @@ int tpool_timers_create(struct tpool_timers **timers);
 /* Pending timers do not fire. NULL is fine. Not from a timer's callback. */
 void tpool_timers_destroy(struct tpool_timers *timers);
 
-/* Equal deadlines fire in the order added. The handle may be NULL. Fails with -ENOMEM. */
+/* Equal deadlines fire in the order added. The handle may be NULL. Fails with -ENOMEM, or
+ * -EINVAL if fn is NULL. */
 int tpool_timers_add(struct tpool_timers *timers, int64_t deadline, tpool_timer_fn *fn, void *arg,
                      tpool_timer *timer);
 

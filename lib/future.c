@@ -1,0 +1,103 @@
+/* What the owner of a job can do with it. */
+#include "pool.h"
+
+enum tpool_state tpool_future_state(const struct tpool_future *future)
+{
+    return load_acquire((futex_t *)&future->word) & JOB_STATE;
+}
+
+static bool is_settled(uint32_t word)
+{
+    return !(word & JOB_POOL_HOLDS);
+}
+
+static int wait_until(struct tpool_future *job, bool (*reached)(uint32_t word), int64_t timeout)
+{
+    if (reached(load_acquire(&job->word)))
+        return 0;
+    if (timeout <= 0)
+        return -ETIMEDOUT;
+
+    int64_t deadline = deadline_in(timeout);
+    for (struct spin spin = { 0 }; tpool_spin(&spin);)
+        if (reached(load_acquire(&job->word)))
+            return 0;
+
+    for (bool in_time = true;;) {
+        uint32_t word = atomic_fetch_or(&job->word, JOB_HAS_SLEEPERS) | JOB_HAS_SLEEPERS;
+        if (reached(word))
+            return 0;
+        if (!in_time)
+            return -ETIMEDOUT;
+        in_time = tpool_futex_wait(&job->word, word, deadline);
+    }
+}
+
+static struct tpool_outcome final_outcome(const struct tpool_future *job)
+{
+    enum tpool_state state = tpool_future_state(job);
+    bool ran = state < TPOOL_CANCELLED; /* a cancelled job's fields may still be changing */
+    struct tpool_outcome outcome =
+        tpool_outcome_of(state, ran ? job->code : 0, job->task.origin, job->thread);
+    if (ran) {
+        outcome.result = job->result;
+        if (job->message)
+            outcome.message = job->message;
+    }
+    return outcome;
+}
+
+int tpool_future_wait(struct tpool_future *future, int64_t timeout, struct tpool_outcome *outcome)
+{
+    int r = wait_until(future, job_is_final, timeout);
+    if (r == 0 && outcome)
+        *outcome = final_outcome(future);
+    return r;
+}
+
+int tpool_future_get(struct tpool_future *future, void **result)
+{
+    wait_until(future, job_is_final, TPOOL_FOREVER);
+    struct tpool_outcome outcome = final_outcome(future);
+    if (result)
+        *result = outcome.result;
+    return outcome.code;
+}
+
+int tpool_future_settle(struct tpool_future *future, int64_t timeout)
+{
+    return wait_until(future, is_settled, timeout);
+}
+
+/* If a worker has just taken the job, that worker ends it instead. */
+static void take_back(struct tpool *pool, struct tpool_future *job)
+{
+    if (job->scheduled) {
+        tpool_timer_cancel(pool, job_timed(job)->timer);
+        return;
+    }
+    pool_lock(pool);
+    bool extracted = tpool_queue_extract(pool, job);
+    tpool_pool_unlock(pool);
+    if (extracted) {
+        struct entry entry = job_entry(job);
+        tpool_run_drop(pool, &entry, TPOOL_CANCELLED);
+    }
+}
+
+bool tpool_future_cancel(struct tpool_future *future, bool stop)
+{
+    enum tpool_state was = tpool_job_cancel(future, stop);
+    if (was == TPOOL_WAITING)
+        take_back(future->pool, future);
+    else if (was == TPOOL_RUNNING && stop)
+        futex_broadcast(&future->pool->stop_requests);
+    return was != TPOOL_CANCELLED;
+}
+
+void tpool_future_release(struct tpool_future *future)
+{
+    if (future && (is_settled(load_acquire(&future->word)) ||
+                   is_settled(atomic_fetch_sub(&future->word, JOB_OWNER_HOLDS))))
+        tpool_job_free(future);
+}

@@ -1,0 +1,120 @@
+/* A job: a task that needs more than an entry holds. To its owner it is the future.
+ *
+ *   WAITING --start--> RUNNING --decide--> (DECIDED) --publish--> SUCCEEDED, FAILED
+ *   WAITING ---------------------decide--> (DECIDED) --publish--> DISCARDED, HANDED_BACK, CANCELLED
+ *   WAITING, RUNNING --cancel--> CANCELLED, at once; decide and publish still follow
+ *   RUNNING --rewind--> WAITING, between the runs of a periodic task
+ *
+ * One word holds the state, the flags and both references. Whoever takes the job out of the pool's
+ * queue or heap has the pool's reference, and alone starts, decides and publishes it; so its
+ * callback runs once. Deciding and cancelling race on the word, and the first wins. The outcome's
+ * fields are written between deciding and publishing, and read only by those who have seen the
+ * published state; every access to the word is at least acquire-release. */
+#ifndef TPOOL_JOB_H
+#define TPOOL_JOB_H
+
+#include "backlog.h"
+#include "entry.h"
+#include "list.h"
+#include "sync.h"
+
+enum {
+    JOB_STATE = 7, /* an enum tpool_state */
+    JOB_DECIDED = 8,
+    JOB_STOP = 16,
+    JOB_HAS_SLEEPERS = 32,
+    JOB_OWNER_HOLDS = 64,
+    JOB_POOL_HOLDS = 128,
+};
+
+/* Shared by the jobs of one tpool_invoke_any(). */
+struct race {
+    _Atomic(struct tpool_future *) winner;
+    futex_t ended;
+};
+
+struct tpool_future {
+    futex_t word;
+    int thread;
+    struct tpool_task task;
+    struct tpool *pool;
+    bool scheduled; /* it is a struct timed_job */
+    bool listed;    /* in the backlog; guarded by the pool's lock */
+    uint8_t ending; /* the state to publish */
+    int code;
+    struct race *race;
+    union {
+        struct node node; /* while it waits */
+        struct {          /* once it is decided */
+            void *result;
+            char *message;
+        };
+    };
+};
+
+struct timed_job {
+    struct tpool_future job;
+    struct tpool_timing timing;
+    tpool_timer timer;
+};
+
+static inline struct tpool_future *job_of_node(struct node *node)
+{
+    return node ? CONTAINER_OF(node, struct tpool_future, node) : NULL;
+}
+
+static inline struct timed_job *job_timed(struct tpool_future *job)
+{
+    return CONTAINER_OF(job, struct timed_job, job);
+}
+
+static inline bool job_is_periodic(struct tpool_future *job)
+{
+    return job && job->scheduled && job_timed(job)->timing.repeat != TPOOL_ONCE;
+}
+
+static inline bool job_is_final(uint32_t word)
+{
+    return (word & JOB_STATE) >= TPOOL_SUCCEEDED;
+}
+
+static inline struct entry job_entry(struct tpool_future *job)
+{
+    return (struct entry){ .arg = job, .thread = job->thread };
+}
+
+static inline struct tpool_task entry_task(const struct entry *entry)
+{
+    if (!entry->fn)
+        return entry_job(entry)->task;
+    return (struct tpool_task){ .fn = entry->fn, .arg = entry->arg, .origin = entry->origin };
+}
+
+/* `size` is that of a job or a timed job. NULL if memory ran out. Until the pool accepts it, the
+ * caller may simply free() it. */
+struct tpool_future *tpool_job_new(size_t size, struct tpool *pool, const struct tpool_task *task,
+                                   int thread, bool has_owner);
+
+/* Turns a plain entry into a job's. Fails with -ENOMEM. */
+int tpool_job_wrap(struct tpool *pool, struct entry *entry);
+
+/* Start and rewind. False if the job was cancelled. */
+bool tpool_job_move(struct tpool_future *job, enum tpool_state to);
+
+/* Returns the state it was in, or TPOOL_CANCELLED if it is too late. */
+enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop);
+
+/* Fixes the outcome, or changes it to cancelled if that came first. Returns whether a future will
+ * hold it. */
+bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome);
+
+/* Wakes the waiters, and gives up the pool's reference. */
+void tpool_job_publish(struct tpool_future *job);
+
+void tpool_job_free(struct tpool_future *job);
+
+/* An outcome with the standard code and message for its state. */
+struct tpool_outcome tpool_outcome_of(enum tpool_state state, int code, const char *origin,
+                                      int thread);
+
+#endif

@@ -1,0 +1,303 @@
+/* The pool's insides.
+ *
+ * The pool only advances:
+ *
+ *   RUNNING --shutdown--> DRAINING --shutdown_now--> STOPPING
+ *   DRAINING, STOPPING --no worker or caller holds it--> TIDYING --the hook returns--> TERMINATED
+ *
+ * A worker is running (it has a task), searching (awake and looking) or parked (asleep). The last
+ * two are idle. Searchers are counted in the ring's head word, and parked workers are listed here.
+ *
+ * The queue has two lanes. The ring takes plain first-in-first-out traffic without a lock. The
+ * backlog, under the lock, takes what needs sorting or finding again, and is always served first:
+ * to add to it or remove from the middle, the lock's holder first moves the ring's entries there.
+ * Tasks are not given to one idle worker in particular; the first of them simply count as handed.
+ *
+ * One lock guards every field that is not marked otherwise. Taking it revokes the ring's credits,
+ * which stops all producers; workers may go on taking, but that only ever makes more room. Giving
+ * it up, in balance.c, works out the ring's flags and credits afresh, and wakes whoever is needed.
+ *
+ * No wake-up is lost, because of one rule: while a worker is parked, there is a searcher, or else
+ * there is neither work nor credit. Two parties can break it, and each mends it:
+ *   - The lock's holder adds work or credit, or parks, and then looks at the searchers.
+ *   - The last searcher takes a task, and then looks at the parked, and at the tail.
+ * Each writes before it reads, in sequentially consistent order, so at least one sees the other.
+ * tests/model/pool.pml checks this, along with shutdown. */
+#ifndef TPOOL_POOL_H
+#define TPOOL_POOL_H
+
+#include "heap.h"
+#include "ring.h"
+#include "run.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+
+enum pool_state { POOL_RUNNING, POOL_DRAINING, POOL_STOPPING, POOL_TIDYING, POOL_TERMINATED };
+
+/* What a worker has taken: a task from the queue, a timer's task, or another worker's fork. */
+struct work {
+    struct entry entry;
+    tpool_timer timer;
+    struct tpool_subtask *subtask;
+};
+
+struct factory {
+    char name[TPOOL_NAME_SIZE - sizeof "-4294967295" + 1];
+    size_t stack_size;
+    bool sets_cpus, sets_nice;
+    cpu_set_t cpus;
+    int nice;
+    void (*start)(const char *name, void *context);
+    void (*exit)(const char *name, void *context);
+};
+
+/* What workers get from the thread that created the pool. */
+struct inheritance {
+    cpu_set_t cpus;
+    int nice;
+    sigset_t signals;
+};
+
+struct tpool_worker {
+    /* The worker's own; before it starts and while it is parked, the lock holder's. */
+    struct run run;
+    struct work work;
+    bool searching;
+    bool rested;      /* it has parked since its last task, at idle_since */
+    bool fired_last;  /* its last task was a timer's */
+    bool spins;       /* work came quickly last time */
+    bool precise;     /* its timer slack has been lowered */
+    unsigned helping; /* stolen forks on its stack */
+
+    /* Guarded by the lock. */
+    struct link member; /* in workers */
+    struct link queue;  /* in parked, starters or joiners, or alone */
+    bool outdated;      /* made by a factory that has been replaced */
+    int64_t idle_since;
+    int64_t wakes_at;
+    struct deque *deque; /* set once, by the worker */
+    futex_t awake;       /* written under the lock; 0 while it is meant to sleep */
+
+    /* Constant. */
+    struct tpool *pool;
+    unsigned number;
+    uint64_t serial; /* the pool's when it started */
+    char name[TPOOL_NAME_SIZE];
+    struct factory factory;
+};
+
+struct tpool {
+    struct ring ring;
+
+    /* Constant. */
+    _Alignas(2 * CACHE_LINE) struct tpool_hooks hooks;
+    void *context;
+    bool stepped;
+    int64_t (*clock)(void *context);
+    struct inheritance inherited;
+
+    /* Written under the lock, and read without it. */
+    _Alignas(2 * CACHE_LINE) futex_t state;
+    atomic_uint parked_count;
+    atomic_bool forks_announced; /* the deques may hold work */
+    futex_t stop_requests;       /* anyone bumps it, to wake tpool_sleep() */
+
+    _Alignas(2 * CACHE_LINE) struct lock lock;
+    unsigned worker_count;
+    struct backlog backlog;
+    size_t handed; /* jobs at the backlog's front that are promised to idle workers */
+    uint64_t last_serial;
+    uint64_t starts; /* runs begun, less the ring's departures */
+    bool paused;
+    bool room_armed;
+    bool expiry_deferred; /* a worker stays past its keep-alive for waiting tasks or timers */
+    unsigned blocked;     /* at least the submitters asleep on room_signal */
+    struct tpool_settings settings;
+    uint64_t rejected;
+    futex_t room_signal;
+
+    struct link workers;
+    struct link parked;   /* the latest is last, and wakes first, so that the rest can expire */
+    struct link starters; /* stepped workers whose first task has not been taken */
+    struct link joiners;  /* asleep in tpool_join() */
+    unsigned outdated_count;
+    unsigned largest_count;
+    unsigned last_number;
+    unsigned holds; /* threads, and shutdown calls, that termination must wait for */
+    bool has_exited;
+    pthread_t last_exited; /* not yet joined */
+
+    struct tpool_timers timers;
+    struct tpool_worker *watcher; /* parked until the next timer */
+    struct tpool_worker *backup; /* parked until a little later, in case that timer's task blocks */
+    int64_t last_fired;
+    int64_t batch_end; /* the watcher need not wake before it */
+    unsigned timer_waiters;
+    futex_t timer_ends;
+
+    struct factory factory;
+};
+
+/* The queue and the workers at one instant. */
+struct load {
+    uint64_t head;
+    size_t waiting; /* in both lanes, handed or not */
+    unsigned idle;
+    unsigned leaving; /* idle workers above max */
+    unsigned takers;  /* idle workers that will take a task */
+};
+
+static inline struct tpool_worker *current_worker(void)
+{
+    return tpool_current_run ? tpool_current_run->worker : NULL;
+}
+
+static inline bool pool_is_mine(const struct tpool *pool)
+{
+    return current_worker() && current_worker()->pool == pool;
+}
+
+static inline struct tpool_worker *worker_in_pool(struct link *link)
+{
+    return CONTAINER_OF(link, struct tpool_worker, member);
+}
+
+static inline struct tpool_worker *worker_in_queue(struct link *link)
+{
+    return CONTAINER_OF(link, struct tpool_worker, queue);
+}
+
+static inline bool is_rejection(int error)
+{
+    return error == -EAGAIN || error == -ESHUTDOWN || error == -ECHILD;
+}
+
+static inline int64_t pool_now(const struct tpool *pool)
+{
+    return pool->clock ? pool->clock(pool->context) : tpool_now();
+}
+
+static inline enum pool_state pool_state(struct tpool *pool)
+{
+    return load_relaxed(&pool->state);
+}
+
+static inline void pool_lock(struct tpool *pool)
+{
+    lock_acquire(&pool->lock);
+    ring_revoke(&pool->ring);
+}
+
+/* From here on, a function needs the lock unless it is marked "unlocked". */
+
+static inline struct load pool_load(struct tpool *pool)
+{
+    struct load load = { .head = atomic_load(&pool->ring.head) };
+    unsigned surplus = pool->worker_count - MIN(pool->worker_count, pool->settings.max);
+    load.waiting = ring_distance(load.head, load_relaxed(&pool->ring.tail)) + pool->backlog.count;
+    load.idle = ring_searchers(load.head) + load_relaxed(&pool->parked_count);
+    load.leaving = MIN(load.idle, surplus);
+    load.takers = pool->paused ? 0 : load.idle - load.leaving;
+    return load;
+}
+
+/* How many more tasks the idle workers and the queue will take. */
+static inline size_t pool_free_places(const struct tpool *pool, const struct load *load)
+{
+    size_t places = MIN(pool->settings.queue_size, SIZE_MAX / 2);
+    if (pool->settings.queue == TPOOL_QUEUE_UNBOUNDED)
+        places = SIZE_MAX / 2;
+    else if (pool->settings.queue == TPOOL_QUEUE_DIRECT)
+        places = 0;
+    places += load->takers;
+    return places - MIN(places, load->waiting);
+}
+
+static inline bool pool_can_grow(const struct tpool *pool)
+{
+    return !pool->paused && pool->worker_count < pool->settings.max;
+}
+
+static inline bool pool_has_room(const struct tpool *pool, const struct load *load)
+{
+    return pool_can_grow(pool) || pool_free_places(pool, load) > 0;
+}
+
+/* Whether an idle worker has to exit, whatever its keep-alive. */
+static inline bool pool_dismisses(struct tpool *pool, const struct load *load)
+{
+    return pool->worker_count > pool->settings.max || pool_state(pool) >= POOL_STOPPING ||
+           (pool_state(pool) == POOL_DRAINING && load->waiting == 0 && pool->timers.pending == 0);
+}
+
+/* balance.c */
+void tpool_pool_unlock(struct tpool *pool);
+
+/* settings.c */
+bool tpool_settings_are_valid(const struct tpool_settings *settings); /* unlocked */
+
+/* shutdown.c: unlocks, and then terminates the pool if nothing holds it any longer. */
+void tpool_pool_unlock_and_tidy(struct tpool *pool);
+
+/* admit.c. Fails as tpool_offer() does. The entry may have become a job's even then. */
+int tpool_admit(struct tpool *pool, struct entry *entry, bool findable);
+
+/* queue.c */
+int tpool_queue_add(struct tpool *pool, struct entry *entry, bool findable);
+bool tpool_queue_take(struct tpool *pool, struct entry *entry);
+bool tpool_queue_drain_one(struct tpool *pool, struct entry *entry); /* waits for producers */
+bool tpool_queue_extract(struct tpool *pool, struct tpool_future *job);
+struct tpool_future *tpool_queue_find(struct tpool *pool, struct tpool_ticket ticket);
+int tpool_queue_evict(struct tpool *pool, struct entry *entry);
+int tpool_queue_reorder(struct tpool *pool, bool to_priority);
+
+/* crew.c: the workers' comings and goings, threaded or stepped. */
+int tpool_crew_add(struct tpool *pool, const struct entry *first); /* -ECHILD or -ENOMEM */
+void tpool_crew_staff(struct tpool *pool);
+void tpool_crew_remove(struct tpool_worker *worker);
+bool tpool_crew_replace(struct tpool_worker *worker);
+void tpool_crew_set_searching(struct tpool_worker *worker, bool searching);
+void tpool_crew_park(struct tpool_worker *worker, int64_t now);
+void tpool_crew_unpark(struct tpool_worker *worker); /* the caller wakes its futex */
+void tpool_crew_rouse_all(struct tpool *pool);
+void tpool_crew_restart_keep_alive(struct tpool *pool);
+bool tpool_crew_take(struct tpool_worker *worker);
+int64_t tpool_crew_expiry(struct tpool_worker *worker, const struct load *load, int64_t now);
+bool tpool_crew_owes_room(struct tpool *pool);
+void tpool_crew_dismiss_parked(struct tpool *pool);
+
+/* thread.c */
+int tpool_factory_init(struct factory *factory, const struct tpool_threads *threads); /* unlocked */
+void tpool_inheritance_init(struct inheritance *inherited);                           /* unlocked */
+int tpool_thread_start(struct tpool_worker *worker);
+
+/* worker.c, unlocked. Returns once the worker has been removed. */
+void tpool_worker_loop(struct tpool_worker *worker);
+
+/* Unlocked: ends the run of the worker's task. Returns a job to publish, if there is one. */
+struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code);
+
+/* schedule.c */
+bool tpool_schedule_take(struct tpool *pool, struct work *work);
+void tpool_schedule_remove(struct tpool *pool, tpool_timer timer);
+void tpool_schedule_conclude(struct tpool_worker *worker,
+                             struct tpool_outcome *outcome); /* unlocked */
+
+/* watch.c: which parked worker waits for the next timer. */
+int64_t tpool_watch_assign(struct tpool_worker *worker);
+struct tpool_worker *tpool_watch_needs(struct tpool *pool);
+
+/* fork.c */
+struct tpool_subtask *tpool_fork_steal(struct tpool *pool);
+void tpool_fork_run_stolen(struct tpool_worker *thief,
+                           struct tpool_subtask *subtask); /* takes the lock, and keeps it */
+
+/* submit.c, unlocked: admits, waiting for room until the deadline. */
+int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline);
+
+/* step.c, unlocked: cancels what a stepped pool's workers have. */
+void tpool_step_abandon(struct tpool *pool);
+
+#endif

@@ -1,0 +1,130 @@
+#include "ring.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static struct segment *obtain_segment(struct ring *ring)
+{
+    struct segment *segment = ring->spares;
+    if (!segment)
+        return aligned_alloc(_Alignof(struct segment), sizeof *segment);
+    ring->spares = segment->next;
+    ring->spare_count--;
+    return segment;
+}
+
+static int extend(struct ring *ring, uint64_t tail)
+{
+    struct segment *segment = obtain_segment(ring);
+    if (!segment)
+        return -ENOMEM;
+    for (size_t i = 0; i < SEGMENT_CELLS; i++)
+        store_relaxed(&segment->cells[i].thread, 0);
+    segment->next = NULL;
+    store_release(&segment->first, tail);
+
+    struct segment *last = load_relaxed(&ring->tail_segment);
+    if (last)
+        last->next = segment;
+    else
+        store_release(&ring->head_segment, segment);
+    store_relaxed(&ring->tail_segment, segment);
+    return 0;
+}
+
+int tpool_ring_append(struct ring *ring, const struct entry *entry)
+{
+    uint64_t tail = load_relaxed(&ring->tail);
+    if (ring_index(tail) == 0 && extend(ring, tail) < 0)
+        return -ENOMEM;
+    atomic_store(&ring->tail, tail + RING_STEP);
+    cell_fill(&load_relaxed(&ring->tail_segment)->cells[ring_index(tail)], entry);
+    return 0;
+}
+
+bool tpool_ring_grant(struct ring *ring, size_t credits)
+{
+    uint64_t tail = load_relaxed(&ring->tail);
+    if (credits == 0 || ring_index(tail) == 0)
+        return false;
+    atomic_store(&ring->tail, tail + MIN(credits, SEGMENT_CELLS - ring_index(tail)));
+    return true;
+}
+
+/* Reads the cell at the head, first moving on from a segment that is used up. */
+static bool read_first(struct ring *ring, uint64_t head, struct entry *entry)
+{
+    struct segment *segment = load_relaxed(&ring->head_segment);
+    if (!segment_holds(segment, head)) {
+        if (!segment || !segment->next)
+            return false;
+        struct segment *used = segment;
+        segment = used->next;
+        store_release(&ring->head_segment, segment);
+        used->next = ring->spares;
+        ring->spares = used;
+        ring->spare_count++;
+        ring->segments_passed++;
+    }
+    return cell_read(&segment->cells[ring_index(head)], entry);
+}
+
+bool tpool_ring_pop(struct ring *ring, struct entry *entry)
+{
+    uint64_t head = atomic_load(&ring->head);
+    while (read_first(ring, head, entry))
+        if (atomic_compare_exchange_strong(&ring->head, &head, head + RING_STEP))
+            return true;
+    return false;
+}
+
+bool tpool_ring_peek(struct ring *ring, struct entry *entry)
+{
+    uint64_t tail = load_relaxed(&ring->tail);
+    if (ring_distance(atomic_load(&ring->head), tail) == 0)
+        return false;
+    uint64_t head = atomic_fetch_or(&ring->head, RING_GUARDED);
+    if (ring_distance(head, tail) == 0)
+        return false;
+    while (!read_first(ring, head, entry))
+        sched_yield();
+    return true;
+}
+
+void tpool_ring_set_flags(struct ring *ring, unsigned flags)
+{
+    uint64_t change = (load_relaxed(&ring->head) ^ flags) & (RING_GUARDED | RING_CALLED);
+    if (change)
+        atomic_fetch_xor(&ring->head, change);
+}
+
+uint64_t tpool_ring_departures(struct ring *ring, uint64_t head)
+{
+    struct segment *segment = load_relaxed(&ring->head_segment);
+    if (!segment)
+        return 0;
+    return ring->segments_passed * SEGMENT_CELLS +
+           ring_distance(load_relaxed(&segment->first), head);
+}
+
+static void free_chain(struct segment *segment)
+{
+    while (segment) {
+        struct segment *next = segment->next;
+        free(segment);
+        segment = next;
+    }
+}
+
+void tpool_ring_free_spares(struct ring *ring)
+{
+    free_chain(ring->spares);
+    ring->spares = NULL;
+    ring->spare_count = 0;
+}
+
+void tpool_ring_free(struct ring *ring)
+{
+    tpool_ring_free_spares(ring);
+    free_chain(load_relaxed(&ring->head_segment));
+}

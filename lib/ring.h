@@ -1,0 +1,186 @@
+/* The lock-free lane of a pool's queue: first in, first out, in a chain of fixed segments.
+ *
+ * Two words hold its state. Positions count cells from the ring's creation, and wrap.
+ *
+ *   tail = position | credits
+ *       A producer spends a credit and claims a cell in one compare-and-swap. With no credit it
+ *       takes the pool's lock. Only the lock's holder grants credits, and only for cells that exist
+ *       and that admission would allow, so the fast path needs no other check.
+ *   head = position | searchers | CALLED | GUARDED
+ *       A worker reads the first cell, then takes it with one compare-and-swap, which also stops
+ *       counting it as a searcher. So one load shows how many tasks were taken and how many workers
+ *       look for one, and admission and statistics are exact without a counter of their own.
+ *       GUARDED: only the lock's holder may change the word. CALLED: searchers, come to the lock.
+ *
+ * The chain, the spares and both segment pointers change only under the pool's lock.
+ *
+ * Memory order. Every change to the two words is sequentially consistent; pool.h says why. A cell's
+ * `thread` is stored last, with release, and so publishes the rest. A segment's cells are emptied
+ * before its `first` is released. A producer's segment is right if its swap succeeds, since the
+ * pointer moves only after the position has. A worker may read a cell that has since been taken
+ * and used again: the fields are atomic for that reason, and its swap then fails. For the same
+ * reason spare segments are freed only while no worker is looking. */
+#ifndef TPOOL_RING_H
+#define TPOOL_RING_H
+
+#include "entry.h"
+#include "sync.h"
+
+#include <sched.h>
+
+enum {
+    SEGMENT_CELLS = 512,
+    RING_GUARDED = 1,
+    RING_CALLED = 2,
+    RING_SEARCHER = 4,
+    RING_POSITION_SHIFT = 18,
+};
+#define RING_STEP (UINT64_C(1) << RING_POSITION_SHIFT)
+#define RING_LOW_BITS (RING_STEP - 1)
+
+struct cell {
+    _Atomic(tpool_fn *) fn;
+    _Atomic(void *) arg;
+    _Atomic(const char *) origin;
+    atomic_int thread; /* 0 while empty */
+};
+
+struct segment {
+    _Atomic uint64_t first; /* the position of cells[0], as it stands in the words */
+    struct segment *next;
+    _Alignas(CACHE_LINE) struct cell cells[SEGMENT_CELLS];
+};
+
+struct ring {
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t tail;
+    _Atomic(struct segment *) tail_segment;
+
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t head;
+    _Atomic(struct segment *) head_segment;
+
+    _Alignas(2 * CACHE_LINE) struct segment *spares;
+    size_t spare_count;
+    uint64_t segments_passed;
+};
+
+static inline uint64_t ring_position(uint64_t word)
+{
+    return word & ~RING_LOW_BITS;
+}
+
+static inline size_t ring_distance(uint64_t from, uint64_t to)
+{
+    return (ring_position(to) - ring_position(from)) >> RING_POSITION_SHIFT;
+}
+
+static inline size_t ring_index(uint64_t word)
+{
+    return (word >> RING_POSITION_SHIFT) % SEGMENT_CELLS;
+}
+
+static inline unsigned ring_searchers(uint64_t head)
+{
+    return (head & RING_LOW_BITS) / RING_SEARCHER;
+}
+
+static inline void cell_fill(struct cell *cell, const struct entry *entry)
+{
+    store_relaxed(&cell->fn, entry->fn);
+    store_relaxed(&cell->arg, entry->arg);
+    store_relaxed(&cell->origin, entry->origin);
+    store_release(&cell->thread, entry->thread);
+}
+
+static inline bool cell_read(struct cell *cell, struct entry *entry)
+{
+    entry->thread = load_acquire(&cell->thread);
+    entry->fn = load_relaxed(&cell->fn);
+    entry->arg = load_relaxed(&cell->arg);
+    entry->origin = load_relaxed(&cell->origin);
+    return entry->thread != 0;
+}
+
+static inline bool segment_holds(struct segment *segment, uint64_t word)
+{
+    return segment && load_acquire(&segment->first) == (word & ~(SEGMENT_CELLS * RING_STEP - 1));
+}
+
+/* False if there is no credit, or another producer got in first. */
+static inline bool ring_try_push(struct ring *ring, const struct entry *entry)
+{
+    uint64_t tail = load_acquire(&ring->tail);
+    struct segment *segment = load_relaxed(&ring->tail_segment);
+    if (UNLIKELY(!(tail & RING_LOW_BITS)) ||
+        UNLIKELY(!atomic_compare_exchange_strong(&ring->tail, &tail, tail + RING_STEP - 1)))
+        return false;
+    cell_fill(&segment->cells[ring_index(tail)], entry);
+    return true;
+}
+
+static inline bool ring_has_credit(struct ring *ring)
+{
+    return load_relaxed(&ring->tail) & RING_LOW_BITS;
+}
+
+/* Takes back all credits, and returns the tail. Anyone may. */
+static inline uint64_t ring_revoke(struct ring *ring)
+{
+    uint64_t tail = atomic_load(&ring->tail);
+    return tail & RING_LOW_BITS ? atomic_fetch_and(&ring->tail, ~RING_LOW_BITS) : tail;
+}
+
+enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK };
+
+/* For a worker without the lock. RING_TAKEN leaves it not a searcher, with *seen the head from just
+ * before; RING_EMPTY leaves it a searcher; RING_NEEDS_LOCK changes nothing. */
+static inline enum ring_result ring_take(struct ring *ring, bool searching, struct entry *entry,
+                                         uint64_t *seen)
+{
+    for (;; sched_yield()) { /* two workers that fight over the head are slower than one */
+        uint64_t head = load_acquire(&ring->head);
+        if (UNLIKELY(head & (searching ? RING_CALLED : RING_GUARDED)))
+            return RING_NEEDS_LOCK;
+
+        struct segment *segment = load_acquire(&ring->head_segment);
+        if (UNLIKELY(!segment_holds(segment, head))) {
+            if (ring_distance(head, load_relaxed(&ring->tail)))
+                return RING_NEEDS_LOCK;
+        } else if (LIKELY(cell_read(&segment->cells[ring_index(head)], entry))) {
+            if (head & RING_GUARDED)
+                return RING_NEEDS_LOCK;
+            *seen = head;
+            uint64_t taken = head + RING_STEP - (searching ? RING_SEARCHER : 0);
+            if (LIKELY(atomic_compare_exchange_strong(&ring->head, &head, taken)))
+                return RING_TAKEN;
+            continue;
+        }
+        if (searching || atomic_compare_exchange_strong(&ring->head, &head, head + RING_SEARCHER))
+            return RING_EMPTY;
+    }
+}
+
+/* The rest need the pool's lock, with the credits revoked. */
+
+/* Fails with -ENOMEM. */
+int tpool_ring_append(struct ring *ring, const struct entry *entry);
+
+/* Grants as many of these credits as the last segment has cells for. False if that is none. */
+bool tpool_ring_grant(struct ring *ring, size_t credits);
+
+/* False if the first cell is empty, even if a producer has claimed it. */
+bool tpool_ring_pop(struct ring *ring, struct entry *entry);
+
+/* Guards the head and shows the first entry, waiting for its producer. False if there is none. */
+bool tpool_ring_peek(struct ring *ring, struct entry *entry);
+
+void tpool_ring_set_flags(struct ring *ring, unsigned flags);
+
+/* How many entries had ever left the ring when its head was this word. */
+uint64_t tpool_ring_departures(struct ring *ring, uint64_t head);
+
+/* Only while no worker can be inside ring_take(). */
+void tpool_ring_free_spares(struct ring *ring);
+
+void tpool_ring_free(struct ring *ring);
+
+#endif

@@ -1,0 +1,164 @@
+/* The ways in that obey the rejection policy. */
+#include "pool.h"
+
+#include <stdlib.h>
+
+static bool push(struct ring *ring, const struct entry *entry)
+{
+    while (!ring_try_push(ring, entry)) {
+        if (!ring_has_credit(ring))
+            return false;
+        sched_yield(); /* two producers that fight over the tail are slower than one */
+    }
+    return true;
+}
+
+int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
+{
+    for (struct spin spin = SPIN_YIELDING;;) {
+        if (push(&pool->ring, entry))
+            return 0;
+        pool_lock(pool);
+        int r = tpool_admit(pool, entry, false);
+        if (r == -EAGAIN && deadline_passed(deadline))
+            r = -ETIMEDOUT;
+        bool sleeps = r == -EAGAIN && spin.over;
+        pool->blocked += sleeps;
+        uint32_t signal = load_relaxed(&pool->room_signal);
+        tpool_pool_unlock(pool);
+
+        if (r != -EAGAIN)
+            return r;
+        if (sleeps)
+            tpool_futex_wait(&pool->room_signal, signal, deadline);
+        else
+            tpool_spin(&spin);
+    }
+}
+
+/* Discards queued tasks until this one fits, or there is none left to discard but itself. */
+static int displace(struct tpool *pool, struct entry *entry)
+{
+    for (;;) {
+        struct entry victim;
+        pool_lock(pool);
+        int r = tpool_admit(pool, entry, false);
+        int evicted = r == -EAGAIN || r == -ECHILD ? tpool_queue_evict(pool, &victim) : -ENOENT;
+        if (evicted == 0)
+            r = tpool_admit(pool, entry, false);
+        tpool_pool_unlock(pool);
+
+        if (evicted < 0)
+            return evicted == -ENOMEM ? -ENOMEM : r;
+        tpool_run_drop(pool, &victim, TPOOL_DISCARDED);
+        if (r != -EAGAIN && r != -ECHILD)
+            return r;
+    }
+}
+
+static int apply_policy(struct tpool *pool, struct entry *entry, enum tpool_policy policy,
+                        int reason, int64_t block_timeout)
+{
+    if (policy == TPOOL_DISCARD_OLDEST && reason != -ESHUTDOWN) {
+        reason = displace(pool, entry);
+        policy = TPOOL_DISCARD;
+    }
+    if (reason != -EAGAIN && reason != -ECHILD)
+        return reason;
+
+    switch (policy) {
+    case TPOOL_DISCARD:
+        tpool_run_drop(pool, entry, TPOOL_DISCARDED);
+        return 0;
+    case TPOOL_CALLER_RUNS:
+        tpool_run_in_caller(pool, entry);
+        return 0;
+    case TPOOL_BLOCK:
+        return tpool_admit_by(pool, entry,
+                              block_timeout ? deadline_in(block_timeout) : TPOOL_FOREVER);
+    default:
+        return reason;
+    }
+}
+
+static int admit_or_reject(struct tpool *pool, struct entry *entry)
+{
+    for (bool first = true;; first = false) {
+        pool_lock(pool);
+        int r = tpool_admit(pool, entry, false);
+        pool->rejected += first && is_rejection(r);
+        enum tpool_policy policy = pool->settings.policy;
+        int64_t block_timeout = pool->settings.block_timeout;
+        tpool_pool_unlock(pool);
+        if (!is_rejection(r))
+            return r;
+
+        if (pool->hooks.rejected) {
+            struct tpool_task task = entry_task(entry);
+            policy = pool->hooks.rejected(pool, &task, r, pool->context);
+        }
+        if (policy != TPOOL_RETRY || r == -ESHUTDOWN)
+            return apply_policy(pool, entry, policy, r, block_timeout);
+    }
+}
+
+static int submit_entry(struct tpool *pool, struct entry entry)
+{
+    if (push(&pool->ring, &entry))
+        return 0;
+    int r = admit_or_reject(pool, &entry);
+    if (r < 0)
+        free(entry_job(&entry));
+    return r;
+}
+
+static NOINLINE int execute_slowly(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg)
+{
+    return fn ? submit_entry(pool, (struct entry){ fn, arg, origin, thread_id() }) : -EINVAL;
+}
+
+int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg)
+{
+    struct entry entry = { fn, arg, origin, tpool_cached_thread_id };
+    if (LIKELY(fn && entry.thread && ring_try_push(&pool->ring, &entry)))
+        return 0;
+    return execute_slowly(origin, pool, fn, arg);
+}
+
+int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
+                           struct tpool_future **future)
+{
+    if (task->origin)
+        origin = task->origin;
+    if (!task->fn || (!future && !task->done && task->priority == 0))
+        return tpool_execute_from(origin, pool, task->fn, task->arg);
+
+    struct tpool_future *job = tpool_job_new(sizeof *job, pool, task, thread_id(), future != NULL);
+    if (!job)
+        return -ENOMEM;
+    job->task.origin = origin;
+    int r = submit_entry(pool, job_entry(job));
+    if (r == 0 && future)
+        *future = job;
+    return r;
+}
+
+int tpool_submit_from(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg,
+                      struct tpool_future **future)
+{
+    struct tpool_task task = { .fn = fn, .arg = arg };
+    return tpool_submit_task_from(origin, pool, &task, future);
+}
+
+int tpool_submit_batch_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
+                            size_t count, struct tpool_future **futures, size_t *accepted)
+{
+    int r = 0;
+    size_t i = 0;
+    while (i < count &&
+           (r = tpool_submit_task_from(origin, pool, &tasks[i], futures ? &futures[i] : NULL)) == 0)
+        i++;
+    if (accepted)
+        *accepted = i;
+    return r;
+}

@@ -1,0 +1,222 @@
+/* A worker thread's life: run, take the next, search, park, and in the end leave. */
+#include "pool.h"
+
+#include <sys/prctl.h>
+
+/* A sleep shorter than this means that work comes quickly enough to spin for. */
+#define SHORT_SLEEP (200 * TPOOL_USEC)
+/* How long to wait for a producer that lost its CPU between claiming a cell and filling it. */
+#define PRODUCER_WAIT (50 * TPOOL_USEC)
+/* How long an idle pool keeps the memory of a queue that was long. */
+#define SPARES_KEPT_FOR TPOOL_SEC
+enum { SPARES_ALWAYS_KEPT = 4, STREAM_PAUSES = 64 };
+
+enum step { STEP_RUN, STEP_SEARCH, STEP_EXIT };
+
+struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code)
+{
+    const struct work *work = &worker->work;
+    struct tpool_outcome outcome = tpool_run_outcome(&worker->run, &work->entry, code);
+    worker->run.job = NULL;
+    if (work->timer) {
+        tpool_schedule_conclude(worker, &outcome);
+        return NULL;
+    }
+    tpool_run_conclude(worker->pool, &work->entry, &outcome);
+    return entry_job(&work->entry);
+}
+
+/* Returns a job to publish, if there is one. */
+static struct tpool_future *run_work(struct tpool_worker *worker)
+{
+    struct work *work = &worker->work;
+    if (work->subtask) {
+        tpool_fork_run_stolen(worker, work->subtask);
+        work->subtask = NULL;
+        worker->pool->starts--;
+        tpool_crew_set_searching(worker, true);
+        tpool_pool_unlock(worker->pool);
+        return NULL;
+    }
+    struct tpool_future *job = entry_job(&work->entry);
+    run_reset(&worker->run, job);
+    bool cancelled = job && !tpool_job_move(job, TPOOL_RUNNING);
+    int code = cancelled ? 0 : tpool_run_with_hooks(&worker->run, &work->entry);
+    return job || code || work->timer ? tpool_worker_conclude(worker, code) : NULL;
+}
+
+/* Returns when the spare segments are next worth a look. */
+static int64_t trim_ring(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    if (pool->ring.spare_count <= SPARES_ALWAYS_KEPT ||
+        load_relaxed(&pool->parked_count) < pool->worker_count)
+        return TPOOL_FOREVER;
+    int64_t due = time_after(worker->idle_since, SPARES_KEPT_FOR);
+    if (!deadline_passed(due))
+        return due;
+    tpool_ring_free_spares(&pool->ring);
+    return TPOOL_FOREVER;
+}
+
+/* Enters with the lock. Returns as a searcher: with the lock if its time ran out, else without. */
+static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expiry)
+{
+    struct tpool *pool = worker->pool;
+    tpool_crew_park(worker, now);
+    int64_t timer = tpool_watch_assign(worker), trim = trim_ring(worker);
+    int64_t until = worker->wakes_at = MIN(expiry, MIN(timer, trim));
+    tpool_pool_unlock(pool);
+
+    if (timer != TPOOL_FOREVER && !worker->precise)
+        worker->precise = prctl(PR_SET_TIMERSLACK, 1UL) == 0;
+    while (!load_acquire(&worker->awake)) {
+        if (!tpool_futex_wait(&worker->awake, 0, until)) {
+            pool_lock(pool);
+            if (!load_relaxed(&worker->awake))
+                tpool_crew_unpark(worker);
+            worker->spins = false;
+            return true;
+        }
+    }
+    worker->spins = tpool_now() - now < SHORT_SLEEP;
+    return false;
+}
+
+static enum step leave_lock(struct tpool *pool, enum step step, bool owes_room)
+{
+    tpool_pool_unlock(pool);
+    if (owes_room)
+        pool->hooks.room(pool, pool->context);
+    return step;
+}
+
+static enum step retire(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    tpool_crew_remove(worker);
+    if (pool->worker_count == 0)
+        tpool_ring_free_spares(&pool->ring);
+    return leave_lock(pool, STEP_EXIT, tpool_crew_owes_room(pool));
+}
+
+/* Everything that a worker does under the lock. */
+static enum step visit(struct tpool_worker *worker, bool may_park)
+{
+    struct tpool *pool = worker->pool;
+    pool_lock(pool);
+    for (;;) {
+        struct load load = pool_load(pool);
+        if (pool_dismisses(pool, &load))
+            return retire(worker);
+        if (UNLIKELY(worker->outdated) && tpool_crew_replace(worker))
+            return leave_lock(pool, STEP_EXIT, tpool_crew_owes_room(pool));
+        if (tpool_crew_take(worker))
+            return leave_lock(pool, STEP_RUN, tpool_crew_owes_room(pool));
+        bool owes_room = tpool_crew_owes_room(pool);
+        if (owes_room || !may_park)
+            return leave_lock(pool, STEP_SEARCH, owes_room);
+
+        int64_t now = tpool_now();
+        load = pool_load(pool);
+        if (load.waiting > 0 && !pool->paused) {
+            tpool_pool_unlock(pool);
+            tpool_futex_wait(&(futex_t){ 0 }, 0, now + PRODUCER_WAIT);
+            return STEP_SEARCH;
+        }
+        int64_t expiry = tpool_crew_expiry(worker, &load, now);
+        if (expiry <= now)
+            return retire(worker);
+        if (!sleep_parked(worker, now, expiry))
+            return STEP_SEARCH;
+    }
+}
+
+/* The last searcher's half of the rule in pool.h. */
+static void hand_over_search(struct tpool *pool, uint64_t head_before)
+{
+    if (ring_searchers(head_before) == 1 && atomic_load(&pool->parked_count) > 0 &&
+        ring_distance(head_before, ring_revoke(&pool->ring)) > 1) {
+        pool_lock(pool);
+        tpool_pool_unlock(pool);
+    }
+}
+
+static enum step search(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    struct spin spin = { .over = !worker->spins || worker->fired_last };
+    for (;;) {
+        uint64_t head;
+        enum ring_result result = ring_take(&pool->ring, true, &worker->work.entry, &head);
+        if (result == RING_TAKEN) {
+            worker->searching = worker->rested = worker->fired_last = false;
+            hand_over_search(pool, head);
+            return STEP_RUN;
+        }
+        if (spin.over)
+            return visit(worker, true);
+        if (result == RING_NEEDS_LOCK) {
+            enum step step = visit(worker, false);
+            if (step != STEP_SEARCH)
+                return step;
+        }
+        tpool_spin(&spin);
+    }
+}
+
+/* A worker that has caught up with a stream of tasks lets it get ahead again. Taking each task as
+ * it is written would drag the cell's cache line between two CPUs every time. */
+static void let_stream_build(void)
+{
+    for (int i = 0; i < STREAM_PAUSES; i++)
+        cpu_relax();
+}
+
+/* Takes the next task or becomes a searcher, either of which counts the last run as completed.
+ * The common case, a plain task with no hooks, runs right here. */
+static enum step move_on(struct tpool_worker *worker, bool may_run)
+{
+    struct tpool *pool = worker->pool;
+    bool streaming = false;
+    for (;; streaming = true) {
+        struct entry entry;
+        uint64_t head;
+        enum ring_result result = ring_take(&pool->ring, false, &entry, &head);
+        if (UNLIKELY(result == RING_NEEDS_LOCK))
+            return visit(worker, false);
+        if (UNLIKELY(result == RING_EMPTY)) {
+            worker->searching = true;
+            if (streaming)
+                let_stream_build();
+            return STEP_SEARCH;
+        }
+        if (UNLIKELY(!may_run || !entry.fn)) {
+            worker->work.entry = entry;
+            return STEP_RUN;
+        }
+        run_reset(&worker->run, NULL);
+        int code = entry.fn(entry.arg);
+        if (UNLIKELY(code)) {
+            worker->work.entry = entry;
+            tpool_worker_conclude(worker, code);
+        }
+    }
+}
+
+void tpool_worker_loop(struct tpool_worker *worker)
+{
+    bool hooked = worker->pool->hooks.before || worker->pool->hooks.after;
+    enum step step = worker->searching ? STEP_SEARCH : STEP_RUN;
+    while (step != STEP_EXIT) {
+        if (step == STEP_SEARCH) {
+            step = search(worker);
+            continue;
+        }
+        /* Moving on first means that whoever waits for the job finds this worker idle. */
+        struct tpool_future *job = run_work(worker);
+        step = worker->searching ? STEP_SEARCH : move_on(worker, !job && !hooked);
+        if (job)
+            tpool_job_publish(job);
+    }
+}
