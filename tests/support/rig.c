@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *keep(struct rig *rig, char *text)
@@ -67,6 +68,14 @@ const char *rig_write(struct rig *rig, const char *name, const char *text)
     g_autofree char *filled = g_strjoinv(rig->dir, parts);
     ck_assert(
         g_file_set_contents_full(path, filled, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0644, NULL));
+    return path;
+}
+
+const char *rig_write_script(struct rig *rig, const char *name, const char *commands)
+{
+    g_autofree char *text = g_strdup_printf("#!/bin/sh\n%s\n", commands);
+    const char *path = rig_write(rig, name, text);
+    ck_assert_int_eq(chmod(path, 0755), 0);
     return path;
 }
 

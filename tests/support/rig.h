@@ -54,6 +54,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rig, rig_free)
 const char *rig_path(struct rig *rig, const char *name);
 const char *rig_write(struct rig *rig, const char *name, const char *text); /* returns the path */
 const char *rig_read(struct rig *rig, const char *name);                    /* "" if missing */
+const char *rig_write_script(struct rig *rig, const char *name, const char *commands);
 void rig_config(struct rig *rig, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* A task that runs `flock -s @DIR@/GATE true` blocks while that gate is closed. */
