@@ -132,7 +132,7 @@ GArray *engine_pools(struct engine *engine);         /* struct pool_view */
  * that task alone, or none. Lets go of the lock as it copies, so a long list delays no run. */
 GArray *engine_tasks(struct engine *engine, const char *name);
 
-/* struct run_view: running ones first, then by id; limit 0 gives them all. */
+/* struct run_view: running ones first, then oldest first; limit 0 gives them all. */
 GArray *engine_runs(struct engine *engine, size_t limit);
 
 /* Calls seen, under the lock, with the last output of each running run that id or task (either

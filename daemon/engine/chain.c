@@ -1,0 +1,73 @@
+#include "engine/chain.h"
+
+#include "engine/records.h"
+#include "engine/run.h"
+#include "engine/tally.h"
+#include "engine/task.h"
+#include "engine/waits.h"
+#include "report/mail.h"
+
+#include <inttypes.h>
+
+static void chain_to(struct task *child, const struct event *cause, enum run_result result,
+                     GBytes *input)
+{
+    struct engine *engine = child->engine;
+    g_autofree char *origin = cause->run
+                                  ? g_strdup_printf("%s (run %" PRIu64 ")", cause->task, cause->run)
+                                  : g_strdup_printf("%s (overdue)", cause->task);
+    usec_t scheduled = cause->scheduled ? cause->scheduled : engine->now_wall;
+
+    if (!child->conf->enabled || child->chained >= BACKLOG_LIMIT) {
+        struct event event = task_event(child, EVENT_SKIPPED);
+        event.reason = child->conf->enabled ? "backlog" : "disabled";
+        event.origin = origin;
+        event.scheduled = scheduled;
+        tally(engine, child, &event);
+        return;
+    }
+
+    struct run_spec spec = {
+        .scheduled = scheduled,
+        .origin = g_steal_pointer(&origin),
+        .parent_task = g_strdup(cause->task),
+        .parent_run = cause->run,
+        .parent_result = result,
+        .input = input ? g_bytes_ref(input) : NULL,
+    };
+    struct run *run = run_new(child, SOURCE_CHAIN, &spec);
+    run->owed = true;
+    run->patient = child == engine->mail;
+    records_save_run(run, SAVED_OWED);
+    records_require(engine, COMMIT_WRITTEN);
+    run_proceed(run);
+}
+
+static bool wants_mail(const struct task_conf *conf, enum run_result result, GBytes *output)
+{
+    if (!conf->mail_to || !conf->mail_to[0])
+        return false;
+    if (result == RESULT_OVERDUE || conf->mail_on == MAIL_ON_ALWAYS)
+        return true;
+    return conf->mail_on == MAIL_ON_OUTPUT ? output != NULL : is_failure(result);
+}
+
+void chain_follow(struct task *task, const struct event *cause, enum run_result result,
+                  GBytes *output)
+{
+    const struct task_conf *conf = task->conf;
+    const char *const *names = result == RESULT_OK  ? conf->on_success
+                               : is_failure(result) ? conf->on_failure
+                                                    : NULL;
+    for (; names && *names; names++) {
+        /* Only a task that a reload has removed can name one that is gone. */
+        struct task *child = task_find(task->engine, *names);
+        if (child)
+            chain_to(child, cause, result, cause->last_output);
+    }
+
+    if (wants_mail(conf, result, output)) {
+        g_autoptr(GBytes) message = mail_compose(conf, cause, output);
+        chain_to(task->engine->mail, cause, result, message);
+    }
+}

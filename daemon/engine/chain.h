@@ -1,0 +1,13 @@
+/* What follows a result: on_success, on_failure and mail. */
+#pragma once
+
+#include "engine/state.h"
+
+static inline bool is_failure(enum run_result result)
+{
+    return result != RESULT_OK && result != RESULT_CANCELLED && result != RESULT_NONE;
+}
+
+/* cause is the event that gave the result. output is for mail, and may be NULL. */
+void chain_follow(struct task *task, const struct event *cause, enum run_result result,
+                  GBytes *output);

@@ -1,0 +1,210 @@
+#include "engine/due.h"
+
+#include "engine/monitor.h"
+#include "engine/records.h"
+#include "engine/run.h"
+
+/* When the clock is set back by up to this much, due times that have run are not repeated. A larger
+ * step means that the old time was wrong, and waiting to catch up with it would silence the task.
+ * The first covers any mix-up of zones; the second, a time service's correction. */
+#define FIXED_TIME_MEMORY (25 * USEC_HOUR)
+#define WILDCARD_MEMORY (5 * USEC_SEC)
+
+static bool is_interval(const struct task *task)
+{
+    enum schedule_kind kind = task->conf->schedule.kind;
+    return kind == SCHEDULE_FIXED_RATE || kind == SCHEDULE_FIXED_DELAY;
+}
+
+usec_t due_as_wall(const struct task *task, usec_t time)
+{
+    return follows_wall(task) ? time : to_wall(task->engine, time);
+}
+
+static void on_due_timer(void *arg)
+{
+    struct task *task = arg;
+    task->due_timer = 0;
+    g_ptr_array_add(task->engine->fallen_due, task);
+}
+
+void due_arm(struct task *task, usec_t due)
+{
+    struct engine *engine = task->engine;
+    task->due = engine->phase == PHASE_RUNNING ? due : USEC_NEVER;
+    task->deadline = follows_wall(task) ? to_elapsed(engine, task->due) : task->due;
+    timer_set(engine, &task->due_timer, task->deadline, on_due_timer, task);
+}
+
+static void save_position(struct task *task, usec_t position, usec_t due_time)
+{
+    if (!follows_wall(task) && !is_interval(task))
+        return;
+    task->record.position = position;
+    if (follows_wall(task))
+        task->record.high_mark = MAX(task->record.high_mark, due_time);
+    records_save_task(task);
+}
+
+void due_settle(struct task *task)
+{
+    /* A run that a stop has dropped stays before the position, so the next daemon finds it due. */
+    if (task->unstarted == 0 && task->engine->phase == PHASE_RUNNING)
+        save_position(task, due_as_wall(task, task->cursor), task->last_due);
+}
+
+/* Where a wall-clock schedule goes on from, given a position that may now lie in the future. */
+static usec_t resume_point(const struct task *task, usec_t position)
+{
+    const struct schedule *schedule = &task->conf->schedule;
+    usec_t now = task->engine->now_wall;
+    usec_t mark = MAX(task->record.high_mark, task->last_due);
+    usec_t memory = schedule_is_fixed_time(schedule) ? FIXED_TIME_MEMORY : WILDCARD_MEMORY;
+
+    if (mark && (schedule->kind == SCHEDULE_AT || mark - now <= memory))
+        return MAX(mark, MIN(position, now));
+    if (mark && position - now <= memory)
+        return position;
+    return MIN(position, now);
+}
+
+static void resume_wall_schedule(struct task *task, usec_t position)
+{
+    task->cursor = resume_point(task, position);
+    due_arm(task, schedule_next(&task->conf->schedule, task->cursor));
+}
+
+static usec_t first_wait(const struct schedule *schedule)
+{
+    return schedule->initial_delay + schedule->jitter;
+}
+
+static void resume_interval(struct task *task, usec_t due)
+{
+    task->cursor = due - task->conf->schedule.period;
+    due_arm(task, due);
+}
+
+static void begin_anew(struct task *task)
+{
+    struct engine *engine = task->engine;
+    task->record.high_mark = task->last_due = 0;
+    if (follows_wall(task))
+        resume_wall_schedule(task, engine->now_wall);
+    else
+        resume_interval(task, engine->now + first_wait(&task->conf->schedule));
+    save_position(task, due_as_wall(task, task->cursor), 0);
+}
+
+static void resume_saved(struct task *task)
+{
+    struct engine *engine = task->engine;
+    const struct schedule *schedule = &task->conf->schedule;
+    if (follows_wall(task)) {
+        resume_wall_schedule(task, task->record.position);
+        return;
+    }
+    /* The clock may have been set back while the daemon was down. */
+    usec_t latest = engine->now + MAX(schedule->period, first_wait(schedule));
+    usec_t due = task->record.position + schedule->period - engine->wall_offset;
+    resume_interval(task, MIN(due, latest));
+}
+
+static void load_reboot(struct task *task, bool daemon_is_starting)
+{
+    struct engine *engine = task->engine;
+    if (task->record.boot == engine->options.boot)
+        return;
+    if (daemon_is_starting) {
+        due_arm(task, engine->now + task->conf->schedule.jitter);
+    } else {
+        /* Added by a reload: as under cron, it waits for the next boot. */
+        task->record.boot = engine->options.boot;
+        records_save_task(task);
+    }
+}
+
+void due_load(struct task *task, bool daemon_is_starting)
+{
+    const struct task_conf *conf = task->conf;
+    bool scheduled = conf->enabled && conf->schedule.kind != SCHEDULE_NONE;
+    uint64_t identity = scheduled ? schedule_identity(&conf->schedule) : 0;
+    uint64_t saved = task->record.schedule;
+    task->record.schedule = identity;
+    due_arm(task, USEC_NEVER);
+
+    if (scheduled && (follows_wall(task) || is_interval(task))) {
+        (identity == saved ? resume_saved : begin_anew)(task);
+        return;
+    }
+    if (saved && saved != identity)
+        records_save_task(task);
+    if (scheduled && conf->schedule.kind == SCHEDULE_REBOOT)
+        load_reboot(task, daemon_is_starting);
+    else if (scheduled)
+        due_arm(task, task->engine->now + first_wait(&conf->schedule));
+}
+
+void due_refresh(struct task *task)
+{
+    if (!task->conf->enabled || !follows_wall(task))
+        return;
+    usec_t due = schedule_next(&task->conf->schedule, task->cursor);
+    if (due != task->due)
+        due_arm(task, due);
+}
+
+void due_follow_clock(struct task *task, usec_t step)
+{
+    if (!task->conf->enabled)
+        return;
+    if (follows_wall(task)) {
+        resume_wall_schedule(task, task->cursor);
+        if (task->cursor < task->record.position)
+            save_position(task, task->cursor, 0);
+    } else if (step) {
+        save_position(task, task->record.position + step, 0);
+    }
+}
+
+void due_restart_delay(struct task *task)
+{
+    const struct task_conf *conf = task->conf;
+    if (conf->schedule.kind != SCHEDULE_FIXED_DELAY || !conf->enabled || task->removed ||
+        task->due != USEC_NEVER)
+        return;
+    resume_interval(task, task->engine->now + conf->schedule.period);
+    save_position(task, due_as_wall(task, task->cursor), 0);
+}
+
+void due_run_starts(struct run *run)
+{
+    struct task *task = run->task;
+    bool first_attempt = !run->has_begun;
+    run_mark_begun(run);
+    if (run->source != SOURCE_SCHEDULE || !first_attempt)
+        return;
+
+    if (task->conf->schedule.kind == SCHEDULE_REBOOT) {
+        task->record.boot = task->engine->options.boot;
+        records_save_task(task);
+    } else if (task->unstarted == 0) {
+        due_settle(task);
+    } else {
+        usec_t time = follows_wall(task) ? run->spec.scheduled : to_wall(task->engine, run->due);
+        save_position(task, MAX(task->record.position, time), time);
+    }
+}
+
+void due_run_ends(struct run *run)
+{
+    struct task *task = run->task;
+    bool never_started = !run->has_begun;
+    run_mark_begun(run);
+    if (run->source != SOURCE_SCHEDULE)
+        return;
+    if (never_started)
+        due_settle(task);
+    if (!never_started || task->engine->phase == PHASE_RUNNING)
+        due_restart_delay(task);
+}

@@ -1,0 +1,34 @@
+/* Where each task's schedule stands: its next due time, and the position that is saved for it. */
+#pragma once
+
+#include "engine/state.h"
+
+static inline bool follows_wall(const struct task *task)
+{
+    return schedule_follows_wall_clock(&task->conf->schedule);
+}
+
+/* A time on the schedule's own clock, as a wall time. */
+usec_t due_as_wall(const struct task *task, usec_t time);
+
+/* Arms the schedule of a task that has just been given its config: from its saved position if that
+ * still holds, else from now. */
+void due_load(struct task *task, bool daemon_is_starting);
+
+/* For a reload that left the schedule as it was, though its zone's rules may have changed. */
+void due_refresh(struct task *task);
+
+/* Sets the next due time, on the schedule's own clock. */
+void due_arm(struct task *task, usec_t due);
+
+/* Saves the cursor as the position, unless a run before it has still to start. */
+void due_settle(struct task *task);
+
+/* The wall clock has moved by step. */
+void due_follow_clock(struct task *task, usec_t step);
+
+/* Starts a fixed delay's wait, if it is waiting for nothing else. */
+void due_restart_delay(struct task *task);
+
+void due_run_starts(struct run *run);
+void due_run_ends(struct run *run);

@@ -1,0 +1,136 @@
+#include "engine/health.h"
+
+#include "engine/chain.h"
+#include "engine/ending.h"
+#include "engine/monitor.h"
+#include "engine/records.h"
+#include "engine/tally.h"
+#include "engine/waits.h"
+#include "schedule/duration.h"
+
+static void declare_overdue(struct task *task)
+{
+    struct task_health health = task->record.health;
+    health.overdue = true;
+    tally_health(task, health);
+    records_save_task(task);
+    records_require(task->engine, COMMIT_WRITTEN);
+
+    g_autofree char *span = duration_format(task->conf->expect_success);
+    g_autofree char *text = g_strconcat("no success for ", span, NULL);
+    struct event event = task_event(task, EVENT_OVERDUE);
+    event.reason = "no_success";
+    event.text = text;
+    tally(task->engine, task, &event);
+    chain_follow(task, &event, RESULT_OVERDUE, NULL);
+}
+
+/* A success only moves overdue_at, so the timer may be early. */
+static void on_overdue_timer(void *arg)
+{
+    struct task *task = arg;
+    struct engine *engine = task->engine;
+    task->overdue_timer = 0;
+    if (engine->phase != PHASE_RUNNING)
+        return;
+    if (task->overdue_at > engine->now)
+        timer_set(engine, &task->overdue_timer, task->overdue_at, on_overdue_timer, task);
+    else
+        declare_overdue(task);
+}
+
+static void expect_success_by(struct task *task, usec_t deadline)
+{
+    task->overdue_at = deadline;
+    if (!task->overdue_timer)
+        timer_set(task->engine, &task->overdue_timer, deadline, on_overdue_timer, task);
+}
+
+void health_watch(struct task *task)
+{
+    struct engine *engine = task->engine;
+    struct task_record *record = &task->record;
+    usec_t span = task->conf->expect_success;
+    timer_clear(engine, &task->overdue_timer);
+
+    if ((span != 0) != (record->watched_since != 0)) {
+        record->watched_since = span ? engine->now_wall : 0;
+        records_save_task(task);
+    }
+    usec_t since = MAX(record->watched_since, record->health.last_success);
+    usec_t left = span - MAX(engine->now_wall - since, 0);
+
+    if (record->health.overdue && (!span || left > 0)) {
+        struct task_health health = record->health;
+        health.overdue = false;
+        tally_health(task, health);
+        records_save_task(task);
+    }
+    if (span && !record->health.overdue)
+        expect_success_by(task, engine->now + left);
+}
+
+static void skip_scheduled_runs_in_line(struct task *task)
+{
+    for (GList *link = task->line.head, *next; link; link = next) {
+        struct run *run = link->data;
+        next = link->next;
+        if (run->source == SOURCE_SCHEDULE)
+            run_skip(run, "paused", 0);
+    }
+}
+
+void health_set_pause(struct task *task, enum pause_reason reason, const char *origin,
+                      const char *text)
+{
+    struct task_health health = task->record.health;
+    if (health.paused == PAUSE_FAILURES)
+        health.failures_in_a_row = 0;
+    health.paused = reason;
+    tally_health(task, health);
+    records_save_task(task);
+    records_require(task->engine, COMMIT_WRITTEN);
+
+    struct event event = task_event(task, reason == PAUSE_NONE ? EVENT_RESUMED : EVENT_PAUSED);
+    event.reason = reason == PAUSE_FAILURES ? "failures" : "request";
+    event.origin = origin;
+    event.text = text;
+    tally(task->engine, task, &event);
+
+    if (reason == PAUSE_NONE)
+        line_advance(task);
+    else
+        skip_scheduled_runs_in_line(task);
+}
+
+void health_note_result(struct task *task, const struct event *last, enum run_result result)
+{
+    struct engine *engine = task->engine;
+    const struct task_conf *conf = task->conf;
+    struct task_health health = task->record.health;
+    health.last_result = result;
+    health.last_finished = engine->now_wall;
+    health.last_duration = last->duration;
+    if (result == RESULT_OK) {
+        health.last_success = engine->now_wall;
+        health.failures_in_a_row = 0;
+        health.overdue = false;
+    }
+    health.failures_in_a_row += is_failure(result);
+    tally_health(task, health);
+    records_save_task(task);
+    if (task->removed)
+        return;
+
+    if (result == RESULT_OK && conf->expect_success)
+        expect_success_by(task, engine->now + conf->expect_success);
+
+    unsigned failures = health.failures_in_a_row;
+    if (is_failure(result) && conf->stop_after_failures && failures >= conf->stop_after_failures &&
+        health.paused == PAUSE_NONE) {
+        g_autofree char *text =
+            g_strdup_printf("%u failure%s in a row; `tpoolctl resume %s` restarts it", failures,
+                            failures == 1 ? "" : "s", conf->name);
+        health_set_pause(task, PAUSE_FAILURES, conf->origin, text);
+    }
+}

@@ -1,0 +1,14 @@
+/* How a task is doing: its last result, its pause, and whether it is overdue. */
+#pragma once
+
+#include "engine/state.h"
+
+/* For a run's last event. Applies stop_after_failures. */
+void health_note_result(struct task *task, const struct event *last, enum run_result result);
+
+/* Pauses the task, or with PAUSE_NONE resumes it. text may be NULL. */
+void health_set_pause(struct task *task, enum pause_reason reason, const char *origin,
+                      const char *text);
+
+/* Starts, changes or ends the watch for expect_success, to fit the task's config. */
+void health_watch(struct task *task);

@@ -1,0 +1,105 @@
+#include "engine/task.h"
+
+#include "engine/due.h"
+#include "engine/ending.h"
+#include "engine/health.h"
+#include "engine/monitor.h"
+#include "engine/pool.h"
+#include "engine/records.h"
+#include "engine/run.h"
+#include "engine/tally.h"
+
+static const struct task_record fresh_record = { .health.last_result = RESULT_NONE };
+
+struct task *task_new(struct engine *engine, struct task_conf *conf)
+{
+    struct task *task = g_new(struct task, 1);
+    *task = (struct task){
+        .engine = engine,
+        .name = g_strdup(conf->name),
+        .conf = task_conf_ref(conf),
+        .pool = pool_find(engine, conf->pool),
+        .record = fresh_record,
+        .due = USEC_NEVER,
+    };
+    g_hash_table_insert(engine->tasks_by_name, task->name, task);
+    return task;
+}
+
+void task_free(void *arg)
+{
+    struct task *task = arg;
+    task_conf_unref(task->conf);
+    g_free(task->name);
+    g_free(task);
+}
+
+struct task *task_find(struct engine *engine, const char *name)
+{
+    struct task *task = g_hash_table_lookup(engine->tasks_by_name, name);
+    return task && !task->removed ? task : NULL;
+}
+
+static bool schedule_holds(const struct task *task, const struct task_conf *conf)
+{
+    return !task->removed && conf->enabled && conf->schedule.kind != SCHEDULE_NONE &&
+           schedule_identity(&conf->schedule) == task->record.schedule;
+}
+
+struct task *task_reload(struct engine *engine, struct task_conf *conf)
+{
+    struct task *task = g_hash_table_lookup(engine->tasks_by_name, conf->name);
+    if (!task) {
+        task = task_new(engine, conf);
+        due_load(task, false);
+        health_watch(task);
+        return task;
+    }
+
+    bool same_schedule = schedule_holds(task, conf);
+    bool same_watch = !task->removed && conf->expect_success == task->conf->expect_success;
+    task_conf_unref(task->conf);
+    task->conf = task_conf_ref(conf);
+    task->pool = pool_find(engine, conf->pool);
+    if (task->removed) {
+        task->record = fresh_record;
+        task->removed = false;
+    }
+
+    if (same_schedule)
+        due_refresh(task);
+    else
+        due_load(task, false);
+    if (!same_watch)
+        health_watch(task);
+    return task;
+}
+
+void task_remove(struct task *task)
+{
+    struct engine *engine = task->engine;
+    due_arm(task, USEC_NEVER);
+    timer_clear(engine, &task->overdue_timer);
+    tally_health(task, fresh_record.health);
+    records_forget_task(engine, task->name);
+    task->removed = true;
+    task->pool = NULL;
+    if (g_queue_is_empty(&task->runs)) {
+        task_free_if_done(task);
+        return;
+    }
+
+    /* Newest first, so that skipping one does not start the next. The last may free the task. */
+    g_autoptr(GArray) ids = run_ids(&task->runs);
+    for (unsigned i = ids->len; i-- > 0;) {
+        struct run *run = run_find(engine, g_array_index(ids, uint64_t, i));
+        if (run && !run->pool)
+            run_skip(run, "removed", 0);
+    }
+}
+
+void task_free_if_done(struct task *task)
+{
+    if (task->removed && g_queue_is_empty(&task->runs))
+        g_hash_table_remove(task->engine->tasks_by_name, task->name);
+}

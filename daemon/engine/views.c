@@ -1,0 +1,236 @@
+/* Copies of the engine's state, for readers. */
+#include "engine/admission.h"
+#include "engine/due.h"
+#include "engine/monitor.h"
+#include "engine/output.h"
+#include "engine/run.h"
+#include "engine/tally.h"
+#include "engine/task.h"
+
+#include <sched.h>
+
+/* How many tasks or runs are copied before others get a turn at the lock. */
+enum { PAGE = 512 };
+
+static void let_others_in(struct engine *engine)
+{
+    engine_unlock(engine);
+    sched_yield();
+    engine_lock(engine);
+}
+
+void engine_status(struct engine *engine, struct status_view *status)
+{
+    engine_lock(engine);
+    *status = (struct status_view){
+        .started = engine->started,
+        .loaded = engine->loaded,
+        .stopping = engine->phase != PHASE_RUNNING,
+        .restart_pending = engine->stop_when_idle,
+        .pool_count = engine->config->pool_count,
+        .task_count = engine->config->task_count,
+        .paused_tasks = engine->paused_tasks,
+        .overdue_tasks = engine->overdue_tasks,
+        .failing_tasks = engine->failing_tasks,
+        .running = engine->working.length,
+        .counts = engine->counts,
+    };
+    engine_unlock(engine);
+}
+
+struct config *engine_config(struct engine *engine)
+{
+    engine_lock(engine);
+    struct config *config = config_ref(engine->config);
+    engine_unlock(engine);
+    return config;
+}
+
+static GArray *new_views(unsigned size, GDestroyNotify clear)
+{
+    GArray *views = g_array_new(FALSE, FALSE, size);
+    g_array_set_clear_func(views, clear);
+    return views;
+}
+
+static void clear_pool_view(void *view)
+{
+    g_free(((struct pool_view *)view)->name);
+}
+
+static struct pool_view view_pool(const struct pool *pool)
+{
+    struct tpool_stats stats = tpool_get_stats(pool->threads);
+
+    /* A worker whose run has ended is active to its pool for a moment longer. */
+    size_t ending = stats.active + stats.queued - MIN(pool->held, stats.active + stats.queued);
+    return (struct pool_view){
+        .name = g_strdup(pool->name),
+        .work_stealing = pool->conf.work_stealing,
+        .paused = pool->paused,
+        .draining = pool->draining,
+        .core = pool->settings.core,
+        .max = pool->settings.max,
+        .queue_size = pool->conf.queue_size,
+        .queue = pool->conf.queue,
+        .on_reject = pool->conf.on_reject,
+        .size = stats.pool_size,
+        .largest_size = stats.largest_pool_size,
+        .active = MIN(stats.active, pool->held),
+        .queued = pool->held - MIN(stats.active, pool->held),
+        .completed = stats.completed + ending,
+        .blocked = pool->blocked.length + pool->imminent.length,
+        .rejected = pool->rejected,
+        .last_rejection = pool->last_rejection,
+    };
+}
+
+GArray *engine_pools(struct engine *engine)
+{
+    GArray *views = new_views(sizeof(struct pool_view), clear_pool_view);
+    engine_lock(engine);
+    for (unsigned i = 0; i < engine->pools->len; i++) {
+        if (engine->pools->pdata[i] == engine->overflow)
+            continue;
+        struct pool_view view = view_pool(engine->pools->pdata[i]);
+        g_array_append_val(views, view);
+    }
+    engine_unlock(engine);
+    return views;
+}
+
+static void clear_task_view(void *view)
+{
+    task_conf_unref(((struct task_view *)view)->conf);
+}
+
+static void view_task(const struct task *task, GArray *views)
+{
+    struct task_view view = {
+        .conf = task_conf_ref(task->conf),
+        .counts = task->counts,
+        .health = task->record.health,
+        .next_due = task->due == USEC_NEVER ? 0 : due_as_wall(task, task->due),
+        .last_late = task->last_late,
+        .running = task->running,
+        .waiting = task->runs.length - task->running,
+        .pool_paused = task->pool && task->pool->paused,
+    };
+    g_array_append_val(views, view);
+}
+
+static void view_all_tasks(struct engine *engine, GArray *views)
+{
+    uint64_t generation = engine->generation;
+    while (views->len < engine->tasks->len) {
+        view_task(engine->tasks->pdata[views->len], views);
+
+        /* After a reload, start again and keep the lock, so that reloads cannot starve this. */
+        if (views->len % PAGE == 0 && generation == engine->generation) {
+            let_others_in(engine);
+            if (generation != engine->generation)
+                g_array_set_size(views, 0);
+        }
+    }
+    if (engine->submitted->counts.due)
+        view_task(engine->submitted, views);
+    if (engine->mail->counts.due)
+        view_task(engine->mail, views);
+}
+
+GArray *engine_tasks(struct engine *engine, const char *name)
+{
+    GArray *views = new_views(sizeof(struct task_view), clear_task_view);
+    engine_lock(engine);
+    const struct task *task = name ? task_find(engine, name) : NULL;
+    if (task)
+        view_task(task, views);
+    else if (!name)
+        view_all_tasks(engine, views);
+    engine_unlock(engine);
+    return views;
+}
+
+static void clear_run_view(void *arg)
+{
+    struct run_view *view = arg;
+    g_free(view->task);
+    g_free(view->pool);
+    g_free(view->origin);
+    g_free(view->thread);
+    g_strfreev(view->argv);
+}
+
+static void view_run(const struct run *run, GArray *views)
+{
+    struct event event = run_event(run, EVENT_STARTED);
+    struct run_view view = {
+        .id = event.run,
+        .batch = event.batch,
+        .task = g_strdup(event.task),
+        .pool = g_strdup(event.pool),
+        .origin = g_strdup(event.origin),
+        .thread = g_strdup(run->thread),
+        .argv = g_strdupv((char **)event.argv),
+        .state = run->state,
+        .stopping = run->cancelled || run->stopped_as != RESULT_NONE,
+        .attempt = event.attempt,
+        .priority = priority_of(run),
+        .scheduled = event.scheduled,
+        .not_before = run->spec.not_before,
+        .started = run->state == RUN_RUNNING ? run->started_wall : 0,
+    };
+    g_array_append_val(views, view);
+}
+
+GArray *engine_runs(struct engine *engine, size_t limit)
+{
+    GArray *views = new_views(sizeof(struct run_view), clear_run_view);
+    limit = limit ? limit : SIZE_MAX;
+
+    engine_lock(engine);
+    for (const GList *link = engine->working.head; link && views->len < limit; link = link->next)
+        view_run(link->data, views);
+
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    for (const GList *link = engine->unfinished.head; link && views->len + ids->len < limit;
+         link = link->next) {
+        const struct run *run = link->data;
+        if (!run_has_worker(run))
+            g_array_append_val(ids, run->spec.id);
+    }
+    for (unsigned i = 0; i < ids->len; i++) {
+        const struct run *run = run_find(engine, g_array_index(ids, uint64_t, i));
+        if (run)
+            view_run(run, views);
+        if (i % PAGE == PAGE - 1)
+            let_others_in(engine);
+    }
+    engine_unlock(engine);
+    return views;
+}
+
+static bool is_named(const struct run *run, uint64_t id, const char *task)
+{
+    return run->spec.id == id || (run->batch && run->batch->id == id) ||
+           g_strcmp0(run->task->name, task) == 0;
+}
+
+void engine_peek_output(struct engine *engine, uint64_t id, const char *task,
+                        void (*seen)(void *context, uint64_t run, const char *text, size_t length),
+                        void *context)
+{
+    engine_lock(engine);
+    for (const GList *link = engine->working.head; link; link = link->next) {
+        struct run *run = link->data;
+        if (!is_named(run, id, task))
+            continue;
+        pthread_mutex_lock(&run->output_lock);
+        const char *text = run->output ? run->output->str : "";
+        size_t length = run->output ? run->output->len : 0;
+        size_t start = output_tail_start(text, length);
+        seen(context, run->spec.id, text + start, length - start);
+        pthread_mutex_unlock(&run->output_lock);
+    }
+    engine_unlock(engine);
+}
