@@ -148,7 +148,7 @@ static int fib(int n)
 {
     if (n < 2)
         return n;
-    struct tpool_fork fork;
+    struct tpool_subtask fork;
     int left = n - 1;
     tpool_fork(&fork, fib_in_place, &left);
     int right = fib(n - 2);

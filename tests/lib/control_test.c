@@ -192,10 +192,33 @@ START_TEST(blocking_gives_up_after_its_timeout)
 }
 END_TEST
 
-static void *submit_third(void *status)
+struct submitter {
+    pthread_t thread;
+    int id, status;
+};
+
+static void *submit_own_probe(void *arg)
 {
-    *(int *)status = submit(quick(3));
+    struct submitter *submitter = arg;
+    submitter->status = submit(quick(submitter->id));
     return NULL;
+}
+
+/* Returns once they have been refused, and have had time to fall asleep. */
+static void block(struct submitter *submitters, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        submitters[i].id = 3 + (int)i;
+        assert_ok(pthread_create(&submitters[i].thread, NULL, submit_own_probe, &submitters[i]));
+    }
+    WAIT_UNTIL(tpool_get_stats(pool).rejected == count);
+    tpool_sleep(3 * MS);
+}
+
+static int status_of(struct submitter *submitter)
+{
+    assert_ok(pthread_join(submitter->thread, NULL));
+    return submitter->status;
 }
 
 enum { BY_FINISHING, BY_CANCELLING, BY_EVICTING, BY_QUEUE, BY_MAX, BY_SHUTDOWN, BY_STOP, WAYS };
@@ -220,15 +243,22 @@ static void end_the_wait(int way)
 
 START_TEST(a_blocked_submitter_wakes_however_room_comes)
 {
-    pthread_t submitter;
-    int status;
+    struct submitter submitter;
     open_full_blocking_pool(0);
-    assert_ok(pthread_create(&submitter, NULL, submit_third, &status));
-    WAIT_UNTIL(tpool_get_stats(pool).rejected);
-    ck_assert_int_eq(tpool_future_wait(probes[1].future, 3 * MS, NULL), -ETIMEDOUT);
+    block(&submitter, 1);
     end_the_wait(_i);
-    assert_ok(pthread_join(submitter, NULL));
-    ck_assert_int_eq(status, _i >= BY_SHUTDOWN ? -ESHUTDOWN : 0);
+    ck_assert_int_eq(status_of(&submitter), _i >= BY_SHUTDOWN ? -ESHUTDOWN : 0);
+}
+END_TEST
+
+START_TEST(a_larger_queue_wakes_every_submitter_that_fits)
+{
+    struct submitter submitters[4];
+    open_full_blocking_pool(0);
+    block(submitters, COUNT(submitters));
+    assert_ok(tpool_set_queue(pool, TPOOL_QUEUE_BOUNDED, 1 + COUNT(submitters)));
+    for (size_t i = 0; i < COUNT(submitters); i++)
+        assert_ok(status_of(&submitters[i]));
 }
 END_TEST
 
@@ -325,6 +355,7 @@ Suite *test_suite(void)
     add_in_both_modes(tcase, a_pause_does_nothing_after_shutdown);
     tcase_add_test(tcase, blocking_gives_up_after_its_timeout);
     tcase_add_loop_test(tcase, a_blocked_submitter_wakes_however_room_comes, 0, WAYS);
+    tcase_add_test(tcase, a_larger_queue_wakes_every_submitter_that_fits);
     tcase_add_test(tcase, a_worker_cannot_wait_for_its_own_pool);
     tcase_add_test(tcase, a_stepped_pool_moves_only_when_told);
     tcase_add_test(tcase, step_all_runs_what_is_due);

@@ -19,7 +19,7 @@ static int fib(void *arg)
     int *n = arg;
     if (*n < 2)
         return 0;
-    struct tpool_fork fork;
+    struct tpool_subtask fork;
     int left = *n - 1, right = *n - 2;
     tpool_fork(&fork, fib, &left);
     int code = fib(&right) | tpool_join(&fork);
@@ -41,7 +41,7 @@ END_TEST
 
 START_TEST(off_a_worker_a_fork_runs_at_once)
 {
-    struct tpool_fork fork;
+    struct tpool_subtask fork;
     int n = 10;
     tpool_fork(&fork, fib, &n);
     ck_assert_int_eq(n, 55);
@@ -61,7 +61,7 @@ static int visit(void *slot)
 /* Joins in steps of *stride, and returns how many results were wrong. */
 static int fork_wide(void *stride)
 {
-    static struct tpool_fork forks[WIDE];
+    static struct tpool_subtask forks[WIDE];
     int wrong = 0;
     for (int i = 0; i < WIDE; i++)
         tpool_fork(&forks[i], visit, &visits[i]);
@@ -85,7 +85,7 @@ enum { PARTY = 4 };
 
 static int fork_then_block(void *barrier)
 {
-    struct tpool_fork forks[PARTY - 1];
+    struct tpool_subtask forks[PARTY - 1];
     for (int i = 0; i < PARTY - 1; i++)
         tpool_fork(&forks[i], meet, barrier);
     int code = meet(barrier);
@@ -121,7 +121,7 @@ static int grandchild(void *unused)
 
 static int child(void *unused)
 {
-    struct tpool_fork fork;
+    struct tpool_subtask fork;
     child_thread = gettid();
     usleep(5000); /* long enough for the joiner to park */
     tpool_fork(&fork, grandchild, unused);
@@ -131,7 +131,7 @@ static int child(void *unused)
 
 static int parent(void *unused)
 {
-    struct tpool_fork fork;
+    struct tpool_subtask fork;
     tpool_fork(&fork, child, unused);
     WAIT_UNTIL(child_thread);
     assert_ok(tpool_join(&fork));
@@ -255,6 +255,30 @@ START_TEST(parallel_fors_nest_even_on_one_worker)
 }
 END_TEST
 
+static void *count_in_parallel(void *status)
+{
+    atomic_size_t total = 0;
+    *(int *)status = tpool_parallel_for(pool, 0, 100, 1, count_range, &total);
+    return NULL;
+}
+
+START_TEST(a_parallel_for_that_never_ran_does_not_succeed)
+{
+    pthread_t caller;
+    int status;
+    open_pool(sized(1, 1, 1), THREADED);
+    submit_held(0, 0);
+    assert_ok(pthread_create(&caller, NULL, count_in_parallel, &status));
+    WAIT_UNTIL(tpool_get_stats(pool).queued);
+    if (_i)
+        assert_ok(tpool_evict(pool, &(struct tpool_task){ 0 }));
+    else
+        tpool_shutdown_now(pool, NULL, NULL);
+    assert_ok(pthread_join(caller, NULL));
+    ck_assert_int_eq(status, -ECANCELED);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/fork");
@@ -269,5 +293,6 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_failed_piece_ends_a_parallel_for);
     tcase_add_test(tcase, shutdown_now_ends_a_parallel_for);
     tcase_add_loop_test(tcase, parallel_fors_nest_even_on_one_worker, 0, 2);
+    tcase_add_loop_test(tcase, a_parallel_for_that_never_ran_does_not_succeed, 0, 2);
     return suite;
 }

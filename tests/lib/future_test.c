@@ -304,6 +304,24 @@ START_TEST(invoke_any_says_why_none_succeeded)
 }
 END_TEST
 
+static int win_leaving_no_room(void *unused)
+{
+    (void)unused;
+    tpool_sleep(5 * MS); /* long enough for the caller to wait for room */
+    tpool_pause(pool);
+    return 0;
+}
+
+START_TEST(invoke_any_stops_waiting_for_room_once_a_task_has_won)
+{
+    struct tpool_task tasks[] = { { .fn = win_leaving_no_room }, quick(0), quick(1) };
+    open_pool(sized(1, 1, 1), THREADED);
+    assert_ok(tpool_invoke_any(pool, tasks, 3, TPOOL_FOREVER, NULL, NULL));
+    accept_probes(2);
+    ck_assert_str_eq(ended_as(TPOOL_CANCELLED), "0 1");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/future");
@@ -323,5 +341,6 @@ Suite *test_suite(void)
     tcase_add_test(tcase, invoke_all_after_shutdown_still_calls_each_callback);
     tcase_add_test(tcase, invoke_any_gives_the_first_success_and_stops_the_rest);
     tcase_add_test(tcase, invoke_any_says_why_none_succeeded);
+    tcase_add_test(tcase, invoke_any_stops_waiting_for_room_once_a_task_has_won);
     return suite;
 }

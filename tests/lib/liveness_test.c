@@ -156,6 +156,55 @@ START_TEST(no_wake_up_is_lost_as_a_worker_parks)
 }
 END_TEST
 
+static void block_the_second(const char *name, void *barrier)
+{
+    if (strcmp(name, "p-2") == 0)
+        meet(barrier);
+}
+
+START_TEST(a_slow_start_callback_strands_no_work)
+{
+    pthread_barrier_t barrier;
+    assert_ok(pthread_barrier_init(&barrier, NULL, 2));
+    struct tpool_config config = sized(2, 2, 4);
+    config.threads.start = block_the_second;
+    config.context = &barrier;
+    open_pool(config, THREADED);
+    assert_ok(submit(quick(1)));
+    expect_end(1, TPOOL_SUCCEEDED);
+    WAIT_UNTIL(all_sleep_through(1, MS));
+
+    ck_assert_int_eq(tpool_prestart(pool), 1);
+    assert_ok(submit(quick(2)));
+    expect_end(2, TPOOL_SUCCEEDED);
+    meet(&barrier);
+    drain();
+}
+END_TEST
+
+static void offer_and_wait(struct tpool *roomy, void *context)
+{
+    (void)roomy, (void)context;
+    assert_ok(offer(quick(3)));
+    WAIT_UNTIL(probes[3].ends);
+}
+
+START_TEST(a_slow_room_hook_strands_no_work)
+{
+    struct tpool_config config = sized(2, 2, 4);
+    config.hooks.room = offer_and_wait;
+    open_pool(config, THREADED);
+    submit_held(1, 2);
+    expect_running("1 2");
+    complete(1);
+    WAIT_UNTIL(all_sleep_through(1, MS));
+
+    tpool_arm_room(pool);
+    complete(2);
+    expect_end(3, TPOOL_SUCCEEDED);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/liveness");
@@ -167,5 +216,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_busy_queue_starves_no_timer);
     tcase_add_test(tcase, an_overdue_timer_starves_no_queued_task);
     tcase_add_loop_test(tcase, no_wake_up_is_lost_as_a_worker_parks, 0, 3);
+    tcase_add_test(tcase, a_slow_start_callback_strands_no_work);
+    tcase_add_test(tcase, a_slow_room_hook_strands_no_work);
     return suite;
 }

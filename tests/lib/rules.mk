@@ -11,3 +11,6 @@ check-lib-binary: $(BUILD)/libtpool.a $(BUILD)/libtpool.so
 
 check-lib-examples: stage
 	$(Q)PKG_CONFIG_SYSROOT_DIR=$(STAGE) tests/lib/installed-examples $(PREFIX)
+
+$(BUILD)/tests/lib/fault_test: private test_ldflags = \
+	$(foreach name,malloc calloc realloc aligned_alloc free pthread_create,-Wl,--wrap=$(name))

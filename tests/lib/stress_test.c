@@ -17,7 +17,7 @@ struct job {
     int *payload;
     unsigned action;
     bool bare, periodic; /* bare: it has no done callback or future */
-    bool accepted, cancelled;
+    bool accepted, cancelled, taken_back;
     int runs;
     enum tpool_state state;
     atomic_int ends;
@@ -55,6 +55,7 @@ static void job_dropped(const struct tpool_task *task, const struct tpool_outcom
 
 static void take_back(struct job *job)
 {
+    job->taken_back = true;
     end_job(job, TPOOL_DISCARDED);
 }
 
@@ -70,7 +71,7 @@ static int run_job(void *arg)
     REQUIRE(!job->ends);
     job->runs++;
     runs_on_workers += tpool_worker_name() != NULL;
-    struct tpool_fork fork;
+    struct tpool_subtask fork;
     if (job->action % 8 == 0) {
         tpool_fork(&fork, touch_payload, job);
         sched_yield();
@@ -174,13 +175,15 @@ static void meddle(GRand *dice)
 {
     struct tpool_settings settings = random_settings(dice);
     struct tpool_task evicted;
-    unsigned pick = roll(dice, 8);
+    unsigned pick = roll(dice, 9);
     if (pick < 4)
         REQUIRE(tpool_configure(pool, &settings) == 0);
     else if (pick == 4)
         tpool_pause(pool);
     else if (pick == 5)
         tpool_prestart(pool);
+    else if (pick == 6)
+        REQUIRE(tpool_set_threads(pool, &(struct tpool_threads){ 0 }) == 0);
     else if (tpool_evict(pool, &evicted) == 0)
         take_back(evicted.arg);
 
@@ -216,9 +219,11 @@ static void ignore_failure(const struct tpool_task *task, const struct tpool_out
 static void verify(const struct job *job)
 {
     REQUIRE(job->ends == job->accepted);
-    REQUIRE(job->runs <= (!job->accepted ? 0 : job->periodic ? 3 : 1));
-    if (!job->accepted)
+    REQUIRE(job->runs <= (job->periodic ? 3 : 1));
+    if (!job->accepted || job->taken_back) {
+        REQUIRE(job->runs == 0);
         return;
+    }
     if (job->state == TPOOL_SUCCEEDED || job->state == TPOOL_FAILED)
         REQUIRE(job->runs > 0);
     else if (job->state != TPOOL_CANCELLED)
@@ -226,7 +231,6 @@ static void verify(const struct job *job)
     REQUIRE(job->cancelled ? job->state == TPOOL_CANCELLED
                            : job->state != TPOOL_CANCELLED || job->timer);
     REQUIRE(!job->future || tpool_future_state(job->future) == job->state);
-    tpool_future_release(job->future);
 }
 
 static void open_random_pool(GRand *dice)
@@ -270,11 +274,18 @@ START_TEST(each_task_ends_exactly_once)
         WAIT_UNTIL(all_ended());
 
     drain();
-    expect_stats(0, 0, 0, runs_on_workers);
-    ck_assert_uint_eq(tpool_get_stats(pool).scheduled, 0);
+    struct tpool_stats stats = tpool_get_stats(pool);
+    ck_assert(!stats.pool_size && !stats.active && !stats.queued && !stats.scheduled);
     ck_assert_int_eq(terminations, 1);
-    for (size_t i = 0; i < JOBS; i++)
+    int cancelled = 0;
+    for (size_t i = 0; i < JOBS; i++) {
         verify(&jobs[i]);
+        cancelled += jobs[i].cancelled;
+        tpool_future_release(jobs[i].future);
+    }
+    /* A task cancelled just as a worker takes it counts as completed, though it never runs. */
+    ck_assert_uint_ge(stats.completed, runs_on_workers);
+    ck_assert_uint_le(stats.completed, runs_on_workers + cancelled);
 }
 END_TEST
 

@@ -168,6 +168,47 @@ START_TEST(the_library_installs_no_signal_handler)
 }
 END_TEST
 
+START_TEST(a_new_factory_replaces_each_worker_once_it_is_idle)
+{
+    open_pool(sized(1, 1, 2), _i);
+    submit_held(1, 2);
+    expect_running("1");
+    ck_assert_int_eq(tpool_set_threads(pool, &(struct tpool_threads){ .stack_size = 1 }), -EINVAL);
+    assert_ok(tpool_set_threads(pool, &(struct tpool_threads){ .name = "q" }));
+    complete(1);
+    complete(2);
+    expect_stats(1, 0, 0, 2);
+    assert_ok(tpool_set_threads(pool, &(struct tpool_threads){ .name = "q" }));
+    submit_held(3, 3);
+    complete(3);
+    for (int id = 1; id <= 3; id++)
+        note("%s", probes[id].worker);
+    ck_assert_str_eq(notes(), "p-1 q-1 q-2");
+    ck_assert_uint_eq(tpool_get_stats(pool).largest_pool_size, 1);
+}
+END_TEST
+
+static void note_refusal(const struct tpool_task *task, const struct tpool_outcome *outcome,
+                         void *context)
+{
+    (void)context;
+    ck_assert(!task && outcome->code == -EINVAL);
+    note("%s", outcome->message);
+}
+
+START_TEST(a_setting_that_the_system_refuses_is_reported_and_the_worker_goes_on)
+{
+    struct tpool_config config = sized(1, 1, 1);
+    config.threads.cpus = (const unsigned[]){ CPU_SETSIZE - 1 };
+    config.threads.cpu_count = 1;
+    config.hooks.failed = note_refusal;
+    open_pool(config, THREADED);
+    assert_ok(submit(quick(1)));
+    expect_end(1, TPOOL_SUCCEEDED);
+    ck_assert_ptr_nonnull(strstr(notes(), "CPUs of p-1"));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/threads");
@@ -177,5 +218,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_worker_takes_after_the_creator_and_not_the_submitter);
     tcase_add_test(tcase, each_thread_gets_its_start_and_exit_callbacks);
     tcase_add_test(tcase, the_library_installs_no_signal_handler);
+    add_in_both_modes(tcase, a_new_factory_replaces_each_worker_once_it_is_idle);
+    tcase_add_test(tcase, a_setting_that_the_system_refuses_is_reported_and_the_worker_goes_on);
     return suite;
 }
