@@ -2,7 +2,8 @@
 # Sourced by every script in checks/. A check runs inside the container, as root, in an empty
 # folder. tpoold is installed and stopped, with the shipped config, no state and an empty journal.
 # A check passes if it exits 0.
-set -euo pipefail
+set -Eeuo pipefail
+trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
 
 fail() {
     echo "$*" >&2
@@ -58,4 +59,21 @@ await() {
 # property NAME: a property of the unit, such as MainPID.
 property() {
     systemctl show --value --property="$1" tpoold
+}
+
+# override SETTING: adds a line to the unit's [Service] section.
+override() {
+    mkdir -p /etc/systemd/system/tpoold.service.d
+    printf '[Service]\n%s\n' "$1" >>/etc/systemd/system/tpoold.service.d/check.conf
+    systemctl daemon-reload
+}
+
+# A task that runs `flock -s /run/gate true` blocks while the gate is closed.
+close_gate() {
+    exec 9>/run/gate
+    flock 9
+}
+
+open_gate() {
+    flock --unlock 9
 }

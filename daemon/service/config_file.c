@@ -1,0 +1,49 @@
+#include "service/config_file.h"
+
+#include "runner/system_runner.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+struct config *config_file_load(const char *path, struct runner *runner, GPtrArray **diagnostics)
+{
+    struct load_options options = {
+        .prepare = system_runner_prepare,
+        .context = runner,
+        .now = g_get_real_time(),
+    };
+    return config_load(path, &options, diagnostics);
+}
+
+void config_file_report(struct event_bus *events, const GPtrArray *diagnostics)
+{
+    for (guint i = 0; i < diagnostics->len; i++) {
+        const struct diagnostic *diagnostic = diagnostics->pdata[i];
+        event_bus_say(events, diagnostic->is_error ? EVENT_CONFIG_ERROR : EVENT_CONFIG_WARNING,
+                      "%s", diagnostic->text);
+    }
+}
+
+int config_file_check(const char *path)
+{
+    g_autofree char *error = NULL;
+    struct runner *runner = system_runner_new(&(struct runner_options){ 0 }, &error);
+    if (!runner) {
+        fprintf(stderr, "tpoold: %s\n", error);
+        return EXIT_FAILURE;
+    }
+
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    struct config *config = config_file_load(path, runner, &diagnostics);
+    for (guint i = 0; i < diagnostics->len; i++)
+        fprintf(stderr, "%s\n", ((const struct diagnostic *)diagnostics->pdata[i])->text);
+    if (config)
+        printf("%s is valid: %zu task%s\n", path, config->task_count,
+               config->task_count == 1 ? "" : "s");
+
+    int status = config ? EXIT_SUCCESS : EX_CONFIG;
+    config_unref(config);
+    system_runner_free(runner);
+    return status;
+}

@@ -1,0 +1,14 @@
+/* Loading the config with its plugins, the same way for a check, a start and a reload. */
+#pragma once
+
+#include "report/event.h"
+#include "runner/runner.h"
+
+/* As config_load(). */
+struct config *config_file_load(const char *path, struct runner *runner, GPtrArray **diagnostics);
+
+/* Emits each diagnostic as a config_error or a config_warning. */
+void config_file_report(struct event_bus *events, const GPtrArray *diagnostics);
+
+/* `tpoold --check`. Returns the exit status. */
+int config_file_check(const char *path);

@@ -1,0 +1,16 @@
+/* tpoold's command line. */
+#pragma once
+
+#include "report/log.h"
+
+typedef struct options {
+    char *config_path, *state_dir, *socket_path; /* absolute, but for the config of a check */
+    enum log_format log_format;
+    bool check;
+} Options;
+
+/* Returns false if the program is to exit now, with *status; it has printed why. */
+bool options_parse(struct options *options, int argc, char **argv, int *status);
+void options_clear(struct options *options);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)

@@ -1,0 +1,142 @@
+#include "service/publisher.h"
+
+#include "report/metrics.h"
+#include "service/helper_thread.h"
+
+#define SHORTEST_REST USEC_SEC
+#define RECHECK_INTERVAL (5 * USEC_SEC)
+
+/* The metrics of a huge config take a while to write; they get this fraction of one CPU. */
+#define REST_PER_WORK 20
+
+struct publisher {
+    struct engine *engine;
+    struct event_bus *events;
+    struct notifier *notifier;
+    struct helper_thread thread;
+    atomic_bool wanted; /* somebody reads what it publishes */
+    atomic_bool config_is_bad;
+
+    /* The thread's own */
+    char *written; /* a digest of the metrics file's path and text */
+    bool write_fails;
+};
+
+static void on_event(void *context, const struct event *event)
+{
+    struct publisher *publisher = context;
+    bool is_reload = event->kind == EVENT_RELOADED;
+    if (is_reload || event->kind == EVENT_CONFIG_ERROR)
+        publisher->config_is_bad = !is_reload;
+    if (is_reload)
+        publisher->wanted = true;
+    if (publisher->wanted && event->kind != EVENT_OUTPUT)
+        helper_thread_poke(&publisher->thread);
+}
+
+static bool core_threads_expire(const struct config *config, const char *pool)
+{
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (g_str_equal(config->pools[i].name, pool))
+            return config->pools[i].core_timeout;
+    return false;
+}
+
+/* No event tells of a run that joins a queue, nor of a thread that expires. */
+static bool may_change_quietly(const struct config *config, const GArray *pools)
+{
+    for (guint i = 0; i < pools->len; i++) {
+        const struct pool_view *pool = &g_array_index(pools, struct pool_view, i);
+        if (pool->active || pool->paused || pool->size > pool->core ||
+            (pool->size && core_threads_expire(config, pool->name)))
+            return true;
+    }
+    return false;
+}
+
+static void write_if_changed(struct publisher *publisher, const char *path, const char *text)
+{
+    g_autofree char *text_digest = g_compute_checksum_for_string(G_CHECKSUM_MD5, text, -1);
+    g_autofree char *digest = g_strconcat(text_digest, path, NULL);
+    if (!publisher->write_fails && g_strcmp0(digest, publisher->written) == 0)
+        return;
+
+    g_autofree char *error = NULL;
+    bool fails = !metrics_write_file(path, text, &error);
+    if (fails && !publisher->write_fails)
+        event_bus_say(publisher->events, EVENT_TROUBLE, "metrics_file is not updated: %s", error);
+    if (!fails && publisher->write_fails)
+        event_bus_say(publisher->events, EVENT_NOTICE, "metrics_file %s is updated again", path);
+    publisher->write_fails = fails;
+    g_free(publisher->written);
+    publisher->written = g_steal_pointer(&digest);
+}
+
+/* Returns how long the file stays right if no event comes. */
+static usec_t publish_metrics(struct publisher *publisher, const struct config *config,
+                              const struct status_view *status)
+{
+    g_autoptr(GArray) pools = engine_pools(publisher->engine);
+    g_autoptr(GArray) tasks = engine_tasks(publisher->engine, NULL);
+    g_autofree char *text = metrics_text(status, pools, tasks);
+    write_if_changed(publisher, config->metrics_file, text);
+    return publisher->write_fails || may_change_quietly(config, pools) ? RECHECK_INTERVAL
+                                                                       : USEC_NEVER;
+}
+
+static usec_t publish(struct publisher *publisher)
+{
+    /* Cleared before the config is read, so that a reload in between sets it again. */
+    publisher->wanted = false;
+    struct config *config = engine_config(publisher->engine);
+    if (publisher->notifier || config->metrics_file)
+        publisher->wanted = true;
+
+    struct status_view status;
+    engine_status(publisher->engine, &status);
+    notify_status(publisher->notifier, &status, publisher->config_is_bad);
+    usec_t good_for =
+        config->metrics_file ? publish_metrics(publisher, config, &status) : USEC_NEVER;
+    config_unref(config);
+    return good_for;
+}
+
+static void *keep_publishing(void *context)
+{
+    struct publisher *publisher = context;
+    for (usec_t good_for = USEC_NEVER; helper_thread_wait(&publisher->thread, good_for);) {
+        usec_t began = g_get_monotonic_time();
+        good_for = publish(publisher);
+        usec_t work = g_get_monotonic_time() - began;
+        if (publisher->wanted)
+            helper_thread_rest(&publisher->thread, MAX(SHORTEST_REST, work * REST_PER_WORK));
+    }
+    publish(publisher);
+    return NULL;
+}
+
+struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
+                                struct notifier *notifier, char **error)
+{
+    struct publisher *publisher = g_new0(struct publisher, 1);
+    publisher->engine = engine;
+    publisher->events = events;
+    publisher->notifier = notifier;
+    publisher->wanted = true;
+    if (!helper_thread_start(&publisher->thread, "publisher", keep_publishing, publisher, error)) {
+        g_free(publisher);
+        return NULL;
+    }
+    event_bus_add(events, on_event, publisher);
+    return publisher;
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    if (!publisher)
+        return;
+    event_bus_remove(publisher->events, on_event, publisher);
+    helper_thread_end(&publisher->thread);
+    g_free(publisher->written);
+    g_free(publisher);
+}

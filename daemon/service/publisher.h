@@ -1,0 +1,14 @@
+/* Keeps systemd's status line and metrics_file up to date, from a thread of its own. Events wake
+ * it, so an idle daemon leaves it asleep. */
+#pragma once
+
+#include "engine/engine.h"
+#include "service/notifier.h"
+
+struct publisher;
+
+struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
+                                struct notifier *notifier, char **error);
+
+/* Publishes one last time. Accepts NULL. */
+void publisher_free(struct publisher *publisher);
