@@ -1,0 +1,116 @@
+/* tpoolctl import-crontab: prints a config that does what a crontab did. */
+#include "ctl/command.h"
+#include "ctl/crontab.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PAM_ENVIRONMENT "/etc/environment"
+
+static gboolean is_system;
+static char *user_option;
+
+static const GOptionEntry options[] = {
+    { "system", 0, 0, G_OPTION_ARG_NONE, &is_system,
+      "The file has a user column, as /etc/crontab and /etc/cron.d do", NULL },
+    { "user", 0, 0, G_OPTION_ARG_FILENAME, &user_option, "The file is this user's crontab",
+      "USER" },
+    { 0 },
+};
+
+/* Reads one byte past the limit at most. Returns 0 or an errno value. */
+static int read_file(const char *path, char *text, size_t *length)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (!file)
+        return errno;
+    *length = fread(text, 1, CRONTAB_MAX_SIZE + 1, file);
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    return error;
+}
+
+static bool sets_variables(const char *path)
+{
+    g_autofree char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) &&
+           g_regex_match_simple("^[^#\\n]+=", text, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+}
+
+static bool print_tasks(const struct crontab *crontab)
+{
+    if (common_options.json) {
+        json_t *tasks = crontab_to_json(crontab);
+        if (!tasks)
+            return false;
+        command_print_json(tasks);
+        json_decref(tasks);
+        return true;
+    }
+    g_autofree char *config = crontab_to_config(crontab);
+    if (config)
+        fputs(config, stdout);
+    return config;
+}
+
+static int import(const char *path, const char *user)
+{
+    g_autofree char *text = g_malloc(CRONTAB_MAX_SIZE + 1);
+    size_t length = 0;
+    int error = read_file(path, text, &length);
+    if (error)
+        return command_fail("cannot read %s: %s", path, g_strerror(error));
+
+    struct crontab_source source = {
+        .path = strcmp(path, "-") == 0 ? "stdin" : path,
+        .user = user,
+        .env_file = sets_variables(PAM_ENVIRONMENT) ? PAM_ENVIRONMENT : NULL,
+    };
+    g_autoptr(Crontab) crontab = crontab_read(&source, text, length);
+    for (unsigned i = 0; i < crontab->diagnostics->len; i++) {
+        const struct diagnostic *note = &g_array_index(crontab->diagnostics, struct diagnostic, i);
+        if (note->is_error || !crontab->has_errors)
+            command_warn("%s", note->text);
+    }
+    if (crontab->has_errors)
+        return EXIT_FAILURE;
+    if (!print_tasks(crontab))
+        return command_fail("%s: its config would pass the limit of %d MB", source.path,
+                            CRONTAB_MAX_CONFIG_SIZE >> 20);
+    return EXIT_SUCCESS;
+}
+
+static int run(char **arguments)
+{
+    if (is_system && user_option)
+        return command_usage("give --system or --user, not both");
+    if (user_option && !crontab_is_user_name(user_option))
+        return command_usage("--user takes a user's name");
+    if (is_system || user_option)
+        return import(arguments[0], user_option);
+
+    /* Guessing would run another user's jobs as root. */
+    const struct passwd *self = geteuid() == 0 ? NULL : getpwuid(geteuid());
+    if (!self)
+        return command_usage("say whose jobs these are: --user USER, or --system for a file with "
+                             "a user column");
+    g_autofree char *user = g_strdup(self->pw_name);
+    return import(arguments[0], user);
+}
+
+const struct command import_crontab_command = {
+    .name = "import-crontab",
+    .arguments = "FILE",
+    .summary = "Print a config that does what a crontab did",
+    .details = "FILE may be - for standard input. Needs no daemon. Root must give --system or "
+               "--user.\nWarnings say where the tasks will differ from cron; after an error, "
+               "no config is printed.",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,109 @@
+/* tpoolctl next: when a task, or a cron expression, is due. */
+#include "ctl/client.h"
+#include "ctl/command.h"
+#include "schedule/schedule.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_COUNT 100000
+
+static char *expression, *zone_option, *from_option;
+static int count = 5;
+
+static const GOptionEntry options[] = {
+    { "cron", 0, 0, G_OPTION_ARG_FILENAME, &expression, "Try this expression; needs no daemon",
+      "EXPR" },
+    { "zone", 0, 0, G_OPTION_ARG_FILENAME, &zone_option,
+      "The expression's zone, or the zone to print a task's times in", "ZONE" },
+    { "from", 0, 0, G_OPTION_ARG_FILENAME, &from_option, "Start after this time, not now", "TIME" },
+    { "count", 'n', 0, G_OPTION_ARG_INT, &count, "Print this many times (5)", "N" },
+    { 0 },
+};
+
+/* Consumes rows. */
+static int print_times(json_t *rows, const char *subject)
+{
+    size_t found = json_array_size(rows);
+    if (common_options.json)
+        command_print_json(rows);
+    else
+        for (size_t i = 0; i < found; i++)
+            puts(json_string_value(json_object_get(json_array_get(rows, i), "time")));
+    json_decref(rows);
+    return found ? EXIT_SUCCESS : command_fail("%s has no next time", subject);
+}
+
+static int next_of_task(const char *task)
+{
+    json_t *request = json_pack("{ss ss si ss* ss*}", "command", "next", "task", task, "count",
+                                count, "from", from_option, "zone", zone_option);
+    if (!request)
+        return command_usage("the arguments are not valid UTF-8");
+    json_t *rows;
+    int status = client_list(request, &rows);
+    return status == EXIT_SUCCESS ? print_times(rows, task) : status;
+}
+
+static json_t *list_times(const struct schedule *schedule, usec_t time)
+{
+    json_t *rows = json_array();
+    for (int i = 0; i < count && (time = schedule_next(schedule, time)) != USEC_NEVER; i++) {
+        g_autofree char *text = zone_format_time(schedule->zone, time);
+        json_array_append_new(rows,
+                              json_pack("{ss sI}", "time", text, "time_usec", (json_int_t)time));
+    }
+    return rows;
+}
+
+static int next_in_zone(struct zone *zone)
+{
+    g_autofree char *error = NULL;
+    usec_t from = g_get_real_time();
+    if (from_option && !zone_parse_time(zone, from_option, &from, &error))
+        return command_usage("--from: %s", error);
+
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    struct schedule schedule = { .kind = SCHEDULE_CRON, .zone = zone };
+    schedule.cron = cron_parse(expression, warnings, &error);
+    if (!schedule.cron)
+        return command_fail("--cron: %s", error);
+    for (unsigned i = 0; i < warnings->len; i++)
+        command_warn("warning: %s", (char *)warnings->pdata[i]);
+
+    json_t *rows = list_times(&schedule, from);
+    cron_unref(schedule.cron);
+    return print_times(rows, expression);
+}
+
+static int next_of_expression(void)
+{
+    g_autofree char *error = NULL;
+    struct zone *zone = zone_open(zone_option, &error);
+    if (!zone)
+        return command_fail("%s", error);
+    int status = next_in_zone(zone);
+    zone_unref(zone);
+    return status;
+}
+
+static int run(char **arguments)
+{
+    if (count < 1 || count > MAX_COUNT)
+        return command_usage("-n takes a number from 1 to %d", MAX_COUNT);
+    if (expression && arguments[0])
+        return command_usage("give a task or --cron, not both; an expression needs quotes");
+    if (!expression && g_strv_length(arguments) != 1)
+        return command_usage("give one task, or an expression as in --cron '30 2 * * *'");
+    return expression ? next_of_expression() : next_of_task(arguments[0]);
+}
+
+const struct command next_command = {
+    .name = "next",
+    .arguments = "TASK | --cron EXPR",
+    .summary = "Print the next times of a task or of a cron expression",
+    .details = "Exits with 1 if there is no next time.",
+    .max_arguments = -1,
+    .options = options,
+    .run = run,
+};
