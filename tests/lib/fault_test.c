@@ -24,11 +24,15 @@ static bool must_fail(void)
     return call >= first_failure && call <= last_failure;
 }
 
+static void give_up(int line, const char *condition)
+{
+    armed = false;
+    ck_abort_msg("calls %ld to %ld failing, line %d: %s", first_failure, last_failure, line,
+                 condition);
+}
+
 #undef REQUIRE
-#define REQUIRE(condition)                                                           \
-    ((condition) ? (void)0                                                           \
-                 : (armed = false, ck_abort_msg("with calls %ld to %ld failing: %s", \
-                                                first_failure, last_failure, #condition)))
+#define REQUIRE(condition) ((condition) ? (void)0 : give_up(__LINE__, #condition))
 
 static void *counted(void *block)
 {

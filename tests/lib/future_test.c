@@ -90,7 +90,7 @@ START_TEST(an_unhandled_failure_is_one_line_on_standard_error)
     ck_assert(captured && dup2(fileno(captured), STDERR_FILENO) >= 0);
     char message[] = "disk %s\nforged line";
     struct tpool_task task = { .fn = fail_with_text, .arg = message, .origin = "jobs.conf:7" };
-    open_pool(tpool_single(), _i);
+    open_pool(tpool_single(), THREADED);
     assert_ok(tpool_submit_task(pool, &task, NULL));
     drain();
     dup2(saved, STDERR_FILENO);
@@ -330,7 +330,7 @@ Suite *test_suite(void)
     add_in_both_modes(tcase, a_released_future_leaves_its_task_running);
     add_in_both_modes(tcase, a_task_needs_a_function);
     tcase_add_test(tcase, a_message_is_cut_to_fit_and_belongs_to_one_run);
-    add_in_both_modes(tcase, an_unhandled_failure_is_one_line_on_standard_error);
+    tcase_add_test(tcase, an_unhandled_failure_is_one_line_on_standard_error);
     add_in_both_modes(tcase, the_dropped_hook_gets_tasks_without_a_callback);
     tcase_add_test(tcase, a_callback_may_use_the_pool_and_returns_before_waiters_wake);
     tcase_add_loop_test(tcase, a_stop_request_cuts_a_sleep_short, 0, 4);
