@@ -285,7 +285,9 @@ static void run_scenario(void (*scenario)(void))
     struct tpool_config config = sized(2, 3, 2);
     config.hooks.dropped = drop_item;
     memset(items, 0, sizeof items);
-    item_count = calls = live_blocks = 0;
+    item_count = 0;
+    calls = 0;
+    live_blocks = 0;
     armed = true;
     if (went(tpool_create(&config, &pool)))
         scenario();
