@@ -13,3 +13,18 @@ int client_list(json_t *request, json_t **rows);
 /* Calls each_row as the rows arrive; a row is good only during the call. */
 typedef void row_handler(void *context, json_t *row);
 int client_stream(json_t *request, row_handler *each_row, void *context, json_t **answer);
+
+/* Prints the rows as one JSON array, as they came. */
+int client_print_list(json_t *request, json_t **answer);
+
+/* Like client_stream(), but prints no error, and always sets *answer: when the daemon cannot be
+ * reached or hangs up, to a last line of the client's own making. each_row may be NULL. */
+int client_try(json_t *request, row_handler *each_row, void *context, json_t **answer);
+
+/* Prints the error in a last line, if it has one, and returns the exit status. */
+int client_report(const json_t *answer);
+
+bool client_error_is(const json_t *answer, enum wire_error error);
+
+/* {"command": name} */
+json_t *client_request(const char *name);

@@ -39,3 +39,13 @@ int command_usage(const char *format, ...) G_GNUC_PRINTF(1, 2); /* returns EXIT_
 
 /* Prints the answer to --json. */
 void command_print_json(const json_t *value);
+
+/* Rows for a command's options. Text is taken as the bytes that were typed. */
+#define FLAG_OPTION(name, letter, variable, help)                \
+    {                                                            \
+        name, letter, 0, G_OPTION_ARG_NONE, variable, help, NULL \
+    }
+#define TEXT_OPTION(name, letter, variable, placeholder, help)              \
+    {                                                                       \
+        name, letter, 0, G_OPTION_ARG_FILENAME, variable, help, placeholder \
+    }

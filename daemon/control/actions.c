@@ -1,0 +1,121 @@
+/* The requests that change something, other than by starting runs. */
+#include "control/request.h"
+
+#include "config/load.h"
+
+#include <inttypes.h>
+
+/* Consumes error. */
+static void conclude(struct call *call, bool ok, char *error)
+{
+    if (ok)
+        call_succeed(call, NULL);
+    else
+        call_fail_with(call, WIRE_REFUSED, error, NULL);
+    g_free(error);
+}
+
+void answer_cancel(struct call *call)
+{
+    uint64_t id = wire_number(call->request, "run");
+    uint64_t count = engine_cancel(call->daemon->engine, id, call->origin);
+    if (count)
+        call_succeed(call, json_pack("{sI sI}", "run", (json_int_t)id, "count", (json_int_t)count));
+    else
+        call_fail(call, WIRE_NOT_FOUND, "run %" PRIu64 " has already ended, or never existed", id);
+}
+
+static void set_paused(struct call *call, bool paused)
+{
+    struct engine *engine = call->daemon->engine;
+    const char *task = wire_text(call->request, "task");
+    const char *pool = wire_text(call->request, "pool");
+    char *error = NULL;
+    bool ok = task ? engine_pause_task(engine, task, paused, call->origin, &error)
+                   : engine_pause_pool(engine, pool, paused, call->origin, &error);
+    conclude(call, ok, error);
+}
+
+void answer_pause(struct call *call)
+{
+    set_paused(call, true);
+}
+
+void answer_resume(struct call *call)
+{
+    set_paused(call, false);
+}
+
+static int size_or_unchanged(const struct call *call, const char *key)
+{
+    return json_object_get(call->request, key) ? (int)wire_number(call->request, key) : -1;
+}
+
+void answer_resize(struct call *call)
+{
+    int core = size_or_unchanged(call, "core"), max = size_or_unchanged(call, "max");
+    if (core < 0 && max < 0) {
+        call_fail(call, WIRE_BAD_REQUEST, "resize needs a new core, a new max or both");
+        return;
+    }
+    char *error = NULL;
+    bool ok = engine_resize_pool(call->daemon->engine, wire_text(call->request, "pool"), core, max,
+                                 call->origin, &error);
+    conclude(call, ok, error);
+}
+
+static void send_line(struct call *call, const char *kind, const char *text)
+{
+    json_t *row = json_pack("{ss}", "kind", kind);
+    wire_set_text(row, "text", text);
+    call_row(call, row);
+}
+
+/* Returns whether any was an error. */
+static bool send_diagnostics(struct call *call, const GPtrArray *diagnostics, bool with_warnings)
+{
+    bool has_error = false;
+    for (size_t i = 0; diagnostics && i < diagnostics->len; i++) {
+        const struct diagnostic *diagnostic = g_ptr_array_index(diagnostics, i);
+        has_error |= diagnostic->is_error;
+        if (diagnostic->is_error || with_warnings)
+            send_line(call, diagnostic->is_error ? "error" : "warning", diagnostic->text);
+    }
+    return has_error;
+}
+
+static void on_reloaded(void *request, const struct reload_outcome *outcome)
+{
+    struct call *call = request;
+    send_diagnostics(call, outcome->diagnostics, true);
+    for (size_t i = 0; outcome->changes && i < outcome->changes->len; i++)
+        send_line(call, "change", g_ptr_array_index(outcome->changes, i));
+    conclude(call, !outcome->error, g_strdup(outcome->error));
+}
+
+void answer_reload(struct call *call)
+{
+    call->daemon->reload(call->daemon->context, wire_flag(call->request, "dry_run"), on_reloaded,
+                         call);
+}
+
+static void begin_restart(struct call *call)
+{
+    char *error = NULL;
+    bool ok = call->daemon->restart(call->daemon->context, call->origin, &error);
+    conclude(call, ok, error);
+}
+
+static void on_checked(void *request, const struct reload_outcome *outcome)
+{
+    struct call *call = request;
+    if (send_diagnostics(call, outcome->diagnostics, false))
+        call_fail(call, WIRE_REFUSED, "not restarting: the new daemon would refuse this config");
+    else
+        call_then(call, begin_restart);
+}
+
+void answer_restart(struct call *call)
+{
+    call->daemon->reload(call->daemon->context, true, on_checked, call);
+}

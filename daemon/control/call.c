@@ -1,0 +1,237 @@
+#include "control/call.h"
+
+#include "tpool.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static struct tpool *workers_new(const char *name, unsigned threads)
+{
+    struct tpool_config config = {
+        .settings = { .max = threads,
+                      .keep_alive = TPOOL_SEC,
+                      .grow_first = true,
+                      .queue = TPOOL_QUEUE_UNBOUNDED },
+        .threads.name = name,
+    };
+    struct tpool *pool = NULL;
+    tpool_create(&config, &pool);
+    return pool;
+}
+
+bool switchboard_open(struct switchboard *board, const struct control_options *daemon, char **error)
+{
+    board->daemon = *daemon;
+    g_mutex_init(&board->lock);
+    board->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    board->workers[ACCESS_READ] = workers_new("ctl-read", 1);
+    board->workers[ACCESS_FULL] = workers_new("ctl", 4);
+    if (board->doorbell >= 0 && board->workers[ACCESS_READ] && board->workers[ACCESS_FULL])
+        return true;
+    *error = g_strdup_printf("cannot serve the control socket: %s", g_strerror(errno));
+    return false;
+}
+
+void switchboard_close(struct switchboard *board)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(board->workers); i++)
+        tpool_destroy(board->workers[i]);
+    if (board->doorbell >= 0)
+        close(board->doorbell);
+    g_mutex_clear(&board->lock);
+}
+
+static void come_home(struct call *call)
+{
+    if (call->is_away)
+        call->board->away--;
+    call->is_away = false;
+}
+
+struct call *switchboard_collect(struct switchboard *board)
+{
+    g_mutex_lock(&board->lock);
+    GList *link = g_queue_pop_head_link(&board->mailbox);
+    struct call *call = link ? g_steal_pointer(&link->data) : NULL;
+    if (g_queue_is_empty(&board->mailbox))
+        eventfd_read(board->doorbell, &(eventfd_t){ 0 });
+    g_mutex_unlock(&board->lock);
+
+    if (call)
+        come_home(call);
+    return call;
+}
+
+void call_wake(struct call *call)
+{
+    struct switchboard *board = call->board;
+    g_mutex_lock(&board->lock);
+    if (g_queue_is_empty(&board->mailbox))
+        eventfd_write(board->doorbell, 1);
+    call->link.data = call;
+    g_queue_push_tail_link(&board->mailbox, &call->link);
+    g_mutex_unlock(&board->lock);
+}
+
+struct call *call_new(struct switchboard *board, enum access access, char *origin, GString *line)
+{
+    struct call *call = g_new(struct call, 1);
+    *call = (struct call){ .board = board,
+                           .daemon = &board->daemon,
+                           .access = access,
+                           .origin = origin,
+                           .line = line,
+                           .out = g_string_new(NULL) };
+    return call;
+}
+
+void call_free(struct call *call)
+{
+    /* With its state gone, nothing can wake it any more. */
+    call_set_state(call, NULL, NULL);
+    g_mutex_lock(&call->board->lock);
+    if (call->link.data)
+        g_queue_unlink(&call->board->mailbox, &call->link);
+    g_mutex_unlock(&call->board->lock);
+
+    if (call->line)
+        g_string_free(call->line, TRUE);
+    g_string_free(call->out, TRUE);
+    json_decref(call->request);
+    g_free(call->origin);
+    g_free(call);
+}
+
+void call_advance(struct call *call)
+{
+    call_step *step = call->next;
+    call->next = NULL;
+    call->is_away = true;
+    call->board->away++;
+    step(call);
+}
+
+void call_set_state(struct call *call, void *state, GDestroyNotify free_state)
+{
+    if (call->free_state)
+        call->free_state(call->state);
+    call->state = state;
+    call->free_state = free_state;
+}
+
+void call_row(struct call *call, json_t *row)
+{
+    wire_append(call->out, row);
+    json_decref(row);
+}
+
+static void append_last_line(GString *out, json_t *line, json_t *fields)
+{
+    if (fields)
+        json_object_update_new(line, fields);
+    wire_append(out, line);
+    json_decref(line);
+}
+
+void append_failure(GString *out, enum wire_error error, const char *message, json_t *fields)
+{
+    json_t *line = json_pack("{sb ss}", "ok", false, "error", wire_error_names[error]);
+    wire_set_text(line, "message", message);
+    append_last_line(out, line, fields);
+}
+
+void call_succeed(struct call *call, json_t *fields)
+{
+    append_last_line(call->out, json_pack("{sb}", "ok", true), fields);
+    call->is_answered = true;
+    call_wake(call);
+}
+
+void call_fail_with(struct call *call, enum wire_error error, const char *message, json_t *fields)
+{
+    append_failure(call->out, error, message, fields);
+    call->is_answered = true;
+    call_wake(call);
+}
+
+void call_fail(struct call *call, enum wire_error error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    call_fail_with(call, error, message, NULL);
+}
+
+void call_then(struct call *call, call_step *step)
+{
+    call->next = step;
+    call_wake(call);
+}
+
+void call_park(struct call *call, call_step *step)
+{
+    call->next = step;
+    come_home(call);
+}
+
+static int work(void *context)
+{
+    struct call *call = context;
+    call->next(call);
+    return 0;
+}
+
+void call_offload(struct call *call, call_step *step)
+{
+    call->next = step;
+    if (tpool_execute(call->board->workers[call->access], work, call) < 0)
+        call_fail(call, WIRE_BUSY, "the daemon has no thread for this request; try again");
+}
+
+struct pager {
+    struct listing listing;
+    size_t sent;
+};
+
+static void pager_free(void *state)
+{
+    struct pager *pager = state;
+    pager->listing.free_items(pager->listing.items);
+    json_decref(pager->listing.fields);
+    g_free(pager);
+}
+
+static void request_page(struct call *call);
+
+static void write_page(struct call *call)
+{
+    struct pager *pager = call->state;
+    struct listing *listing = &pager->listing;
+    size_t end = MIN(listing->count, pager->sent + listing->page_rows);
+    for (; pager->sent < end; pager->sent++)
+        call_row(call, listing->row(call, listing->items, pager->sent));
+    if (end < listing->count) {
+        call_then(call, request_page);
+        return;
+    }
+
+    /* Freeing a long list is work too, and so not for the loop. */
+    json_t *fields = g_steal_pointer(&listing->fields);
+    call_set_state(call, NULL, NULL);
+    call_succeed(call, fields);
+}
+
+static void request_page(struct call *call)
+{
+    call_offload(call, write_page);
+}
+
+void call_list(struct call *call, const struct listing *listing)
+{
+    struct pager *pager = g_new(struct pager, 1);
+    *pager = (struct pager){ .listing = *listing };
+    call_set_state(call, pager, pager_free);
+    write_page(call);
+}

@@ -1,0 +1,101 @@
+/* One request on its way to its answer.
+ *
+ * A call has one holder at a time, so its fields need no lock. It is at home while the loop writes
+ * its output, or while it is parked; else it is away, held by a step, a worker or a call-back.
+ * A holder ends by passing it on: to the engine, or with a function marked "passes". Those bring it
+ * home through the mailbox, whose lock orders the holders. Only a call at home is ever freed. */
+#pragma once
+
+#include "control/peer.h"
+#include "control/server.h"
+#include "control/wire.h"
+
+struct call;
+struct connection;
+struct watches;
+
+typedef void call_step(struct call *call);
+
+/* What all calls share. */
+struct switchboard {
+    struct control_options daemon;
+    struct watches *watches;
+    struct tpool *workers[ACCESS_FULL + 1]; /* by access, so that readers cannot hold up root */
+    size_t away;                            /* calls; the loop's alone */
+
+    GMutex lock;    /* guards the mailbox; nothing is taken under it */
+    GQueue mailbox; /* calls that are coming home */
+    int doorbell;   /* an eventfd, written when the mailbox stops being empty */
+};
+
+struct call {
+    struct switchboard *board;
+    const struct control_options *daemon;
+    enum access access;
+    char *origin;  /* NULL for a reader */
+    GString *line; /* until it is parsed */
+    json_t *request;
+
+    GString *out;
+    bool is_answered;
+    call_step *next;
+    void *state; /* what the steps share */
+    GDestroyNotify free_state;
+
+    /* The loop's alone, whoever holds the call. */
+    struct connection *connection; /* NULL once the client has gone */
+    bool is_away;
+
+    GList link; /* its data is set while the call is in the mailbox */
+};
+
+bool switchboard_open(struct switchboard *board, const struct control_options *daemon,
+                      char **error);
+void switchboard_close(struct switchboard *board);
+
+/* The next call that has come home, or NULL. */
+struct call *switchboard_collect(struct switchboard *board);
+
+/* Consumes origin and line. */
+struct call *call_new(struct switchboard *board, enum access access, char *origin, GString *line);
+void call_free(struct call *call);
+
+/* On the loop: hands a call that is at home to its next step. */
+void call_advance(struct call *call);
+
+/* Frees any earlier state. */
+void call_set_state(struct call *call, void *state, GDestroyNotify free_state);
+
+/* Consumes row. */
+void call_row(struct call *call, json_t *row);
+
+/* Passes: these write the last line. They consume fields, which may be NULL. */
+void call_succeed(struct call *call, json_t *fields);
+void call_fail_with(struct call *call, enum wire_error error, const char *message, json_t *fields);
+void call_fail(struct call *call, enum wire_error error, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* Passes: step runs on the loop, once the client has taken the rows so far. */
+void call_then(struct call *call, call_step *step);
+
+/* Passes: step runs on a worker, where it may wait for the disk. */
+void call_offload(struct call *call, call_step *step);
+
+/* Passes, on the loop: step runs after the one call_wake() that any thread may then make. */
+void call_park(struct call *call, call_step *step);
+void call_wake(struct call *call);
+
+/* Passes: sends a row for each of count items, a page at a time as the client reads, and then a
+ * last line with fields. Consumes items and fields. */
+struct listing {
+    void *items;
+    GDestroyNotify free_items;
+    size_t count;
+    size_t page_rows;
+    json_t *(*row)(const struct call *call, void *items, size_t index);
+    json_t *fields;
+};
+void call_list(struct call *call, const struct listing *listing);
+
+/* Appends a last line that tells of an error. Consumes fields, which may be NULL. */
+void append_failure(GString *out, enum wire_error error, const char *message, json_t *fields);

@@ -1,0 +1,255 @@
+/* The requests that only look. */
+#include "control/request.h"
+
+#include "config/describe.h"
+#include "control/rows.h"
+#include "report/format.h"
+#include "report/metrics.h"
+#include "store/history.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    PAGE_ROWS = 256,
+    METRICS_ROW_BYTES = 64 * 1024,
+    DEFAULT_NEXT_COUNT = 5,
+    DEFAULT_HISTORY_LIMIT = 1000,
+};
+
+typedef json_t *row_maker(const struct call *call, void *items, size_t index);
+
+static void list_views(struct call *call, GArray *views, row_maker *row, json_t *fields)
+{
+    call_list(call, &(struct listing){ views, (GDestroyNotify)g_array_unref, views->len, PAGE_ROWS,
+                                       row, fields });
+}
+
+static int64_t number_or(const struct call *call, const char *key, int64_t fallback)
+{
+    int64_t number = wire_number(call->request, key);
+    return number ? number : fallback;
+}
+
+void answer_status(struct call *call)
+{
+    struct status_view status;
+    engine_status(call->daemon->engine, &status);
+    g_autofree char *trouble = database_trouble(call->daemon->database);
+
+    json_t *row = status_row(&status);
+    wire_set_text(row, "version", TPOOLD_VERSION);
+    wire_set_number(row, "pid", getpid());
+    json_object_set_new(row, "config", wire_from_bytes(call->daemon->config_path, -1));
+    wire_set_text(row, "trouble", trouble);
+    call_succeed(call, row);
+}
+
+static json_t *nth_pool(const struct call *call, void *views, size_t index)
+{
+    (void)call;
+    return pool_row(&g_array_index((GArray *)views, struct pool_view, index));
+}
+
+void answer_pools(struct call *call)
+{
+    list_views(call, engine_pools(call->daemon->engine), nth_pool, NULL);
+}
+
+/* -1 if the request's word is not known. */
+static int task_detail(const struct call *call)
+{
+    static const char *const names[] = { "name", "brief", "full" };
+    const char *name = wire_text(call->request, "detail");
+    int detail = DETAIL_FULL;
+    while (name && detail >= 0 && !g_str_equal(name, names[detail]))
+        detail--;
+    return detail;
+}
+
+static json_t *nth_task(const struct call *call, void *views, size_t index)
+{
+    return task_row(&g_array_index((GArray *)views, struct task_view, index), task_detail(call));
+}
+
+void answer_tasks(struct call *call)
+{
+    if (task_detail(call) < 0)
+        call_fail(call, WIRE_BAD_REQUEST, "\"detail\" must be name, brief or full");
+    else
+        list_views(call, engine_tasks(call->daemon->engine, NULL), nth_task, NULL);
+}
+
+static json_t *nth_run(const struct call *call, void *views, size_t index)
+{
+    (void)call;
+    return run_row(&g_array_index((GArray *)views, struct run_view, index));
+}
+
+void answer_runs(struct call *call)
+{
+    size_t limit = number_or(call, "limit", LIST_MAX_ROWS);
+    GArray *views = engine_runs(call->daemon->engine, limit + 1);
+    bool more = views->len > limit;
+    if (more)
+        g_array_set_size(views, limit);
+    list_views(call, views, nth_run, json_pack("{sb}", "more", more));
+}
+
+/* A row holds the lines that start in its share of the text. */
+static const char *row_start(const GString *text, size_t index)
+{
+    size_t offset = MIN(index * METRICS_ROW_BYTES, text->len);
+    const char *newline = offset ? strchr(text->str + offset - 1, '\n') : NULL;
+    return newline ? newline + 1 : text->str + (offset ? text->len : 0);
+}
+
+static json_t *nth_metrics(const struct call *call, void *text, size_t index)
+{
+    (void)call;
+    const char *start = row_start(text, index);
+    return json_pack("{so}", "text", wire_from_bytes(start, row_start(text, index + 1) - start));
+}
+
+static void free_text(void *text)
+{
+    g_string_free(text, TRUE);
+}
+
+void answer_metrics(struct call *call)
+{
+    struct status_view status;
+    engine_status(call->daemon->engine, &status);
+    g_autoptr(GArray) pools = engine_pools(call->daemon->engine);
+    g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
+
+    GString *text = g_string_new(NULL);
+    g_free(text->str);
+    text->str = metrics_text(&status, pools, tasks);
+    text->len = strlen(text->str);
+    text->allocated_len = text->len + 1;
+    call_list(call, &(struct listing){ text, free_text, text->len / METRICS_ROW_BYTES + 1, 2,
+                                       nth_metrics, NULL });
+}
+
+/* An interval's phase is known only to the engine, and a fixed delay's later times to nobody. */
+static usec_t due_after(const struct task_view *task, usec_t after)
+{
+    const struct schedule *schedule = &task->conf->schedule;
+    if (schedule_follows_wall_clock(schedule))
+        return schedule_next(schedule, after);
+    if (task->next_due > after)
+        return task->next_due;
+    if (!task->next_due || schedule->kind != SCHEDULE_FIXED_RATE)
+        return USEC_NEVER;
+    return usec_add(after, schedule->period - (after - task->next_due) % schedule->period);
+}
+
+static json_t *next_times(const struct task_view *task, const struct zone *zone, usec_t after,
+                          size_t count)
+{
+    json_t *times = json_array();
+    while (count-- > 0 && (after = due_after(task, after)) <= WIRE_TIME_MAX) {
+        g_autofree char *text = zone_format_time(zone, after);
+        json_array_append_new(times,
+                              json_pack("{ss? sI}", "time", text, "time_usec", (json_int_t)after));
+    }
+    return times;
+}
+
+static json_t *nth_item(const struct call *call, void *array, size_t index)
+{
+    (void)call;
+    return json_incref(json_array_get(array, index));
+}
+
+static void free_json(void *value)
+{
+    json_decref(value);
+}
+
+void answer_next(struct call *call)
+{
+    g_autoptr(GArray) views = request_task(call);
+    if (!views)
+        return;
+    const struct task_view *task = &g_array_index(views, struct task_view, 0);
+    struct zone *own_zone = task->conf->schedule.zone;
+    const char *from = wire_text(call->request, "from");
+    const char *name = wire_text(call->request, "zone");
+
+    g_autofree char *error = NULL;
+    usec_t after = g_get_real_time();
+    struct zone *zone = name ? zone_open(name, &error) : zone_ref(own_zone);
+    if (zone && (!from || zone_parse_time(own_zone, from, &after, &error))) {
+        json_t *times = next_times(task, zone, after, number_or(call, "count", DEFAULT_NEXT_COUNT));
+        call_list(call, &(struct listing){ times, free_json, json_array_size(times), PAGE_ROWS,
+                                           nth_item, NULL });
+    } else {
+        call_fail(call, WIRE_BAD_REQUEST, "%s", error);
+    }
+    zone_unref(zone);
+}
+
+void answer_show(struct call *call)
+{
+    g_autoptr(GArray) views = request_task(call);
+    if (!views)
+        return;
+    const struct task_view *task = &g_array_index(views, struct task_view, 0);
+    g_autofree char *why = task_why_idle(task);
+    size_t count = task->conf->enabled && !task->health.paused ? DEFAULT_NEXT_COUNT : 0;
+
+    json_t *row = task_row(task, DETAIL_FULL);
+    wire_set_text(row, "why_idle", why);
+    json_object_set_new(row, "next",
+                        next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
+    json_object_set_new(row, "config", task_conf_describe(task->conf));
+    call_succeed(call, row);
+}
+
+static json_t *nth_event(const struct call *call, void *events, size_t index)
+{
+    (void)call;
+    return event_json(g_ptr_array_index((GPtrArray *)events, index));
+}
+
+/* Tells a mistyped name from an empty history. Passes the call if it returns false. */
+static bool subject_exists(struct call *call, const struct history_query *query)
+{
+    if (query->task) {
+        g_autoptr(GArray) views = request_task(call);
+        return views != NULL;
+    }
+    if (!query->id || engine_unfinished(call->daemon->engine, query->id))
+        return true;
+    request_fail_unknown_run(call, query->id);
+    return false;
+}
+
+static bool has_history(struct call *call, const struct history_query *query)
+{
+    g_autofree char *error = NULL;
+    struct history_query any = { .task = query->task, .id = query->id, .limit = 1 };
+    g_autoptr(GPtrArray) events = history_list(call->daemon->database, &any, &error);
+    return events && events->len > 0;
+}
+
+void answer_history(struct call *call)
+{
+    size_t limit = number_or(call, "limit", DEFAULT_HISTORY_LIMIT);
+    struct history_query query = { .task = wire_text(call->request, "task"),
+                                   .id = wire_number(call->request, "run"),
+                                   .failed = wire_flag(call->request, "failed"),
+                                   .since = wire_number(call->request, "since_usec"),
+                                   .limit = limit + 1 };
+    g_autofree char *error = NULL;
+    g_autoptr(GPtrArray) events = history_list(call->daemon->database, &query, &error);
+    if (!events)
+        call_fail(call, WIRE_REFUSED, "%s", error);
+    else if (events->len > 0 || has_history(call, &query) || subject_exists(call, &query))
+        call_list(call,
+                  &(struct listing){ g_ptr_array_ref(events), (GDestroyNotify)g_ptr_array_unref,
+                                     MIN(events->len, limit), PAGE_ROWS, nth_event,
+                                     json_pack("{sb}", "more", events->len > limit) });
+}

@@ -1,0 +1,247 @@
+#include "control/request.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+/* A longer line is parsed on a worker. */
+enum { SHORT_LINE_BYTES = 16 * 1024 };
+
+#define DURATION_MAX (100 * 366 * USEC_DAY)
+
+enum field_type { FIELD_FLAG, FIELD_NUMBER, FIELD_TEXT, FIELD_BYTES, FIELD_BYTES_LIST };
+
+/* A field means the same in every request that takes it. */
+static const struct field {
+    const char *name;
+    enum field_type type;
+    int64_t min, max; /* a number's value, or a list's length */
+} fields[] = {
+    { "after", FIELD_NUMBER, 1, INT64_MAX },
+    { "argv", FIELD_BYTES_LIST, 1, INT_MAX },
+    { "at_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
+    { "commands", FIELD_BYTES_LIST, 1, BATCH_MAX_COMMANDS },
+    { "core", FIELD_NUMBER, 0, INT_MAX },
+    { "count", FIELD_NUMBER, 1, 100000 },
+    { "delay_usec", FIELD_NUMBER, 0, DURATION_MAX },
+    { "detail", FIELD_TEXT, 0, 0 },
+    { "directory", FIELD_BYTES, 0, 0 },
+    { "dry_run", FIELD_FLAG, 0, 0 },
+    { "env", FIELD_BYTES_LIST, 0, INT_MAX },
+    { "fail_fast", FIELD_FLAG, 0, 0 },
+    { "failed", FIELD_FLAG, 0, 0 },
+    { "follow", FIELD_FLAG, 0, 0 },
+    { "from", FIELD_TEXT, 0, 0 },
+    { "limit", FIELD_NUMBER, 1, LIST_MAX_ROWS },
+    { "max", FIELD_NUMBER, 1, INT_MAX },
+    { "output", FIELD_FLAG, 0, 0 },
+    { "pool", FIELD_TEXT, 0, 0 },
+    { "priority", FIELD_NUMBER, INT_MIN, INT_MAX },
+    { "run", FIELD_NUMBER, 1, INT64_MAX },
+    { "since_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
+    { "task", FIELD_TEXT, 0, 0 },
+    { "timeout_usec", FIELD_NUMBER, 0, DURATION_MAX },
+    { "umask", FIELD_NUMBER, 0, 0777 },
+    { "wait", FIELD_FLAG, 0, 0 },
+    { "zone", FIELD_TEXT, 0, 0 },
+};
+
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static const struct request_kind {
+    const char *name;
+    call_step *answer;
+    const char *const *one_of; /* exactly one of these fields is needed */
+    const char *const *optional;
+    bool is_public; /* shows no command, environment or output, and changes nothing */
+    bool is_slow;
+} kinds[] = {
+    { "status", answer_status, .is_public = true },
+    { "pools", answer_pools, .is_public = true, .is_slow = true },
+    { "tasks", answer_tasks, .optional = NAMES("detail"), .is_public = true, .is_slow = true },
+    { "metrics", answer_metrics, .is_public = true, .is_slow = true },
+    { "runs", answer_runs, .optional = NAMES("limit"), .is_slow = true },
+    { "show", answer_show, NAMES("task"), .is_slow = true },
+    { "next", answer_next, NAMES("task"), NAMES("count", "from", "zone"), .is_slow = true },
+    { "history", answer_history, .optional = NAMES("task", "run", "failed", "since_usec", "limit"),
+      .is_slow = true },
+    { "logs", answer_logs, NAMES("run", "task"), NAMES("follow"), .is_slow = true },
+    { "run", answer_run, NAMES("task"), .optional = NAMES("wait", "output") },
+    { "submit", answer_submit, NAMES("argv", "commands"),
+      NAMES("pool", "priority", "delay_usec", "at_usec", "timeout_usec", "after", "directory",
+            "env", "umask", "fail_fast", "wait", "output"),
+      .is_slow = true },
+    { "wait", answer_wait, NAMES("run"), NAMES("output"), .is_slow = true },
+    { "cancel", answer_cancel, NAMES("run"), .is_slow = true },
+    { "retry", answer_retry, NAMES("run"), NAMES("wait", "output"), .is_slow = true },
+    { "pause", answer_pause, .one_of = NAMES("task", "pool") },
+    { "resume", answer_resume, NAMES("task", "pool"), .is_slow = true },
+    { "resize", answer_resize, NAMES("pool"), NAMES("core", "max"), .is_slow = true },
+    { "reload", answer_reload, .optional = NAMES("dry_run") },
+    { "restart", answer_restart, .is_slow = false },
+};
+
+const char *request_name(size_t index)
+{
+    return index < G_N_ELEMENTS(kinds) ? kinds[index].name : NULL;
+}
+
+/* Each check returns NULL, or a new message that says what is wrong. */
+
+static char *check_bytes(const char *name, const json_t *value)
+{
+    size_t length;
+    g_autofree char *bytes = wire_to_bytes(value, &length);
+    if (!bytes)
+        return g_strdup_printf("\"%s\" takes text, or {\"base64\": \"...\"}", name);
+    if (strlen(bytes) != length)
+        return g_strdup_printf("\"%s\" cannot hold a NUL byte", name);
+    if (length > ARGUMENT_MAX_BYTES)
+        return g_strdup_printf("a string in \"%s\" is over %d bytes", name, ARGUMENT_MAX_BYTES);
+    return NULL;
+}
+
+static char *check_list(const struct field *field, const json_t *list)
+{
+    int64_t length = (int64_t)json_array_size(list);
+    if (!json_is_array(list) || length < field->min)
+        return g_strdup_printf("\"%s\" must be an array%s", field->name,
+                               field->min ? " that is not empty" : "");
+    if (length > field->max)
+        return g_strdup_printf("\"%s\" may have at most %" PRId64 " items", field->name,
+                               field->max);
+    char *fault = NULL;
+    for (size_t i = 0; !fault && i < json_array_size(list); i++)
+        fault = check_bytes(field->name, json_array_get(list, i));
+    return fault;
+}
+
+static char *check_value(const char *name, const json_t *value)
+{
+    const struct field *field = fields;
+    while (!g_str_equal(field->name, name))
+        field++;
+
+    int64_t number = json_integer_value(value);
+    switch (field->type) {
+    case FIELD_FLAG:
+        return json_is_boolean(value) ? NULL
+                                      : g_strdup_printf("\"%s\" must be true or false", name);
+    case FIELD_NUMBER:
+        if (json_is_integer(value) && number >= field->min && number <= field->max)
+            return NULL;
+        return g_strdup_printf("\"%s\" must be a whole number from %" PRId64 " to %" PRId64, name,
+                               field->min, field->max);
+    case FIELD_TEXT:
+        return json_is_string(value) ? NULL : g_strdup_printf("\"%s\" must be a string", name);
+    case FIELD_BYTES:
+        return check_bytes(name, value);
+    default:
+        return check_list(field, value);
+    }
+}
+
+static bool is_among(const char *const *names, const char *name)
+{
+    return names && g_strv_contains(names, name);
+}
+
+static char *check_fields(const struct request_kind *kind, json_t *request)
+{
+    size_t needed = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach(request, name, value)
+    {
+        if (g_str_equal(name, "command"))
+            continue;
+        if (is_among(kind->one_of, name))
+            needed++;
+        else if (!is_among(kind->optional, name))
+            return g_strdup_printf("%s takes no field \"%.64s\"", kind->name, name);
+        char *fault = check_value(name, value);
+        if (fault)
+            return fault;
+    }
+    if (!kind->one_of || needed == 1)
+        return NULL;
+    g_autofree char *choices = g_strjoinv("\" or \"", (char **)kind->one_of);
+    return g_strdup_printf("%s needs %s\"%s\"", kind->name, kind->one_of[1] ? "either " : "",
+                           choices);
+}
+
+/* Passes the call if it returns NULL. */
+static const struct request_kind *parse(struct call *call)
+{
+    json_error_t error;
+    g_autoptr(GString) line = g_steal_pointer(&call->line);
+    call->request = json_loadb(line->str, line->len, JSON_REJECT_DUPLICATES, &error);
+    const char *name = wire_text(call->request, "command");
+    for (size_t i = 0; name && i < G_N_ELEMENTS(kinds); i++)
+        if (g_str_equal(kinds[i].name, name))
+            return &kinds[i];
+
+    if (!call->request)
+        call_fail(call, WIRE_BAD_REQUEST, "not a line of JSON: %s", error.text);
+    else if (!name)
+        call_fail(call, WIRE_BAD_REQUEST, "a request is an object with a \"command\"");
+    else
+        call_fail(call, WIRE_BAD_REQUEST, "unknown command \"%.64s\"", name);
+    return NULL;
+}
+
+/* Passes the call if it returns NULL. */
+static const struct request_kind *admit(struct call *call)
+{
+    const struct request_kind *kind = parse(call);
+    if (!kind)
+        return NULL;
+    if (call->access != ACCESS_FULL && !kind->is_public) {
+        call_fail(call, WIRE_DENIED,
+                  "permission denied: members of control_group may use only status, pools, tasks "
+                  "and metrics");
+        return NULL;
+    }
+    g_autofree char *fault = check_fields(kind, call->request);
+    if (fault)
+        call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
+    return fault ? NULL : kind;
+}
+
+static void begin_on_worker(struct call *call)
+{
+    const struct request_kind *kind = admit(call);
+    if (kind && kind->is_slow)
+        kind->answer(call);
+    else if (kind)
+        call_then(call, kind->answer);
+}
+
+void request_begin(struct call *call)
+{
+    if (call->line->len > SHORT_LINE_BYTES) {
+        call_offload(call, begin_on_worker);
+        return;
+    }
+    const struct request_kind *kind = admit(call);
+    if (kind && kind->is_slow)
+        call_offload(call, kind->answer);
+    else if (kind)
+        kind->answer(call);
+}
+
+GArray *request_task(struct call *call)
+{
+    const char *name = wire_text(call->request, "task");
+    GArray *views = engine_tasks(call->daemon->engine, name);
+    if (views->len > 0)
+        return views;
+    g_array_unref(views);
+    call_fail(call, WIRE_NOT_FOUND, "there is no task \"%.200s\"", name);
+    return NULL;
+}
+
+void request_fail_unknown_run(struct call *call, uint64_t id)
+{
+    call_fail(call, WIRE_NOT_FOUND, "there is no run %" PRIu64 ", or history no longer has it", id);
+}

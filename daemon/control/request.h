@@ -1,0 +1,31 @@
+/* From a line to the step that answers it. */
+#pragma once
+
+#include "control/call.h"
+
+/* A call's first step. */
+void request_begin(struct call *call);
+
+/* The name of a request, or NULL from the end of them on. */
+const char *request_name(size_t index);
+
+/* The steps. Each finds its request checked against the table in request.c. */
+
+/* queries.c */
+call_step answer_status, answer_pools, answer_tasks, answer_metrics, answer_runs, answer_show,
+    answer_next, answer_history;
+
+/* actions.c */
+call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart;
+
+/* starting.c */
+call_step answer_run, answer_submit, answer_retry;
+
+/* waiting.c */
+call_step answer_wait, answer_logs;
+
+/* The views of the task that the request names: one. If there is none it passes the call. */
+GArray *request_task(struct call *call);
+
+/* Passes. */
+void request_fail_unknown_run(struct call *call, uint64_t id);

@@ -1,0 +1,167 @@
+#include "control/rows.h"
+
+#include "report/format.h"
+
+static const char *const run_state_names[] = {
+    [RUN_STORING] = "storing",   [RUN_DELAYED] = "delayed", [RUN_AFTER] = "after",
+    [RUN_IN_LINE] = "in_line",   [RUN_BLOCKED] = "blocked", [RUN_QUEUED] = "queued",
+    [RUN_STARTING] = "starting", [RUN_RUNNING] = "running",
+};
+
+static json_t *counts_object(const struct run_counts *counts)
+{
+    json_t *object = json_object();
+    wire_set_number(object, "due", counts->due);
+    wire_set_number(object, "started", counts->started);
+    for (size_t i = 0; i < FINISHED_RESULT_COUNT; i++)
+        wire_set_number(object, run_result_names[i], counts->finished[i]);
+    wire_set_number(object, "retried", counts->retried);
+    wire_set_number(object, "rejected", counts->rejected);
+    wire_set_number(object, "dropped", counts->dropped);
+    wire_set_number(object, "skipped", counts->skipped);
+    wire_set_number(object, "missed", counts->missed);
+    wire_set_number(object, "unfinished", counts->unfinished);
+    return object;
+}
+
+json_t *status_row(const struct status_view *status)
+{
+    json_t *row = json_object();
+    wire_set_text(row, "state",
+                  status->restart_pending ? "restarting"
+                  : status->stopping      ? "stopping"
+                                          : "running");
+    wire_set_number(row, "started_usec", status->started);
+    wire_set_number(row, "loaded_usec", status->loaded);
+    wire_set_number(row, "pools", status->pool_count);
+    wire_set_number(row, "tasks", status->task_count);
+    wire_set_number(row, "paused_tasks", status->paused_tasks);
+    wire_set_number(row, "overdue_tasks", status->overdue_tasks);
+    wire_set_number(row, "failing_tasks", status->failing_tasks);
+    wire_set_number(row, "running", status->running);
+    wire_set_number(row, "waiting", status->counts.unfinished - status->running);
+    json_object_set_new(row, "counts", counts_object(&status->counts));
+    return row;
+}
+
+json_t *pool_row(const struct pool_view *pool)
+{
+    json_t *row = json_object();
+    wire_set_text(row, "name", pool->name);
+    wire_set_text(row, "state",
+                  pool->draining ? "draining"
+                  : pool->paused ? "paused"
+                  : pool->active ? "running"
+                                 : "idle");
+    wire_set_flag(row, "paused", pool->paused);
+    wire_set_flag(row, "work_stealing", pool->work_stealing);
+    wire_set_number(row, "core", pool->core);
+    wire_set_number(row, "max", pool->max);
+    wire_set_text(row, "queue", queue_kind_names[pool->queue]);
+    wire_set_number(row, "queue_size", pool->queue_size);
+    wire_set_text(row, "on_reject", reject_policy_names[pool->on_reject]);
+    wire_set_number(row, "pool_size", pool->size);
+    wire_set_number(row, "largest_size", pool->largest_size);
+    wire_set_number(row, "active", pool->active);
+    wire_set_number(row, "queued", pool->queued);
+    wire_set_number(row, "blocked", pool->blocked);
+    wire_set_number(row, "completed", pool->completed);
+    wire_set_number(row, "rejected", pool->rejected);
+    wire_set_nonzero(row, "last_rejection_usec", pool->last_rejection);
+    return row;
+}
+
+static const char *task_state(const struct task_view *task)
+{
+    if (task->running)
+        return "running";
+    if (task->health.paused)
+        return "paused";
+    if (task->waiting)
+        return "waiting";
+    if (!task->conf->enabled)
+        return "disabled";
+    return task->health.overdue ? "overdue" : "idle";
+}
+
+static void add_task_brief(json_t *row, const struct task_view *task)
+{
+    const struct schedule *schedule = &task->conf->schedule;
+    g_autofree char *described = schedule->kind ? schedule_describe(schedule) : NULL;
+    wire_set_text(row, "pool", task->conf->pool);
+    wire_set_text(row, "state", task_state(task));
+    wire_set_text(row, "schedule", described);
+    wire_set_nonzero(row, "next_usec", task->next_due == USEC_NEVER ? 0 : task->next_due);
+    wire_set_nonzero(row, "last_finished_usec", task->health.last_finished);
+    if (task->health.last_finished)
+        wire_set_text(row, "last_result", run_result_names[task->health.last_result]);
+}
+
+static void add_task_rest(json_t *row, const struct task_view *task)
+{
+    const struct task_health *health = &task->health;
+    wire_set_nonzero(row, "last_duration_usec", health->last_duration);
+    wire_set_nonzero(row, "last_late_usec", task->last_late);
+    wire_set_nonzero(row, "last_success_usec", health->last_success);
+    wire_set_text(row, "description", task->conf->description);
+    wire_set_flag(row, "enabled", task->conf->enabled);
+    wire_set_flag(row, "paused", health->paused != PAUSE_NONE);
+    wire_set_flag(row, "overdue", health->overdue);
+    wire_set_number(row, "failures_in_a_row", health->failures_in_a_row);
+    wire_set_number(row, "running", task->running);
+    wire_set_number(row, "waiting", task->waiting);
+    json_object_set_new(row, "counts", counts_object(&task->counts));
+}
+
+json_t *task_row(const struct task_view *task, enum task_detail detail)
+{
+    json_t *row = json_object();
+    wire_set_text(row, "name", task->conf->name);
+    if (detail >= DETAIL_BRIEF)
+        add_task_brief(row, task);
+    if (detail == DETAIL_FULL)
+        add_task_rest(row, task);
+    return row;
+}
+
+json_t *run_row(const struct run_view *run)
+{
+    json_t *row = json_object();
+    g_autofree char *command = run->argv ? text_from_argv((const char *const *)run->argv) : NULL;
+    wire_set_number(row, "run", run->id);
+    wire_set_nonzero(row, "batch", run->batch);
+    wire_set_text(row, "task", run->task);
+    wire_set_text(row, "pool", run->pool);
+    wire_set_text(row, "state", run->stopping ? "stopping" : run_state_names[run->state]);
+    wire_set_number(row, "attempt", run->attempt);
+    wire_set_number(row, "priority", run->priority);
+    wire_set_nonzero(row, "scheduled_usec", run->scheduled);
+    wire_set_nonzero(row, "not_before_usec", run->not_before);
+    wire_set_nonzero(row, "started_usec", run->started);
+    wire_set_text(row, "thread", run->thread);
+    wire_set_text(row, "origin", run->origin);
+    wire_set_text(row, "command", command);
+    return row;
+}
+
+char *task_why_idle(const struct task_view *task)
+{
+    const struct task_conf *conf = task->conf;
+    if (task->running)
+        return NULL;
+    if (task->pool_paused)
+        return g_strdup_printf("its pool is paused (tpoolctl resume --pool %s)", conf->pool);
+    if (task->waiting)
+        return g_strdup("a run waits for a thread, or to be retried (tpoolctl runs)");
+    if (task->health.paused == PAUSE_FAILURES)
+        return g_strdup_printf("stop_after_failures paused it (tpoolctl resume %s)", conf->name);
+    if (task->health.paused)
+        return g_strdup_printf("it was paused by request (tpoolctl resume %s)", conf->name);
+    if (!conf->enabled)
+        return g_strdup("the config says enabled = false");
+    if (conf->schedule.kind == SCHEDULE_NONE)
+        return g_strdup("it has no schedule: only tpoolctl run or another task starts it");
+    if (task->next_due && task->next_due != USEC_NEVER)
+        return g_strdup("it is not due yet");
+    return g_strdup("its schedule has no more times");
+}

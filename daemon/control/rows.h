@@ -1,0 +1,17 @@
+/* The engine's views as JSON objects. */
+#pragma once
+
+#include "control/wire.h"
+#include "report/view.h"
+
+enum task_detail { DETAIL_NAME, DETAIL_BRIEF, DETAIL_FULL };
+
+/* Members of control_group read these three, so they hold no command, environment or output. */
+json_t *status_row(const struct status_view *status);
+json_t *pool_row(const struct pool_view *pool);
+json_t *task_row(const struct task_view *task, enum task_detail detail);
+
+json_t *run_row(const struct run_view *run);
+
+/* Why the task is not running now, as a new string, or NULL if it is. */
+char *task_why_idle(const struct task_view *task);

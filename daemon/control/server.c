@@ -1,0 +1,177 @@
+#include "control/server.h"
+
+#include "control/connection.h"
+#include "control/listener.h"
+#include "control/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { MAX_CLIENTS = 16384 };
+#define ACCEPT_PAUSE (100 * USEC_MS)
+
+struct control_server {
+    struct listener *listener;
+    struct connections connections;
+    bool is_started;
+    int spare_fd; /* given up to take a client when descriptors have run out */
+    sd_event_source *accepting, *collecting, *resuming;
+};
+
+/* Half of the descriptors are left to the tasks. */
+static size_t client_limit(void)
+{
+    struct rlimit limit = { 0 };
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return MIN(limit.rlim_cur / 2, MAX_CLIENTS);
+}
+
+static void keep_spare(struct control_server *server)
+{
+    if (server->spare_fd < 0)
+        server->spare_fd = fcntl(server->listener->fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static bool release_spare(struct control_server *server)
+{
+    if (server->spare_fd < 0)
+        return false;
+    close(server->spare_fd);
+    server->spare_fd = -1;
+    return true;
+}
+
+static int on_pause_over(sd_event_source *source, uint64_t now, void *context)
+{
+    (void)source;
+    (void)now;
+    struct control_server *server = context;
+    return sd_event_source_set_enabled(server->accepting, SD_EVENT_ON);
+}
+
+/* The client stays in the backlog, which would otherwise wake the loop without end. */
+static void pause_accepting(struct control_server *server)
+{
+    server->resuming = sd_event_source_disable_unref(server->resuming);
+    if (sd_event_add_time_relative(server->connections.board.daemon.loop, &server->resuming,
+                                   CLOCK_MONOTONIC, ACCEPT_PAUSE, USEC_MS, on_pause_over,
+                                   server) >= 0)
+        sd_event_source_set_enabled(server->accepting, SD_EVENT_OFF);
+}
+
+static int accept_client(struct control_server *server)
+{
+    for (;;) {
+        int fd = accept4(server->listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0 || errno == EAGAIN || errno == ECONNABORTED)
+            return fd;
+        if (!release_spare(server) && !connections_drop_idle(&server->connections)) {
+            pause_accepting(server);
+            return -1;
+        }
+    }
+}
+
+static int on_client(sd_event_source *source, int listening_fd, uint32_t events, void *context)
+{
+    (void)source;
+    (void)listening_fd;
+    (void)events;
+    struct control_server *server = context;
+    struct connections *connections = &server->connections;
+    keep_spare(server);
+    int fd = accept_client(server);
+    if (fd < 0)
+        return 0;
+    if (connections->all.length < client_limit() || connections_drop_idle(connections))
+        connections_add(connections, fd);
+    else
+        refuse_client(fd, WIRE_BUSY, "the daemon has too many clients; try again");
+    return 0;
+}
+
+/* One call at a time, so that the loop's other sources get their turns. */
+static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+    (void)source;
+    (void)fd;
+    (void)events;
+    connections_collect(context);
+    return 0;
+}
+
+struct control_server *control_server_new(const char *socket_path, char **error)
+{
+    struct listener *listener = listener_open(socket_path, error);
+    if (!listener)
+        return NULL;
+
+    struct control_server *server = g_new(struct control_server, 1);
+    *server = (struct control_server){
+        .listener = listener,
+        .connections = { .control_group = CONTROL_NO_GROUP,
+                         .own_user = g_strdup(geteuid() == 0 ? "root" : g_get_user_name()) },
+        .spare_fd = -1,
+    };
+    keep_spare(server);
+    return server;
+}
+
+bool control_server_start(struct control_server *server, const struct control_options *options,
+                          char **error)
+{
+    struct switchboard *board = &server->connections.board;
+    server->is_started = true;
+    board->watches = watches_new();
+    event_bus_add(options->events, watches_sink, board->watches);
+    if (!switchboard_open(board, options, error))
+        return false;
+
+    int r = sd_event_add_io(options->loop, &server->collecting, board->doorbell, EPOLLIN,
+                            on_doorbell, &server->connections);
+    if (r >= 0)
+        r = sd_event_add_io(options->loop, &server->accepting, server->listener->fd, EPOLLIN,
+                            on_client, server);
+    if (r < 0)
+        *error = g_strdup_printf("cannot watch the control socket: %s", g_strerror(-r));
+    return r >= 0;
+}
+
+void control_server_set_group(struct control_server *server, gid_t group)
+{
+    server->connections.control_group = group;
+}
+
+static void stop_serving(struct control_server *server)
+{
+    struct switchboard *board = &server->connections.board;
+    sd_event_source_disable_unref(server->accepting);
+    sd_event_source_disable_unref(server->collecting);
+    sd_event_source_disable_unref(server->resuming);
+
+    struct status_view status;
+    engine_status(board->daemon.engine, &status);
+    if (status.restart_pending)
+        connections_close(&server->connections, WIRE_RESTARTING, "the daemon is restarting");
+    else
+        connections_close(&server->connections, WIRE_STOPPING, "the daemon has stopped");
+
+    event_bus_remove(board->daemon.events, watches_sink, board->watches);
+    watches_free(board->watches);
+    switchboard_close(board);
+}
+
+void control_server_free(struct control_server *server)
+{
+    if (!server)
+        return;
+    if (server->is_started)
+        stop_serving(server);
+    release_spare(server);
+    listener_close(server->listener);
+    g_free(server->connections.own_user);
+    g_free(server);
+}

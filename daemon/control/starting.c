@@ -1,0 +1,200 @@
+/* The requests that start runs. */
+#include "control/request.h"
+
+#include "control/outcome.h"
+#include "control/waiting.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* What the engine's answer is about. */
+struct start {
+    bool is_batch;
+    uint64_t id;    /* 0: the engine gives one */
+    uint64_t count; /* of the runs that were asked for */
+};
+
+static void expect(struct call *call, struct start start)
+{
+    call_set_state(call, g_memdup2(&start, sizeof start), g_free);
+}
+
+static void submit_again(struct call *call);
+
+/* Runs under the engine's lock. */
+static void on_started(void *context, const struct request_result *result)
+{
+    struct call *call = context;
+    struct start start = *(struct start *)call->state;
+    if (result->status == REQUEST_AFTER_ENDED) {
+        call_then(call, submit_again);
+        return;
+    }
+    if (result->status == REQUEST_REFUSED) {
+        call_fail_with(call, WIRE_REFUSED, result->error, NULL);
+        return;
+    }
+
+    uint64_t id = start.id ? start.id : result->id;
+    json_t *fields = json_pack("{sI sI}", start.is_batch ? "batch" : "run", (json_int_t)id, "count",
+                               (json_int_t)start.count);
+    if (result->status == REQUEST_REJECTED) {
+        call_fail_with(call, WIRE_REJECTED, result->error, fields);
+    } else if (wire_flag(call->request, "wait") || result->holds_client) {
+        wire_set_text(fields, "event", "accepted");
+        call_row(call, fields);
+        wait_for_new_runs(call, id, start.id ? 0 : start.count);
+    } else {
+        call_succeed(call, fields);
+    }
+}
+
+void answer_run(struct call *call)
+{
+    g_autoptr(GArray) views = request_task(call);
+    if (!views)
+        return;
+    g_autoptr(json_t) request = json_incref(call->request);
+    expect(call, (struct start){ .count = 1 });
+    engine_run_task(call->daemon->engine, wire_text(request, "task"), call->origin, on_started,
+                    call);
+}
+
+static char **strv_from(const json_t *list)
+{
+    char **strings = g_new0(char *, json_array_size(list) + 1);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        strings[i] = wire_to_bytes(json_array_get(list, i), NULL);
+    return strings;
+}
+
+static GPtrArray *commands_from(const json_t *request)
+{
+    const json_t *lines = json_object_get(request, "commands");
+    GPtrArray *commands = g_ptr_array_new_full(json_array_size(lines), (GDestroyNotify)g_strfreev);
+    if (!lines)
+        g_ptr_array_add(commands, strv_from(json_object_get(request, "argv")));
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        char *argv[] = { g_strdup("/bin/sh"), g_strdup("-c"),
+                         wire_to_bytes(json_array_get(lines, i), NULL), NULL };
+        g_ptr_array_add(commands, g_memdup2(argv, sizeof argv));
+    }
+    return commands;
+}
+
+static struct submission *submission_from(const struct call *call)
+{
+    const json_t *request = call->request;
+    const json_t *env = json_object_get(request, "env");
+    const char *pool = wire_text(request, "pool");
+
+    struct submission *submission = submission_new();
+    submission->is_batch = json_object_get(request, "commands") != NULL;
+    submission->fail_fast = wire_flag(request, "fail_fast");
+    submission->origin = g_strdup(call->origin);
+    submission->pool = g_strdup(pool ? pool : POOL_SUBMITTED);
+    submission->priority = (int)wire_number(request, "priority");
+    submission->timeout = wire_number(request, "timeout_usec");
+    submission->directory = wire_to_bytes(json_object_get(request, "directory"), NULL);
+    submission->umask = json_object_get(request, "umask") ? wire_number(request, "umask") : 022;
+    submission->env = env ? strv_from(env) : NULL;
+    return submission;
+}
+
+static const char *find_fault(const json_t *request, const struct submission *submission)
+{
+    if (json_object_get(request, "at_usec") && json_object_get(request, "delay_usec"))
+        return "give a delay or a time, not both";
+    if (submission->directory && !g_path_is_absolute(submission->directory))
+        return "\"directory\" must be an absolute path";
+    for (char **entry = submission->env; entry && *entry; entry++)
+        if (!strchr(*entry, '='))
+            return "each item of \"env\" must be NAME=value";
+    return NULL;
+}
+
+/* The engine takes only a dependency that is unfinished; history has the rest. Clears *after if it
+ * has succeeded. Passes the call if it returns false. */
+static bool settle_dependency(struct call *call, uint64_t *after)
+{
+    if (!*after || engine_unfinished(call->daemon->engine, *after))
+        return true;
+
+    g_autofree char *error = NULL;
+    g_autoptr(json_t) outcome = past_outcome(call->daemon->database, *after, &error);
+    if (outcome && wire_number(outcome, "exit_code") == 0) {
+        *after = 0;
+        return true;
+    }
+    if (outcome)
+        call_fail(call, WIRE_REFUSED, "nothing was submitted: %s %" PRIu64 " did not succeed",
+                  wire_number(outcome, "run") ? "run" : "batch", *after);
+    else if (error)
+        call_fail(call, WIRE_REFUSED, "%s", error);
+    else
+        request_fail_unknown_run(call, *after);
+    return false;
+}
+
+void answer_submit(struct call *call)
+{
+    uint64_t after = wire_number(call->request, "after");
+    if (!settle_dependency(call, &after))
+        return;
+
+    struct submission *submission = submission_from(call);
+    const char *fault = find_fault(call->request, submission);
+    if (fault) {
+        submission_unref(submission);
+        call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
+        return;
+    }
+    usec_t delay = wire_number(call->request, "delay_usec");
+    usec_t not_before = delay ? g_get_real_time() + delay : wire_number(call->request, "at_usec");
+    GPtrArray *commands = commands_from(call->request);
+    if (!after)
+        json_object_del(call->request, "commands"); /* too long for the loop to free */
+    expect(call, (struct start){ .is_batch = submission->is_batch, .count = commands->len });
+    engine_submit(call->daemon->engine, submission, commands, not_before, after, on_started, call);
+}
+
+/* The dependency ended just before the engine saw the request. */
+static void submit_again(struct call *call)
+{
+    call_offload(call, answer_submit);
+}
+
+static void refuse_retry(struct call *call, uint64_t id)
+{
+    g_autofree char *error = NULL;
+    bool is_unfinished = engine_unfinished(call->daemon->engine, id);
+    g_autoptr(json_t) outcome = past_outcome(call->daemon->database, id, &error);
+    const char *task = wire_text(outcome, "task");
+    if (is_unfinished)
+        call_fail(call, WIRE_REFUSED, "nothing to retry: %" PRIu64 " has not ended", id);
+    else if (!outcome)
+        request_fail_unknown_run(call, id);
+    else if (task && !g_str_equal(task, TASK_SUBMITTED))
+        call_fail(call, WIRE_REFUSED,
+                  "only submitted runs can be retried; for run %" PRIu64 ", use: tpoolctl run %s",
+                  id, task);
+    else
+        call_fail(call, WIRE_REFUSED, "nothing to retry: %" PRIu64 " %s", id,
+                  wire_number(outcome, "exit_code") ? "is no longer kept" : "succeeded");
+}
+
+void answer_retry(struct call *call)
+{
+    uint64_t id = wire_number(call->request, "run");
+    g_autofree char *error = NULL;
+    g_autoptr(GArray) runs = history_failed_runs(call->daemon->database, id, &error);
+    if (!runs) {
+        call_fail(call, WIRE_REFUSED, "%s", error);
+    } else if (runs->len == 0) {
+        refuse_retry(call, id);
+    } else {
+        bool is_batch = g_array_index(runs, struct saved_run, 0).spec.id != id;
+        expect(call, (struct start){ .is_batch = is_batch, .id = id, .count = runs->len });
+        engine_retry(call->daemon->engine, runs, on_started, call);
+    }
+}

@@ -1,0 +1,360 @@
+#include "control/watch.h"
+
+#include "report/format.h"
+
+#include <stdatomic.h>
+
+enum {
+    BACKLOG_MAX_BYTES = 8 << 20, /* past it, what a client has not read is only counted */
+    CHUNK_BYTES = 32 << 10,      /* of output in one row */
+    SEND_BYTES = 128 << 10,      /* turned into rows at one go */
+    NOTE_BYTES = 128,            /* what a note is taken to cost, beside its content */
+    EVENT_BYTES = 1024,
+};
+
+/* An event, a stretch of output, or a gap where some of those were left out. */
+struct note {
+    uint64_t run;
+    struct event *event;
+    GString *text;
+    const char *stream; /* NULL for earlier output, which is kept as one stream */
+    uint64_t lost_lines, lost_events;
+};
+
+struct watch {
+    struct watches *watches;
+    struct call *call;
+    uint64_t id;
+    char *task;
+    bool wants_output, saw_running;
+
+    /* Guarded by the lock. */
+    GList link; /* among the watches of its id or task */
+    GQueue notes;
+    size_t backlog;
+    struct watch_tally tally;
+    bool is_parked;
+    uint64_t wake_at_ended;
+};
+
+struct watches {
+    atomic_size_t count;
+    GMutex lock;
+    GHashTable *by_id, *by_task; /* to a GQueue of watches */
+};
+
+struct watches *watches_new(void)
+{
+    struct watches *watches = g_new0(struct watches, 1);
+    g_mutex_init(&watches->lock);
+    watches->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
+    watches->by_task = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return watches;
+}
+
+void watches_free(struct watches *watches)
+{
+    g_hash_table_unref(watches->by_id);
+    g_hash_table_unref(watches->by_task);
+    g_mutex_clear(&watches->lock);
+    g_free(watches);
+}
+
+static size_t note_cost(const struct note *note)
+{
+    return NOTE_BYTES + (note->text ? note->text->len : 0) + (note->event ? EVENT_BYTES : 0);
+}
+
+static void note_free(void *data)
+{
+    struct note *note = data;
+    if (note->event)
+        event_free(note->event);
+    if (note->text)
+        g_string_free(note->text, TRUE);
+    g_free(note);
+}
+
+static struct note *add_note(struct watch *watch, struct note content)
+{
+    struct note *note = g_memdup2(&content, sizeof content);
+    g_queue_push_tail(&watch->notes, note);
+    watch->backlog += note_cost(note);
+    return note;
+}
+
+static struct note *take_note(struct watch *watch, GList *link)
+{
+    struct note *note = link->data;
+    g_queue_delete_link(&watch->notes, link);
+    watch->backlog -= note_cost(note);
+    return note;
+}
+
+static void note_gap(struct watch *watch, const struct event *event)
+{
+    struct note *gap = g_queue_peek_tail(&watch->notes);
+    if (gap->event || gap->text)
+        gap = add_note(watch, (struct note){ 0 });
+    if (event->kind == EVENT_OUTPUT)
+        gap->lost_lines++;
+    else
+        gap->lost_events++;
+}
+
+static void note_output(struct watch *watch, const struct event *event)
+{
+    const char *stream = output_stream_names[event->stream];
+    struct note *note = g_queue_peek_tail(&watch->notes);
+    if (!note || note->run != event->run || note->stream != stream || note->text->len > CHUNK_BYTES)
+        note = add_note(
+            watch,
+            (struct note){ .run = event->run, .text = g_string_new(NULL), .stream = stream });
+    g_string_append_len(note->text, event->line, (gssize)event->line_length);
+    if (!event->is_partial)
+        g_string_append_c(note->text, '\n');
+    watch->backlog += event->line_length + !event->is_partial;
+}
+
+static struct event *copy_without_output(const struct event *event)
+{
+    struct event bare = *event;
+    bare.last_output = NULL;
+    return event_copy(&bare);
+}
+
+static void count_end(struct watch *watch, const struct event *event)
+{
+    struct watch_tally *tally = &watch->tally;
+    tally->ended++;
+    if (event->kind == EVENT_FINISHED)
+        tally->totals.finished[event->result]++;
+    else if (event->kind == EVENT_REJECTED)
+        tally->totals.dropped++;
+    else
+        tally->totals.skipped++;
+    if (watch->id && event->run == watch->id && !tally->last)
+        tally->last = copy_without_output(event);
+}
+
+/* Of a batch's runs only the failures are told, so that one that succeeds costs next to nothing. */
+static bool is_worth_telling(const struct watch *watch, const struct event *event)
+{
+    if (event->kind == EVENT_OUTPUT)
+        return watch->wants_output;
+    if (watch->id && event->run != watch->id)
+        return event_is_failure(event);
+    return true;
+}
+
+static void wake(struct watch *watch)
+{
+    if (watch->is_parked)
+        call_wake(watch->call);
+    watch->is_parked = false;
+}
+
+static void wake_if_due(struct watch *watch)
+{
+    if (watch->notes.length > 0 || watch->tally.ended >= watch->wake_at_ended)
+        wake(watch);
+}
+
+static void hear(struct watch *watch, const struct event *event)
+{
+    if (event->ends_run)
+        count_end(watch, event);
+    if (is_worth_telling(watch, event)) {
+        if (watch->backlog > BACKLOG_MAX_BYTES)
+            note_gap(watch, event);
+        else if (event->kind == EVENT_OUTPUT)
+            note_output(watch, event);
+        else
+            add_note(watch, (struct note){ event->run, .event = copy_without_output(event) });
+    }
+    wake_if_due(watch);
+}
+
+static void tell(GHashTable *table, const void *key, const struct event *event)
+{
+    const GQueue *listeners = g_hash_table_size(table) ? g_hash_table_lookup(table, key) : NULL;
+    for (GList *link = listeners ? listeners->head : NULL; link; link = link->next)
+        hear(link->data, event);
+}
+
+/* A watch is added before its holder next takes the engine's lock, so an event that this load lets
+ * pass is one whose effect the holder then finds in the engine. */
+void watches_sink(void *context, const struct event *event)
+{
+    struct watches *watches = context;
+    if (atomic_load(&watches->count) == 0)
+        return;
+
+    g_mutex_lock(&watches->lock);
+    tell(watches->by_id, &event->run, event);
+    if (event->batch)
+        tell(watches->by_id, &event->batch, event);
+    if (event->task)
+        tell(watches->by_task, event->task, event);
+    g_mutex_unlock(&watches->lock);
+}
+
+static GHashTable *table_of(const struct watch *watch)
+{
+    return watch->id ? watch->watches->by_id : watch->watches->by_task;
+}
+
+static const void *key_of(const struct watch *watch)
+{
+    return watch->id ? (const void *)&watch->id : watch->task;
+}
+
+struct watch *watch_new(struct call *call, uint64_t id, const char *task, bool wants_output)
+{
+    struct watch *watch = g_new(struct watch, 1);
+    *watch = (struct watch){ .watches = call->board->watches,
+                             .call = call,
+                             .id = id,
+                             .task = g_strdup(task),
+                             .wants_output = wants_output,
+                             .link.data = watch };
+
+    g_mutex_lock(&watch->watches->lock);
+    GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
+    if (!listeners) {
+        listeners = g_new0(GQueue, 1);
+        void *key = id ? g_memdup2(&id, sizeof id) : g_strdup(task);
+        g_hash_table_insert(table_of(watch), key, listeners);
+    }
+    g_queue_push_tail_link(listeners, &watch->link);
+    atomic_fetch_add(&watch->watches->count, 1);
+    g_mutex_unlock(&watch->watches->lock);
+    return watch;
+}
+
+void watch_free(struct watch *watch)
+{
+    g_mutex_lock(&watch->watches->lock);
+    GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
+    g_queue_unlink(listeners, &watch->link);
+    if (g_queue_is_empty(listeners))
+        g_hash_table_remove(table_of(watch), key_of(watch));
+    atomic_fetch_sub(&watch->watches->count, 1);
+    g_mutex_unlock(&watch->watches->lock);
+
+    g_queue_clear_full(&watch->notes, note_free);
+    if (watch->tally.last)
+        event_free((struct event *)watch->tally.last);
+    g_free(watch->task);
+    g_free(watch);
+}
+
+/* Drops the run's notes from link back to the first. */
+static void forget_run(struct watch *watch, uint64_t run, GList *link)
+{
+    while (link) {
+        GList *earlier = link->prev;
+        if (((struct note *)link->data)->run == run)
+            note_free(take_note(watch, link));
+        link = earlier;
+    }
+}
+
+void watch_catch_up(void *context, uint64_t run, const char *text, size_t length)
+{
+    struct watch *watch = context;
+    watch->saw_running = true;
+    g_mutex_lock(&watch->watches->lock);
+    forget_run(watch, run, watch->notes.tail);
+    if (length > 0)
+        add_note(watch, (struct note){ run, .text = g_string_new_len(text, (gssize)length) });
+    g_mutex_unlock(&watch->watches->lock);
+}
+
+bool watch_saw_running(const struct watch *watch)
+{
+    return watch->saw_running;
+}
+
+static json_t *output_row(uint64_t run, const char *stream, const char *text, size_t length)
+{
+    return json_pack("{ss sI ss* so}", "event", "output", "run", (json_int_t)run, "stream", stream,
+                     "text", wire_from_bytes(text, (gssize)length));
+}
+
+static bool tells_of(const struct note *note, const struct event *event)
+{
+    return note->event && note->event->kind == event->kind && note->run == event->run &&
+           note->event->attempt == event->attempt;
+}
+
+void watch_replay(struct watch *watch, const struct event *past)
+{
+    g_mutex_lock(&watch->watches->lock);
+    GList *link = watch->notes.tail;
+    while (link && !tells_of(link->data, past))
+        link = link->prev;
+    forget_run(watch, past->run, link);
+    g_mutex_unlock(&watch->watches->lock);
+
+    size_t length = 0;
+    const char *text = past->last_output ? g_bytes_get_data(past->last_output, &length) : NULL;
+    if (length > 0)
+        call_row(watch->call, output_row(past->run, NULL, text, length));
+    call_row(watch->call, event_json(past));
+}
+
+static json_t *note_row(const struct note *note)
+{
+    if (note->event)
+        return event_json(note->event);
+    if (note->text)
+        return output_row(note->run, note->stream, note->text->str, note->text->len);
+    return json_pack("{ss sI sI}", "event", "gap", "lines", (json_int_t)note->lost_lines, "events",
+                     (json_int_t)note->lost_events);
+}
+
+static bool send_notes(struct watch *watch, size_t bytes, struct watch_tally *tally)
+{
+    GQueue taken = G_QUEUE_INIT;
+    g_mutex_lock(&watch->watches->lock);
+    size_t before = watch->backlog;
+    while (watch->notes.head && before - watch->backlog < bytes)
+        g_queue_push_tail(&taken, take_note(watch, watch->notes.head));
+    bool is_all = watch->notes.length == 0;
+    *tally = watch->tally;
+    g_mutex_unlock(&watch->watches->lock);
+
+    for (GList *link = taken.head; link; link = link->next)
+        call_row(watch->call, note_row(link->data));
+    g_queue_clear_full(&taken, note_free);
+    return is_all;
+}
+
+bool watch_send(struct watch *watch, struct watch_tally *tally)
+{
+    return send_notes(watch, SEND_BYTES, tally);
+}
+
+void watch_send_all(struct watch *watch)
+{
+    struct watch_tally tally;
+    send_notes(watch, SIZE_MAX, &tally);
+}
+
+void watch_park(struct watch *watch, uint64_t ended, call_step *step)
+{
+    call_park(watch->call, step);
+    g_mutex_lock(&watch->watches->lock);
+    watch->is_parked = true;
+    watch->wake_at_ended = ended;
+    wake_if_due(watch);
+    g_mutex_unlock(&watch->watches->lock);
+}
+
+void watch_rouse(struct watch *watch)
+{
+    g_mutex_lock(&watch->watches->lock);
+    wake(watch);
+    g_mutex_unlock(&watch->watches->lock);
+}

@@ -1,0 +1,120 @@
+#include "control/wire.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+const char *const wire_error_names[] = {
+    [WIRE_BAD_REQUEST] = "bad_request",
+    [WIRE_TOO_LARGE] = "too_large",
+    [WIRE_DENIED] = "denied",
+    [WIRE_NOT_FOUND] = "not_found",
+    [WIRE_REFUSED] = "refused",
+    [WIRE_REJECTED] = "rejected",
+    [WIRE_BUSY] = "busy",
+    [WIRE_STOPPING] = "stopping",
+    [WIRE_RESTARTING] = "restarting",
+};
+
+bool wire_address(const char *path, struct sockaddr_un *address, char **error)
+{
+    *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    size_t room = sizeof address->sun_path;
+    if (*path && g_strlcpy(address->sun_path, path, room) < room)
+        return true;
+    *error = g_strdup_printf("a socket's path must have 1 to %zu bytes: \"%s\"", room - 1, path);
+    return false;
+}
+
+json_t *wire_from_bytes(const char *bytes, gssize length)
+{
+    size_t size = length < 0 ? strlen(bytes) : (size_t)length;
+    if (g_utf8_validate_len(bytes, size, NULL))
+        return json_stringn_nocheck(bytes, size);
+    g_autofree char *encoded = g_base64_encode((const guchar *)bytes, size);
+    return json_pack("{ss}", "base64", encoded);
+}
+
+json_t *wire_from_strv(const char *const *strings)
+{
+    json_t *array = json_array();
+    for (; *strings; strings++)
+        json_array_append_new(array, wire_from_bytes(*strings, -1));
+    return array;
+}
+
+static char *decode_base64(const char *encoded, size_t *length)
+{
+    char *bytes = g_strdup(encoded);
+    if (strlen(bytes) > 1)
+        g_base64_decode_inplace(bytes, length);
+    bytes[*length] = '\0';
+
+    /* GLib skips what it cannot read, which would change a command in silence. */
+    g_autofree char *again = g_base64_encode((const guchar *)bytes, *length);
+    if (!g_str_equal(again, encoded))
+        g_clear_pointer(&bytes, g_free);
+    return bytes;
+}
+
+char *wire_to_bytes(const json_t *value, size_t *length)
+{
+    size_t size = json_string_length(value);
+    const char *encoded = wire_text(value, "base64");
+    char *bytes =
+        encoded ? decode_base64(encoded, &size) : g_strndup(json_string_value(value), size);
+    if (length)
+        *length = size;
+    return bytes;
+}
+
+static int append_chunk(const char *chunk, size_t size, void *out)
+{
+    g_string_append_len(out, chunk, (gssize)size);
+    return 0;
+}
+
+void wire_append(GString *out, const json_t *value)
+{
+    json_dump_callback(value, append_chunk, out, JSON_COMPACT | JSON_ENSURE_ASCII);
+    g_string_append_c(out, '\n');
+}
+
+const char *wire_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+int64_t wire_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool wire_flag(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_true(value);
+}
+
+void wire_set_text(json_t *object, const char *key, const char *text)
+{
+    if (!text)
+        return;
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    json_object_set_new_nocheck(object, key, json_string_nocheck(valid));
+}
+
+void wire_set_number(json_t *object, const char *key, int64_t number)
+{
+    json_object_set_new_nocheck(object, key, json_integer(number));
+}
+
+void wire_set_nonzero(json_t *object, const char *key, int64_t number)
+{
+    if (number)
+        wire_set_number(object, key, number);
+}
+
+void wire_set_flag(json_t *object, const char *key, bool flag)
+{
+    json_object_set_new_nocheck(object, key, json_boolean(flag));
+}

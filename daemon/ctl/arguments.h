@@ -1,0 +1,27 @@
+/* From the command line's words to a request's fields. Those that return false have printed a usage
+ * error, which names `what`. A NULL text is an option that was not given, and sets nothing. */
+#pragma once
+
+#include "control/wire.h"
+#include "schedule/usec.h"
+
+bool set_number(json_t *request, const char *key, const char *what, const char *text, int64_t min,
+                int64_t max);
+bool set_duration(json_t *request, const char *key, const char *what, const char *text);
+
+/* A time in the host's zone, unless it gives an offset. */
+bool set_time(json_t *request, const char *key, const char *what, const char *text);
+
+/* The same, or "2h", "2h ago", "today" or "yesterday". */
+bool set_past_time(json_t *request, const char *key, const char *what, const char *text);
+
+bool set_run(json_t *request, const char *key, const char *text);
+
+/* Sets "limit" from -n, where 0 means all. */
+bool set_limit(json_t *request, const char *text, int64_t fallback);
+
+/* Sets "run" if text is all digits, else "task". */
+bool set_run_or_task(json_t *request, const char *text);
+
+/* Whether every word is a run id, so that a slip in the last one stops the first one too. */
+bool check_runs(char **words);

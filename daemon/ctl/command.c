@@ -1,0 +1,190 @@
+#include "ctl/commands.h"
+
+#include "report/format.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct common_options common_options;
+
+static const struct command *current;
+static gboolean wants_help, wants_version;
+
+static const GOptionEntry common_entries[] = {
+    { "json", 0, 0, G_OPTION_ARG_NONE, &common_options.json, "Print JSON", NULL },
+    { "socket", 0, 0, G_OPTION_ARG_FILENAME, &common_options.socket,
+      "The daemon's socket, if not $TPOOLD_SOCKET or the usual one", "PATH" },
+    { "help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help", NULL },
+    { 0 },
+};
+
+static const GOptionEntry top_entries[] = {
+    { "version", 0, 0, G_OPTION_ARG_NONE, &wants_version, "Show the version", NULL },
+    { 0 },
+};
+
+G_GNUC_PRINTF(1, 0) static void say(const char *format, va_list arguments)
+{
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    g_autofree char *printable = text_printable(message, -1);
+    fflush(stdout);
+    fprintf(stderr, "tpoolctl: %s\n", printable);
+}
+
+void command_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+int command_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    return EXIT_FAILURE;
+}
+
+int command_usage(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'tpoolctl %s%s--help'.\n", current ? current->name : "",
+            current ? " " : "");
+    return EXIT_USAGE;
+}
+
+void command_print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+}
+
+static void print_options(const GOptionEntry *entry)
+{
+    for (; entry && entry->long_name; entry++) {
+        g_autofree char *letter = g_strdup_printf("-%c,", entry->short_name);
+        g_autofree char *name = g_strjoin(" ", entry->long_name, entry->arg_description, NULL);
+        printf("  %3s --%-18s %s\n", entry->short_name ? letter : "", name, entry->description);
+    }
+}
+
+static int print_overview(void)
+{
+    puts("Usage: tpoolctl [OPTION...] COMMAND [ARGUMENT...]\n\n"
+         "Look at and control a running tpoold. With no command, shows its status.");
+    for (const struct command_group *group = command_groups; group->title; group++) {
+        printf("\n%s:\n", group->title);
+        for (const struct command *const *command = group->commands; *command; command++) {
+            g_autofree char *form = g_strjoin(" ", (*command)->name, (*command)->arguments, NULL);
+            printf("  %-24s %s\n", form, (*command)->summary);
+        }
+    }
+    puts("\nOptions:");
+    print_options(common_entries);
+    print_options(top_entries);
+    puts("\n'tpoolctl COMMAND --help' shows a command's own options. See also tpoolctl(1).");
+    return EXIT_SUCCESS;
+}
+
+static int print_help(const struct command *command)
+{
+    g_autofree char *form = g_strjoin(" ", "[OPTION...]", command->arguments, NULL);
+    printf("Usage: tpoolctl %s %s\n\n%s.\n\nOptions:\n", command->name, form, command->summary);
+    print_options(command->options);
+    print_options(common_entries);
+    if (command->details)
+        printf("\n%s\n", command->details);
+    return EXIT_SUCCESS;
+}
+
+/* Leaves in *arguments what is not an option. The first string is a name, and goes too. */
+static bool parse_options(const GOptionEntry *entries, bool stop_at_argument, char ***arguments)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_set_help_enabled(context, FALSE);
+    g_option_context_set_strict_posix(context, stop_at_argument);
+    g_option_context_add_main_entries(context, common_entries, NULL);
+    if (entries)
+        g_option_context_add_main_entries(context, entries, NULL);
+
+    g_autoptr(GError) error = NULL;
+    if (!g_option_context_parse_strv(context, arguments, &error)) {
+        command_usage("%s", error->message);
+        return false;
+    }
+
+    /* GLib leaves the "--" in when something like an option follows it. */
+    g_autoptr(GStrvBuilder) rest = g_strv_builder_new();
+    bool may_be_separator = true;
+    for (char **argument = *arguments + 1; *argument; argument++) {
+        bool is_separator = may_be_separator && g_str_equal(*argument, "--");
+        may_be_separator &= !is_separator && !stop_at_argument;
+        if (!is_separator)
+            g_strv_builder_add(rest, *argument);
+    }
+    g_strfreev(*arguments);
+    *arguments = g_strv_builder_end(rest);
+    return true;
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (const struct command_group *group = command_groups; group->title; group++)
+        for (const struct command *const *command = group->commands; *command; command++)
+            if (g_str_equal((*command)->name, name))
+                return *command;
+    command_usage("unknown command \"%s\"", name);
+    return NULL;
+}
+
+static int invoke(const struct command *command, char ***arguments)
+{
+    current = command;
+    if (**arguments && !parse_options(command->options, command->options_end_at_command, arguments))
+        return EXIT_USAGE;
+    if (wants_help)
+        return print_help(command);
+
+    int count = (int)g_strv_length(*arguments);
+    if (count < command->min_arguments)
+        return command_usage("%s needs %s", command->name, command->arguments);
+    if (command->max_arguments >= 0 && count > command->max_arguments)
+        return command_usage("unexpected argument \"%s\"", (*arguments)[command->max_arguments]);
+    return command->run(*arguments);
+}
+
+static int dispatch(char **argv)
+{
+    g_auto(GStrv) arguments = g_strdupv(argv);
+    if (!parse_options(top_entries, true, &arguments))
+        return EXIT_USAGE;
+    if (wants_version) {
+        puts(common_options.json ? "{\"version\":\"" TPOOLD_VERSION "\"}"
+                                 : "tpoolctl " TPOOLD_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    bool is_help = arguments[0] && g_str_equal(arguments[0], "help");
+    const char *name = arguments[is_help];
+    if (!name && (is_help || wants_help))
+        return print_overview();
+    const struct command *command = name ? find_command(name) : &status_command;
+    if (!command)
+        return EXIT_USAGE;
+    return is_help ? print_help(command) : invoke(command, &arguments);
+}
+
+int command_main(int argc, char **argv)
+{
+    int status = argc > 0 ? dispatch(argv) : EXIT_USAGE;
+    if (fflush(stdout) == EOF || ferror(stdout))
+        return command_fail("cannot write the output: %s", g_strerror(errno));
+    return status;
+}

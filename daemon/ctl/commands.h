@@ -1,0 +1,21 @@
+/* Every command of tpoolctl. */
+#pragma once
+
+#include "ctl/command.h"
+
+extern const struct command status_command, pools_command, tasks_command, runs_command,
+    show_command, metrics_command;
+extern const struct command history_command, logs_command;
+extern const struct command next_command, import_crontab_command;
+extern const struct command run_command, submit_command, wait_command, cancel_command,
+    retry_command;
+extern const struct command pause_command, resume_command, resize_command, reload_command,
+    edit_command, restart_command;
+
+/* As --help lists them. Both arrays end with NULL. */
+struct command_group {
+    const char *title;
+    const struct command *const *commands;
+};
+
+extern const struct command_group command_groups[];

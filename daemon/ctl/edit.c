@@ -1,0 +1,275 @@
+/* The config is edited as a copy, and replaced in one step only once the copy checks. */
+#include "config/load.h"
+#include "config/paths.h"
+#include "ctl/client.h"
+#include "ctl/commands.h"
+#include "ctl/reload.h"
+#include "report/format.h"
+#include "runner/system_runner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static char *config_option, *drop_in;
+
+struct edit {
+    char *config; /* the main file */
+    char *file;   /* it or a drop-in */
+    char *copy;
+    GBytes *original; /* NULL for a new file */
+    bool has_daemon;
+};
+
+static void edit_clear(struct edit *edit)
+{
+    g_free(edit->config);
+    g_free(edit->file);
+    g_free(edit->copy);
+    g_bytes_unref(edit->original);
+}
+
+/* *bytes is NULL if there is no such file. */
+static bool read_file(const char *path, GBytes **bytes)
+{
+    g_autoptr(GError) error = NULL;
+    char *text;
+    size_t length;
+    *bytes =
+        g_file_get_contents(path, &text, &length, &error) ? g_bytes_new_take(text, length) : NULL;
+    if (!error || g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_NOENT))
+        return true;
+    command_fail("%s", error->message);
+    return false;
+}
+
+static bool write_and_close(int fd, GBytes *bytes)
+{
+    FILE *file = fdopen(fd, "w");
+    size_t length = bytes ? g_bytes_get_size(bytes) : 0;
+    bool ok = file && (!length || fwrite(g_bytes_get_data(bytes, NULL), length, 1, file) == 1) &&
+              fflush(file) == 0 && fsync(fd) == 0;
+    return file && fclose(file) == 0 && ok;
+}
+
+/* Follows a link, and keeps the owner and mode: a config may hold secrets. */
+static bool replace_file(const char *path, GBytes *bytes)
+{
+    g_autofree char *target = realpath(path, NULL);
+    const char *real = target ? target : path;
+    g_autofree char *folder = g_path_get_dirname(real);
+    g_autofree char *staged = g_strconcat(real, ".XXXXXX", NULL);
+    struct stat old = { .st_mode = 0600, .st_uid = geteuid(), .st_gid = getegid() };
+    stat(real, &old);
+
+    int fd = g_mkdir_with_parents(folder, 0755) == 0 ? g_mkstemp(staged) : -1;
+    if (fd >= 0 && write_and_close(fd, bytes) && chown(staged, old.st_uid, old.st_gid) == 0 &&
+        chmod(staged, old.st_mode & 07777) == 0 && rename(staged, real) == 0)
+        return true;
+    command_fail("cannot write %s: %s", real, g_strerror(errno));
+    if (fd >= 0)
+        unlink(staged);
+    return false;
+}
+
+static char *file_of_task(const char *name)
+{
+    json_t *request = client_request("show");
+    wire_set_text(request, "task", name);
+    g_autoptr(json_t) task = NULL;
+    if (client_call(request, &task) != EXIT_SUCCESS)
+        return NULL;
+    const char *origin = wire_text(json_object_get(task, "config"), "origin");
+    const char *colon = origin ? strrchr(origin, ':') : NULL;
+    if (!colon)
+        command_fail("task \"%s\" comes from no file", name);
+    return colon ? g_strndup(origin, colon - origin) : NULL;
+}
+
+static char *file_of_drop_in(const char *config)
+{
+    g_autofree char *folder = drop_in_dir(config);
+    return g_strconcat(folder, "/", drop_in, g_str_has_suffix(drop_in, ".conf") ? "" : ".conf",
+                       NULL);
+}
+
+static int choose_file(struct edit *edit, const char *task)
+{
+    g_autoptr(json_t) daemon = NULL;
+    int status = client_try(client_request("status"), NULL, NULL, &daemon);
+    if (status != EXIT_SUCCESS && (status != EXIT_NO_DAEMON || task))
+        return client_report(daemon);
+
+    g_autofree char *in_use = wire_to_bytes(json_object_get(daemon, "config"), NULL);
+    edit->config = config_option ? g_canonicalize_filename(config_option, NULL)
+                   : in_use      ? g_strdup(in_use)
+                                 : default_config_path();
+    edit->has_daemon = g_strcmp0(in_use, edit->config) == 0;
+    edit->file = task      ? file_of_task(task)
+                 : drop_in ? file_of_drop_in(edit->config)
+                           : g_strdup(edit->config);
+    if (!edit->file)
+        return EXIT_FAILURE;
+    if (access(edit->file, W_OK) < 0 && errno != ENOENT)
+        return command_fail("cannot write %s: %s", edit->file, g_strerror(errno));
+    return EXIT_SUCCESS;
+}
+
+static bool make_copy(struct edit *edit)
+{
+    g_autoptr(GError) error = NULL;
+    if (!read_file(edit->file, &edit->original))
+        return false;
+    int fd = g_file_open_tmp("tpoold-XXXXXX.conf", &edit->copy, &error);
+    if (fd >= 0 && write_and_close(fd, edit->original))
+        return true;
+    command_fail("cannot make a copy to edit: %s", error ? error->message : g_strerror(errno));
+    return false;
+}
+
+static bool run_editor(const char *path)
+{
+    static const char script[] =
+        "eval \"${VISUAL:-${EDITOR:-$(command -v editor || echo vi)}}\" '\"$1\"'";
+    const char *argv[] = { "/bin/sh", "-c", script, "tpoolctl", path, NULL };
+    g_autoptr(GError) error = NULL;
+    int status;
+    if (g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL,
+                     NULL, &status, &error) &&
+        g_spawn_check_wait_status(status, &error))
+        return true;
+    command_fail("the editor failed: %s", error->message);
+    return false;
+}
+
+/* Warnings are left to the reload, if one is to come. */
+static bool checks(const struct edit *edit, GBytes *text)
+{
+    g_autofree char *error = NULL;
+    struct runner *runner = system_runner_new(&(struct runner_options){ 0 }, &error);
+    if (!runner)
+        return !command_fail("%s", error);
+
+    struct load_options options = { system_runner_prepare, runner, g_get_real_time() };
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    size_t length;
+    const char *bytes = g_bytes_get_data(text, &length);
+    struct config *config =
+        config_load_replacing(edit->config, edit->file, bytes, length, &options, &diagnostics);
+    bool ok = config != NULL;
+    for (size_t i = 0; i < diagnostics->len && !(ok && edit->has_daemon); i++) {
+        const struct diagnostic *diagnostic = g_ptr_array_index(diagnostics, i);
+        g_autofree char *line = text_printable(diagnostic->text, -1);
+        fprintf(stderr, "%s\n", line);
+    }
+    config_unref(config);
+    system_runner_free(runner);
+    return ok;
+}
+
+static bool wants_another_go(void)
+{
+    char reply[64];
+    if (!isatty(STDIN_FILENO))
+        return false;
+    fputs("Edit it again? [Y/n] ", stderr);
+    return fgets(reply, sizeof reply, stdin) && g_ascii_tolower(reply[0]) != 'n';
+}
+
+static bool is_original(const struct edit *edit, GBytes *text)
+{
+    if (text && edit->original)
+        return g_bytes_equal(text, edit->original);
+    return !edit->original && (!text || g_bytes_get_size(text) == 0);
+}
+
+static int say_not_reloaded(const char *why)
+{
+    g_autoptr(json_t) result = json_pack("{sb ss}", "reloaded", false, "message", why);
+    if (common_options.json)
+        command_print_json(result);
+    else
+        puts(why);
+    return EXIT_SUCCESS;
+}
+
+static int install(const struct edit *edit, GBytes *text)
+{
+    g_autoptr(GBytes) present = NULL;
+    if (!read_file(edit->file, &present))
+        return EXIT_FAILURE;
+    if (!is_original(edit, present))
+        return command_fail("%s changed while you were editing it", edit->file);
+    if (!replace_file(edit->file, text))
+        return EXIT_FAILURE;
+    if (!edit->has_daemon)
+        return say_not_reloaded("Saved. No running daemon uses this config.");
+
+    /* A config that the daemon refuses would keep it from starting next time. */
+    int status = reload_daemon(false);
+    if (status == EXIT_FAILURE &&
+        (edit->original ? replace_file(edit->file, edit->original) : unlink(edit->file) == 0))
+        command_warn("%s is back as it was", edit->file);
+    return status;
+}
+
+static int edit_copy(const struct edit *edit)
+{
+    do {
+        g_autoptr(GBytes) text = NULL;
+        if (!run_editor(edit->copy) || !read_file(edit->copy, &text))
+            return EXIT_FAILURE;
+        if (!text || is_original(edit, text))
+            return say_not_reloaded("Nothing changed.");
+        if (checks(edit, text))
+            return install(edit, text);
+    } while (wants_another_go());
+    return command_fail("%s is unchanged", edit->file);
+}
+
+static void dispose_of_copy(const struct edit *edit, int status)
+{
+    g_autoptr(GBytes) text = NULL;
+    if (status != EXIT_SUCCESS && read_file(edit->copy, &text) && text && !is_original(edit, text))
+        command_warn("your version is in %s", edit->copy);
+    else
+        unlink(edit->copy);
+}
+
+static int edit_config(char **arguments)
+{
+    if (arguments[0] && (drop_in || config_option))
+        return command_usage("a task names its own file, so it takes no --drop-in or --config");
+    if (drop_in && (!*drop_in || *drop_in == '.' || strchr(drop_in, '/')))
+        return command_usage("--drop-in takes a plain name, such as backups");
+
+    struct edit edit = { 0 };
+    int status = choose_file(&edit, arguments[0]);
+    if (status == EXIT_SUCCESS)
+        status = make_copy(&edit) ? edit_copy(&edit) : EXIT_FAILURE;
+    if (edit.copy)
+        dispose_of_copy(&edit, status);
+    edit_clear(&edit);
+    return status;
+}
+
+static const GOptionEntry options[] = {
+    TEXT_OPTION("drop-in", 0, &drop_in, "NAME", "Edit or create NAME.conf among the drop-ins"),
+    TEXT_OPTION("config", 'c', &config_option, "FILE", "The main config, if not the daemon's"),
+    { 0 },
+};
+
+const struct command edit_command = {
+    .name = "edit",
+    .arguments = "[TASK]",
+    .summary = "Edit the config, check it, then reload it",
+    .details = "Opens $VISUAL or $EDITOR on a copy of the config, or of the file that defines\n"
+               "TASK. The copy is installed only if it has no errors.",
+    .max_arguments = 1,
+    .options = options,
+    .run = edit_config,
+};

@@ -1,0 +1,196 @@
+/* pools, tasks and runs. */
+#include "ctl/listing.h"
+
+#include "ctl/arguments.h"
+#include "ctl/client.h"
+#include "ctl/commands.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { RUNS_SHOWN = 100 };
+
+static gboolean only_names;
+static char *limit;
+
+int print_list(const struct list_view *view, json_t *request)
+{
+    g_autoptr(json_t) answer = NULL;
+    int status;
+    if (common_options.json) {
+        status = client_print_list(request, &answer);
+    } else {
+        struct table *table = table_new(view->columns);
+        status = client_stream(request, view->add_row, table, &answer);
+        table_finish(table, status == EXIT_SUCCESS ? view->if_empty : NULL);
+    }
+    if (view->if_more && wire_flag(answer, "more"))
+        command_warn("%s", view->if_more);
+    return status;
+}
+
+static void print_name(void *context, json_t *row)
+{
+    (void)context;
+    print_toned(TONE_PLAIN, wire_text(row, "name"));
+    putchar('\n');
+}
+
+static int print_named(const struct list_view *view, json_t *request)
+{
+    if (only_names && !common_options.json)
+        return client_stream(request, print_name, NULL, NULL);
+    return print_list(view, request);
+}
+
+static const GOptionEntry name_options[] = {
+    FLAG_OPTION("names", 0, &only_names, "Print only the names, one a line"),
+    { 0 },
+};
+
+static void add_state(struct table *table, const json_t *row, const char *key)
+{
+    table_add_field(table, tone_of(wire_text(row, key)), row, key);
+}
+
+static void add_queue(struct table *table, const json_t *pool)
+{
+    int64_t queued = wire_number(pool, "queued"), size = wire_number(pool, "queue_size");
+    int64_t blocked = wire_number(pool, "blocked");
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%" PRId64, queued);
+    if (size || g_strcmp0(wire_text(pool, "queue"), "direct") == 0)
+        g_string_append_printf(text, "/%" PRId64, size);
+    if (blocked)
+        g_string_append_printf(text, " +%" PRId64, blocked);
+    table_take(table, blocked || (size && queued >= size) ? TONE_WARNING : TONE_PLAIN,
+               g_string_free(text, FALSE));
+}
+
+static void add_pool(void *table, json_t *pool)
+{
+    table_add_field(table, TONE_PLAIN, pool, "name");
+    add_state(table, pool, "state");
+    table_add_field(table, TONE_PLAIN, pool, "active");
+    table_addf(table, TONE_PLAIN, "%" PRId64 " (%" PRId64 "-%" PRId64 ")",
+               wire_number(pool, "pool_size"), wire_number(pool, "core"), wire_number(pool, "max"));
+    add_queue(table, pool);
+    table_add_field(table, TONE_PLAIN, pool, "completed");
+    table_add_field(table, wire_number(pool, "rejected") ? TONE_BAD : TONE_PLAIN, pool, "rejected");
+    table_add_field(table, TONE_PLAIN, pool, "on_reject");
+}
+
+const struct list_view pools_view = {
+    .columns = (const struct column[]){ { .title = "POOL" },
+                                        { .title = "STATE" },
+                                        { "ACTIVE", .is_number = true },
+                                        { .title = "THREADS" },
+                                        { "QUEUED", .is_number = true },
+                                        { "DONE", .is_number = true },
+                                        { "REJECTED", .is_number = true },
+                                        { "WHEN FULL", .may_cut = true },
+                                        { 0 } },
+    .add_row = add_pool,
+};
+
+static int list_pools(char **arguments)
+{
+    (void)arguments;
+    return print_named(&pools_view, client_request("pools"));
+}
+
+const struct command pools_command = {
+    .name = "pools",
+    .summary = "List the pools, with their threads and queues",
+    .details = "THREADS is the present number, then core and max. QUEUED is the runs in the queue\n"
+               "over its size, then +N for runs that wait for room outside it.",
+    .options = name_options,
+    .run = list_pools,
+};
+
+static void add_task(void *table, json_t *task)
+{
+    table_add_field(table, TONE_PLAIN, task, "name");
+    table_add_field(table, TONE_PLAIN, task, "pool");
+    add_state(table, task, "state");
+    table_take(table, TONE_PLAIN, style_relative(wire_number(task, "next_usec")));
+    table_take(table, TONE_PLAIN, style_relative(wire_number(task, "last_finished_usec")));
+    add_state(table, task, "last_result");
+    table_add_field(table, TONE_PLAIN, task, "schedule");
+}
+
+static const struct list_view tasks_view = {
+    .columns = (const struct column[]){ { .title = "TASK" },
+                                        { .title = "POOL" },
+                                        { .title = "STATE" },
+                                        { .title = "NEXT" },
+                                        { .title = "LAST" },
+                                        { .title = "RESULT" },
+                                        { "SCHEDULE", .may_cut = true },
+                                        { 0 } },
+    .add_row = add_task,
+    .if_empty = "No tasks. Add some with 'tpoolctl edit'.",
+};
+
+static int list_tasks(char **arguments)
+{
+    (void)arguments;
+    json_t *request = client_request("tasks");
+    wire_set_text(request, "detail", only_names ? "name" : common_options.json ? "full" : "brief");
+    return print_named(&tasks_view, request);
+}
+
+const struct command tasks_command = {
+    .name = "tasks",
+    .summary = "List the tasks, with their next and last runs",
+    .options = name_options,
+    .run = list_tasks,
+};
+
+static void add_run(void *table, json_t *run)
+{
+    usec_t time = wire_number(run, "started_usec");
+    if (!time)
+        time = MAX(wire_number(run, "not_before_usec"), wire_number(run, "scheduled_usec"));
+    table_add_field(table, TONE_PLAIN, run, "run");
+    table_add_field(table, TONE_PLAIN, run, "batch");
+    table_add_field(table, TONE_PLAIN, run, "pool");
+    add_state(table, run, "state");
+    table_take(table, TONE_PLAIN, style_relative(time));
+    table_add_field(table, TONE_PLAIN, run, "attempt");
+    table_add(table, TONE_PLAIN, style_run_name(run));
+}
+
+static const struct list_view runs_view = {
+    .columns = (const struct column[]){ { "RUN", .is_number = true },
+                                        { "BATCH", .is_number = true },
+                                        { .title = "POOL" },
+                                        { .title = "STATE" },
+                                        { .title = "WHEN" },
+                                        { "TRY", .is_number = true },
+                                        { "TASK", .may_cut = true },
+                                        { 0 } },
+    .add_row = add_run,
+    .if_empty = "Nothing is running or waiting.",
+    .if_more = "there are more runs; -n 0 lists them all",
+};
+
+static int list_runs(char **arguments)
+{
+    (void)arguments;
+    g_autoptr(json_t) request = client_request("runs");
+    if (!set_limit(request, limit, common_options.json ? LIST_MAX_ROWS : RUNS_SHOWN))
+        return EXIT_USAGE;
+    return print_list(&runs_view, g_steal_pointer(&request));
+}
+
+const struct command runs_command = {
+    .name = "runs",
+    .summary = "List the runs that are running or waiting",
+    .details = "WHEN is the time that a run started or, if it has not, that it is due.",
+    .options = (const GOptionEntry[]){ TEXT_OPTION("lines", 'n', &limit, "N",
+                                                   "List at most N runs (100); 0 lists all"),
+                                       { 0 } },
+    .run = list_runs,
+};

@@ -1,0 +1,120 @@
+#include "ctl/client.h"
+#include "ctl/commands.h"
+#include "ctl/listing.h"
+#include "schedule/duration.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { RECENT_RUNS = 5 };
+
+static void print_heading(const json_t *task)
+{
+    const char *state = wire_text(task, "state"), *description = wire_text(task, "description");
+    g_autofree char *title = g_strjoin(" - ", wire_text(task, "name"), description, NULL);
+    print_toned(wire_number(task, "failures_in_a_row") ? TONE_BAD : tone_of(state), "● ");
+    print_toned(TONE_PLAIN, title);
+    putchar('\n');
+
+    static const char *const keys[] = { "running", "waiting", NULL };
+    g_autofree char *runs = style_counts(task, keys);
+    const char *why = wire_text(task, "why_idle");
+    if (why)
+        print_field("State", tone_of(state), "%s: %s", state, why);
+    else
+        print_field("State", tone_of(state), "%s%s", runs,
+                    wire_flag(task, "paused") ? "; its schedule is paused" : "");
+    if (wire_flag(task, "overdue"))
+        print_field("Overdue", TONE_BAD, "no success within expect_success");
+}
+
+static void print_next(const json_t *task)
+{
+    const char *schedule = wire_text(task, "schedule");
+    if (schedule)
+        print_field("Schedule", TONE_PLAIN, "%s", schedule);
+    size_t i;
+    const json_t *next;
+    json_array_foreach(json_object_get(task, "next"), i, next)
+    {
+        g_autofree char *moment = style_moment(wire_number(next, "time_usec"));
+        print_field(i == 0 ? "Next" : "", TONE_PLAIN, "%s", moment);
+    }
+}
+
+static void print_past(const json_t *task)
+{
+    const char *result = wire_text(task, "last_result");
+    if (!result)
+        return;
+    g_autofree char *finished = style_relative(wire_number(task, "last_finished_usec"));
+    g_autofree char *took = duration_format_rough(wire_number(task, "last_duration_usec"));
+    print_field("Last run", tone_of(result), "%s after %s, %s", result, took, finished);
+
+    int64_t failures = wire_number(task, "failures_in_a_row");
+    g_autofree char *success = style_moment(wire_number(task, "last_success_usec"));
+    if (failures)
+        print_field("Last success", TONE_PLAIN, "%s (%" PRId64 " failure%s in a row)",
+                    success ? success : "never", failures, style_plural(failures));
+    g_autofree char *ended = style_counts(json_object_get(task, "counts"), ending_keys);
+    if (*ended)
+        print_field("Ended", TONE_PLAIN, "%s since the daemon started", ended);
+}
+
+/* JSON's strings and arrays are close enough to the config's to be read as such. */
+static void print_config(json_t *config)
+{
+    const char *origin = wire_text(config, "origin");
+    g_autofree char *title =
+        g_strdup_printf("As parsed%s%s:", origin ? " from " : "", origin ? origin : "");
+    putchar('\n');
+    print_toned(TONE_PLAIN, title);
+    putchar('\n');
+
+    const char *key;
+    json_t *value;
+    json_object_foreach(config, key, value)
+    {
+        if (g_str_equal(key, "origin"))
+            continue;
+        g_autofree char *text = json_dumps(value, JSON_ENCODE_ANY);
+        printf("  %s = ", key);
+        print_toned(TONE_PLAIN, text);
+        puts(";");
+    }
+}
+
+static int show_task(char **arguments)
+{
+    json_t *request = client_request("show");
+    wire_set_text(request, "task", arguments[0]);
+    g_autoptr(json_t) task = NULL;
+    int status = client_call(request, &task);
+    if (status != EXIT_SUCCESS)
+        return status;
+    if (common_options.json) {
+        command_print_json(task);
+        return EXIT_SUCCESS;
+    }
+
+    print_heading(task);
+    print_next(task);
+    print_past(task);
+    print_config(json_object_get(task, "config"));
+    putchar('\n');
+
+    struct list_view recent = history_view;
+    recent.if_more = NULL;
+    return print_list(&recent, json_pack("{ss sO si}", "command", "history", "task",
+                                         json_object_get(task, "name"), "limit", RECENT_RUNS));
+}
+
+const struct command show_command = {
+    .name = "show",
+    .arguments = "TASK",
+    .summary = "Show a task: its state, next times and settings",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = show_task,
+};

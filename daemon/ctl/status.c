@@ -1,0 +1,110 @@
+/* status and metrics. */
+#include "ctl/client.h"
+#include "ctl/commands.h"
+#include "ctl/listing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void print_tasks(const json_t *status)
+{
+    static const char *const keys[] = { "failing_tasks", "overdue_tasks", "paused_tasks", NULL };
+    g_autofree char *notable = style_counts(status, keys);
+    print_field("Tasks", *notable ? TONE_WARNING : TONE_PLAIN, "%" PRId64 "%s%s%s",
+                wire_number(status, "tasks"), *notable ? " (" : "", notable, *notable ? ")" : "");
+}
+
+static void print_status(const json_t *status)
+{
+    const char *state = wire_text(status, "state"), *trouble = wire_text(status, "trouble");
+    print_toned(trouble ? TONE_BAD : tone_of(state), "●");
+    printf(" tpoold %s (pid %" PRId64 ")\n", wire_text(status, "version"),
+           wire_number(status, "pid"));
+
+    g_autofree char *started = style_moment(wire_number(status, "started_usec"));
+    g_autofree char *loaded = style_relative(wire_number(status, "loaded_usec"));
+    g_autofree char *config = wire_to_bytes(json_object_get(status, "config"), NULL);
+    g_autofree char *ended = style_counts(json_object_get(status, "counts"), ending_keys);
+    print_field("State", tone_of(state), "%s%s", state,
+                g_str_equal(state, "restarting") ? " as soon as nothing is running" : "");
+    if (trouble)
+        print_field("Trouble", TONE_BAD, "%s", trouble);
+    print_field("Started", TONE_PLAIN, "%s", started);
+    print_field("Config", TONE_PLAIN, "%s, loaded %s", config, loaded);
+    print_tasks(status);
+    print_field("Runs", TONE_PLAIN, "%" PRId64 " running, %" PRId64 " waiting",
+                wire_number(status, "running"), wire_number(status, "waiting"));
+    print_field("Ended", TONE_PLAIN, "%s", *ended ? ended : "none yet");
+    putchar('\n');
+}
+
+static int show_status(char **arguments)
+{
+    if (arguments[0])
+        return show_command.run(arguments);
+
+    g_autoptr(json_t) answer = NULL;
+    int status = client_call(client_request("status"), &answer);
+    if (status != EXIT_SUCCESS)
+        return status;
+    if (common_options.json) {
+        command_print_json(answer);
+        return EXIT_SUCCESS;
+    }
+    print_status(answer);
+    return print_list(&pools_view, client_request("pools"));
+}
+
+const struct command status_command = {
+    .name = "status",
+    .arguments = "[TASK]",
+    .summary = "Show the daemon and its pools at a glance",
+    .details = "With a task, it is the same as 'tpoolctl show'.",
+    .max_arguments = 1,
+    .run = show_status,
+};
+
+static void print_text(void *context, json_t *row)
+{
+    (void)context;
+    g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), NULL);
+    fputs(text, stdout);
+}
+
+static int print_member_list(const char *name)
+{
+    printf(", \"%s\": ", name);
+    return client_print_list(client_request(name), NULL);
+}
+
+static int print_metrics_json(void)
+{
+    g_autoptr(json_t) answer = NULL;
+    int status = client_call(client_request("status"), &answer);
+    if (status != EXIT_SUCCESS)
+        return status;
+    fputs("{\"status\": ", stdout);
+    command_print_json(answer);
+    status = print_member_list("pools");
+    if (status == EXIT_SUCCESS)
+        status = print_member_list("tasks");
+    if (status == EXIT_SUCCESS)
+        puts("}");
+    return status;
+}
+
+static int show_metrics(char **arguments)
+{
+    (void)arguments;
+    if (common_options.json)
+        return print_metrics_json();
+    return client_stream(client_request("metrics"), print_text, NULL, NULL);
+}
+
+const struct command metrics_command = {
+    .name = "metrics",
+    .summary = "Print the metrics as Prometheus text",
+    .details = "With --json, the figures come as one object of status, pools and tasks.",
+    .run = show_metrics,
+};

@@ -1,0 +1,124 @@
+#include "ctl/style.h"
+
+#include "report/format.h"
+#include "schedule/duration.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+const char *const ending_keys[] = { "ok",   "failed",  "timeout", "cancelled", "interrupted",
+                                    "lost", "dropped", "skipped", "missed",    NULL };
+
+static bool takes_colour(void)
+{
+    static int answer = -1;
+    if (answer < 0) {
+        const char *no_colour = g_getenv("NO_COLOR");
+        answer = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+                 g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+    }
+    return answer;
+}
+
+const char *tone_colour(enum tone tone)
+{
+    static const char *const colours[] = {
+        [TONE_GOOD] = "\033[32m",
+        [TONE_WARNING] = "\033[33m",
+        [TONE_BAD] = "\033[1;31m",
+        [TONE_FAINT] = "\033[2m",
+    };
+    return takes_colour() ? colours[tone] : NULL;
+}
+
+enum tone tone_of(const char *word)
+{
+    static const char *const good[] = { "ok", "running", "starting", NULL };
+    static const char *const bad[] = { "failed",   "timeout", "interrupted", "lost",
+                                       "rejected", "overdue", NULL };
+    static const char *const plain[] = { "idle", "queued", "delayed", "after", "storing", NULL };
+    if (!word || g_strv_contains(plain, word))
+        return TONE_PLAIN;
+    if (g_strv_contains(good, word))
+        return TONE_GOOD;
+    if (g_strv_contains(bad, word))
+        return TONE_BAD;
+    return g_str_equal(word, "disabled") ? TONE_FAINT : TONE_WARNING;
+}
+
+void print_toned(enum tone tone, const char *text)
+{
+    g_autofree char *printable = text_printable(text, -1);
+    const char *colour = tone_colour(tone);
+    printf("%s%s%s", colour ? colour : "", printable, colour ? "\033[0m" : "");
+}
+
+void print_field(const char *label, enum tone tone, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    printf("%13s%c ", label, *label ? ':' : ' ');
+    print_toned(tone, text);
+    putchar('\n');
+}
+
+char *style_relative(usec_t time)
+{
+    if (!time)
+        return NULL;
+    usec_t ahead = time - g_get_real_time();
+    if (ABS(ahead) < USEC_SEC)
+        return g_strdup(ahead > 0 ? "in <1s" : "just now");
+    g_autofree char *span = duration_format_rough(ABS(ahead) / USEC_SEC * USEC_SEC);
+    return ahead > 0 ? g_strconcat("in ", span, NULL) : g_strconcat(span, " ago", NULL);
+}
+
+char *style_local(usec_t time)
+{
+    struct tm local;
+    char text[64];
+    if (!time || !localtime_r(&(time_t){ time / USEC_SEC }, &local))
+        return NULL;
+    strftime(text, sizeof text, "%F %T", &local);
+    return g_strdup(text);
+}
+
+char *style_moment(usec_t time)
+{
+    struct tm local;
+    if (!time || !localtime_r(&(time_t){ time / USEC_SEC }, &local))
+        return NULL;
+    g_autofree char *absolute = style_local(time);
+    g_autofree char *relative = style_relative(time);
+    return g_strdup_printf("%s %s; %s", absolute, local.tm_zone, relative);
+}
+
+char *style_counts(const json_t *counts, const char *const *keys)
+{
+    GString *text = g_string_new(NULL);
+    for (; *keys; keys++) {
+        int64_t count = wire_number(counts, *keys);
+        g_autofree char *word = g_strndup(*keys, strcspn(*keys, "_"));
+        if (count)
+            g_string_append_printf(text, "%s%" PRId64 " %s", text->len ? ", " : "", count, word);
+    }
+    return g_string_free(text, FALSE);
+}
+
+const char *style_plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+const char *style_run_name(const json_t *row)
+{
+    static const char batch_shell[] = "/bin/sh -c ";
+    const char *command = wire_text(row, "command");
+    if (command && wire_number(row, "batch") && g_str_has_prefix(command, batch_shell))
+        return command + strlen(batch_shell);
+    return command ? command : wire_text(row, "task");
+}

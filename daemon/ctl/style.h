@@ -1,0 +1,35 @@
+/* How values look on the screen. Free each returned string with g_free(). */
+#pragma once
+
+#include "control/wire.h"
+#include "schedule/usec.h"
+
+enum tone { TONE_PLAIN, TONE_GOOD, TONE_WARNING, TONE_BAD, TONE_FAINT };
+
+/* The escape sequence that starts a tone, or NULL where standard output takes no colour. */
+const char *tone_colour(enum tone tone);
+
+/* The tone of a state or a result. */
+enum tone tone_of(const char *word);
+
+/* Prints text with control characters made visible. */
+void print_toned(enum tone tone, const char *text);
+
+/* Prints a line such as "    Pool: io", with the colons of successive lines aligned. */
+void print_field(const char *label, enum tone tone, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Each gives NULL for the time 0. */
+char *style_relative(usec_t time); /* "3min ago", "in 2h" */
+char *style_local(usec_t time);    /* "2027-03-01 09:00:00" */
+char *style_moment(usec_t time);   /* "2027-03-01 09:00:00 CET; 3min ago" */
+
+/* "3 ok, 1 failed": those of an object's numbers that keys names and that are not 0; or "". */
+char *style_counts(const json_t *counts, const char *const *keys);
+
+/* The keys of every way to end, for style_counts(). */
+extern const char *const ending_keys[];
+
+const char *style_plural(int64_t count);
+
+/* What a run is: its command if it was submitted, else its task. Belongs to row. */
+const char *style_run_name(const json_t *row);
