@@ -1,8 +1,6 @@
 /* Admission, and the calls that use it without a rejection policy. */
 #include "pool.h"
 
-#include <stdlib.h>
-
 static bool prefers_new_thread(const struct tpool *pool, const struct load *load)
 {
     return pool_can_grow(pool) && (pool->worker_count < pool->settings.core ||
@@ -35,7 +33,7 @@ int tpool_offer(struct tpool *pool, const struct tpool_task *task, struct tpool_
 {
     if (!task->fn)
         return -EINVAL;
-    struct tpool_future *job = tpool_job_new(sizeof *job, pool, task, thread_id(), false);
+    struct tpool_future *job = tpool_job_new(pool, task, NULL, false);
     if (!job)
         return -ENOMEM;
     struct entry entry = job_entry(job);
@@ -48,7 +46,7 @@ int tpool_offer(struct tpool *pool, const struct tpool_task *task, struct tpool_
     tpool_pool_unlock(pool);
 
     if (r < 0)
-        free(job);
+        tpool_job_free(job);
     return r;
 }
 
@@ -58,7 +56,7 @@ bool tpool_withdraw(struct tpool *pool, struct tpool_ticket ticket)
     struct tpool_future *job = tpool_queue_find(pool, ticket);
     bool withdrawn = job && tpool_queue_extract(pool, job);
     tpool_pool_unlock(pool);
-    free(job);
+    tpool_job_free(job);
     return withdrawn;
 }
 
@@ -72,7 +70,7 @@ int tpool_evict(struct tpool *pool, struct tpool_task *task)
         return r;
 
     struct tpool_future *job = entry_job(&entry);
-    struct tpool_outcome outcome = tpool_outcome_of(TPOOL_DISCARDED, 0, NULL, 0);
+    struct tpool_outcome outcome = outcome_of(TPOOL_DISCARDED, 0, NULL, 0);
     *task = job->task;
     tpool_job_decide(job, &outcome);
     tpool_job_publish(job);

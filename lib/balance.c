@@ -83,6 +83,9 @@ static int release_submitters(struct tpool *pool, const struct load *load)
 
 void tpool_pool_unlock(struct tpool *pool)
 {
+    if (has_timers(pool) && pool->worker_count < pool_eager_limit(pool) &&
+        pool_state(pool) < POOL_STOPPING && pool_load(pool).idle == 0)
+        tpool_crew_add(pool, NULL); /* to watch the timers */
     struct load load = pool_load(pool);
     if (UNLIKELY(pool->expiry_deferred) && load.waiting == 0 &&
         pool->timers.pending + pool->timers.held == 0) {

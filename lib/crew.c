@@ -14,6 +14,13 @@ void tpool_crew_set_searching(struct tpool_worker *worker, bool searching)
     worker->searching = searching;
 }
 
+void tpool_crew_set_away(struct tpool_worker *worker, bool away)
+{
+    worker->pool->away_count += away - worker->away;
+    worker->away = away;
+    tpool_crew_set_searching(worker, !away);
+}
+
 static struct tpool_worker *new_worker(struct tpool *pool, const struct entry *first)
 {
     struct tpool_worker *worker = calloc(1, sizeof *worker);
@@ -36,19 +43,19 @@ int tpool_crew_add(struct tpool *pool, const struct entry *first)
     struct tpool_worker *worker = new_worker(pool, first);
     if (!worker)
         return -ENOMEM;
-    tpool_crew_set_searching(worker, !first);
+    worker->away = !first && !pool->stepped;
 
     if (pool->stepped && first) {
         list_append(&pool->starters, &worker->queue);
     } else if (pool->stepped) {
         tpool_crew_park(worker, pool_now(pool));
     } else if (tpool_thread_start(worker) < 0) {
-        tpool_crew_set_searching(worker, false);
         free(worker);
         return -ECHILD;
     }
     list_append(&pool->workers, &worker->member);
     pool->starts += first != NULL;
+    pool->away_count += !first && !pool->stepped;
     pool->last_number++;
     pool->worker_count++;
     pool->largest_count = MAX(pool->largest_count, pool->worker_count);

@@ -10,7 +10,7 @@ struct entry {
     tpool_fn *fn;
     void *arg;
     const char *origin;
-    int thread; /* the submitter; never 0 */
+    int thread; /* the submitter */
 };
 
 static inline struct tpool_future *entry_job(const struct entry *entry)

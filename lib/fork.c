@@ -11,20 +11,35 @@
 
 #include <stdlib.h>
 
-enum { FORK_PENDING, FORK_DONE };
+/* A thief leaves what the fork gave to tpool_set_result() in `arg`, and a copy of what it gave to
+ * tpool_fail() in `parent`. Joining hands them to the parent's run, as if the fork had run there.
+ */
+enum { FORK_PENDING, FORK_DONE, FORK_DONE_BY_THIEF };
 
 /* Each stolen fork that a joiner runs lies on top of the join, so this bounds the stack. */
 enum { MAX_HELPING = 32 };
 
 static bool is_done(const struct tpool_subtask *subtask)
 {
-    return __atomic_load_n(&subtask->state, __ATOMIC_ACQUIRE) == FORK_DONE;
+    return __atomic_load_n(&subtask->state, __ATOMIC_ACQUIRE) != FORK_PENDING;
 }
 
-static void mark_done(struct tpool_subtask *subtask, int code)
+static void mark_done(struct tpool_subtask *subtask, int code, unsigned state)
 {
     subtask->code = code;
-    __atomic_store_n(&subtask->state, FORK_DONE, __ATOMIC_RELEASE);
+    __atomic_store_n(&subtask->state, state, __ATOMIC_RELEASE);
+}
+
+static NOINLINE int collect(struct tpool_subtask *subtask)
+{
+    if (subtask->state == FORK_DONE_BY_THIEF) {
+        if (subtask->arg)
+            tpool_set_result(subtask->arg);
+        if (subtask->parent)
+            tpool_fail(subtask->code, "%s", (char *)subtask->parent);
+        free(subtask->parent);
+    }
+    return subtask->code;
 }
 
 static void wake_joiner(struct tpool_worker *joiner)
@@ -40,8 +55,9 @@ static void call_thieves(struct tpool *pool)
     atomic_store(&pool->forks_announced, true);
     while (!list_is_empty(&pool->joiners))
         wake_joiner(worker_in_queue(pool->joiners.next));
-    if (pool->worker_count < pool->settings.core && pool_state(pool) == POOL_RUNNING &&
-        pool_load(pool).idle <= 1)
+    unsigned useful = MAX(pool->settings.core, (unsigned)CPU_COUNT(&pool->inherited.cpus));
+    if (pool->worker_count < MIN(useful, pool_eager_limit(pool)) &&
+        pool_state(pool) < POOL_STOPPING && pool_load(pool).idle <= 1)
         tpool_crew_add(pool, NULL);
 }
 
@@ -71,10 +87,12 @@ void tpool_fork_run_stolen(struct tpool_worker *thief, struct tpool_subtask *sub
     int code = subtask->fn(subtask->arg);
     thief->helping--;
     tpool_current_run = outer;
+    subtask->arg = run.result;
+    subtask->parent = run.message[0] ? tpool_copy_message(run.message) : NULL;
 
     pool_lock(thief->pool);
     bool asleep = !list_is_empty(&owner->queue);
-    mark_done(subtask, code);
+    mark_done(subtask, code, FORK_DONE_BY_THIEF);
     if (asleep)
         wake_joiner(owner);
 }
@@ -96,6 +114,7 @@ static NOINLINE bool create_deque(struct tpool_worker *worker)
     atomic_init(&deque->bottom, 0);
     lock_acquire(&worker->pool->lock);
     worker->deque = deque;
+    worker->pool->has_forked = true;
     lock_release(&worker->pool->lock);
     return true;
 }
@@ -106,7 +125,7 @@ void tpool_fork(struct tpool_subtask *subtask, tpool_fn *fn, void *arg)
     *subtask = (struct tpool_subtask){ fn, arg, tpool_current_run, 0, FORK_PENDING };
     if (UNLIKELY(!worker || !(worker->deque || create_deque(worker)) ||
                  !deque_push(worker->deque, subtask)))
-        mark_done(subtask, fn(arg));
+        mark_done(subtask, fn(arg), FORK_DONE);
     else if (UNLIKELY(!atomic_load(&worker->pool->forks_announced)))
         announce(worker->pool);
 }
@@ -140,7 +159,7 @@ static NOINLINE int join_slowly(struct tpool_worker *worker, struct tpool_subtas
                                 struct tpool_subtask *later)
 {
     for (; later; later = is_done(subtask) ? NULL : deque_pop(worker->deque))
-        mark_done(later, later->fn(later->arg));
+        mark_done(later, later->fn(later->arg), FORK_DONE);
 
     for (struct spin spin = { 0 }; !is_done(subtask);) {
         bool tired = !tpool_spin(&spin);
@@ -148,13 +167,13 @@ static NOINLINE int join_slowly(struct tpool_worker *worker, struct tpool_subtas
             help_or_sleep(worker, subtask, tired))
             spin = (struct spin){ 0 };
     }
-    return subtask->code;
+    return collect(subtask);
 }
 
 int tpool_join(struct tpool_subtask *subtask)
 {
     if (UNLIKELY(is_done(subtask)))
-        return subtask->code;
+        return collect(subtask);
     struct tpool_worker *worker = tpool_current_run->worker;
     struct tpool_subtask *last = deque_pop(worker->deque);
     if (LIKELY(last == subtask))

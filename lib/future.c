@@ -33,12 +33,18 @@ static int wait_until(struct tpool_future *job, bool (*reached)(uint32_t word), 
     }
 }
 
+/* Only then may its outcome be read: a cancelled job's may still be changing. */
+static bool has_run(const struct tpool_future *job)
+{
+    return tpool_future_state(job) < TPOOL_CANCELLED;
+}
+
 static struct tpool_outcome final_outcome(const struct tpool_future *job)
 {
     enum tpool_state state = tpool_future_state(job);
-    bool ran = state < TPOOL_CANCELLED; /* a cancelled job's fields may still be changing */
+    bool ran = has_run(job);
     struct tpool_outcome outcome =
-        tpool_outcome_of(state, ran ? job->code : 0, job->task.origin, job->thread);
+        outcome_of(state, ran ? job->code : 0, job->task.origin, job->thread);
     if (ran) {
         outcome.result = job->result;
         if (job->message)
@@ -58,10 +64,10 @@ int tpool_future_wait(struct tpool_future *future, int64_t timeout, struct tpool
 int tpool_future_get(struct tpool_future *future, void **result)
 {
     wait_until(future, job_is_final, TPOOL_FOREVER);
-    struct tpool_outcome outcome = final_outcome(future);
+    bool ran = has_run(future);
     if (result)
-        *result = outcome.result;
-    return outcome.code;
+        *result = ran ? future->result : NULL;
+    return ran ? future->code : -ECANCELED;
 }
 
 int tpool_future_settle(struct tpool_future *future, int64_t timeout)
@@ -72,7 +78,7 @@ int tpool_future_settle(struct tpool_future *future, int64_t timeout)
 /* If a worker has just taken the job, that worker ends it instead. */
 static void take_back(struct tpool *pool, struct tpool_future *job)
 {
-    if (job->scheduled) {
+    if (job_is_timed(job)) {
         tpool_timer_cancel(pool, job_timed(job)->timer);
         return;
     }

@@ -3,9 +3,14 @@
 #include "sync.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     CHUNK_ITEMS = 2048,
+    WORD_BITS = 64,
+    INDEX_BITS = 26,
+    MAX_SLOTS = 1 << INDEX_BITS,
+    TAG_FLAGS = TIMER_HELD | TIMER_IS_JOB,
     ARITY = 4,
     ROOT = ARITY - 1, /* puts each family of children in one cache line */
     MAX_STALE_TOPS = 256,
@@ -16,37 +21,65 @@ enum {
 
 struct mark {
     int64_t deadline;
-    uint32_t serial;
-    uint32_t slot;
+    tpool_timer timer;
 };
 
-static bool chunks_reserve(struct chunks *chunks, size_t items, size_t item_size)
+/* A chunk of slots. Cancelling and sweeping touch only the tags and the free bits, which stay in
+ * the cache when the rest cannot; and handing out the lowest free slot keeps adding sequential. */
+struct slots {
+    struct slots *next_roomy;
+    uint32_t first_index;
+    uint32_t words_with_free; /* a bit for each word of `free` */
+    uint64_t free[CHUNK_ITEMS / WORD_BITS];
+    uint32_t tags[CHUNK_ITEMS]; /* the serial's low bits and TAG_FLAGS; 0 while free */
+    int threads[CHUNK_ITEMS];
+    struct {
+        int64_t deadline;
+        tpool_fn *fn;
+        void *arg;
+        const char *origin;
+    } tasks[CHUNK_ITEMS];
+};
+
+static void *add_chunk(struct chunks *chunks, size_t size)
 {
-    if (LIKELY(items <= chunks->count * CHUNK_ITEMS))
-        return true;
     if ((chunks->count & (chunks->count - 1)) == 0) {
         void **table = realloc(chunks->table, MAX(2 * chunks->count, 1) * sizeof *table);
         if (!table)
-            return false;
+            return NULL;
         chunks->table = table;
     }
-    void *chunk = aligned_alloc(CACHE_LINE, CHUNK_ITEMS * item_size);
-    if (!chunk)
-        return false;
-    chunks->table[chunks->count++] = chunk;
-    return true;
+    void *chunk = aligned_alloc(CACHE_LINE, (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+    if (chunk)
+        chunks->table[chunks->count++] = chunk;
+    return chunk;
 }
 
-static void chunks_free(struct chunks *chunks)
+static void free_chunks(struct chunks *chunks)
 {
     for (size_t i = 0; i < chunks->count; i++)
         free(chunks->table[i]);
     free(chunks->table);
 }
 
-static struct slot *slot_at(const struct tpool_timers *heap, uint32_t index)
+static struct slots *chunk_of(const struct tpool_timers *heap, tpool_timer timer)
 {
-    return (struct slot *)heap->slots.table[index / CHUNK_ITEMS] + index % CHUNK_ITEMS;
+    return heap->slots.table[timer % MAX_SLOTS / CHUNK_ITEMS];
+}
+
+static uint32_t *tag_of(const struct tpool_timers *heap, tpool_timer timer)
+{
+    return &chunk_of(heap, timer)->tags[timer % CHUNK_ITEMS];
+}
+
+static uint32_t tag_for(tpool_timer timer)
+{
+    return (uint32_t)(timer >> INDEX_BITS) * (TAG_FLAGS + 1);
+}
+
+static bool is_stale(const struct tpool_timers *heap, tpool_timer timer)
+{
+    return (*tag_of(heap, timer) & ~TAG_FLAGS) != tag_for(timer);
 }
 
 static struct mark *mark_at(const struct tpool_timers *heap, size_t index)
@@ -54,20 +87,10 @@ static struct mark *mark_at(const struct tpool_timers *heap, size_t index)
     return (struct mark *)heap->marks.table[index / CHUNK_ITEMS] + index % CHUNK_ITEMS;
 }
 
-static tpool_timer handle_of(uint32_t slot, uint32_t serial)
-{
-    return (tpool_timer)serial << 32 | slot;
-}
-
-static bool is_stale(const struct tpool_timers *heap, const struct mark *mark)
-{
-    return slot_at(heap, mark->slot)->serial != mark->serial;
-}
-
 static bool comes_before(const struct mark *a, const struct mark *b)
 {
     if (UNLIKELY(a->deadline == b->deadline))
-        return (int32_t)(a->serial - b->serial) < 0;
+        return (int64_t)(a->timer - b->timer) < 0; /* serials wrap */
     return a->deadline < b->deadline;
 }
 
@@ -87,8 +110,8 @@ static void sift_up(struct tpool_timers *heap, size_t index, struct mark mark)
 
 static void push_mark(struct tpool_timers *heap, int64_t deadline, tpool_timer timer)
 {
-    struct mark mark = { .deadline = deadline, .serial = timer >> 32, .slot = (uint32_t)timer };
-    sift_up(heap, ROOT + heap->mark_count++, mark);
+    chunk_of(heap, timer)->tasks[timer % CHUNK_ITEMS].deadline = deadline;
+    sift_up(heap, ROOT + heap->mark_count++, (struct mark){ deadline, timer });
     heap->pending++;
 }
 
@@ -121,61 +144,108 @@ static void sweep_some(struct tpool_timers *heap)
     for (int i = 0; i < SWEEP_MARKS && heap->sweep_at > 0; i++) {
         size_t index = ROOT + --heap->sweep_at;
         if (heap->sweep_at >= SWEEP_PREFETCH)
-            __builtin_prefetch(slot_at(heap, mark_at(heap, index - SWEEP_PREFETCH)->slot));
-        if (is_stale(heap, mark_at(heap, index)))
+            __builtin_prefetch(tag_of(heap, mark_at(heap, index - SWEEP_PREFETCH)->timer));
+        if (is_stale(heap, mark_at(heap, index)->timer))
             delete_mark(heap, index);
     }
 }
 
-static bool obtain_slot(struct tpool_timers *heap, uint32_t *index)
+static bool add_slots(struct tpool_timers *heap)
 {
-    if (heap->first_free) {
-        *index = heap->first_free - 1;
-        heap->first_free = slot_at(heap, *index)->next_free;
-        if (heap->first_free) {
-            struct slot *next = slot_at(heap, heap->first_free - 1);
-            __builtin_prefetch(&next->serial, 1);
-            __builtin_prefetch(&next->origin, 1);
-        }
-        return true;
-    }
-    if (heap->slot_count == UINT32_MAX ||
-        !chunks_reserve(&heap->slots, (size_t)heap->slot_count + 1, sizeof(struct slot)))
+    size_t first_index = heap->slots.count * CHUNK_ITEMS;
+    struct slots *chunk = first_index < MAX_SLOTS ? add_chunk(&heap->slots, sizeof *chunk) : NULL;
+    if (!chunk)
         return false;
-    *index = heap->slot_count++;
+    chunk->next_roomy = NULL;
+    chunk->first_index = first_index;
+    chunk->words_with_free = UINT32_MAX;
+    memset(chunk->free, UCHAR_MAX, sizeof chunk->free);
+    memset(chunk->tags, 0, sizeof chunk->tags);
+    heap->roomy = chunk;
     return true;
 }
 
-struct slot *tpool_heap_add(struct tpool_timers *heap, int64_t deadline, tpool_timer *timer)
+static uint32_t take_slot(struct tpool_timers *heap)
+{
+    struct slots *chunk = heap->roomy;
+    int word = __builtin_ctz(chunk->words_with_free), bit = __builtin_ctzll(chunk->free[word]);
+    chunk->free[word] &= chunk->free[word] - 1;
+    if (!chunk->free[word])
+        chunk->words_with_free &= chunk->words_with_free - 1;
+    if (!chunk->words_with_free)
+        heap->roomy = chunk->next_roomy;
+    return chunk->first_index + word * WORD_BITS + bit;
+}
+
+static void free_slot(struct tpool_timers *heap, tpool_timer timer)
+{
+    struct slots *chunk = chunk_of(heap, timer);
+    size_t at = timer % CHUNK_ITEMS;
+    if (!chunk->words_with_free) {
+        chunk->next_roomy = heap->roomy;
+        heap->roomy = chunk;
+    }
+    chunk->tags[at] = 0;
+    chunk->free[at / WORD_BITS] |= UINT64_C(1) << at % WORD_BITS;
+    chunk->words_with_free |= UINT32_C(1) << at / WORD_BITS;
+}
+
+tpool_timer tpool_heap_add(struct tpool_timers *heap, int64_t deadline, const struct entry *entry)
 {
     /* Held timers keep their room, so that rearming cannot fail. */
-    size_t marks = ROOT + heap->mark_count + heap->held + 1;
-    uint32_t index;
-    if (!chunks_reserve(&heap->marks, marks, sizeof(struct mark)) || !obtain_slot(heap, &index))
-        return NULL;
+    if (ROOT + heap->mark_count + heap->held >= heap->marks.count * CHUNK_ITEMS &&
+        !add_chunk(&heap->marks, CHUNK_ITEMS * sizeof(struct mark)))
+        return 0;
+    if (!heap->roomy && !add_slots(heap))
+        return 0;
 
-    if (++heap->last_serial == 0)
-        heap->last_serial = 1;
-    struct slot *slot = slot_at(heap, index);
-    *slot = (struct slot){ .serial = heap->last_serial, .deadline = deadline };
-    *timer = handle_of(index, slot->serial);
-    push_mark(heap, deadline, *timer);
-    return slot;
+    tpool_timer timer;
+    do
+        timer = ++heap->last_serial << INDEX_BITS;
+    while (tag_for(timer) == 0);
+    timer |= take_slot(heap);
+
+    struct slots *chunk = chunk_of(heap, timer);
+    size_t at = timer % CHUNK_ITEMS;
+    chunk->tags[at] = tag_for(timer) | (entry->fn ? 0 : TIMER_IS_JOB);
+    chunk->threads[at] = entry->thread;
+    chunk->tasks[at].fn = entry->fn;
+    chunk->tasks[at].arg = entry->arg;
+    chunk->tasks[at].origin = entry->origin;
+    push_mark(heap, deadline, timer);
+    return timer;
 }
 
-struct slot *tpool_heap_find(struct tpool_timers *heap, tpool_timer timer)
+unsigned tpool_heap_status(const struct tpool_timers *heap, tpool_timer timer)
 {
-    uint32_t index = (uint32_t)timer, serial = timer >> 32;
-    if (serial == 0 || index >= heap->slot_count)
-        return NULL;
-    struct slot *slot = slot_at(heap, index);
-    return slot->serial == serial ? slot : NULL;
+    if (tag_for(timer) == 0 || timer % MAX_SLOTS / CHUNK_ITEMS >= heap->slots.count ||
+        is_stale(heap, timer))
+        return 0;
+    return TIMER_EXISTS | (*tag_of(heap, timer) & TAG_FLAGS);
 }
 
-tpool_timer tpool_heap_timer_at(struct tpool_timers *heap, uint32_t index)
+struct entry tpool_heap_entry(const struct tpool_timers *heap, tpool_timer timer)
 {
-    uint32_t serial = slot_at(heap, index)->serial;
-    return serial ? handle_of(index, serial) : 0;
+    const struct slots *chunk = chunk_of(heap, timer);
+    size_t at = timer % CHUNK_ITEMS;
+    return (struct entry){ chunk->tasks[at].fn, chunk->tasks[at].arg, chunk->tasks[at].origin,
+                           chunk->threads[at] };
+}
+
+int64_t tpool_heap_deadline(const struct tpool_timers *heap, tpool_timer timer)
+{
+    return chunk_of(heap, timer)->tasks[timer % CHUNK_ITEMS].deadline;
+}
+
+tpool_timer tpool_heap_next_pending(const struct tpool_timers *heap, size_t *index)
+{
+    while (heap->pending > 0 && *index < heap->slots.count * CHUNK_ITEMS) {
+        size_t slot = (*index)++;
+        uint32_t tag = *tag_of(heap, slot);
+        if (tag && !(tag & TIMER_HELD))
+            return (tpool_timer)(tag / (TAG_FLAGS + 1)) << INDEX_BITS | slot;
+    }
+    return 0;
 }
 
 int64_t tpool_timers_next(struct tpool_timers *timers)
@@ -183,7 +253,7 @@ int64_t tpool_timers_next(struct tpool_timers *timers)
     if (timers->pending == 0)
         return TPOOL_FOREVER;
     const struct mark *top = mark_at(timers, ROOT);
-    for (int i = 0; i < MAX_STALE_TOPS && is_stale(timers, top); i++)
+    for (int i = 0; i < MAX_STALE_TOPS && is_stale(timers, top->timer); i++)
         delete_mark(timers, ROOT);
     return top->deadline;
 }
@@ -192,33 +262,28 @@ tpool_timer tpool_heap_hold_due(struct tpool_timers *heap, int64_t now)
 {
     if (heap->pending == 0 || tpool_timers_next(heap) > now)
         return 0;
-    struct mark top = *mark_at(heap, ROOT);
-    if (is_stale(heap, &top))
+    tpool_timer timer = mark_at(heap, ROOT)->timer;
+    if (is_stale(heap, timer))
         return 0;
     delete_mark(heap, ROOT);
-    slot_at(heap, top.slot)->held = true;
+    *tag_of(heap, timer) |= TIMER_HELD;
     heap->pending--;
     heap->held++;
-    return handle_of(top.slot, top.serial);
+    return timer;
 }
 
 void tpool_heap_rearm(struct tpool_timers *heap, tpool_timer timer, int64_t deadline)
 {
-    struct slot *slot = slot_at(heap, (uint32_t)timer);
-    slot->held = false;
-    slot->deadline = deadline;
+    *tag_of(heap, timer) &= ~TIMER_HELD;
     heap->held--;
     push_mark(heap, deadline, timer);
 }
 
 void tpool_heap_remove(struct tpool_timers *heap, tpool_timer timer)
 {
-    struct slot *slot = slot_at(heap, (uint32_t)timer);
-    slot->serial = 0;
-    slot->next_free = heap->first_free;
-    heap->first_free = (uint32_t)timer + 1;
-
-    if (slot->held) {
+    bool held = *tag_of(heap, timer) & TIMER_HELD;
+    free_slot(heap, timer);
+    if (held) {
         heap->held--;
     } else if (--heap->pending == 0) {
         heap->mark_count = 0;
@@ -230,6 +295,6 @@ void tpool_heap_remove(struct tpool_timers *heap, tpool_timer timer)
 
 void tpool_heap_free(struct tpool_timers *heap)
 {
-    chunks_free(&heap->slots);
-    chunks_free(&heap->marks);
+    free_chunks(&heap->slots);
+    free_chunks(&heap->marks);
 }

@@ -29,11 +29,9 @@ static int prepare(struct invocation *call, const struct tpool_task *tasks, cons
     size_t made = 0;
     call->jobs = calloc(MAX(call->count, 1), sizeof *call->jobs);
     for (; call->jobs && made < call->count; made++) {
-        struct tpool_future *job =
-            tpool_job_new(sizeof *job, call->pool, &tasks[made], thread_id(), true);
+        struct tpool_future *job = tpool_job_new(call->pool, &tasks[made], origin, true);
         if (!job)
             break;
-        job->task.origin = tasks[made].origin ? tasks[made].origin : origin;
         job->race = call->race;
         call->jobs[made] = job;
     }
@@ -41,22 +39,17 @@ static int prepare(struct invocation *call, const struct tpool_task *tasks, cons
         return 0;
 
     while (made > 0)
-        free(call->jobs[--made]);
+        tpool_job_free(call->jobs[--made]);
     free(call->jobs);
-    struct tpool_outcome outcome = tpool_outcome_of(TPOOL_CANCELLED, 0, origin, thread_id());
+    struct tpool_outcome outcome = outcome_of(TPOOL_CANCELLED, 0, origin, thread_id());
     for (size_t i = 0; i < call->count; i++)
         tpool_run_notify(call->pool, &tasks[i], &outcome);
     return -ENOMEM;
 }
 
-static bool is_won(const struct invocation *call)
-{
-    return call->race && atomic_load(&call->race->winner);
-}
-
 static int submit_all(struct invocation *call)
 {
-    for (; call->submitted < call->count && !is_won(call); call->submitted++) {
+    for (; call->submitted < call->count && !race_is_won(call->race); call->submitted++) {
         struct entry entry = job_entry(call->jobs[call->submitted]);
         int r = tpool_admit_by(call->pool, &entry, call->deadline);
         if (r < 0)
@@ -125,7 +118,7 @@ static int await_winner(struct invocation *call)
 {
     for (;;) {
         uint32_t ended = atomic_load(&call->race->ended);
-        if (is_won(call) || ended == (uint32_t)call->count)
+        if (race_is_won(call->race) || ended == (uint32_t)call->count)
             return 0;
         if (!tpool_futex_wait(&call->race->ended, ended, call->deadline))
             return -ETIMEDOUT;
@@ -195,11 +188,20 @@ static int run_range(void *arg)
 }
 
 /* Keeps the dropped hook from seeing a task that is not the user's. */
-static void note_if_dropped(void *arg, const struct tpool_outcome *outcome)
+static void ignore_outcome(void *arg, const struct tpool_outcome *outcome)
 {
-    const struct range *range = arg;
-    if (outcome->code)
-        atomic_store(&range->loop->code, outcome->code);
+    (void)arg, (void)outcome;
+}
+
+static int run_in_pool(struct tpool *pool, struct range *range)
+{
+    struct tpool_task task = { .fn = run_range, .arg = range, .done = ignore_outcome };
+    struct tpool_future *future = NULL;
+    int r = tpool_invoke_all(pool, &task, 1, TPOOL_FOREVER, &future);
+    if (r == 0)
+        r = tpool_future_get(future, NULL);
+    tpool_future_release(future);
+    return r;
 }
 
 int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grain,
@@ -213,10 +215,6 @@ int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grai
         grain = (end - begin) / PIECES_PER_WORKER / tpool_get_settings(pool).max;
     struct loop loop = { .body = body, .arg = arg, .grain = MAX(grain, 1) };
     struct range range = { &loop, begin, end };
-    struct tpool_task task = { .fn = run_range, .arg = &range, .done = note_if_dropped };
-
-    int r = pool_is_mine(pool) || pool->stepped
-                ? run_range(&range)
-                : tpool_invoke_all(pool, &task, 1, TPOOL_FOREVER, NULL);
+    int r = pool_is_mine(pool) || pool->stepped ? run_range(&range) : run_in_pool(pool, &range);
     return r < 0 ? r : atomic_load(&loop.code);
 }

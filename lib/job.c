@@ -1,22 +1,43 @@
-#include "job.h"
+#include "pool.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct tpool_future *tpool_job_new(size_t size, struct tpool *pool, const struct tpool_task *task,
-                                   int thread, bool has_owner)
+static void init(struct tpool_future *job, struct tpool *pool, const struct tpool_task *task,
+                 const char *origin, bool has_owner)
 {
-    struct tpool_future *job = malloc(size);
+    atomic_init(&job->word, TPOOL_WAITING | JOB_POOL_HOLDS | (has_owner ? JOB_OWNER_HOLDS : 0));
+    job->message = NULL;
+    job->listed = false;
+    job->thread = thread_id();
+    job->task = *task;
+    job->task.origin = task->origin ? task->origin : origin;
+    job->pool = pool;
+    job->race = NULL;
+}
+
+struct tpool_future *tpool_job_new(struct tpool *pool, const struct tpool_task *task,
+                                   const char *origin, bool has_owner)
+{
+    struct tpool_future *job = tpool_depot_take(pool->depot);
     if (!job)
         return NULL;
-    atomic_init(&job->word, TPOOL_WAITING | JOB_POOL_HOLDS | (has_owner ? JOB_OWNER_HOLDS : 0));
-    job->thread = thread;
-    job->task = *task;
-    job->pool = pool;
-    job->scheduled = job->listed = false;
-    job->race = NULL;
+    init(job, pool, task, origin, has_owner);
+    job->depot = pool->depot;
     return job;
+}
+
+struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_task *task,
+                                         const char *origin, bool has_owner,
+                                         const struct tpool_timing *timing)
+{
+    struct timed_job *timed = malloc(sizeof *timed);
+    if (!timed)
+        return NULL;
+    init(&timed->job, pool, task, origin, has_owner);
+    timed->job.depot = NULL;
+    timed->timing = *timing;
+    return &timed->job;
 }
 
 int tpool_job_wrap(struct tpool *pool, struct entry *entry)
@@ -24,9 +45,10 @@ int tpool_job_wrap(struct tpool *pool, struct entry *entry)
     if (entry_job(entry))
         return 0;
     struct tpool_task task = entry_task(entry);
-    struct tpool_future *job = tpool_job_new(sizeof *job, pool, &task, entry->thread, false);
+    struct tpool_future *job = tpool_job_new(pool, &task, NULL, false);
     if (!job)
         return -ENOMEM;
+    job->thread = entry->thread;
     *entry = job_entry(job);
     return 0;
 }
@@ -60,7 +82,7 @@ enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop)
     return word & JOB_STATE;
 }
 
-static const char *standard_message(enum tpool_state state, int code)
+const char *tpool_standard_message(enum tpool_state state, int code)
 {
     switch (state) {
     case TPOOL_FAILED: {
@@ -78,20 +100,7 @@ static const char *standard_message(enum tpool_state state, int code)
     }
 }
 
-struct tpool_outcome tpool_outcome_of(enum tpool_state state, int code, const char *origin,
-                                      int thread)
-{
-    return (struct tpool_outcome){
-        .state = state,
-        .code = state >= TPOOL_CANCELLED ? -ECANCELED : code,
-        .message = standard_message(state, code),
-        .origin = origin,
-        .thread = thread,
-    };
-}
-
-/* Without memory for it, the future falls back on the standard message. */
-static char *copy_message(const char *message)
+char *tpool_copy_message(const char *message)
 {
     size_t size = strlen(message) + 1;
     char *copy = malloc(size);
@@ -103,22 +112,23 @@ bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome)
     uint32_t word = atomic_fetch_add(&job->word, JOB_DECIDED);
     if (job_is_final(word)) {
         void *result = outcome->result; /* the callback may have to free it */
-        *outcome = tpool_outcome_of(TPOOL_CANCELLED, 0, outcome->origin, outcome->thread);
+        *outcome = outcome_of(TPOOL_CANCELLED, 0, outcome->origin, outcome->thread);
         outcome->result = result;
     }
     bool held = word & JOB_OWNER_HOLDS;
     job->ending = outcome->state;
     job->code = outcome->code;
     job->result = outcome->result;
-    job->message = held && outcome->state == TPOOL_FAILED ? copy_message(outcome->message) : NULL;
+    job->message =
+        held && outcome->state == TPOOL_FAILED ? tpool_copy_message(outcome->message) : NULL;
     return held;
 }
 
 static void finish_race(struct race *race, struct tpool_future *job)
 {
     struct tpool_future *none = NULL;
-    if (job->ending == TPOOL_SUCCEEDED)
-        atomic_compare_exchange_strong(&race->winner, &none, job);
+    if (job->ending == TPOOL_SUCCEEDED && atomic_compare_exchange_strong(&race->winner, &none, job))
+        futex_broadcast(&job->pool->room_signal); /* the invoker may still be waiting for room */
     futex_broadcast(&race->ended);
 }
 
@@ -141,7 +151,12 @@ void tpool_job_publish(struct tpool_future *job)
 
 void tpool_job_free(struct tpool_future *job)
 {
-    if (job->message)
+    if (!job)
+        return;
+    if (UNLIKELY(job->message))
         free(job->message);
-    free(job);
+    if (job_is_timed(job))
+        free(job);
+    else
+        tpool_depot_give(job->depot, job);
 }

@@ -14,9 +14,12 @@
 #define TPOOL_JOB_H
 
 #include "backlog.h"
+#include "depot.h"
 #include "entry.h"
 #include "list.h"
 #include "sync.h"
+
+#include <errno.h>
 
 enum {
     JOB_STATE = 7, /* an enum tpool_state */
@@ -33,23 +36,24 @@ struct race {
     futex_t ended;
 };
 
+static inline bool race_is_won(struct race *race)
+{
+    return race && atomic_load(&race->winner);
+}
+
 struct tpool_future {
     futex_t word;
+    int code;
+    void *result;
+    char *message;
+    struct depot *depot; /* NULL for a struct timed_job, which is allocated on its own */
+    uint8_t ending;      /* the state to publish */
+    bool listed;         /* in the backlog; guarded by the pool's lock, as node is */
     int thread;
     struct tpool_task task;
     struct tpool *pool;
-    bool scheduled; /* it is a struct timed_job */
-    bool listed;    /* in the backlog; guarded by the pool's lock */
-    uint8_t ending; /* the state to publish */
-    int code;
     struct race *race;
-    union {
-        struct node node; /* while it waits */
-        struct {          /* once it is decided */
-            void *result;
-            char *message;
-        };
-    };
+    struct node node;
 };
 
 struct timed_job {
@@ -63,6 +67,11 @@ static inline struct tpool_future *job_of_node(struct node *node)
     return node ? CONTAINER_OF(node, struct tpool_future, node) : NULL;
 }
 
+static inline bool job_is_timed(const struct tpool_future *job)
+{
+    return !job->depot;
+}
+
 static inline struct timed_job *job_timed(struct tpool_future *job)
 {
     return CONTAINER_OF(job, struct timed_job, job);
@@ -70,7 +79,7 @@ static inline struct timed_job *job_timed(struct tpool_future *job)
 
 static inline bool job_is_periodic(struct tpool_future *job)
 {
-    return job && job->scheduled && job_timed(job)->timing.repeat != TPOOL_ONCE;
+    return job && job_is_timed(job) && job_timed(job)->timing.repeat != TPOOL_ONCE;
 }
 
 static inline bool job_is_final(uint32_t word)
@@ -90,10 +99,12 @@ static inline struct tpool_task entry_task(const struct entry *entry)
     return (struct tpool_task){ .fn = entry->fn, .arg = entry->arg, .origin = entry->origin };
 }
 
-/* `size` is that of a job or a timed job. NULL if memory ran out. Until the pool accepts it, the
- * caller may simply free() it. */
-struct tpool_future *tpool_job_new(size_t size, struct tpool *pool, const struct tpool_task *task,
-                                   int thread, bool has_owner);
+/* Submitted by this thread from `origin`, unless the task names its own. NULL if memory ran out. */
+struct tpool_future *tpool_job_new(struct tpool *pool, const struct tpool_task *task,
+                                   const char *origin, bool has_owner);
+struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_task *task,
+                                         const char *origin, bool has_owner,
+                                         const struct tpool_timing *timing);
 
 /* Turns a plain entry into a job's. Fails with -ENOMEM. */
 int tpool_job_wrap(struct tpool *pool, struct entry *entry);
@@ -111,10 +122,31 @@ bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome);
 /* Wakes the waiters, and gives up the pool's reference. */
 void tpool_job_publish(struct tpool_future *job);
 
+/* For the last holder, or for a job that the pool never accepted. NULL is fine. */
 void tpool_job_free(struct tpool_future *job);
 
+/* NULL without memory, and then the standard message has to do. */
+char *tpool_copy_message(const char *message);
+const char *tpool_standard_message(enum tpool_state state, int code);
+
 /* An outcome with the standard code and message for its state. */
-struct tpool_outcome tpool_outcome_of(enum tpool_state state, int code, const char *origin,
-                                      int thread);
+static inline struct tpool_outcome outcome_of(enum tpool_state state, int code, const char *origin,
+                                              int thread)
+{
+    return (struct tpool_outcome){
+        .state = state,
+        .code = state >= TPOOL_CANCELLED ? -ECANCELED : code,
+        .message = state == TPOOL_SUCCEEDED ? "" : tpool_standard_message(state, code),
+        .origin = origin,
+        .thread = thread,
+    };
+}
+
+static inline struct tpool_outcome entry_outcome(const struct entry *entry, enum tpool_state state,
+                                                 int code)
+{
+    const char *origin = entry->fn ? entry->origin : entry_job(entry)->task.origin;
+    return outcome_of(state, code, origin, entry->thread);
+}
 
 #endif

@@ -64,10 +64,14 @@ int tpool_create(const struct tpool_config *config, struct tpool **pool)
         tpool_factory_init(&factory, &config->threads) < 0)
         return -EINVAL;
     struct tpool *created = aligned_alloc(_Alignof(struct tpool), sizeof *created);
-    if (!created)
+    struct depot *depot = created ? tpool_depot_create(sizeof(struct tpool_future)) : NULL;
+    if (!depot) {
+        free(created);
         return -ENOMEM;
+    }
 
     memset(created, 0, sizeof *created);
+    created->depot = depot;
     created->settings = config->settings;
     created->factory = factory;
     created->hooks = config->hooks;
@@ -101,6 +105,7 @@ int tpool_destroy(struct tpool *pool)
         pthread_join(pool->last_exited, NULL);
     tpool_ring_free(&pool->ring);
     tpool_heap_free(&pool->timers);
+    tpool_depot_close(pool->depot);
     free(pool);
     return 0;
 }

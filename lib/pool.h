@@ -5,8 +5,9 @@
  *   RUNNING --shutdown--> DRAINING --shutdown_now--> STOPPING
  *   DRAINING, STOPPING --no worker or caller holds it--> TIDYING --the hook returns--> TERMINATED
  *
- * A worker is running (it has a task), searching (awake and looking) or parked (asleep). The last
- * two are idle. Searchers are counted in the ring's head word, and parked workers are listed here.
+ * A worker is running (it has a task), searching (awake and looking), parked (asleep) or away
+ * (starting, or in a callback that may take any time). All but the first are idle. Searchers are
+ * counted in the ring's head word, and the others here.
  *
  * The queue has two lanes. The ring takes plain first-in-first-out traffic without a lock. The
  * backlog, under the lock, takes what needs sorting or finding again, and is always served first:
@@ -64,7 +65,9 @@ struct tpool_worker {
     /* The worker's own; before it starts and while it is parked, the lock holder's. */
     struct run run;
     struct work work;
+    struct tpool_future *unpublished; /* its last job, until that run has been counted */
     bool searching;
+    bool away;
     bool rested;      /* it has parked since its last task, at idle_since */
     bool fired_last;  /* its last task was a timer's */
     bool spins;       /* work came quickly last time */
@@ -94,6 +97,7 @@ struct tpool {
     /* Constant. */
     _Alignas(2 * CACHE_LINE) struct tpool_hooks hooks;
     void *context;
+    struct depot *depot;
     bool stepped;
     int64_t (*clock)(void *context);
     struct inheritance inherited;
@@ -106,12 +110,14 @@ struct tpool {
 
     _Alignas(2 * CACHE_LINE) struct lock lock;
     unsigned worker_count;
+    unsigned away_count;
     struct backlog backlog;
     size_t handed; /* jobs at the backlog's front that are promised to idle workers */
     uint64_t last_serial;
     uint64_t starts; /* runs begun, less the ring's departures */
     bool paused;
     bool room_armed;
+    bool has_forked;
     bool expiry_deferred; /* a worker stays past its keep-alive for waiting tasks or timers */
     unsigned blocked;     /* at least the submitters asleep on room_signal */
     struct tpool_settings settings;
@@ -197,7 +203,7 @@ static inline struct load pool_load(struct tpool *pool)
     struct load load = { .head = atomic_load(&pool->ring.head) };
     unsigned surplus = pool->worker_count - MIN(pool->worker_count, pool->settings.max);
     load.waiting = ring_distance(load.head, load_relaxed(&pool->ring.tail)) + pool->backlog.count;
-    load.idle = ring_searchers(load.head) + load_relaxed(&pool->parked_count);
+    load.idle = ring_searchers(load.head) + load_relaxed(&pool->parked_count) + pool->away_count;
     load.leaving = MIN(load.idle, surplus);
     load.takers = pool->paused ? 0 : load.idle - load.leaving;
     return load;
@@ -220,6 +226,13 @@ static inline bool pool_can_grow(const struct tpool *pool)
     return !pool->paused && pool->worker_count < pool->settings.max;
 }
 
+/* Up to how many workers there are before work has to wait for one. */
+static inline unsigned pool_eager_limit(const struct tpool *pool)
+{
+    bool eager = pool->settings.grow_first || pool->settings.queue == TPOOL_QUEUE_DIRECT;
+    return eager ? pool->settings.max : pool->settings.core;
+}
+
 static inline bool pool_has_room(const struct tpool *pool, const struct load *load)
 {
     return pool_can_grow(pool) || pool_free_places(pool, load) > 0;
@@ -228,8 +241,11 @@ static inline bool pool_has_room(const struct tpool *pool, const struct load *lo
 /* Whether an idle worker has to exit, whatever its keep-alive. */
 static inline bool pool_dismisses(struct tpool *pool, const struct load *load)
 {
-    return pool->worker_count > pool->settings.max || pool_state(pool) >= POOL_STOPPING ||
-           (pool_state(pool) == POOL_DRAINING && load->waiting == 0 && pool->timers.pending == 0);
+    if (pool->worker_count > pool->settings.max || pool_state(pool) >= POOL_STOPPING)
+        return true;
+    bool forks_may_come = pool->has_forked && load->idle < pool->worker_count;
+    return pool_state(pool) == POOL_DRAINING && load->waiting == 0 && pool->timers.pending == 0 &&
+           !forks_may_come;
 }
 
 /* balance.c */
@@ -259,6 +275,7 @@ void tpool_crew_staff(struct tpool *pool);
 void tpool_crew_remove(struct tpool_worker *worker);
 bool tpool_crew_replace(struct tpool_worker *worker);
 void tpool_crew_set_searching(struct tpool_worker *worker, bool searching);
+void tpool_crew_set_away(struct tpool_worker *worker, bool away); /* or else searching */
 void tpool_crew_park(struct tpool_worker *worker, int64_t now);
 void tpool_crew_unpark(struct tpool_worker *worker); /* the caller wakes its futex */
 void tpool_crew_rouse_all(struct tpool *pool);
@@ -294,7 +311,8 @@ struct tpool_subtask *tpool_fork_steal(struct tpool *pool);
 void tpool_fork_run_stolen(struct tpool_worker *thief,
                            struct tpool_subtask *subtask); /* takes the lock, and keeps it */
 
-/* submit.c, unlocked: admits, waiting for room until the deadline. */
+/* submit.c, unlocked: admits, waiting for room until the deadline. Fails with -EALREADY if the
+ * job's race is won meanwhile. */
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline);
 
 /* step.c, unlocked: cancels what a stepped pool's workers have. */

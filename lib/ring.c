@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 static struct segment *obtain_segment(struct ring *ring)
 {
     struct segment *segment = ring->spares;
-    if (!segment)
-        return aligned_alloc(_Alignof(struct segment), sizeof *segment);
+    if (!segment) {
+        segment = aligned_alloc(_Alignof(struct segment), sizeof *segment);
+        return segment ? memset(segment, 0, sizeof *segment) : NULL;
+    }
     ring->spares = segment->next;
     ring->spare_count--;
     return segment;
@@ -18,8 +21,9 @@ static int extend(struct ring *ring, uint64_t tail)
     struct segment *segment = obtain_segment(ring);
     if (!segment)
         return -ENOMEM;
-    for (size_t i = 0; i < SEGMENT_CELLS; i++)
-        store_relaxed(&segment->cells[i].thread, 0);
+    for (size_t i = 0; i < RING_PREFETCH_CELLS; i++)
+        prefetch_for_write(&segment->cells[i]);
+    store_relaxed(&segment->lap, load_relaxed(&segment->lap) + 1);
     segment->next = NULL;
     store_release(&segment->first, tail);
 
@@ -38,7 +42,7 @@ int tpool_ring_append(struct ring *ring, const struct entry *entry)
     if (ring_index(tail) == 0 && extend(ring, tail) < 0)
         return -ENOMEM;
     atomic_store(&ring->tail, tail + RING_STEP);
-    cell_fill(&load_relaxed(&ring->tail_segment)->cells[ring_index(tail)], entry);
+    cell_fill(load_relaxed(&ring->tail_segment), tail, entry);
     return 0;
 }
 
@@ -66,7 +70,7 @@ static bool read_first(struct ring *ring, uint64_t head, struct entry *entry)
         ring->spare_count++;
         ring->segments_passed++;
     }
-    return cell_read(&segment->cells[ring_index(head)], entry);
+    return cell_read(segment, head, entry);
 }
 
 bool tpool_ring_pop(struct ring *ring, struct entry *entry)

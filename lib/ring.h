@@ -15,11 +15,11 @@
  * The chain, the spares and both segment pointers change only under the pool's lock.
  *
  * Memory order. Every change to the two words is sequentially consistent; pool.h says why. A cell's
- * `thread` is stored last, with release, and so publishes the rest. A segment's cells are emptied
- * before its `first` is released. A producer's segment is right if its swap succeeds, since the
- * pointer moves only after the position has. A worker may read a cell that has since been taken
- * and used again: the fields are atomic for that reason, and its swap then fails. For the same
- * reason spare segments are freed only while no worker is looking. */
+ * `lap` is stored last, with release, and so publishes the rest. A segment gets its new lap, which
+ * empties all its cells, before its `first` is released. A producer's segment is right if its swap
+ * succeeds, since the pointer moves only after the position has. A worker may read a cell that has
+ * since been taken and used again: the fields are atomic for that reason, and its swap then fails.
+ * For the same reason spare segments are freed only while no worker is looking. */
 #ifndef TPOOL_RING_H
 #define TPOOL_RING_H
 
@@ -30,6 +30,7 @@
 
 enum {
     SEGMENT_CELLS = 512,
+    RING_PREFETCH_CELLS = 32,
     RING_GUARDED = 1,
     RING_CALLED = 2,
     RING_SEARCHER = 4,
@@ -42,12 +43,14 @@ struct cell {
     _Atomic(tpool_fn *) fn;
     _Atomic(void *) arg;
     _Atomic(const char *) origin;
-    atomic_int thread; /* 0 while empty */
+    atomic_int thread;
+    atomic_uint lap; /* the segment's, once the cell is full */
 };
 
 struct segment {
     _Atomic uint64_t first; /* the position of cells[0], as it stands in the words */
-    struct segment *next;
+    atomic_uint lap;        /* counts its uses */
+    _Alignas(CACHE_LINE) struct segment *next;
     _Alignas(CACHE_LINE) struct cell cells[SEGMENT_CELLS];
 };
 
@@ -83,21 +86,27 @@ static inline unsigned ring_searchers(uint64_t head)
     return (head & RING_LOW_BITS) / RING_SEARCHER;
 }
 
-static inline void cell_fill(struct cell *cell, const struct entry *entry)
+static inline void cell_fill(struct segment *segment, uint64_t word, const struct entry *entry)
 {
+    struct cell *cell = &segment->cells[ring_index(word)];
+    if (LIKELY(ring_index(word) < SEGMENT_CELLS - RING_PREFETCH_CELLS))
+        prefetch_for_write(cell + RING_PREFETCH_CELLS); /* or the next swap would wait for it */
     store_relaxed(&cell->fn, entry->fn);
     store_relaxed(&cell->arg, entry->arg);
     store_relaxed(&cell->origin, entry->origin);
-    store_release(&cell->thread, entry->thread);
+    store_relaxed(&cell->thread, entry->thread);
+    store_release(&cell->lap, load_relaxed(&segment->lap));
 }
 
-static inline bool cell_read(struct cell *cell, struct entry *entry)
+static inline bool cell_read(struct segment *segment, uint64_t word, struct entry *entry)
 {
-    entry->thread = load_acquire(&cell->thread);
+    struct cell *cell = &segment->cells[ring_index(word)];
+    bool full = load_acquire(&cell->lap) == load_relaxed(&segment->lap);
+    entry->thread = load_relaxed(&cell->thread);
     entry->fn = load_relaxed(&cell->fn);
     entry->arg = load_relaxed(&cell->arg);
     entry->origin = load_relaxed(&cell->origin);
-    return entry->thread != 0;
+    return full;
 }
 
 static inline bool segment_holds(struct segment *segment, uint64_t word)
@@ -113,7 +122,7 @@ static inline bool ring_try_push(struct ring *ring, const struct entry *entry)
     if (UNLIKELY(!(tail & RING_LOW_BITS)) ||
         UNLIKELY(!atomic_compare_exchange_strong(&ring->tail, &tail, tail + RING_STEP - 1)))
         return false;
-    cell_fill(&segment->cells[ring_index(tail)], entry);
+    cell_fill(segment, tail, entry);
     return true;
 }
 
@@ -145,7 +154,7 @@ static inline enum ring_result ring_take(struct ring *ring, bool searching, stru
         if (UNLIKELY(!segment_holds(segment, head))) {
             if (ring_distance(head, load_relaxed(&ring->tail)))
                 return RING_NEEDS_LOCK;
-        } else if (LIKELY(cell_read(&segment->cells[ring_index(head)], entry))) {
+        } else if (LIKELY(cell_read(segment, head, entry))) {
             if (head & RING_GUARDED)
                 return RING_NEEDS_LOCK;
             *seen = head;

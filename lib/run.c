@@ -56,23 +56,6 @@ const char *tpool_worker_name(void)
     return worker ? worker->name : NULL;
 }
 
-struct tpool_outcome tpool_entry_outcome(const struct entry *entry, enum tpool_state state,
-                                         int code)
-{
-    const struct tpool_future *job = entry_job(entry);
-    return tpool_outcome_of(state, code, job ? job->task.origin : entry->origin, entry->thread);
-}
-
-struct tpool_outcome tpool_run_outcome(const struct run *run, const struct entry *entry, int code)
-{
-    struct tpool_outcome outcome =
-        tpool_entry_outcome(entry, code ? TPOOL_FAILED : TPOOL_SUCCEEDED, code);
-    outcome.result = run->result;
-    if (code && run->message[0])
-        outcome.message = run->message;
-    return outcome;
-}
-
 int tpool_run_with_hooks(struct run *run, const struct entry *entry)
 {
     const struct tpool *pool = run->pool;
@@ -81,7 +64,7 @@ int tpool_run_with_hooks(struct run *run, const struct entry *entry)
         pool->hooks.before(&task, pool->context);
     int code = task.fn(task.arg);
     if (pool->hooks.after) {
-        struct tpool_outcome outcome = tpool_run_outcome(run, entry, code);
+        struct tpool_outcome outcome = run_outcome(run, entry, code);
         pool->hooks.after(&task, &outcome, pool->context);
     }
     return code;
@@ -142,7 +125,7 @@ static void end(struct tpool *pool, const struct entry *entry, struct tpool_outc
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state)
 {
     if (entry_job(entry) || pool->hooks.dropped)
-        end(pool, entry, tpool_entry_outcome(entry, state, 0));
+        end(pool, entry, entry_outcome(entry, state, 0));
 }
 
 void tpool_run_in_caller(struct tpool *pool, const struct entry *entry)
@@ -152,5 +135,5 @@ void tpool_run_in_caller(struct tpool *pool, const struct entry *entry)
     int code = run.job ? run.job->task.fn(run.job->task.arg) : entry->fn(entry->arg);
     tpool_current_run = outer;
     if (code || run.job)
-        end(pool, entry, tpool_run_outcome(&run, entry, code));
+        end(pool, entry, run_outcome(&run, entry, code));
 }

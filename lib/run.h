@@ -43,9 +43,16 @@ static inline struct run *run_enter(struct run *run, struct tpool *pool, struct 
 /* Calls the task between the pool's before and after hooks. */
 int tpool_run_with_hooks(struct run *run, const struct entry *entry);
 
-struct tpool_outcome tpool_entry_outcome(const struct entry *entry, enum tpool_state state,
-                                         int code);
-struct tpool_outcome tpool_run_outcome(const struct run *run, const struct entry *entry, int code);
+static inline struct tpool_outcome run_outcome(const struct run *run, const struct entry *entry,
+                                               int code)
+{
+    struct tpool_outcome outcome =
+        entry_outcome(entry, code ? TPOOL_FAILED : TPOOL_SUCCEEDED, code);
+    outcome.result = run->result;
+    if (code && run->message[0])
+        outcome.message = run->message;
+    return outcome;
+}
 
 /* Calls the task's done callback, or the dropped hook. */
 void tpool_run_notify(struct tpool *pool, const struct tpool_task *task,

@@ -2,8 +2,6 @@
  * periodic task cannot overlap itself, and its handle stays good from run to run. */
 #include "pool.h"
 
-#include <stdlib.h>
-
 enum { DEFAULT_TIMER_LIMIT = 1 << 20 };
 
 static bool is_valid(const struct tpool_timing *timing)
@@ -32,14 +30,8 @@ static int add(struct tpool *pool, const struct entry *entry, int64_t delay, tpo
     if (r < 0)
         return r;
 
-    struct slot *slot = tpool_heap_add(&pool->timers, due, timer);
-    if (!slot)
-        return -ENOMEM;
-    slot->fn.task = entry->fn;
-    slot->arg = entry->arg;
-    slot->origin = entry->origin;
-    slot->thread = entry->thread;
-    return 0;
+    *timer = tpool_heap_add(&pool->timers, due, entry);
+    return *timer ? 0 : -ENOMEM;
 }
 
 int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
@@ -51,12 +43,9 @@ int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpo
     struct entry entry = { task->fn, task->arg, task->origin ? task->origin : origin, thread_id() };
     struct tpool_future *job = NULL;
     if (future || task->done || task->priority || timing->repeat != TPOOL_ONCE) {
-        job = tpool_job_new(sizeof(struct timed_job), pool, task, entry.thread, future != NULL);
+        job = tpool_job_new_timed(pool, task, origin, future != NULL, timing);
         if (!job)
             return -ENOMEM;
-        job->task.origin = entry.origin;
-        job->scheduled = true;
-        job_timed(job)->timing = *timing;
         entry = job_entry(job);
     }
 
@@ -73,7 +62,7 @@ int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpo
     }
     tpool_pool_unlock(pool);
     if (r < 0)
-        free(job);
+        tpool_job_free(job);
     return r;
 }
 
@@ -85,7 +74,7 @@ bool tpool_schedule_take(struct tpool *pool, struct work *work)
     work->timer = tpool_heap_hold_due(&pool->timers, now);
     if (!work->timer)
         return false;
-    work->entry = slot_entry(tpool_heap_find(&pool->timers, work->timer));
+    work->entry = tpool_heap_entry(&pool->timers, work->timer);
     pool->last_fired = now;
     pool->starts++;
     return true;
@@ -130,10 +119,10 @@ static bool repeat(struct tpool_worker *worker, struct tpool_future *job,
     pool_lock(pool);
     if (pool_state(pool) != POOL_RUNNING || !tpool_job_move(job, TPOOL_WAITING)) {
         tpool_pool_unlock(pool);
-        *outcome = tpool_outcome_of(TPOOL_CANCELLED, 0, outcome->origin, outcome->thread);
+        *outcome = outcome_of(TPOOL_CANCELLED, 0, outcome->origin, outcome->thread);
         return false;
     }
-    int64_t last_due = tpool_heap_find(&pool->timers, timed->timer)->deadline;
+    int64_t last_due = tpool_heap_deadline(&pool->timers, timed->timer);
     tpool_heap_rearm(&pool->timers, timed->timer, next_due(pool, &timed->timing, last_due));
     end_run(worker);
     return true;
@@ -157,21 +146,20 @@ void tpool_schedule_conclude(struct tpool_worker *worker, struct tpool_outcome *
 
 bool tpool_timer_cancel(struct tpool *pool, tpool_timer timer)
 {
-    struct entry entry;
-    bool cancelled = false, removed = false;
     pool_lock(pool);
-    const struct slot *slot = tpool_heap_find(&pool->timers, timer);
-    if (slot) {
-        entry = slot_entry(slot);
-        struct tpool_future *job = entry_job(&entry);
-        removed = !slot->held;
-        if (removed || job_is_periodic(job))
-            cancelled = !job || tpool_job_cancel(job, false) != TPOOL_CANCELLED;
-        if (removed)
-            tpool_schedule_remove(pool, timer);
-    }
+    unsigned status = tpool_heap_status(&pool->timers, timer);
+    bool pending = status && !(status & TIMER_HELD), cancelled = pending;
+    /* Reading the task is a cache miss, so it is done only if someone has to be told. */
+    bool concerns_owner = status & TIMER_IS_JOB || (pending && pool->hooks.dropped);
+    struct entry entry =
+        concerns_owner ? tpool_heap_entry(&pool->timers, timer) : (struct entry){ 0 };
+    if (status & TIMER_IS_JOB && (pending || job_is_periodic(entry_job(&entry))))
+        cancelled = tpool_job_cancel(entry_job(&entry), false) != TPOOL_CANCELLED;
+    if (pending)
+        tpool_schedule_remove(pool, timer);
     tpool_pool_unlock(pool);
-    if (removed)
+
+    if (pending && concerns_owner)
         tpool_run_drop(pool, &entry, TPOOL_CANCELLED);
     return cancelled;
 }
@@ -179,11 +167,12 @@ bool tpool_timer_cancel(struct tpool *pool, tpool_timer timer)
 int tpool_timer_left(struct tpool *pool, tpool_timer timer, int64_t *left)
 {
     lock_acquire(&pool->lock);
-    const struct slot *slot = tpool_heap_find(&pool->timers, timer);
-    if (slot && __builtin_sub_overflow(slot->deadline, pool_now(pool), left))
+    bool exists = tpool_heap_status(&pool->timers, timer);
+    if (exists &&
+        __builtin_sub_overflow(tpool_heap_deadline(&pool->timers, timer), pool_now(pool), left))
         *left = TPOOL_FOREVER;
     lock_release(&pool->lock);
-    return slot ? 0 : -ENOENT;
+    return exists ? 0 : -ENOENT;
 }
 
 int tpool_timer_wait(struct tpool *pool, tpool_timer timer, int64_t timeout)
@@ -191,7 +180,7 @@ int tpool_timer_wait(struct tpool *pool, tpool_timer timer, int64_t timeout)
     int64_t deadline = deadline_in(timeout);
     bool exists;
     lock_acquire(&pool->lock);
-    while ((exists = tpool_heap_find(&pool->timers, timer)) && !deadline_passed(deadline)) {
+    while ((exists = tpool_heap_status(&pool->timers, timer)) && !deadline_passed(deadline)) {
         uint32_t seen = load_relaxed(&pool->timer_ends);
         pool->timer_waiters++;
         lock_release(&pool->lock);

@@ -32,7 +32,7 @@ static void give_up(struct tpool *pool, const struct entry *entry, struct hand_b
 {
     tpool_pool_unlock(pool);
     struct tpool_future *job = entry_job(entry);
-    struct tpool_outcome outcome = tpool_entry_outcome(entry, back->state, 0);
+    struct tpool_outcome outcome = entry_outcome(entry, back->state, 0);
     struct tpool_task task = entry_task(entry);
     if (job)
         tpool_job_decide(job, &outcome);
@@ -50,13 +50,11 @@ static void give_up(struct tpool *pool, const struct entry *entry, struct hand_b
 /* Gives up the pending timers, but for one-shots that are due by `spared_until`. */
 static void give_up_timers(struct tpool *pool, int64_t spared_until, struct hand_back *back)
 {
-    for (uint32_t i = 0; i < pool->timers.slot_count && pool->timers.pending > 0; i++) {
-        tpool_timer timer = tpool_heap_timer_at(&pool->timers, i);
-        const struct slot *slot = tpool_heap_find(&pool->timers, timer);
-        if (!slot || slot->held)
-            continue;
-        struct entry entry = slot_entry(slot);
-        if (slot->deadline > spared_until || job_is_periodic(entry_job(&entry))) {
+    size_t index = 0;
+    for (tpool_timer timer; (timer = tpool_heap_next_pending(&pool->timers, &index));) {
+        struct entry entry = tpool_heap_entry(&pool->timers, timer);
+        if (tpool_heap_deadline(&pool->timers, timer) > spared_until ||
+            job_is_periodic(entry_job(&entry))) {
             tpool_schedule_remove(pool, timer);
             give_up(pool, &entry, back);
         }

@@ -1,8 +1,6 @@
 /* The ways in that obey the rejection policy. */
 #include "pool.h"
 
-#include <stdlib.h>
-
 static bool push(struct ring *ring, const struct entry *entry)
 {
     while (!ring_try_push(ring, entry)) {
@@ -15,16 +13,18 @@ static bool push(struct ring *ring, const struct entry *entry)
 
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
 {
+    struct race *race = entry_job(entry) ? entry_job(entry)->race : NULL;
     for (struct spin spin = SPIN_YIELDING;;) {
-        if (push(&pool->ring, entry))
+        /* One that may have slept goes through the lock, to wake the next. */
+        if (!spin.over && push(&pool->ring, entry))
             return 0;
         pool_lock(pool);
-        int r = tpool_admit(pool, entry, false);
+        uint32_t signal = atomic_load(&pool->room_signal);
+        int r = race_is_won(race) ? -EALREADY : tpool_admit(pool, entry, false);
         if (r == -EAGAIN && deadline_passed(deadline))
             r = -ETIMEDOUT;
         bool sleeps = r == -EAGAIN && spin.over;
         pool->blocked += sleeps;
-        uint32_t signal = load_relaxed(&pool->room_signal);
         tpool_pool_unlock(pool);
 
         if (r != -EAGAIN)
@@ -108,7 +108,7 @@ static int submit_entry(struct tpool *pool, struct entry entry)
         return 0;
     int r = admit_or_reject(pool, &entry);
     if (r < 0)
-        free(entry_job(&entry));
+        tpool_job_free(entry_job(&entry));
     return r;
 }
 
@@ -128,16 +128,14 @@ int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, voi
 int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
                            struct tpool_future **future)
 {
-    if (task->origin)
-        origin = task->origin;
     if (!task->fn || (!future && !task->done && task->priority == 0))
-        return tpool_execute_from(origin, pool, task->fn, task->arg);
+        return tpool_execute_from(task->origin ? task->origin : origin, pool, task->fn, task->arg);
 
-    struct tpool_future *job = tpool_job_new(sizeof *job, pool, task, thread_id(), future != NULL);
+    struct tpool_future *job = tpool_job_new(pool, task, origin, future != NULL);
     if (!job)
         return -ENOMEM;
-    job->task.origin = origin;
-    int r = submit_entry(pool, job_entry(job));
+    struct entry entry = job_entry(job);
+    int r = ring_try_push(&pool->ring, &entry) ? 0 : submit_entry(pool, job_entry(job));
     if (r == 0 && future)
         *future = job;
     return r;

@@ -61,6 +61,15 @@ static inline void cpu_relax(void)
 #endif
 }
 
+static inline void prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw (%0)" : : "r"(address)); /* the builtin needs a compiler flag */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* A wait that costs less than a sleep and a wake-up would. Starts as all zero. */
 struct spin {
     unsigned rounds;

@@ -52,7 +52,7 @@ static void set_kernel_name(const struct tpool_worker *worker)
 
 static void report_refusal(struct tpool_worker *worker, const char *what, int error)
 {
-    struct tpool_outcome outcome = tpool_outcome_of(TPOOL_FAILED, -error, TPOOL_HERE, thread_id());
+    struct tpool_outcome outcome = outcome_of(TPOOL_FAILED, -error, TPOOL_HERE, thread_id());
     tpool_fail(-error, "cannot set the %s of %s: %s", what, worker->name, outcome.message);
     outcome.message = worker->run.message;
     tpool_run_report(worker->pool, NULL, &outcome);

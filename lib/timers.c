@@ -20,23 +20,26 @@ void tpool_timers_destroy(struct tpool_timers *timers)
     free(timers);
 }
 
+/* An entry carries the callback as a task's type. Casts between the two go by way of this one. */
+typedef void any_fn(void);
+
 int tpool_timers_add(struct tpool_timers *timers, int64_t deadline, tpool_timer_fn *fn, void *arg,
                      tpool_timer *timer)
 {
     if (!fn)
         return -EINVAL;
-    tpool_timer unwanted;
-    struct slot *slot = tpool_heap_add(timers, deadline, timer ? timer : &unwanted);
-    if (!slot)
+    struct entry entry = { .fn = (tpool_fn *)(any_fn *)fn, .arg = arg };
+    tpool_timer added = tpool_heap_add(timers, deadline, &entry);
+    if (!added)
         return -ENOMEM;
-    slot->fn.callback = fn;
-    slot->arg = arg;
+    if (timer)
+        *timer = added;
     return 0;
 }
 
 bool tpool_timers_cancel(struct tpool_timers *timers, tpool_timer timer)
 {
-    if (!tpool_heap_find(timers, timer))
+    if (!tpool_heap_status(timers, timer))
         return false;
     tpool_heap_remove(timers, timer);
     return true;
@@ -54,9 +57,9 @@ size_t tpool_timers_run(struct tpool_timers *timers, int64_t now, size_t limit)
         tpool_timer timer = tpool_heap_hold_due(timers, now);
         if (!timer)
             continue;
-        struct slot due = *tpool_heap_find(timers, timer);
+        struct entry due = tpool_heap_entry(timers, timer);
         tpool_heap_remove(timers, timer);
-        due.fn.callback(due.arg);
+        ((tpool_timer_fn *)(any_fn *)due.fn)(due.arg);
         fired++;
     }
     return fired;

@@ -430,12 +430,14 @@ struct tpool_subtask {
  * function that forks must join, in any order, before it returns. */
 void tpool_fork(struct tpool_subtask *subtask, tpool_fn *fn, void *arg);
 
-/* Returns what fn returned. Runs it here if nobody has stolen it, else helps with other forks. */
+/* Returns what fn returned. Runs it here if nobody has stolen it, else helps with other forks.
+ * Either way, what fn gave to tpool_fail() or tpool_set_result() is by now the caller's run's. */
 int tpool_join(struct tpool_subtask *subtask);
 
 /* Calls body on pieces of [begin, end), none longer than grain (0 picks one), on the pool's
  * workers, and waits. Returns 0; the code of a piece that failed, after which no more begin;
- * -ECANCELED if asked to stop; or a failure of tpool_invoke_all(). */
+ * -ECANCELED if asked to stop or dropped from the queue; or a failure of tpool_invoke_all(). On a
+ * stepped pool the caller runs the pieces. */
 typedef int tpool_range_fn(size_t begin, size_t end, void *arg);
 int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grain,
                        tpool_range_fn *body, void *arg);

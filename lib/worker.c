@@ -9,14 +9,14 @@
 #define PRODUCER_WAIT (50 * TPOOL_USEC)
 /* How long an idle pool keeps the memory of a queue that was long. */
 #define SPARES_KEPT_FOR TPOOL_SEC
-enum { SPARES_ALWAYS_KEPT = 4, STREAM_PAUSES = 64 };
+enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512, STREAM_PAUSES = 64 };
 
-enum step { STEP_RUN, STEP_SEARCH, STEP_EXIT };
+enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
 
 struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code)
 {
     const struct work *work = &worker->work;
-    struct tpool_outcome outcome = tpool_run_outcome(&worker->run, &work->entry, code);
+    struct tpool_outcome outcome = run_outcome(&worker->run, &work->entry, code);
     worker->run.job = NULL;
     if (work->timer) {
         tpool_schedule_conclude(worker, &outcome);
@@ -45,17 +45,24 @@ static struct tpool_future *run_work(struct tpool_worker *worker)
     return job || code || work->timer ? tpool_worker_conclude(worker, code) : NULL;
 }
 
-/* Returns when the spare segments are next worth a look. */
-static int64_t trim_ring(struct tpool_worker *worker)
+/* Only while no worker can be looking in the ring. */
+static void free_spares(struct tpool *pool)
+{
+    tpool_ring_free_spares(&pool->ring);
+    tpool_depot_trim(pool->depot);
+}
+
+/* The last worker to park gives back what a burst took. Returns when it should, if not yet. */
+static int64_t trim_if_idle(struct tpool_worker *worker, int64_t now)
 {
     struct tpool *pool = worker->pool;
-    if (pool->ring.spare_count <= SPARES_ALWAYS_KEPT ||
-        load_relaxed(&pool->parked_count) < pool->worker_count)
+    if (load_relaxed(&pool->parked_count) < pool->worker_count ||
+        (pool->ring.spare_count <= SEGMENTS_KEPT && tpool_depot_size(pool->depot) <= JOBS_KEPT))
         return TPOOL_FOREVER;
     int64_t due = time_after(worker->idle_since, SPARES_KEPT_FOR);
-    if (!deadline_passed(due))
+    if (now < due)
         return due;
-    tpool_ring_free_spares(&pool->ring);
+    free_spares(pool);
     return TPOOL_FOREVER;
 }
 
@@ -64,7 +71,7 @@ static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expir
 {
     struct tpool *pool = worker->pool;
     tpool_crew_park(worker, now);
-    int64_t timer = tpool_watch_assign(worker), trim = trim_ring(worker);
+    int64_t timer = tpool_watch_assign(worker), trim = trim_if_idle(worker, now);
     int64_t until = worker->wakes_at = MIN(expiry, MIN(timer, trim));
     tpool_pool_unlock(pool);
 
@@ -83,9 +90,22 @@ static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expir
     return false;
 }
 
-static enum step leave_lock(struct tpool *pool, enum step step, bool owes_room)
+static void publish(struct tpool_worker *worker)
 {
+    if (worker->unpublished)
+        tpool_job_publish(worker->unpublished);
+    worker->unpublished = NULL;
+}
+
+static enum step leave_lock(struct tpool_worker *worker, enum step step, bool owes_room)
+{
+    struct tpool *pool = worker->pool;
+    if (owes_room && step == STEP_SEARCH) {
+        tpool_crew_set_away(worker, true);
+        step = STEP_COME_BACK;
+    }
     tpool_pool_unlock(pool);
+    publish(worker);
     if (owes_room)
         pool->hooks.room(pool, pool->context);
     return step;
@@ -96,8 +116,8 @@ static enum step retire(struct tpool_worker *worker)
     struct tpool *pool = worker->pool;
     tpool_crew_remove(worker);
     if (pool->worker_count == 0)
-        tpool_ring_free_spares(&pool->ring);
-    return leave_lock(pool, STEP_EXIT, tpool_crew_owes_room(pool));
+        free_spares(pool);
+    return leave_lock(worker, STEP_EXIT, tpool_crew_owes_room(pool));
 }
 
 /* Everything that a worker does under the lock. */
@@ -105,17 +125,19 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
 {
     struct tpool *pool = worker->pool;
     pool_lock(pool);
+    if (worker->away)
+        tpool_crew_set_away(worker, false);
     for (;;) {
         struct load load = pool_load(pool);
         if (pool_dismisses(pool, &load))
             return retire(worker);
         if (UNLIKELY(worker->outdated) && tpool_crew_replace(worker))
-            return leave_lock(pool, STEP_EXIT, tpool_crew_owes_room(pool));
+            return leave_lock(worker, STEP_EXIT, tpool_crew_owes_room(pool));
         if (tpool_crew_take(worker))
-            return leave_lock(pool, STEP_RUN, tpool_crew_owes_room(pool));
+            return leave_lock(worker, STEP_RUN, tpool_crew_owes_room(pool));
         bool owes_room = tpool_crew_owes_room(pool);
         if (owes_room || !may_park)
-            return leave_lock(pool, STEP_SEARCH, owes_room);
+            return leave_lock(worker, STEP_SEARCH, owes_room);
 
         int64_t now = tpool_now();
         load = pool_load(pool);
@@ -207,16 +229,16 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
 void tpool_worker_loop(struct tpool_worker *worker)
 {
     bool hooked = worker->pool->hooks.before || worker->pool->hooks.after;
-    enum step step = worker->searching ? STEP_SEARCH : STEP_RUN;
+    enum step step = worker->away ? STEP_COME_BACK : STEP_RUN;
     while (step != STEP_EXIT) {
-        if (step == STEP_SEARCH) {
-            step = search(worker);
-            continue;
+        if (step == STEP_RUN) {
+            /* Moving on first means that whoever waits for the job finds this worker idle. */
+            worker->unpublished = run_work(worker);
+            bool may_run = !worker->unpublished && !hooked;
+            step = worker->searching ? STEP_SEARCH : move_on(worker, may_run);
+            publish(worker);
+        } else {
+            step = step == STEP_SEARCH ? search(worker) : visit(worker, false);
         }
-        /* Moving on first means that whoever waits for the job finds this worker idle. */
-        struct tpool_future *job = run_work(worker);
-        step = worker->searching ? STEP_SEARCH : move_on(worker, !job && !hooked);
-        if (job)
-            tpool_job_publish(job);
     }
 }

@@ -1,0 +1,105 @@
+#include "depot.h"
+
+#include "sync.h"
+
+#include <stdlib.h>
+
+struct block {
+    struct block *next;
+};
+
+struct depot {
+    _Alignas(CACHE_LINE) _Atomic(struct block *) returned;
+    _Alignas(CACHE_LINE) atomic_bool taking;
+    struct block *stock;
+    size_t block_size;
+    atomic_size_t references; /* the blocks, and the pool until it closes */
+    struct block closed;      /* its address is the mark */
+};
+
+struct depot *tpool_depot_create(size_t block_size)
+{
+    struct depot *depot = aligned_alloc(_Alignof(struct depot), sizeof *depot);
+    if (depot)
+        *depot = (struct depot){ .block_size = block_size, .references = 1 };
+    return depot;
+}
+
+static void drop_references(struct depot *depot, size_t count)
+{
+    if (atomic_fetch_sub(&depot->references, count) == count)
+        free(depot);
+}
+
+static bool begin_taking(struct depot *depot)
+{
+    return !atomic_exchange_explicit(&depot->taking, true, memory_order_acquire);
+}
+
+static struct block *take_spent(struct depot *depot)
+{
+    if (!begin_taking(depot))
+        return NULL;
+    struct block *block = depot->stock;
+    if (!block && load_relaxed(&depot->returned))
+        block = atomic_exchange(&depot->returned, NULL);
+    if (block) {
+        depot->stock = block->next;
+        prefetch_for_write(depot->stock);
+    }
+    store_release(&depot->taking, false);
+    return block;
+}
+
+void *tpool_depot_take(struct depot *depot)
+{
+    void *block = take_spent(depot);
+    if (!block && (block = malloc(depot->block_size)))
+        atomic_fetch_add(&depot->references, 1);
+    return block;
+}
+
+void tpool_depot_give(struct depot *depot, void *block)
+{
+    struct block *spent = block, *top = load_relaxed(&depot->returned);
+    while (top != &depot->closed) {
+        spent->next = top;
+        if (atomic_compare_exchange_strong(&depot->returned, &top, spent))
+            return;
+    }
+    free(block);
+    drop_references(depot, 1);
+}
+
+size_t tpool_depot_size(struct depot *depot)
+{
+    return load_relaxed(&depot->references) - 1;
+}
+
+static size_t free_blocks(struct block *block)
+{
+    size_t count = 0;
+    for (struct block *next; block; block = next, count++) {
+        next = block->next;
+        free(block);
+    }
+    return count;
+}
+
+void tpool_depot_trim(struct depot *depot)
+{
+    if (!begin_taking(depot))
+        return;
+    struct block *stock = depot->stock;
+    depot->stock = NULL;
+    store_release(&depot->taking, false);
+    drop_references(depot,
+                    free_blocks(stock) + free_blocks(atomic_exchange(&depot->returned, NULL)));
+}
+
+void tpool_depot_close(struct depot *depot)
+{
+    size_t freed = free_blocks(depot->stock);
+    freed += free_blocks(atomic_exchange(&depot->returned, &depot->closed));
+    drop_references(depot, freed + 1);
+}
