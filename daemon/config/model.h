@@ -12,6 +12,9 @@
 #define POOL_DEFAULT "default"
 #define POOL_SUBMITTED "submitted"
 
+/* The PATH of a task that sets none. */
+#define TASK_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 enum queue_kind { QUEUE_BOUNDED, QUEUE_UNBOUNDED, QUEUE_DIRECT, QUEUE_PRIORITY };
 
 enum reject_policy {
@@ -23,6 +26,7 @@ enum reject_policy {
     REJECT_GROW,
 };
 
+enum pool_type { POOL_PLAIN, POOL_FIXED, POOL_SINGLE, POOL_CACHED, POOL_WORK_STEALING };
 enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN };
 enum overlap_policy { OVERLAP_WAIT, OVERLAP_SKIP, OVERLAP_ALLOW, OVERLAP_REPLACE };
 enum missed_policy { MISSED_SKIP, MISSED_RUN_ONCE, MISSED_RUN_ALL };
@@ -37,7 +41,9 @@ extern const char *const missed_policy_names[];
 
 struct pool_conf {
     const char *name;
-    const char *origin; /* FILE:LINE, or NULL for a built-in pool */
+    const char *origin;  /* FILE:LINE, or NULL for a built-in pool */
+    enum pool_type type; /* the preset as written; the fields below hold what it means */
+    unsigned threads;    /* likewise */
     bool work_stealing;
     unsigned core, max;
     usec_t keep_alive;
@@ -71,13 +77,15 @@ struct task_conf {
     enum task_scope scope;
 
     enum action_kind action;
-    const char *command;     /* COMMAND */
-    const char *const *argv; /* EXEC; for COMMAND, the shell and its options, "-c" and command */
-    const char *plugin;      /* PLUGIN: a name or a path, as written */
-    const char *plugin_args; /* a JSON object */
+    const char *command;      /* COMMAND */
+    const char *const *argv;  /* EXEC; for COMMAND, the shell and its options, "-c" and command */
+    const char *const *shell; /* COMMAND: the start of argv */
+    const char *plugin;       /* PLUGIN: a name or a path, as written */
+    const char *plugin_args;  /* a JSON object */
     bool in_process;
 
     struct schedule schedule;
+    usec_t jitter; /* as configured; schedule.jitter lies below it */
     enum overlap_policy overlap;
     enum missed_policy missed;
 

@@ -1,0 +1,12 @@
+/* Rules for strings. Each returns NULL, or a new message that says what to write instead. */
+#pragma once
+
+char *check_not_blank(const char *text);
+char *check_name(const char *text);
+char *check_account(const char *text); /* a user or group */
+char *check_path(const char *text);
+char *check_mail_address(const char *text);
+
+/* These two never quote the text, which may be a secret. */
+char *check_variable(const char *text);
+char *check_assignment(const char *text);

@@ -1,0 +1,181 @@
+#include "config/loader.h"
+#include "config/words.h"
+
+#define ALERT_TIMEOUT USEC_HOUR
+#define SUGGESTED_AMONG 1000 /* names, so that many mistakes in a large config stay quick */
+#define CYCLE_NAMES_SHOWN 10
+
+static const unsigned chain_keys[] = { KEY_ON_SUCCESS, KEY_ON_FAILURE };
+
+static struct task_conf *task_at(const struct loader *loader, size_t index)
+{
+    return loader->tasks->pdata[index];
+}
+
+static struct place *place_at(const struct loader *loader, size_t index)
+{
+    return &g_array_index(loader->task_places, struct place, index);
+}
+
+static const char *const *chain_of(const struct task_conf *task, unsigned key)
+{
+    return key == KEY_ON_SUCCESS ? task->on_success : task->on_failure;
+}
+
+static bool find_index(GHashTable *indexes, const char *name, size_t *index)
+{
+    *index = GPOINTER_TO_SIZE(g_hash_table_lookup(indexes, name));
+    return (*index)-- > 0;
+}
+
+static void report_unknown(struct loader *loader, const struct place *place, unsigned key,
+                           const char *name)
+{
+    if (loader->is_partial)
+        return;
+    struct nearest nearest = { .typed = name };
+    GHashTableIter names;
+    void *known;
+    g_hash_table_iter_init(&names, key == KEY_POOL ? loader->pool_indexes : loader->task_indexes);
+    for (int i = 0; i < SUGGESTED_AMONG && g_hash_table_iter_next(&names, &known, NULL); i++)
+        nearest_offer(&nearest, known);
+
+    const char *noun = key == KEY_POOL ? "pool" : "task";
+    if (nearest.word)
+        key_error(loader, place, key, "there is no %s \"%s\"; did you mean \"%s\"?", noun, name,
+                  nearest.word);
+    else
+        key_error(loader, place, key, "there is no %s \"%s\"; add it to `%ss`", noun, name, noun);
+}
+
+/* A task that defaults chain to must not chain to itself, and an alert must not wait in the pool
+ * whose trouble it reports. */
+static void exempt_from_defaults(struct loader *loader, GHashTable *names, key_set keys)
+{
+    GHashTableIter iterator;
+    void *name;
+    size_t index;
+    g_hash_table_iter_init(&iterator, names);
+    while (g_hash_table_iter_next(&iterator, &name, NULL)) {
+        if (!find_index(loader->task_indexes, name, &index))
+            continue;
+        struct place *place = place_at(loader, index);
+        for (key_set dropped = place->inherited & keys; dropped; dropped &= dropped - 1)
+            key_reset(&section_keys[SECTION_TASK][first_key(dropped)], task_at(loader, index));
+        place->inherited &= ~keys;
+    }
+}
+
+static void link_pool(struct loader *loader, const struct place *place,
+                      const struct task_conf *task)
+{
+    size_t index;
+    if (!task->pool)
+        return;
+    if (!find_index(loader->pool_indexes, task->pool, &index))
+        report_unknown(loader, place, KEY_POOL, task->pool);
+    else if (task->priority && (place->given & KEY_BIT(KEY_PRIORITY)) && !loader->is_partial &&
+             g_array_index(loader->pools, struct pool_conf, index).queue != QUEUE_PRIORITY)
+        key_warning(loader, place, KEY_PRIORITY,
+                    "does nothing unless pool \"%s\" has queue = \"priority\"", task->pool);
+}
+
+static void link_chain(struct loader *loader, const struct place *place,
+                       const struct task_conf *task, unsigned key)
+{
+    for (const char *const *name = chain_of(task, key); name && *name; name++) {
+        size_t index;
+        if (!find_index(loader->task_indexes, *name, &index)) {
+            report_unknown(loader, place, key, *name);
+            continue;
+        }
+        const struct place *target = place_at(loader, index);
+        if (key == KEY_ON_FAILURE && !((target->given | target->inherited) & KEY_BIT(KEY_TIMEOUT)))
+            task_at(loader, index)->timeout = ALERT_TIMEOUT;
+    }
+}
+
+/* A task on the path of a depth-first walk, and the link that it is following. */
+struct step {
+    size_t task;
+    unsigned chain, item;
+};
+
+enum visit { UNSEEN, ON_PATH, DONE };
+
+static const char *next_link(const struct loader *loader, struct step *step)
+{
+    for (; step->chain < G_N_ELEMENTS(chain_keys); step->chain++, step->item = 0) {
+        const char *const *names = chain_of(task_at(loader, step->task), chain_keys[step->chain]);
+        if (names && names[step->item])
+            return names[step->item++];
+    }
+    return NULL;
+}
+
+static void report_cycle(struct loader *loader, const struct step *first, const struct step *last)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (const struct step *step = first; step <= last && step < first + CYCLE_NAMES_SHOWN; step++)
+        g_string_append_printf(names, "%s -> ", task_at(loader, step->task)->name);
+    if (last - first >= CYCLE_NAMES_SHOWN)
+        g_string_append(names, "... -> ");
+
+    const char *key = section_keys[SECTION_TASK][chain_keys[last->chain]].name;
+    key_error(loader, place_at(loader, last->task), chain_keys[last->chain],
+              "makes a cycle: %s%s; break it, as with %s = [] in \"%s\"", names->str,
+              task_at(loader, first->task)->name, key, task_at(loader, last->task)->name);
+}
+
+/* Without recursion, as a chain may be as long as the config. */
+static void find_cycles(struct loader *loader)
+{
+    size_t count = loader->tasks->len;
+    g_autofree unsigned char *visits = g_malloc0(count);
+    g_autofree unsigned *depths = g_new(unsigned, count);
+    g_autofree struct step *path = g_new(struct step, count);
+
+    for (size_t root = 0; root < count; root++) {
+        if (visits[root] != UNSEEN)
+            continue;
+        size_t length = 0, target = root;
+        do {
+            if (visits[target] == UNSEEN) {
+                visits[target] = ON_PATH;
+                depths[target] = length;
+                path[length++] = (struct step){ .task = target };
+            }
+            struct step *step = &path[length - 1];
+            const char *name = next_link(loader, step);
+            if (!name) {
+                visits[step->task] = DONE;
+                length--;
+            } else if (!find_index(loader->task_indexes, name, &target)) {
+                target = root;
+            } else if (visits[target] == ON_PATH) {
+                report_cycle(loader, &path[depths[target]], step);
+            }
+        } while (length > 0 && !loader_should_stop(loader));
+    }
+}
+
+void tasks_link(struct loader *loader)
+{
+    exempt_from_defaults(loader, loader->default_chained[0], KEY_BIT(KEY_ON_SUCCESS));
+    exempt_from_defaults(loader, loader->default_chained[1],
+                         KEY_BIT(KEY_ON_SUCCESS) | KEY_BIT(KEY_ON_FAILURE) | KEY_BIT(KEY_POOL));
+
+    for (size_t i = 0; i < loader->tasks->len && !loader_should_stop(loader); i++) {
+        const struct task_conf *task = task_at(loader, i);
+        const struct place *place = place_at(loader, i);
+        link_pool(loader, place, task);
+        link_chain(loader, place, task, KEY_ON_SUCCESS);
+        link_chain(loader, place, task, KEY_ON_FAILURE);
+        if (task->scope == SCOPE_FLEET && !loader->top_keys_set[TOP_FLEET].line &&
+            !loader->is_partial)
+            key_error(loader, place, KEY_SCOPE,
+                      "\"fleet\" needs fleet = { name = \"...\"; postgres = \"...\"; }; "
+                      "at the top level");
+    }
+    find_cycles(loader);
+}

@@ -1,0 +1,249 @@
+#include "config/loader.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ACCOUNT_BUFFER_SIZE (16 * 1024)
+#define PROGRAM_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_./+-"
+
+enum question { ASK_PROGRAM, ASK_USER, ASK_OTHER_USER, ASK_GROUP, ASK_DIRECTORY, ASK_FILE };
+
+static bool is_number(const char *text)
+{
+    return text[strspn(text, G_CSET_DIGITS)] == '\0';
+}
+
+/* What we may not look at may well be there. */
+static bool is_missing(const char *path, mode_t type, mode_t permissions)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return errno != EACCES;
+    return (status.st_mode & S_IFMT) != type || !(status.st_mode & permissions);
+}
+
+static bool is_missing_program(const char *program, const char *search_path)
+{
+    if (*program == '/')
+        return is_missing(program, S_IFREG, 0111);
+    g_auto(GStrv) folders = g_strsplit(search_path, ":", -1);
+    for (char **folder = folders; *folder; folder++) {
+        g_autofree char *path = g_build_filename(*folder, program, NULL);
+        if (**folder != '/' || !is_missing(path, S_IFREG, 0111))
+            return false;
+    }
+    return true;
+}
+
+static bool look_up_fault(enum question question, const char *subject, const char *search_path)
+{
+    char buffer[ACCOUNT_BUFFER_SIZE];
+    struct passwd user, *found_user;
+    struct group group, *found_group;
+
+    switch (question) {
+    case ASK_PROGRAM:
+        return is_missing_program(subject, search_path);
+    case ASK_USER:
+    case ASK_OTHER_USER:
+        if (is_number(subject) || getpwnam_r(subject, &user, buffer, sizeof buffer, &found_user))
+            return false;
+        if (question == ASK_USER)
+            return !found_user;
+        return found_user && geteuid() != 0 && user.pw_uid != geteuid();
+    case ASK_GROUP:
+        return !is_number(subject) &&
+               getgrnam_r(subject, &group, buffer, sizeof buffer, &found_group) == 0 &&
+               !found_group;
+    case ASK_DIRECTORY:
+        return is_missing(subject, S_IFDIR, 0777);
+    case ASK_FILE:
+        return is_missing(subject, S_IFREG, 0777);
+    }
+    return false;
+}
+
+static bool host_has_fault(struct loader *loader, enum question question, const char *subject,
+                           const char *search_path)
+{
+    if (loader->findings.warnings > FINDINGS_MAX)
+        return false;
+    char kind[] = { 'a' + question, '\0' };
+    g_autofree char *key = g_strconcat(kind, subject, search_path ? "\n" : NULL, search_path, NULL);
+    void *answer;
+    if (!g_hash_table_lookup_extended(loader->host_answers, key, NULL, &answer)) {
+        answer = GINT_TO_POINTER(look_up_fault(question, subject, search_path));
+        g_hash_table_insert(loader->host_answers, g_steal_pointer(&key), answer);
+    }
+    return answer;
+}
+
+void lint_group_exists(struct loader *loader, const struct place *place, unsigned key,
+                       const char *group)
+{
+    if (group && host_has_fault(loader, ASK_GROUP, group, NULL))
+        key_warning(loader, place, key, "this host has no group \"%s\"; create it", group);
+}
+
+/* NULL if it cannot be known before the run. */
+static const char *search_path_of(const struct task_conf *task)
+{
+    for (const char *const *item = task->env; item && *item; item++)
+        if (g_str_has_prefix(*item, "PATH="))
+            return *item + strlen("PATH=");
+    return task->env_file ? NULL : TASK_DEFAULT_PATH;
+}
+
+static void lint_program(struct loader *loader, const struct place *place, unsigned key,
+                         const struct task_conf *task, const char *program)
+{
+    bool is_searched = !strchr(program, '/');
+    const char *search_path = is_searched ? search_path_of(task) : NULL;
+    if ((*program != '/' && !search_path) ||
+        !host_has_fault(loader, ASK_PROGRAM, program, search_path))
+        return;
+
+    if (key == KEY_EXEC && strchr(program, ' '))
+        key_warning(loader, place, key,
+                    "the program is not found, and its name has a space; "
+                    "give each argument a string of its own");
+    else if (is_searched)
+        key_warning(loader, place, key,
+                    "the program \"%s\" is not in the task's PATH; install it, or give its path",
+                    program);
+    else
+        key_warning(loader, place, key, "the program \"%s\" is missing or not executable", program);
+}
+
+static bool is_shell_word(const char *word)
+{
+    static const char *const words[] = {
+        ".",       "alias",    "break",   "builtin", "case",   "cd",        "command",  "continue",
+        "coproc",  "declare",  "echo",    "eval",    "exec",   "exit",      "export",   "false",
+        "for",     "function", "getopts", "hash",    "if",     "kill",      "let",      "local",
+        "mapfile", "printf",   "pushd",   "pwd",     "read",   "readarray", "readonly", "return",
+        "select",  "set",      "shift",   "shopt",   "source", "test",      "time",     "times",
+        "trap",    "true",     "type",    "typeset", "ulimit", "umask",     "unset",    "until",
+        "wait",    "while",    NULL,
+    };
+    return g_strv_contains(words, word);
+}
+
+static bool is_bourne_shell(const char *shell)
+{
+    static const char *const names[] = { "sh", "dash", "bash", NULL };
+    const char *slash = strrchr(shell, '/');
+    return g_strv_contains(names, slash ? slash + 1 : shell);
+}
+
+static bool has_pipeline(const char *command)
+{
+    char quote = '\0';
+    for (const char *next = command; *next; next++) {
+        if (next[1] && ((*next == '\\' && quote != '\'') || (next[0] == '|' && next[1] == '|')))
+            next++;
+        else if (quote)
+            quote = *next == quote ? '\0' : quote;
+        else if (*next == '\'' || *next == '"')
+            quote = *next;
+        else if (*next == '|')
+            return true;
+    }
+    return false;
+}
+
+static bool mentions_pipefail(const char *const *argv)
+{
+    while (*argv && !strstr(*argv, "pipefail"))
+        argv++;
+    return *argv;
+}
+
+static void lint_pipeline(struct loader *loader, const struct place *place,
+                          const struct task_conf *task)
+{
+    if (task->on_success && has_pipeline(task->command) && !mentions_pipefail(task->argv))
+        key_warning(loader, place, KEY_COMMAND,
+                    "a pipeline succeeds if its last program does, so on_success may follow a "
+                    "failure; set shell = [\"/bin/bash\", \"-o\", \"pipefail\"]");
+}
+
+/* Only a plain first word: anything more is the shell's to understand. */
+static void lint_first_word(struct loader *loader, const struct place *place,
+                            const struct task_conf *task)
+{
+    const char *start = task->command + strspn(task->command, " \t\n");
+    size_t length = strspn(start, PROGRAM_CHARACTERS);
+    if (length == 0 || !strchr(" \t\n;|&", start[length]) ||
+        start[length + strspn(start + length, " \t")] == '(')
+        return;
+    g_autofree char *word = g_strndup(start, length);
+    if (*word == '/' || !is_shell_word(word))
+        lint_program(loader, place, KEY_COMMAND, task, word);
+}
+
+/* What follows a -c is a script, whose shell will expand it. */
+static void lint_variables(struct loader *loader, const struct place *place,
+                           const struct task_conf *task)
+{
+    for (const char *const *argument = task->argv; *argument; argument++) {
+        const char *text = *argument;
+        if (text[0] == '-' && text[1] != '-' && g_str_has_suffix(text, "c"))
+            return;
+        for (const char *dollar = text; (dollar = strchr(dollar, '$')); dollar++) {
+            if (g_ascii_isalpha(dollar[1]) || dollar[1] == '_' || dollar[1] == '{') {
+                key_warning(loader, place, KEY_EXEC,
+                            "item %td holds a $NAME, which is passed on as written; "
+                            "use `command` to have a shell expand it",
+                            argument - task->argv + 1);
+                return;
+            }
+        }
+    }
+}
+
+static void lint_host(struct loader *loader, const struct place *place,
+                      const struct task_conf *task)
+{
+    if (task->action == ACTION_EXEC) {
+        lint_program(loader, place, KEY_EXEC, task, task->argv[0]);
+    } else if (task->action == ACTION_COMMAND) {
+        if ((place->given | place->inherited) & KEY_BIT(KEY_SHELL))
+            lint_program(loader, place, KEY_SHELL, task, task->shell[0]);
+        if (is_bourne_shell(task->shell[0]))
+            lint_first_word(loader, place, task);
+    }
+
+    if (task->user && host_has_fault(loader, ASK_USER, task->user, NULL))
+        key_warning(loader, place, KEY_USER, "this host has no user \"%s\"; create it", task->user);
+    else if (task->user && host_has_fault(loader, ASK_OTHER_USER, task->user, NULL))
+        key_warning(loader, place, KEY_USER, "only a daemon that root runs can become \"%s\"",
+                    task->user);
+    lint_group_exists(loader, place, KEY_GROUP, task->group);
+    if (task->directory && host_has_fault(loader, ASK_DIRECTORY, task->directory, NULL))
+        key_warning(loader, place, KEY_DIRECTORY, "there is no folder \"%s\"; create it",
+                    task->directory);
+    if (task->env_file && host_has_fault(loader, ASK_FILE, task->env_file, NULL))
+        key_warning(loader, place, KEY_ENV_FILE, "there is no file \"%s\"; create it",
+                    task->env_file);
+    if (task->mail_to && host_has_fault(loader, ASK_PROGRAM, "sendmail", TASK_DEFAULT_PATH))
+        key_warning(loader, place, KEY_MAIL_TO,
+                    "this host has no sendmail; install a mail transport such as msmtp-mta");
+}
+
+void task_lint(struct loader *loader, const struct place *place, const struct task_conf *task)
+{
+    if (task->name && is_number(task->name))
+        key_warning(loader, place, KEY_NAME,
+                    "tpoolctl may take \"%s\" for the number of a run; add a letter", task->name);
+    if (task->action == ACTION_COMMAND)
+        lint_pipeline(loader, place, task);
+    else if (task->action == ACTION_EXEC)
+        lint_variables(loader, place, task);
+    if (task->enabled)
+        lint_host(loader, place, task);
+}

@@ -1,0 +1,112 @@
+/* The state of one load, which the files of this folder share. */
+#pragma once
+
+#include "config/findings.h"
+#include "config/guard.h"
+#include "config/keys.h"
+
+/* Where a group and its keys were written. */
+struct place {
+    enum config_section section;
+    struct position start;
+    bool has_unknown_key;
+    key_set given;
+    key_set bad;                  /* given, and already reported */
+    key_set inherited;            /* not given, and taken from defaults */
+    unsigned lines;               /* an index into key_lines: a line for each given key, in order */
+    const struct place *defaults; /* may be NULL */
+};
+
+struct loader {
+    const struct load_options *options;
+    struct findings findings;
+    struct config *config;
+    size_t bytes_read, bytes_expanded;
+    bool is_partial;      /* something could not be read, so an unknown name may be no fault */
+    bool is_abandoned;    /* a limit was passed */
+    bool outline_is_lost; /* of the current file, and with it any `defaults` */
+
+    const struct piece *piece; /* being read */
+    GPtrArray *scratch;        /* freed after each piece */
+    GArray *key_lines;
+    struct position top_keys_set[TOP_DEFAULTS];
+
+    /* The current file's `defaults`, or those that are built in. */
+    struct task_conf *defaults;
+    const struct place *defaults_place; /* NULL for those built in */
+    GPtrArray *defaults_places;
+    GHashTable *default_chained[2]; /* the names in any defaults' on_success and on_failure */
+
+    GArray *pools, *pool_places;
+    GPtrArray *tasks;
+    GArray *task_places;
+    GHashTable *pool_indexes, *task_indexes; /* by name, plus one */
+
+    /* Each look-up is made once in a load. */
+    GHashTable *zones, *crons, *host_answers;
+    struct zone *host_zone;
+};
+
+/* group.c */
+
+/* Parses the current piece's text. Returns its root, or NULL with the fault reported. */
+const config_setting_t *piece_parse(struct loader *loader, config_t *tree, const char *text);
+struct position setting_position(const struct loader *loader, const config_setting_t *setting);
+
+/* Stores each setting of group in conf. */
+struct place group_read(struct loader *loader, enum config_section section,
+                        const config_setting_t *group, void *conf);
+
+/* Reports the given keys that have no meaning in conf. Returns those, and such inherited ones. */
+key_set group_find_moot_keys(struct loader *loader, const struct place *place, const void *conf);
+
+/* A key's own line, else its line in defaults, else the group's. */
+struct position key_position(const struct loader *loader, const struct place *place, unsigned key);
+G_GNUC_PRINTF(4, 5)
+void key_error(struct loader *loader, const struct place *place, unsigned key, const char *format,
+               ...);
+G_GNUC_PRINTF(4, 5)
+void key_warning(struct loader *loader, const struct place *place, unsigned key, const char *format,
+                 ...);
+
+/* Enters the name of the next of places, which must then be appended. Returns false if the name is
+ * missing or taken. */
+bool name_register(struct loader *loader, GHashTable *indexes, const GArray *places,
+                   const struct place *place, const char *name);
+
+/* Frees memory with g_free() once the current piece has been read. */
+void *loader_scratch(struct loader *loader, void *memory);
+bool loader_should_stop(const struct loader *loader);
+
+/* pools.c */
+void pool_read(struct loader *loader, const config_setting_t *group);
+void pools_add_built_in(struct loader *loader);
+
+/* tasks.c */
+void defaults_read(struct loader *loader, const config_setting_t *group); /* NULL: built in */
+void task_read(struct loader *loader, const config_setting_t *group);
+
+/* task_schedule.c */
+void task_read_schedule(struct loader *loader, struct place *place, struct task_conf *task);
+void task_settle_delay(struct task_conf *task);
+struct zone *loader_zone(struct loader *loader, const char *name, char **error);
+void cron_entry_free(void *entry);
+void tasks_spread_jitter(struct loader *loader);
+
+/* links.c: what tasks say of pools, the fleet and each other, once all files are read. */
+void tasks_link(struct loader *loader);
+
+/* lint.c: warnings of what is valid, but will not do what it seems to. */
+void task_lint(struct loader *loader, const struct place *place, const struct task_conf *task);
+void lint_group_exists(struct loader *loader, const struct place *place, unsigned key,
+                       const char *group);
+
+/* model.c */
+struct config *config_new(void);
+void *config_keep(struct config *config, void *memory); /* frees it with the config */
+void config_pack(struct config *config, enum config_section section, key_set keys, void *conf);
+
+/* A task in one allocation, with what the chosen keys point to. The others must point to
+ * constants or into defaults, which it keeps alive. Adds its size to *bytes. */
+struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
+                                 struct task_conf *defaults, size_t *bytes);

@@ -1,0 +1,112 @@
+#include "config/loader.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+struct config_box {
+    struct config config;
+    atomic_uint references;
+    GPtrArray *memory;
+};
+
+struct task_box {
+    struct task_conf task;
+    atomic_uint references;
+    struct task_conf *defaults;
+    char memory[];
+};
+
+struct config *config_new(void)
+{
+    struct config_box *box = g_new0(struct config_box, 1);
+    atomic_init(&box->references, 1);
+    box->memory = g_ptr_array_new_with_free_func(g_free);
+    section_reset(SECTION_TOP, &box->config);
+    return &box->config;
+}
+
+void *config_keep(struct config *config, void *memory)
+{
+    g_ptr_array_add(((struct config_box *)config)->memory, memory);
+    return memory;
+}
+
+void config_pack(struct config *config, enum config_section section, key_set keys, void *conf)
+{
+    size_t size = section_pack(section, keys, conf, NULL);
+    section_pack(section, keys, conf, config_keep(config, g_malloc(size)));
+}
+
+struct config *config_ref(struct config *config)
+{
+    atomic_fetch_add(&((struct config_box *)config)->references, 1);
+    return config;
+}
+
+void config_unref(struct config *config)
+{
+    struct config_box *box = (struct config_box *)config;
+    if (!box || atomic_fetch_sub(&box->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < config->task_count; i++)
+        task_conf_unref(config->tasks[i]);
+    g_ptr_array_unref(box->memory);
+    g_free(box);
+}
+
+struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
+                                 struct task_conf *defaults, size_t *bytes)
+{
+    size_t packed = section_pack(SECTION_TASK, keys, (struct task_conf *)draft, NULL);
+    size_t origin = strlen(draft->origin) + 1;
+    size_t size = sizeof(struct task_box) + packed + origin;
+    *bytes += size;
+
+    struct task_box *box = g_malloc(size);
+    struct task_conf *task = &box->task;
+    *task = *draft;
+    atomic_init(&box->references, 1);
+    box->defaults = defaults ? task_conf_ref(defaults) : NULL;
+    section_pack(SECTION_TASK, keys, task, box->memory);
+    task->origin = memcpy(box->memory + packed, draft->origin, origin);
+    if (task->schedule.cron)
+        cron_ref(task->schedule.cron);
+    if (task->schedule.zone)
+        zone_ref(task->schedule.zone);
+    return task;
+}
+
+struct task_conf *task_conf_new(const char *name, const char *pool, const char *const *argv)
+{
+    struct task_conf draft = { .origin = "built in", .action = ACTION_EXEC };
+    section_reset(SECTION_TASK, &draft);
+    draft.name = name;
+    draft.pool = pool;
+    draft.argv = argv;
+
+    size_t bytes = 0;
+    key_set keys = KEY_BIT(KEY_NAME) | KEY_BIT(KEY_POOL) | KEY_BIT(KEY_EXEC);
+    struct task_conf *task = task_conf_seal(&draft, keys, NULL, &bytes);
+    g_autofree char *error = NULL;
+    task->schedule.zone = zone_open(NULL, &error);
+    return task;
+}
+
+struct task_conf *task_conf_ref(struct task_conf *task)
+{
+    atomic_fetch_add_explicit(&((struct task_box *)task)->references, 1, memory_order_relaxed);
+    return task;
+}
+
+void task_conf_unref(struct task_conf *task)
+{
+    struct task_box *box = (struct task_box *)task;
+    if (!box || atomic_fetch_sub(&box->references, 1) > 1)
+        return;
+    if (task->release_prepared)
+        task->release_prepared(task->prepared);
+    cron_unref(task->schedule.cron);
+    zone_unref(task->schedule.zone);
+    task_conf_unref(box->defaults);
+    g_free(box);
+}

@@ -1,0 +1,240 @@
+/* Values that are one number in the model. */
+#include "config/loader.h"
+#include "config/values.h"
+#include "config/words.h"
+#include "schedule/duration.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char size_units[] = "KMGT";
+
+bool setting_is_integer(const config_setting_t *setting)
+{
+    int type = config_setting_type(setting);
+    return type == CONFIG_TYPE_INT || type == CONFIG_TYPE_INT64;
+}
+
+static json_t *take_json_string(char *text)
+{
+    json_t *string = json_string(text);
+    g_free(text);
+    return string;
+}
+
+/* A number below its key's range stands for "not set". */
+static bool is_set(const struct key *key, const void *conf)
+{
+    if (key->flag_offset)
+        return ((const bool *)conf)[key->flag_offset];
+    return key_number(key, conf) >= key->min;
+}
+
+static char *parse_bool(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                        const config_setting_t *setting, void *conf)
+{
+    if (config_setting_type(setting) != CONFIG_TYPE_BOOL)
+        return g_strdup("must be true or false, without quotes");
+    key_set_number(key, conf, config_setting_get_bool(setting));
+    return NULL;
+}
+
+static json_t *describe_bool(const struct key *key, const void *conf)
+{
+    return json_boolean(key_number(key, conf));
+}
+
+const struct value_type bool_value = { .parse = parse_bool, .describe = describe_bool };
+
+static char *parse_integer(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                           const config_setting_t *setting, void *conf)
+{
+    int64_t number = config_setting_get_int64(setting);
+    if (!setting_is_integer(setting) || number < key->min || number > key->max)
+        return g_strdup_printf("must be a whole number from %" PRId64 " to %" PRId64 "%s", key->min,
+                               key->max,
+                               config_setting_get_string(setting) ? ", without quotes" : "");
+    key_set_number(key, conf, number);
+    if (key->flag_offset)
+        ((bool *)conf)[key->flag_offset] = true;
+    return NULL;
+}
+
+static json_t *describe_integer(const struct key *key, const void *conf)
+{
+    return is_set(key, conf) ? json_integer(key_number(key, conf)) : NULL;
+}
+
+const struct value_type integer_value = { .parse = parse_integer, .describe = describe_integer };
+
+/* An empty keyword stands for "not set", and cannot be written. */
+static char *parse_keyword(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                           const config_setting_t *setting, void *conf)
+{
+    const char *text = config_setting_get_string(setting);
+    const char *const *choices = key->keywords + (key->keywords[0][0] == '\0');
+    for (const char *const *choice = choices; text && *choice; choice++) {
+        if (spells_keyword(text, strlen(text), *choice)) {
+            key_set_number(key, conf, choice - key->keywords);
+            return NULL;
+        }
+    }
+    g_autofree char *list = g_strjoinv("\", \"", (char **)choices);
+    if (!text)
+        return g_strdup_printf("must be one of \"%s\"", list);
+    return g_strdup_printf("\"%.60s\" is not one of \"%s\"", text, list);
+}
+
+static json_t *describe_keyword(const struct key *key, const void *conf)
+{
+    const char *keyword = key->keywords[key_number(key, conf)];
+    return *keyword ? json_string(keyword) : NULL;
+}
+
+const struct value_type keyword_value = { .parse = parse_keyword, .describe = describe_keyword };
+
+static char *read_duration(const struct key *key, const config_setting_t *setting, usec_t *duration)
+{
+    const char *text = config_setting_get_string(setting);
+    char *error = NULL;
+    *duration = 0;
+    if (text) {
+        if (!duration_parse(text, duration, &error))
+            return error;
+    } else if (!setting_is_integer(setting)) {
+        return g_strdup("must be a duration in double quotes, such as \"30s\" or \"1h 30min\"");
+    } else if (config_setting_get_int64(setting) != 0) {
+        long long number = config_setting_get_int64(setting);
+        return g_strdup_printf("%lld needs a unit and double quotes: \"%llds\" for seconds, "
+                               "\"%lldms\" for milliseconds",
+                               number, number, number);
+    }
+    if (*duration >= key->min)
+        return NULL;
+    g_autofree char *least = duration_format(key->min);
+    return g_strdup_printf("must be at least \"%s\"", least);
+}
+
+static char *parse_duration(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                            const config_setting_t *setting, void *conf)
+{
+    usec_t duration;
+    char *fault = read_duration(key, setting, &duration);
+    if (!fault)
+        key_set_number(key, conf, duration);
+    return fault;
+}
+
+static json_t *describe_duration(const struct key *key, const void *conf)
+{
+    return is_set(key, conf) ? take_json_string(duration_format(key_number(key, conf))) : NULL;
+}
+
+const struct value_type duration_value = { .parse = parse_duration, .describe = describe_duration };
+
+/* The offset also depends on the name of the host or fleet. */
+static bool jitter_equal(const void *a, const void *b)
+{
+    const struct task_conf *left = a, *right = b;
+    return left->jitter == right->jitter && left->schedule.jitter == right->schedule.jitter;
+}
+
+const struct value_type jitter_value = {
+    .parse = parse_duration,
+    .describe = describe_duration,
+    .equal = jitter_equal,
+};
+
+/* A schedule keeps its text. The duration waits in period, even that of a `delay`. */
+static char *parse_interval(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                            const config_setting_t *setting, void *conf)
+{
+    struct schedule *schedule = &((struct task_conf *)conf)->schedule;
+    const char *text = config_setting_get_string(setting);
+    schedule->text = text ? text : "0";
+    return read_duration(key, setting, &schedule->period);
+}
+
+static bool interval_equal(const void *a, const void *b)
+{
+    const struct schedule *left = &((const struct task_conf *)a)->schedule;
+    const struct schedule *right = &((const struct task_conf *)b)->schedule;
+    if (left->kind == SCHEDULE_DELAY)
+        return left->initial_delay == right->initial_delay;
+    return left->period == right->period;
+}
+
+const struct value_type interval_value = {
+    .storage = STORED_STRING,
+    .parse = parse_interval,
+    .describe = describe_text,
+    .equal = interval_equal,
+};
+
+/* "512", "64k", "1.5G", "2 GB", "2GiB". Returns -1 for anything else. */
+static int64_t size_from_text(const char *text)
+{
+    char *end;
+    double bytes = g_ascii_strtod(text, &end);
+    if (!g_ascii_isdigit(*text) || end != text + strspn(text, "0123456789."))
+        return -1;
+
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(size_units, g_ascii_toupper(*end)) : NULL;
+    if (unit) {
+        bytes *= (double)(INT64_C(1024) << 10 * (unit - size_units));
+        end += g_ascii_tolower(end[1]) == 'i' ? 2 : 1;
+    }
+    end += g_ascii_tolower(*end) == 'b';
+    return *end == '\0' && bytes < 0x1p60 ? (int64_t)bytes : -1;
+}
+
+static char *size_format(int64_t bytes)
+{
+    size_t power = 0;
+    for (; bytes > 0 && bytes % 1024 == 0 && size_units[power]; power++)
+        bytes /= 1024;
+    return g_strdup_printf("%" PRId64 "%.*s", bytes, power > 0, size_units + MAX(power, 1) - 1);
+}
+
+static char *parse_size(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                        const config_setting_t *setting, void *conf)
+{
+    const char *text = config_setting_get_string(setting);
+    int64_t bytes = setting_is_integer(setting) ? config_setting_get_int64(setting)
+                    : text                      ? size_from_text(text)
+                                                : -1;
+    if (bytes < 0)
+        return g_strdup("must be a size, such as \"512K\", \"64M\" or \"1.5G\"");
+    if (bytes < key->min || (key->max && bytes > key->max)) {
+        g_autofree char *bound = size_format(bytes < key->min ? key->min : key->max);
+        return g_strdup_printf("must be at %s \"%s\"", bytes < key->min ? "least" : "most", bound);
+    }
+    key_set_number(key, conf, bytes);
+    return NULL;
+}
+
+static json_t *describe_size(const struct key *key, const void *conf)
+{
+    return is_set(key, conf) ? take_json_string(size_format(key_number(key, conf))) : NULL;
+}
+
+const struct value_type size_value = { .parse = parse_size, .describe = describe_size };
+
+static char *parse_umask(G_GNUC_UNUSED struct loader *loader, const struct key *key,
+                         const config_setting_t *setting, void *conf)
+{
+    const char *text = config_setting_get_string(setting);
+    guint64 mask;
+    if (!text || !g_ascii_string_to_unsigned(text, 8, 0, 0777, &mask, NULL))
+        return g_strdup("must be octal digits in double quotes, from \"000\" to \"777\"");
+    key_set_number(key, conf, mask);
+    return NULL;
+}
+
+static json_t *describe_umask(const struct key *key, const void *conf)
+{
+    return json_sprintf("%03o", (unsigned)key_number(key, conf));
+}
+
+const struct value_type umask_value = { .parse = parse_umask, .describe = describe_umask };

@@ -1,0 +1,181 @@
+#include "config/source.h"
+
+#include "config/bounds.h"
+#include "config/paths.h"
+#include "config/trust.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+static void refuse(struct loader *loader, unsigned file, unsigned line, const char *reason)
+{
+    findings_error(&loader->findings, (struct position){ file, line }, "%s", reason);
+    loader->is_partial = true;
+}
+
+static void refuse_unreadable(struct loader *loader, unsigned file)
+{
+    g_autofree char *reason = g_strconcat("cannot be read: ", g_strerror(errno), NULL);
+    refuse(loader, file, 0, reason);
+}
+
+static bool fits(struct loader *loader, unsigned file, uint64_t length)
+{
+    if (length <= CONFIG_MB_MAX * MEGABYTE - loader->bytes_read) {
+        loader->bytes_read += length;
+        return true;
+    }
+    refuse(loader, file, 0,
+           "takes the config past the limit of " G_STRINGIFY(
+               CONFIG_MB_MAX) " MB; "
+                              "move long commands to scripts");
+    loader->is_abandoned = true;
+    return false;
+}
+
+/* In place. Takes text, which has room for a NUL after length. */
+static char *clean(struct loader *loader, unsigned file, char *text, size_t length)
+{
+    text[length] = '\0';
+    const char *next = text + (g_str_has_prefix(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0);
+    char *out = text;
+    for (;; next++) {
+        size_t run = strcspn(next, "\r");
+        if (out != next)
+            memmove(out, next, run);
+        out += run;
+        next += run;
+        if (next == text + length) {
+            *out = '\0';
+            return text;
+        }
+        if (*next == '\0' || next[1] != '\n')
+            break;
+    }
+
+    unsigned line = 1;
+    for (const char *character = text; character < out; character++)
+        line += *character == '\n';
+    refuse(loader, file, line,
+           *next ? "has a carriage return that ends no line; save the file with LF or CRLF endings"
+                 : "has a NUL byte; save the file as UTF-8 text, not UTF-16");
+    g_free(text);
+    return NULL;
+}
+
+char *source_copy(struct loader *loader, unsigned file, const char *bytes, size_t length)
+{
+    if (!fits(loader, file, length))
+        return NULL;
+    char *text = g_malloc(length + 1);
+    if (length)
+        memcpy(text, bytes, length);
+    return clean(loader, file, text, length);
+}
+
+static char *read_stream(struct loader *loader, unsigned file, const char *path, FILE *stream)
+{
+    struct stat status;
+    if (fstat(fileno(stream), &status) < 0 || !S_ISREG(status.st_mode)) {
+        refuse(loader, file, 0, "is not a regular file");
+        return NULL;
+    }
+    g_autofree char *distrust = file_distrust(path, &status);
+    if (distrust) {
+        refuse(loader, file, 0, distrust);
+        return NULL;
+    }
+    if (!fits(loader, file, status.st_size))
+        return NULL;
+
+    g_autofree char *text = g_malloc(status.st_size + 1);
+    size_t length = fread(text, 1, status.st_size + 1, stream);
+    if (ferror(stream))
+        refuse_unreadable(loader, file);
+    else if (length != (size_t)status.st_size)
+        refuse(loader, file, 0, "changed while it was being read; try again");
+    else
+        return clean(loader, file, g_steal_pointer(&text), length);
+    return NULL;
+}
+
+char *source_read(struct loader *loader, unsigned file, const char *path)
+{
+    /* Without O_NONBLOCK, a FIFO would hang the load before it could be refused. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!stream) {
+        refuse_unreadable(loader, file);
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    char *text = read_stream(loader, file, path, stream);
+    fclose(stream);
+    return text;
+}
+
+bool source_is_same(const char *a, const char *b)
+{
+    g_autofree char *whole_a = g_canonicalize_filename(a, NULL);
+    g_autofree char *whole_b = g_canonicalize_filename(b, NULL);
+    struct stat file_a, file_b;
+    return strcmp(whole_a, whole_b) == 0 ||
+           (stat(a, &file_a) == 0 && stat(b, &file_b) == 0 && file_a.st_dev == file_b.st_dev &&
+            file_a.st_ino == file_b.st_ino);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void list_folder(struct loader *loader, const char *folder, GPtrArray *paths)
+{
+    DIR *stream = opendir(folder);
+    if (!stream && (errno == ENOENT || errno == ENOTDIR))
+        return;
+    int cause = errno;
+    unsigned file = findings_add_file(&loader->findings, folder);
+    struct stat status;
+    if (stream && fstat(dirfd(stream), &status) == 0) {
+        g_autofree char *distrust = file_distrust(folder, &status);
+        if (distrust)
+            refuse(loader, file, 0, distrust);
+
+        /* Editors keep their locks and backups under names that start with a dot. */
+        for (struct dirent *entry; errno = 0, !distrust && (entry = readdir(stream));)
+            if (entry->d_name[0] != '.' && g_str_has_suffix(entry->d_name, ".conf"))
+                g_ptr_array_add(paths, g_build_filename(folder, entry->d_name, NULL));
+    } else if (!stream) {
+        errno = cause;
+    }
+    if (errno)
+        refuse_unreadable(loader, file);
+    if (stream)
+        closedir(stream);
+}
+
+GPtrArray *source_list_drop_ins(struct loader *loader, const char *config_path, const char *also)
+{
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *folder = drop_in_dir(config_path);
+    list_folder(loader, folder, paths);
+
+    bool is_listed = !also || source_is_same(also, config_path);
+    for (unsigned i = 0; !is_listed && i < paths->len; i++)
+        is_listed = source_is_same(also, paths->pdata[i]);
+    if (!is_listed) {
+        g_autofree char *name = g_path_get_basename(also);
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_ptr_array_add(paths, g_strdup(source_is_same(path, also) ? path : also));
+    }
+    g_ptr_array_sort(paths, compare_paths);
+    return paths;
+}

@@ -1,0 +1,149 @@
+/* From a task's schedule keys to its struct schedule. */
+#include "config/loader.h"
+#include "config/words.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+struct cron_entry {
+    struct cron *cron;
+    char *error;
+    GPtrArray *warnings;
+};
+
+void cron_entry_free(void *item)
+{
+    struct cron_entry *entry = item;
+    cron_unref(entry->cron);
+    g_free(entry->error);
+    g_ptr_array_unref(entry->warnings);
+    g_free(entry);
+}
+
+struct zone *loader_zone(struct loader *loader, const char *name, char **error)
+{
+    struct zone *zone = name ? g_hash_table_lookup(loader->zones, name) : loader->host_zone;
+    if (zone)
+        return zone;
+    zone = zone_open(name, error);
+    if (!name)
+        loader->host_zone = zone;
+    else if (zone)
+        g_hash_table_insert(loader->zones, g_strdup(name), zone);
+    return zone;
+}
+
+static bool is_reboot(const char *text)
+{
+    text += strspn(text, " \t");
+    size_t length = strcspn(text, " \t");
+    return spells_keyword(text, length, "@reboot") && !text[length + strspn(text + length, " \t")];
+}
+
+static void read_cron(struct loader *loader, const struct place *place, struct schedule *schedule)
+{
+    if (is_reboot(schedule->text)) {
+        schedule->kind = SCHEDULE_REBOOT;
+        return;
+    }
+    struct cron_entry *entry = g_hash_table_lookup(loader->crons, schedule->text);
+    if (!entry) {
+        entry = g_new0(struct cron_entry, 1);
+        entry->warnings = g_ptr_array_new_with_free_func(g_free);
+        entry->cron = cron_parse(schedule->text, entry->warnings, &entry->error);
+        g_hash_table_insert(loader->crons, g_strdup(schedule->text), entry);
+    }
+    schedule->cron = entry->cron;
+    if (!entry->cron)
+        key_error(loader, place, KEY_CRON, "%s", entry->error);
+    for (unsigned i = 0; i < entry->warnings->len; i++)
+        key_warning(loader, place, KEY_CRON, "%s", (char *)entry->warnings->pdata[i]);
+}
+
+static void read_at(struct loader *loader, const struct place *place, struct schedule *schedule)
+{
+    g_autofree char *error = NULL;
+    if (!zone_parse_time(schedule->zone, schedule->text, &schedule->at, &error))
+        key_error(loader, place, KEY_AT, "%s", error);
+    else if (loader->options->now && schedule->at <= loader->options->now)
+        key_warning(loader, place, KEY_AT, "\"%s\" is in the past; correct it, or remove the task",
+                    schedule->text);
+}
+
+static void apply_fleet_scope(struct loader *loader, const struct place *place,
+                              struct task_conf *task)
+{
+    enum schedule_kind kind = task->schedule.kind;
+    if (kind == SCHEDULE_FIXED_RATE) {
+        task->schedule.kind = SCHEDULE_EPOCH_RATE;
+    } else if (kind == SCHEDULE_NONE && (place->inherited & KEY_BIT(KEY_SCOPE))) {
+        task->scope = SCOPE_HOST; /* a chained task runs where its parent did */
+    } else if (kind != SCHEDULE_CRON && kind != SCHEDULE_AT && !place->has_unknown_key) {
+        findings_error(&loader->findings,
+                       place->given & KEY_BIT(KEY_SCOPE) ? key_position(loader, place, KEY_SCOPE)
+                                                         : place->start,
+                       "scope: \"fleet\" needs due times that all hosts agree on; use cron (not "
+                       "@reboot), at or fixed_rate, or set scope = \"host\"");
+    }
+}
+
+void task_read_schedule(struct loader *loader, struct place *place, struct task_conf *task)
+{
+    struct schedule *schedule = &task->schedule;
+    if (!schedule->zone) {
+        g_autofree char *error = NULL;
+        schedule->zone = loader_zone(loader, NULL, &error);
+        if (error)
+            key_error(loader, place, KEY_TIMEZONE, "%s", error);
+    }
+
+    key_set set = place->given | place->inherited, keys = set & SCHEDULE_KEYS;
+    if (keys)
+        schedule->kind = section_keys[SECTION_TASK][first_key(keys)].variant;
+    if ((place->bad & keys) || !schedule->zone)
+        return;
+
+    if (schedule->kind == SCHEDULE_CRON) {
+        schedule->period = 0;
+        read_cron(loader, place, schedule);
+        if (!(set & KEY_BIT(KEY_MISSED)))
+            task->missed = MISSED_SKIP;
+    } else if (schedule->kind == SCHEDULE_AT) {
+        schedule->period = 0;
+        read_at(loader, place, schedule);
+    }
+    if (task->scope == SCOPE_FLEET)
+        apply_fleet_scope(loader, place, task);
+}
+
+void task_settle_delay(struct task_conf *task)
+{
+    if (task->schedule.kind == SCHEDULE_DELAY) {
+        task->schedule.initial_delay = task->schedule.period;
+        task->schedule.period = 0;
+    }
+}
+
+/* Due times depend on it, and all hosts of a fleet must agree: it may never change. */
+static uint64_t jitter_hash(const char *host, const char *task)
+{
+    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
+    g_checksum_update(checksum, (const guchar *)host, strlen(host) + 1);
+    g_checksum_update(checksum, (const guchar *)task, -1);
+    uint64_t digest[2];
+    gsize size = sizeof digest;
+    g_checksum_get_digest(checksum, (guint8 *)digest, &size);
+    return GUINT64_FROM_BE(digest[0]);
+}
+
+void tasks_spread_jitter(struct loader *loader)
+{
+    struct utsname host;
+    uname(&host);
+    for (unsigned i = 0; i < loader->tasks->len; i++) {
+        struct task_conf *task = loader->tasks->pdata[i];
+        const char *seed = task->scope == SCOPE_FLEET ? loader->config->fleet.name : host.nodename;
+        if (task->jitter)
+            task->schedule.jitter = jitter_hash(seed, task->name) % task->jitter;
+    }
+}
