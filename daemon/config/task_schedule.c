@@ -124,18 +124,6 @@ void task_settle_delay(struct task_conf *task)
     }
 }
 
-/* Due times depend on it, and all hosts of a fleet must agree: it may never change. */
-static uint64_t jitter_hash(const char *host, const char *task)
-{
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
-    g_checksum_update(checksum, (const guchar *)host, strlen(host) + 1);
-    g_checksum_update(checksum, (const guchar *)task, -1);
-    uint64_t digest[2];
-    gsize size = sizeof digest;
-    g_checksum_get_digest(checksum, (guint8 *)digest, &size);
-    return GUINT64_FROM_BE(digest[0]);
-}
-
 void tasks_spread_jitter(struct loader *loader)
 {
     struct utsname host;
@@ -144,6 +132,6 @@ void tasks_spread_jitter(struct loader *loader)
         struct task_conf *task = loader->tasks->pdata[i];
         const char *seed = task->scope == SCOPE_FLEET ? loader->config->fleet.name : host.nodename;
         if (task->jitter)
-            task->schedule.jitter = jitter_hash(seed, task->name) % task->jitter;
+            task->schedule.jitter = schedule_jitter(seed, task->name, task->jitter);
     }
 }
