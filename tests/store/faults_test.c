@@ -1,0 +1,168 @@
+#include "store/changes.h"
+#include "store/fixture.h"
+#include "store/table.h"
+#include "support/wait.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static atomic_bool disk_is_full;
+
+static ssize_t write_if_room(int fd, const void *bytes, size_t size, off64_t offset)
+{
+    if (!disk_is_full)
+        return pwrite64(fd, bytes, size, offset);
+    errno = ENOSPC;
+    return -1;
+}
+
+/* Through SQLite's own table of system calls, which is there for this purpose. */
+static void install_disk(void)
+{
+    sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
+    ck_assert_int_eq(vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_if_room), 0);
+}
+
+START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
+{
+    disk_is_full = true;
+    uint64_t refused = submit(1, "A=b");
+    ck_assert(!commit(COMMIT_SYNCED));
+    the.store->forget_run(the.store, refused);
+    for (int i = 1; i <= 10000; i++) {
+        record(finished("tick", the.next_id++, RESULT_OK));
+        the.store->save_task(the.store, "tick", &(struct task_record){ .position = i });
+        if (i % 100 == 0)
+            ck_assert(!commit(COMMIT_WRITTEN));
+    }
+    g_autofree char *trouble = database_trouble(the.database);
+    ck_assert_ptr_nonnull(strstr(trouble, "the disk is full"));
+    ck_assert_uint_eq(count_events((struct history_query){ 0 }), 0);
+
+    disk_is_full = false;
+    WAIT_UNTIL(the.recoveries == 1);
+    ck_assert_int_eq(the.troubles, 1);
+    ck_assert_ptr_null(database_trouble(the.database));
+    g_autoptr(GPtrArray) held = list((struct history_query){ 0 });
+    ck_assert_uint_le(held->len, CHANGES_EVENTS_UNFOLDED);
+    ck_assert_uint_gt(event_count(held->pdata[0]), 10000 - CHANGES_EVENTS_UNFOLDED);
+    ck_assert_int_eq(ask("SELECT position FROM tasks"), 10000);
+    ck_assert_int_eq(ask("SELECT count(*) FROM runs"), 0);
+}
+
+START_TEST(the_daemon_starts_on_a_full_disk)
+{
+    bool is_first_start = _i;
+    submit(1, "A=b");
+    commit_behind();
+    close_database();
+    if (is_first_start)
+        unlink(the.file);
+
+    disk_is_full = true;
+    open_database();
+    ck_assert_uint_eq(the.saved.runs->len, !is_first_start);
+    ck_assert_int_eq(the.troubles, 1);
+
+    disk_is_full = false;
+    submit(1, "A=b");
+    ck_assert(commit(COMMIT_SYNCED));
+    reopen_database();
+    ck_assert_uint_eq(the.saved.runs->len, 1 + !is_first_start);
+}
+
+static GBytes *contents(void)
+{
+    char *bytes;
+    size_t size;
+    ck_assert(g_file_get_contents(the.file, &bytes, &size, NULL));
+    return g_bytes_new_take(bytes, size);
+}
+
+static void overwrite_page(int64_t page)
+{
+    g_autofree char *junk = g_strnfill(TABLE_PAGE_BYTES, 'x');
+    int fd = open(the.file, O_WRONLY | O_CLOEXEC);
+    ck_assert(pwrite(fd, junk, TABLE_PAGE_BYTES, (page - 1) * TABLE_PAGE_BYTES) > 0);
+    close(fd);
+}
+
+static int64_t history_page(void)
+{
+    return ask("SELECT rootpage FROM sqlite_master WHERE name = 'history'");
+}
+
+enum spoiling { NEWER, FOREIGN, BAD_HEADER, BAD_PAGE, BAD_ROW, CUT_SHORT, ONE_BYTE, SPOILINGS };
+
+/* Returns what the error has to say. */
+static const char *spoil(enum spoiling spoiling)
+{
+    if (spoiling == NEWER)
+        return ask("PRAGMA user_version = 2"), "Install the newer tpoold";
+    if (spoiling == FOREIGN)
+        return ask("PRAGMA application_id = 5"), "not a database of tpoold's";
+    if (spoiling == BAD_ROW)
+        ask("DELETE FROM submissions");
+    else if (spoiling == BAD_HEADER || spoiling == BAD_PAGE)
+        overwrite_page(spoiling == BAD_HEADER ? 1 : history_page());
+    else
+        ck_assert_int_eq(truncate(the.file, spoiling == ONE_BYTE ? 1 : 3 * TABLE_PAGE_BYTES), 0);
+    return "restore it from a backup";
+}
+
+START_TEST(an_unusable_file_is_refused_and_left_alone)
+{
+    submit(1, "A=b");
+    commit_behind();
+    close_database();
+    const char *advice = spoil(_i);
+    g_autoptr(GBytes) before = contents();
+
+    g_autofree char *error = open_error();
+    ck_assert_msg(strstr(error, the.file) && strstr(error, advice), "%s", error);
+    g_autoptr(GBytes) after = contents();
+    ck_assert(g_bytes_equal(before, after));
+}
+
+START_TEST(a_log_without_its_database_is_kept)
+{
+    close_database();
+    g_autofree char *wal = g_strconcat(the.file, "-wal", NULL);
+    ck_assert_int_eq(rename(the.file, wal), 0);
+    g_autofree char *error = open_error();
+    ck_assert_ptr_nonnull(strstr(error, "damaged"));
+    ck_assert(g_file_test(wal, G_FILE_TEST_EXISTS));
+}
+
+START_TEST(damage_found_later_ends_all_writing)
+{
+    WAIT_UNTIL(ask("SELECT next FROM ids") > 1);
+    overwrite_page(history_page());
+    ask("UPDATE ids SET next = next + 1"); /* makes the writer drop its cache */
+    g_autoptr(GBytes) before = contents();
+
+    record(finished("tick", the.next_id++, RESULT_OK));
+    commit(COMMIT_WRITTEN);
+    WAIT_UNTIL(the.troubles == 1);
+    g_autofree char *trouble = database_trouble(the.database);
+    ck_assert_ptr_nonnull(strstr(trouble, "is damaged"));
+    submit(1, "A=b");
+    ck_assert(!commit(COMMIT_SYNCED));
+    close_database();
+    g_autoptr(GBytes) after = contents();
+    ck_assert(g_bytes_equal(before, after));
+}
+
+Suite *test_suite(void)
+{
+    TCase *tests = tcase_create("faults");
+    tcase_add_checked_fixture(tests, install_disk, NULL);
+    tcase_add_test(tests, a_full_disk_is_told_once_and_nothing_is_lost);
+    tcase_add_loop_test(tests, the_daemon_starts_on_a_full_disk, 0, 2);
+    tcase_add_loop_test(tests, an_unusable_file_is_refused_and_left_alone, 0, SPOILINGS);
+    tcase_add_test(tests, a_log_without_its_database_is_kept);
+    tcase_add_test(tests, damage_found_later_ends_all_writing);
+    return database_suite(tests);
+}
