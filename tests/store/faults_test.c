@@ -164,5 +164,5 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, an_unusable_file_is_refused_and_left_alone, 0, SPOILINGS);
     tcase_add_test(tests, a_log_without_its_database_is_kept);
     tcase_add_test(tests, damage_found_later_ends_all_writing);
-    return database_suite(tests);
+    return database_suite("faults", tests);
 }

@@ -71,10 +71,10 @@ static void tear_down(void)
     g_free(the.folder);
 }
 
-Suite *database_suite(TCase *tests)
+Suite *database_suite(const char *name, TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    Suite *suite = suite_create(tcase_name(tests));
+    Suite *suite = suite_create(name);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -17,7 +17,7 @@ extern struct fixture {
 } the;
 
 /* A suite whose tests each begin with an open, empty database. */
-Suite *database_suite(TCase *tests);
+Suite *database_suite(const char *name, TCase *tests);
 
 void open_database(void);
 void close_database(void);

@@ -274,5 +274,5 @@ Suite *test_suite(void)
     tcase_add_test(tests, old_rows_are_pruned);
     tcase_add_test(tests, an_idle_database_prunes_when_a_row_expires);
     tcase_add_test(tests, typical_durations_are_medians_of_successes);
-    return database_suite(tests);
+    return database_suite("history", tests);
 }

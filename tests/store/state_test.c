@@ -231,5 +231,5 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_environment_is_erased_with_its_last_run);
     tcase_add_test(tests, the_files_are_private);
     tcase_add_test(tests, a_second_daemon_is_refused);
-    return database_suite(tests);
+    return database_suite("state", tests);
 }
