@@ -75,16 +75,28 @@ bool event_is_failure(const struct event *event)
            event->result != RESULT_CANCELLED;
 }
 
-bool event_folds_with(const struct event *a, const struct event *b)
+static uint64_t mix(uint64_t hash, uint32_t value)
 {
-    if (a->kind != b->kind)
-        return false;
-    if (a->kind == EVENT_FINISHED && (a->result != b->result || a->exit_status != b->exit_status ||
-                                      a->signal != b->signal || a->ends_run != b->ends_run))
-        return false;
-    if (a->kind == EVENT_REJECTED && (a->policy != b->policy || a->dropped != b->dropped))
-        return false;
-    if (a->kind == EVENT_OUTPUT && a->stream != b->stream)
-        return false;
-    return g_strcmp0(a->reason, b->reason) == 0 && g_strcmp0(a->pool, b->pool) == 0;
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = mix(hash, (unsigned char)*text);
+    return mix(hash, 0);
+}
+
+uint64_t event_likeness(const struct event *event)
+{
+    uint64_t hash = mix(1, event->kind);
+    if (event->kind == EVENT_FINISHED)
+        hash = mix(mix(mix(hash, event->result << 1 | event->ends_run), event->exit_status),
+                   event->signal);
+    else if (event->kind == EVENT_REJECTED)
+        hash = mix(hash, event->policy << 1 | event->dropped);
+    else if (event->kind == EVENT_OUTPUT)
+        hash = mix(hash, event->stream);
+    return mix_text(mix_text(hash, event->reason), event->pool);
 }

@@ -94,8 +94,9 @@ static inline uint64_t event_count(const struct event *event)
 /* A run that was dropped, or an attempt that ended badly without being cancelled. */
 bool event_is_failure(const struct event *event);
 
-/* True if two events of one task tell the same story, so that one can stand for both. */
-bool event_folds_with(const struct event *a, const struct event *b);
+/* Equal for events of one task that tell the same story, so that one can stand for them all.
+ * It is a hash so that folding need not fetch an old event from memory to compare it. */
+uint64_t event_likeness(const struct event *event);
 
 /* A sink is called for one event at a time, from any thread, often under the engine's lock.
  * It must be quick, must never wait for I/O, and must call neither the engine nor the bus. */

@@ -29,6 +29,12 @@ static const struct {
 };
 
 struct entry {
+    /* While a fold. Joining one touches only the first three. */
+    uint64_t likeness, count;
+    struct entry *next_fold;
+    struct source *source;
+    usec_t opened;
+
     GList link; /* in `entries` or `folds` */
     struct event *event;
     enum rank rank;
@@ -36,11 +42,6 @@ struct entry {
     /* While queued */
     size_t bytes;
     GString *lines; /* more output of the same run and stream: struct line and text, repeated */
-
-    /* While a fold */
-    struct source *source;
-    struct entry *next_fold;
-    usec_t opened;
 };
 
 struct line {
@@ -212,8 +213,10 @@ static bool admit(struct log_queue *queue, struct source *source, const struct e
 static bool append_line(struct log_queue *queue, const struct event *event)
 {
     struct entry *last = g_queue_peek_tail(&queue->entries);
-    if (event->kind != EVENT_OUTPUT || !last || last->event->run != event->run ||
-        !event_folds_with(last->event, event) || last->bytes >= LINES_BYTES)
+    if (event->kind != EVENT_OUTPUT || !last || last->rank != RANK_OUTPUT ||
+        last->bytes >= LINES_BYTES || last->event->run != event->run ||
+        last->event->attempt != event->attempt || last->event->stream != event->stream ||
+        g_strcmp0(last->event->task, event->task) != 0)
         return false;
 
     struct line line = { event->time, event->line_length, event->is_partial };
@@ -237,9 +240,10 @@ static void enqueue(struct log_queue *queue, const struct event *event)
 
 static bool join_fold(struct source *source, const struct event *event)
 {
+    uint64_t likeness = event_likeness(event);
     for (struct entry *fold = source->folds; fold; fold = fold->next_fold) {
-        if (event_folds_with(fold->event, event)) {
-            fold->event->count = event_count(fold->event) + event_count(event);
+        if (fold->likeness == likeness) {
+            fold->count += event_count(event);
             return true;
         }
     }
@@ -250,6 +254,8 @@ static bool open_fold(struct log_queue *queue, struct source *source, const stru
                       usec_t now)
 {
     struct entry *fold = entry_new(event);
+    fold->likeness = event_likeness(event);
+    fold->count = event_count(event);
     fold->source = source;
     fold->opened = now;
     fold->next_fold = source->folds;
@@ -323,6 +329,7 @@ static struct entry *take_fold(struct log_queue *queue, enum rank rank)
     while (*place != fold)
         place = &(*place)->next_fold;
     *place = fold->next_fold;
+    fold->event->count = fold->count;
     queue->level++;
     return fold;
 }

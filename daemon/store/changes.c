@@ -114,8 +114,7 @@ static void set_event(struct changes *changes, struct event_change *change,
                       const struct event *event, size_t allowance)
 {
     struct event *copy = event_copy(event);
-    if (change->event)
-        copy->count = event_count(change->event) + event_count(event);
+    copy->count = change->count += event_count(event);
     changes->output_bytes -= output_size(change->event);
     if (changes->output_bytes >= OUTPUT_BYTES_HELD * allowance)
         g_clear_pointer(&copy->last_output, g_bytes_unref);
@@ -129,13 +128,15 @@ static void set_event(struct changes *changes, struct event_change *change,
 void changes_add_event(struct changes *changes, const struct event *event)
 {
     struct event_change **place = &task_change_for(changes, event->task)->latest_events;
-    while (*place && !event_folds_with((*place)->event, event))
+    uint64_t likeness = event_likeness(event);
+    while (*place && (*place)->likeness != likeness)
         place = &(*place)->older_unlike;
 
     size_t allowance = event_is_failure(event) ? 2 : 1;
     if (!*place || changes->events->len < CHANGES_EVENTS_UNFOLDED * allowance ||
         strcmp(event->task, TASK_SUBMITTED) == 0) {
         struct event_change *change = g_new0(struct event_change, 1);
+        change->likeness = likeness;
         change->older_unlike = *place ? (*place)->older_unlike : NULL;
         g_ptr_array_add(changes->events, change);
         *place = change;

@@ -11,14 +11,14 @@ enum change_kind { CHANGE_NONE, CHANGE_SAVE, CHANGE_FORGET };
 
 struct event_change {
     struct event *event;
-    uint64_t order;
+    uint64_t likeness, count, order;
     struct event_change *older_unlike; /* the task's latest event of another sort */
 };
 
 struct task_change {
-    enum change_kind kind;
-    struct event_change *latest_events; /* one of each sort: what later events may fold into */
     struct task_record record;
+    struct event_change *latest_events; /* one of each sort: what later events may fold into */
+    enum change_kind kind;
     char name[];
 };
 

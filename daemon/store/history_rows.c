@@ -97,7 +97,6 @@ void history_rows_write(struct sql *sql, struct changes *changes)
         const struct event *event = ((struct event_change *)changes->events->pdata[i])->event;
         id = MAX(id + 1, event->time);
         struct history_row row = { id, shelf_of(event), *event };
-        row.event.count = event_count(event);
         if (event->kind != EVENT_FINISHED)
             row.event.result = RESULT_NONE;
         if (event->kind != EVENT_REJECTED)

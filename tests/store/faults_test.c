@@ -138,7 +138,7 @@ START_TEST(a_log_without_its_database_is_kept)
 
 START_TEST(damage_found_later_ends_all_writing)
 {
-    WAIT_UNTIL(ask("SELECT next FROM ids") > 1);
+    reopen_database(); /* so that no page has a newer copy in the log */
     overwrite_page(history_page());
     ask("UPDATE ids SET next = next + 1"); /* makes the writer drop its cache */
     g_autoptr(GBytes) before = contents();
