@@ -23,7 +23,7 @@ static struct tpool *workers_new(const char *name, unsigned threads)
 bool switchboard_open(struct switchboard *board, const struct control_options *daemon, char **error)
 {
     board->daemon = *daemon;
-    g_mutex_init(&board->lock);
+    pthread_mutex_init(&board->lock, NULL);
     board->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     board->workers[ACCESS_READ] = workers_new("ctl-read", 1);
     board->workers[ACCESS_FULL] = workers_new("ctl", 4);
@@ -39,7 +39,7 @@ void switchboard_close(struct switchboard *board)
         tpool_destroy(board->workers[i]);
     if (board->doorbell >= 0)
         close(board->doorbell);
-    g_mutex_clear(&board->lock);
+    pthread_mutex_destroy(&board->lock);
 }
 
 static void come_home(struct call *call)
@@ -51,12 +51,12 @@ static void come_home(struct call *call)
 
 struct call *switchboard_collect(struct switchboard *board)
 {
-    g_mutex_lock(&board->lock);
+    pthread_mutex_lock(&board->lock);
     GList *link = g_queue_pop_head_link(&board->mailbox);
     struct call *call = link ? g_steal_pointer(&link->data) : NULL;
     if (g_queue_is_empty(&board->mailbox))
         eventfd_read(board->doorbell, &(eventfd_t){ 0 });
-    g_mutex_unlock(&board->lock);
+    pthread_mutex_unlock(&board->lock);
 
     if (call)
         come_home(call);
@@ -66,12 +66,12 @@ struct call *switchboard_collect(struct switchboard *board)
 void call_wake(struct call *call)
 {
     struct switchboard *board = call->board;
-    g_mutex_lock(&board->lock);
+    pthread_mutex_lock(&board->lock);
     if (g_queue_is_empty(&board->mailbox))
         eventfd_write(board->doorbell, 1);
     call->link.data = call;
     g_queue_push_tail_link(&board->mailbox, &call->link);
-    g_mutex_unlock(&board->lock);
+    pthread_mutex_unlock(&board->lock);
 }
 
 struct call *call_new(struct switchboard *board, enum access access, char *origin, GString *line)
@@ -90,10 +90,10 @@ void call_free(struct call *call)
 {
     /* With its state gone, nothing can wake it any more. */
     call_set_state(call, NULL, NULL);
-    g_mutex_lock(&call->board->lock);
+    pthread_mutex_lock(&call->board->lock);
     if (call->link.data)
         g_queue_unlink(&call->board->mailbox, &call->link);
-    g_mutex_unlock(&call->board->lock);
+    pthread_mutex_unlock(&call->board->lock);
 
     if (call->line)
         g_string_free(call->line, TRUE);

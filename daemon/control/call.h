@@ -10,6 +10,8 @@
 #include "control/server.h"
 #include "control/wire.h"
 
+#include <pthread.h>
+
 struct call;
 struct connection;
 struct watches;
@@ -23,7 +25,7 @@ struct switchboard {
     struct tpool *workers[ACCESS_FULL + 1]; /* by access, so that readers cannot hold up root */
     size_t away;                            /* calls; the loop's alone */
 
-    GMutex lock;    /* guards the mailbox; nothing is taken under it */
+    pthread_mutex_t lock; /* guards the mailbox; nothing is taken under it */
     GQueue mailbox; /* calls that are coming home */
     int doorbell;   /* an eventfd, written when the mailbox stops being empty */
 };

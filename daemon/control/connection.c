@@ -11,7 +11,7 @@
 enum {
     READ_BYTES = 64 * 1024,
     READER_REQUEST_MAX_BYTES = 4096,
-    READER_MAX_CALLS = 8, /* for each user: an unread listing holds a copy of every task's state */
+    READER_MAX_CALLS = 4, /* for each user: an unread listing holds a copy of every task's state */
 };
 
 #define DENIED \

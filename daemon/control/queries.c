@@ -96,12 +96,16 @@ void answer_runs(struct call *call)
     list_views(call, views, nth_run, json_pack("{sb}", "more", more));
 }
 
+struct long_text {
+    char *bytes;
+    size_t length;
+};
+
 /* A row holds the lines that start in its share of the text. */
-static const char *row_start(const GString *text, size_t index)
+static const char *row_start(const struct long_text *text, size_t index)
 {
-    size_t offset = MIN(index * METRICS_ROW_BYTES, text->len);
-    const char *newline = offset ? strchr(text->str + offset - 1, '\n') : NULL;
-    return newline ? newline + 1 : text->str + (offset ? text->len : 0);
+    size_t offset = MIN(index * METRICS_ROW_BYTES, text->length);
+    return offset ? strchr(text->bytes + offset - 1, '\n') + 1 : text->bytes;
 }
 
 static json_t *nth_metrics(const struct call *call, void *text, size_t index)
@@ -113,7 +117,8 @@ static json_t *nth_metrics(const struct call *call, void *text, size_t index)
 
 static void free_text(void *text)
 {
-    g_string_free(text, TRUE);
+    g_free(((struct long_text *)text)->bytes);
+    g_free(text);
 }
 
 void answer_metrics(struct call *call)
@@ -123,12 +128,10 @@ void answer_metrics(struct call *call)
     g_autoptr(GArray) pools = engine_pools(call->daemon->engine);
     g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
 
-    GString *text = g_string_new(NULL);
-    g_free(text->str);
-    text->str = metrics_text(&status, pools, tasks);
-    text->len = strlen(text->str);
-    text->allocated_len = text->len + 1;
-    call_list(call, &(struct listing){ text, free_text, text->len / METRICS_ROW_BYTES + 1, 2,
+    struct long_text *text = g_new(struct long_text, 1);
+    text->bytes = metrics_text(&status, pools, tasks);
+    text->length = strlen(text->bytes);
+    call_list(call, &(struct listing){ text, free_text, text->length / METRICS_ROW_BYTES + 1, 2,
                                        nth_metrics, NULL });
 }
 
@@ -245,11 +248,11 @@ void answer_history(struct call *call)
                                    .limit = limit + 1 };
     g_autofree char *error = NULL;
     g_autoptr(GPtrArray) events = history_list(call->daemon->database, &query, &error);
-    if (!events)
+    if (!events) {
         call_fail(call, WIRE_REFUSED, "%s", error);
-    else if (events->len > 0 || has_history(call, &query) || subject_exists(call, &query))
-        call_list(call,
-                  &(struct listing){ g_ptr_array_ref(events), (GDestroyNotify)g_ptr_array_unref,
-                                     MIN(events->len, limit), PAGE_ROWS, nth_event,
-                                     json_pack("{sb}", "more", events->len > limit) });
+        return;
+    }
+    size_t count = events->len;
+    if (count > 0 || has_history(call, &query) || subject_exists(call, &query))
+        call_list(call, &(struct listing){ g_steal_pointer(&events), (GDestroyNotify)g_ptr_array_unref, MIN(count, limit), PAGE_ROWS, nth_event, json_pack("{sb}", "more", count > limit) });
 }

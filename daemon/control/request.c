@@ -237,7 +237,7 @@ GArray *request_task(struct call *call)
     if (views->len > 0)
         return views;
     g_array_unref(views);
-    call_fail(call, WIRE_NOT_FOUND, "there is no task \"%.200s\"", name);
+    call_fail(call, WIRE_NOT_FOUND, "there is no task named \"%.200s\"", name);
     return NULL;
 }
 

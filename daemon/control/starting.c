@@ -51,12 +51,8 @@ static void on_started(void *context, const struct request_result *result)
 
 void answer_run(struct call *call)
 {
-    g_autoptr(GArray) views = request_task(call);
-    if (!views)
-        return;
-    g_autoptr(json_t) request = json_incref(call->request);
     expect(call, (struct start){ .count = 1 });
-    engine_run_task(call->daemon->engine, wire_text(request, "task"), call->origin, on_started,
+    engine_run_task(call->daemon->engine, wire_text(call->request, "task"), call->origin, on_started,
                     call);
 }
 

@@ -39,14 +39,14 @@ struct watch {
 
 struct watches {
     atomic_size_t count;
-    GMutex lock;
+    pthread_mutex_t lock; 
     GHashTable *by_id, *by_task; /* to a GQueue of watches */
 };
 
 struct watches *watches_new(void)
 {
     struct watches *watches = g_new0(struct watches, 1);
-    g_mutex_init(&watches->lock);
+    pthread_mutex_init(&watches->lock, NULL);
     watches->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
     watches->by_task = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return watches;
@@ -56,7 +56,7 @@ void watches_free(struct watches *watches)
 {
     g_hash_table_unref(watches->by_id);
     g_hash_table_unref(watches->by_task);
-    g_mutex_clear(&watches->lock);
+    pthread_mutex_destroy(&watches->lock);
     g_free(watches);
 }
 
@@ -190,13 +190,13 @@ void watches_sink(void *context, const struct event *event)
     if (atomic_load(&watches->count) == 0)
         return;
 
-    g_mutex_lock(&watches->lock);
+    pthread_mutex_lock(&watches->lock);
     tell(watches->by_id, &event->run, event);
     if (event->batch)
         tell(watches->by_id, &event->batch, event);
     if (event->task)
         tell(watches->by_task, event->task, event);
-    g_mutex_unlock(&watches->lock);
+    pthread_mutex_unlock(&watches->lock);
 }
 
 static GHashTable *table_of(const struct watch *watch)
@@ -219,7 +219,7 @@ struct watch *watch_new(struct call *call, uint64_t id, const char *task, bool w
                              .wants_output = wants_output,
                              .link.data = watch };
 
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
     if (!listeners) {
         listeners = g_new0(GQueue, 1);
@@ -228,19 +228,19 @@ struct watch *watch_new(struct call *call, uint64_t id, const char *task, bool w
     }
     g_queue_push_tail_link(listeners, &watch->link);
     atomic_fetch_add(&watch->watches->count, 1);
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
     return watch;
 }
 
 void watch_free(struct watch *watch)
 {
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
     g_queue_unlink(listeners, &watch->link);
     if (g_queue_is_empty(listeners))
         g_hash_table_remove(table_of(watch), key_of(watch));
     atomic_fetch_sub(&watch->watches->count, 1);
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
 
     g_queue_clear_full(&watch->notes, note_free);
     if (watch->tally.last)
@@ -264,11 +264,11 @@ void watch_catch_up(void *context, uint64_t run, const char *text, size_t length
 {
     struct watch *watch = context;
     watch->saw_running = true;
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     forget_run(watch, run, watch->notes.tail);
     if (length > 0)
         add_note(watch, (struct note){ run, .text = g_string_new_len(text, (gssize)length) });
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
 }
 
 bool watch_saw_running(const struct watch *watch)
@@ -290,12 +290,12 @@ static bool tells_of(const struct note *note, const struct event *event)
 
 void watch_replay(struct watch *watch, const struct event *past)
 {
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     GList *link = watch->notes.tail;
     while (link && !tells_of(link->data, past))
         link = link->prev;
     forget_run(watch, past->run, link);
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
 
     size_t length = 0;
     const char *text = past->last_output ? g_bytes_get_data(past->last_output, &length) : NULL;
@@ -317,13 +317,13 @@ static json_t *note_row(const struct note *note)
 static bool send_notes(struct watch *watch, size_t bytes, struct watch_tally *tally)
 {
     GQueue taken = G_QUEUE_INIT;
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     size_t before = watch->backlog;
     while (watch->notes.head && before - watch->backlog < bytes)
         g_queue_push_tail(&taken, take_note(watch, watch->notes.head));
     bool is_all = watch->notes.length == 0;
     *tally = watch->tally;
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
 
     for (GList *link = taken.head; link; link = link->next)
         call_row(watch->call, note_row(link->data));
@@ -345,16 +345,16 @@ void watch_send_all(struct watch *watch)
 void watch_park(struct watch *watch, uint64_t ended, call_step *step)
 {
     call_park(watch->call, step);
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     watch->is_parked = true;
     watch->wake_at_ended = ended;
     wake_if_due(watch);
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
 }
 
 void watch_rouse(struct watch *watch)
 {
-    g_mutex_lock(&watch->watches->lock);
+    pthread_mutex_lock(&watch->watches->lock);
     wake(watch);
-    g_mutex_unlock(&watch->watches->lock);
+    pthread_mutex_unlock(&watch->watches->lock);
 }
