@@ -327,14 +327,27 @@ END_TEST
 START_TEST(destroying_a_stepped_pool_ends_every_task)
 {
     struct tpool_step step;
-    open_pool(sized(2, 2, 1), STEPPED);
+    open_pool(sized(3, 3, 1), STEPPED);
+    assert_ok(schedule(quick(0), at_rate(0, SEC)));
+    ck_assert(tpool_step_take(pool, &step));
     submit_held(1, 3);
     assert_ok(schedule(quick(4), after(SEC)));
     ck_assert(tpool_step_take(pool, &step));
     assert_ok(tpool_destroy(pool));
     pool = NULL;
-    for (int id = 1; id <= 4; id++)
+    for (int id = 0; id <= 4; id++)
         ck_assert_int_eq(outcome_of(id).code, -ECANCELED);
+}
+END_TEST
+
+START_TEST(steps_come_in_the_order_in_which_tasks_were_handed_out)
+{
+    open_pool(sized(1, 3, 0), STEPPED);
+    tpool_prestart(pool);
+    submit_held(1, 3);
+    ck_assert(tpool_future_cancel(probes[2].future, false));
+    expect_end(2, TPOOL_CANCELLED);
+    ck_assert_str_eq(start_order(), "1 3");
 }
 END_TEST
 
@@ -360,5 +373,6 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_stepped_pool_moves_only_when_told);
     tcase_add_test(tcase, step_all_runs_what_is_due);
     tcase_add_test(tcase, destroying_a_stepped_pool_ends_every_task);
+    tcase_add_test(tcase, steps_come_in_the_order_in_which_tasks_were_handed_out);
     return suite;
 }

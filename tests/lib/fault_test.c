@@ -341,11 +341,28 @@ START_TEST(java_10_departure_no_task_is_queued_without_a_worker)
 }
 END_TEST
 
+START_TEST(an_idle_pool_gives_back_the_memory_of_a_long_queue)
+{
+    first_failure = LONG_MAX;
+    open_pool(sized(2, 2, SIZE_MAX), THREADED);
+    tpool_pause(pool);
+    armed = true;
+    for (int i = 0; i < 100000; i++)
+        REQUIRE(tpool_execute(pool, do_nothing, NULL) == 0);
+    long when_full = live_blocks;
+    tpool_resume(pool);
+    for (int64_t deadline = wait_deadline(); live_blocks > when_full / 10;)
+        REQUIRE(wait_more(deadline));
+    armed = false;
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/fault");
     TCase *tcase = fixture_case(suite, "fault");
     tcase_add_loop_test(tcase, every_failure_is_clean, 0, 2 * COUNT(scenarios));
     tcase_add_test(tcase, java_10_departure_no_task_is_queued_without_a_worker);
+    tcase_add_test(tcase, an_idle_pool_gives_back_the_memory_of_a_long_queue);
     return suite;
 }

@@ -322,6 +322,43 @@ START_TEST(invoke_any_stops_waiting_for_room_once_a_task_has_won)
 }
 END_TEST
 
+static void count_failure(const struct tpool_task *task, const struct tpool_outcome *outcome,
+                          void *failures)
+{
+    REQUIRE(task->fn == fail_with_text && outcome->code == -ENOENT);
+    increment(failures);
+}
+
+START_TEST(no_failure_goes_unreported)
+{
+    static atomic_int failures;
+    struct tpool_config config = sized(1, 1, 1000);
+    config.hooks.failed = count_failure;
+    config.context = &failures;
+    open_pool(config, THREADED);
+    submit_held(0, 0);
+    for (int i = 0; i < 100; i++)
+        assert_ok(tpool_execute(pool, i % 2 ? fail_with_text : change_mind, NULL));
+    complete(0);
+    expect_stats(1, 0, 0, 101);
+    ck_assert_int_eq(failures, 50);
+
+    assert_ok(tpool_invoke_all(pool, &(struct tpool_task){ .fn = fail_with_text }, 1, TPOOL_FOREVER,
+                               NULL));
+    ck_assert_int_eq(failures, 51);
+}
+END_TEST
+
+START_TEST(an_invalid_task_keeps_the_others_from_being_invoked)
+{
+    struct tpool_task tasks[] = { quick(0), { 0 } };
+    open_pool(tpool_single(), THREADED);
+    ck_assert_int_eq(tpool_invoke_all(pool, tasks, 2, TPOOL_FOREVER, NULL), -EINVAL);
+    ck_assert_int_eq(tpool_invoke_any(pool, tasks, 2, TPOOL_FOREVER, NULL, NULL), -EINVAL);
+    ck_assert_int_eq(tpool_parallel_for(pool, 0, 1, 1, NULL, NULL), -EINVAL);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/future");
@@ -342,5 +379,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, invoke_any_gives_the_first_success_and_stops_the_rest);
     tcase_add_test(tcase, invoke_any_says_why_none_succeeded);
     tcase_add_test(tcase, invoke_any_stops_waiting_for_room_once_a_task_has_won);
+    tcase_add_test(tcase, no_failure_goes_unreported);
+    tcase_add_test(tcase, an_invalid_task_keeps_the_others_from_being_invoked);
     return suite;
 }

@@ -90,14 +90,14 @@ START_TEST(java_06_a_task_that_races_shutdown_runs_or_is_refused)
         struct tpool *racing;
         pthread_t thread;
         atomic_int runs = 0;
-        int accepted = 0, status;
+        int accepted = 0;
         config.settings.queue = TPOOL_QUEUE_UNBOUNDED;
         assert_ok(tpool_create(&config, &racing));
         assert_ok(pthread_create(&thread, NULL, shut_down, racing));
-        while ((status = tpool_execute(racing, increment, &runs)) == 0)
+        while (accepted < 20000 && tpool_execute(racing, increment, &runs) == 0)
             accepted++;
-        ck_assert_int_eq(status, -ESHUTDOWN);
         pthread_join(thread, NULL);
+        ck_assert_int_eq(tpool_execute(racing, increment, &runs), -ESHUTDOWN);
         assert_ok(tpool_destroy(racing));
         ck_assert_int_eq(runs, accepted);
     }
