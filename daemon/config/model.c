@@ -87,8 +87,9 @@ struct task_conf *task_conf_new(const char *name, const char *pool, const char *
     size_t bytes = 0;
     key_set keys = KEY_BIT(KEY_NAME) | KEY_BIT(KEY_POOL) | KEY_BIT(KEY_EXEC);
     struct task_conf *task = task_conf_seal(&draft, keys, NULL, &bytes);
-    g_autofree char *error = NULL;
-    task->schedule.zone = zone_open(NULL, &error);
+    g_autofree char *host_error = NULL, *utc_error = NULL;
+    struct zone *host = zone_open(NULL, &host_error);
+    task->schedule.zone = host ? host : zone_open("UTC", &utc_error);
     return task;
 }
 

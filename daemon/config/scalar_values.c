@@ -1,13 +1,12 @@
 /* Values that are one number in the model. */
 #include "config/loader.h"
+#include "config/size.h"
 #include "config/values.h"
 #include "config/words.h"
 #include "schedule/duration.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-static const char size_units[] = "KMGT";
 
 bool setting_is_integer(const config_setting_t *setting)
 {
@@ -171,41 +170,16 @@ const struct value_type interval_value = {
     .equal = interval_equal,
 };
 
-/* "512", "64k", "1.5G", "2 GB", "2GiB". Returns -1 for anything else. */
-static int64_t size_from_text(const char *text)
-{
-    char *end;
-    double bytes = g_ascii_strtod(text, &end);
-    if (!g_ascii_isdigit(*text) || end != text + strspn(text, "0123456789."))
-        return -1;
-
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(size_units, g_ascii_toupper(*end)) : NULL;
-    if (unit) {
-        bytes *= (double)(INT64_C(1024) << 10 * (unit - size_units));
-        end += g_ascii_tolower(end[1]) == 'i' ? 2 : 1;
-    }
-    end += g_ascii_tolower(*end) == 'b';
-    return *end == '\0' && bytes < 0x1p60 ? (int64_t)bytes : -1;
-}
-
-static char *size_format(int64_t bytes)
-{
-    size_t power = 0;
-    for (; bytes > 0 && bytes % 1024 == 0 && size_units[power]; power++)
-        bytes /= 1024;
-    return g_strdup_printf("%" PRId64 "%.*s", bytes, power > 0, size_units + MAX(power, 1) - 1);
-}
-
 static char *parse_size(G_GNUC_UNUSED struct loader *loader, const struct key *key,
                         const config_setting_t *setting, void *conf)
 {
     const char *text = config_setting_get_string(setting);
-    int64_t bytes = setting_is_integer(setting) ? config_setting_get_int64(setting)
-                    : text                      ? size_from_text(text)
-                                                : -1;
-    if (bytes < 0)
-        return g_strdup("must be a size, such as \"512K\", \"64M\" or \"1.5G\"");
+    bool is_count = setting_is_integer(setting) && config_setting_get_int64(setting) >= 0;
+    uint64_t size = config_setting_get_int64(setting);
+    char *error;
+    if (!is_count && !size_parse(text ? text : "", &size, &error))
+        return error;
+    int64_t bytes = size;
     if (bytes < key->min || (key->max && bytes > key->max)) {
         g_autofree char *bound = size_format(bytes < key->min ? key->min : key->max);
         return g_strdup_printf("must be at %s \"%s\"", bytes < key->min ? "least" : "most", bound);
