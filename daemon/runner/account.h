@@ -1,0 +1,21 @@
+/* Who a task runs as. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct account {
+    uid_t uid;
+    gid_t gid;
+    char *name;
+    char *home;
+    char *ids; /* "UID:GID:GROUP:...", as the launcher takes it; NULL keeps the daemon's own */
+};
+
+/* The daemon's own. It needs no entry in the user database. */
+void account_find_self(struct account *account);
+
+/* Looks up a name or a number afresh. Either of user and group may be NULL. */
+bool account_find(struct account *account, const char *user, const char *group, char **error);
+
+void account_clear(struct account *account);

@@ -1,0 +1,13 @@
+/* Files of NAME=value lines, with the quoting of systemd's EnvironmentFile=. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct env_file {
+    GPtrArray *variables; /* "NAME=value", in file order */
+    unsigned stray_line;  /* the first that is no assignment, and was passed over; 0: none */
+};
+
+/* An error names the path and the line, and never shows the file's text. */
+bool env_file_read(struct env_file *file, const char *path, char **error);

@@ -1,0 +1,134 @@
+#include "runner/keeper.h"
+
+#include "runner/fd.h"
+
+#include <glib.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+struct keeper {
+    int epoll_fd, wake_fd;
+
+    pthread_mutex_t lock; /* guards the rest */
+    struct errand *deferred;
+    pthread_t thread;
+    bool has_thread, is_ending;
+};
+
+static void run_deferred(struct keeper *keeper)
+{
+    for (;;) {
+        pthread_mutex_lock(&keeper->lock);
+        struct errand *errand = keeper->deferred;
+        if (errand)
+            keeper->deferred = errand->next;
+        pthread_mutex_unlock(&keeper->lock);
+        if (!errand)
+            return;
+        errand->run(errand->context);
+    }
+}
+
+static void *serve(void *argument)
+{
+    struct keeper *keeper = argument;
+    pthread_setname_np(pthread_self(), "tpoold-keeper");
+    for (;;) {
+        /* One at a time, since an errand may free another that is ready. */
+        struct epoll_event event;
+        if (epoll_wait(keeper->epoll_fd, &event, 1, -1) != 1)
+            continue;
+
+        struct errand *errand = event.data.ptr;
+        eventfd_t count;
+        if (!errand)
+            eventfd_read(keeper->wake_fd, &count);
+
+        pthread_mutex_lock(&keeper->lock);
+        bool is_ending = keeper->is_ending;
+        pthread_mutex_unlock(&keeper->lock);
+        if (is_ending)
+            return NULL;
+
+        if (errand)
+            errand->run(errand->context);
+        else
+            run_deferred(keeper);
+    }
+}
+
+/* If threads have run out, the work waits for the next call. */
+static void ensure_thread(struct keeper *keeper)
+{
+    if (keeper->has_thread || keeper->is_ending)
+        return;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    keeper->has_thread = pthread_create(&keeper->thread, NULL, serve, keeper) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static bool add_watch(struct keeper *keeper, int fd, struct errand *errand)
+{
+    struct epoll_event event = { .events = EPOLLIN, .data.ptr = errand };
+    return epoll_ctl(keeper->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+struct keeper *keeper_new(void)
+{
+    struct keeper *keeper = g_new0(struct keeper, 1);
+    pthread_mutex_init(&keeper->lock, NULL);
+    keeper->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    keeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (keeper->epoll_fd >= 0 && keeper->wake_fd >= 0 && add_watch(keeper, keeper->wake_fd, NULL))
+        return keeper;
+    keeper_free(keeper);
+    return NULL;
+}
+
+void keeper_free(struct keeper *keeper)
+{
+    if (!keeper)
+        return;
+    pthread_mutex_lock(&keeper->lock);
+    keeper->is_ending = true;
+    pthread_mutex_unlock(&keeper->lock);
+    if (keeper->has_thread) {
+        eventfd_write(keeper->wake_fd, 1);
+        pthread_join(keeper->thread, NULL);
+    }
+    run_deferred(keeper);
+
+    fd_close(&keeper->epoll_fd);
+    fd_close(&keeper->wake_fd);
+    pthread_mutex_destroy(&keeper->lock);
+    g_free(keeper);
+}
+
+void keeper_defer(struct keeper *keeper, struct errand *errand)
+{
+    pthread_mutex_lock(&keeper->lock);
+    errand->next = keeper->deferred;
+    keeper->deferred = errand;
+    if (!errand->next)
+        eventfd_write(keeper->wake_fd, 1);
+    ensure_thread(keeper);
+    pthread_mutex_unlock(&keeper->lock);
+}
+
+bool keeper_watch(struct keeper *keeper, int fd, struct errand *errand)
+{
+    pthread_mutex_lock(&keeper->lock);
+    bool is_added = add_watch(keeper, fd, errand);
+    ensure_thread(keeper);
+    pthread_mutex_unlock(&keeper->lock);
+    return is_added;
+}
+
+void keeper_unwatch(struct keeper *keeper, int fd)
+{
+    epoll_ctl(keeper->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
