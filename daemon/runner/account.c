@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <grp.h>
 #include <pwd.h>
+#include <stdint.h>
 #include <unistd.h>
 
 enum { FIRST_BUFFER_SIZE = 4096 };

@@ -43,7 +43,7 @@ static struct start_failure start(struct process *process, const struct system *
 
 static void see_to_end(struct process *process, const struct watch *watch)
 {
-    process_wait(process, watch, -1);
+    process_wait(process, watch, -1, 0);
     if (atomic_load(&watch->job->stop) != STOP_NONE)
         process_wait_for_tree(process, watch);
 }

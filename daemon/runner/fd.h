@@ -1,6 +1,7 @@
 /* Descriptors. -1 stands for none. */
 #pragma once
 
+#include <errno.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <unistd.h>

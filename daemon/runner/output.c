@@ -1,5 +1,6 @@
 #include "runner/output.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -37,6 +38,8 @@ void output_init(struct output *output, struct job *job)
 
 void output_remark(struct output *output, const char *format, ...)
 {
+    if (!output->sink)
+        return;
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *text = g_strdup_vprintf(format, arguments);
@@ -131,6 +134,8 @@ static void release(struct output *output, enum output_stream stream, bool is_pa
 
 void output_write(struct output *output, enum output_stream stream, const char *data, size_t length)
 {
+    if (!output->sink)
+        return;
     const char *end = data + length;
     for (const char *newline; (newline = memchr(data, '\n', end - data)); data = newline + 1) {
         if (output->unfinished[stream] || newline - data > OUTPUT_LINE_MAX) {

@@ -8,7 +8,7 @@ enum { STREAM_COUNT = 2, OUTPUT_LINE_MAX = 3968 };
 typedef void output_sink(void *context, enum output_stream stream, const char *line, size_t length,
                          bool is_partial);
 
-/* It allocates nothing until it has to, and may be moved. */
+/* It allocates nothing until it has to, and may be moved. A zeroed one drops everything. */
 struct output {
     output_sink *sink;
     void *context;

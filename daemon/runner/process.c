@@ -119,15 +119,15 @@ static int timeout_ms(usec_t deadline)
 }
 
 static enum wait_result wait_for(struct process *process, const struct watch *watch, int pidfd,
-                                 int fd)
+                                 int fd, short events)
 {
     /* poll() looks in this order, so the pipes show all that came before an end or an answer. */
-    enum { ENDED, READABLE, STOP, PIPES, COUNT = PIPES + STREAM_COUNT };
+    enum { ENDED, READY, STOP, PIPES, COUNT = PIPES + STREAM_COUNT };
     for (;;) {
         pass_on_stop(process, watch->job);
         struct pollfd polled[COUNT] = {
             [ENDED] = { .fd = pidfd, .events = POLLIN },
-            [READABLE] = { .fd = fd, .events = POLLIN },
+            [READY] = { .fd = fd, .events = events },
             [STOP] = { .fd = watch->line ? watch->line->fd : -1, .events = POLLIN },
             { .fd = process->pipes[STREAM_STDOUT], .events = POLLIN },
             { .fd = process->pipes[STREAM_STDERR], .events = POLLIN },
@@ -138,18 +138,19 @@ static enum wait_result wait_for(struct process *process, const struct watch *wa
 
         if (watch->line && polled[STOP].revents)
             stop_acknowledge(watch->line);
-        bool is_last = polled[ENDED].revents || polled[READABLE].revents;
+        bool is_last = polled[ENDED].revents || polled[READY].revents;
         read_pipes(process, watch->output, polled + PIPES, is_last);
         if (is_last)
-            return polled[READABLE].revents ? WAIT_READABLE : WAIT_ENDED;
+            return polled[READY].revents ? WAIT_READY : WAIT_ENDED;
         if (timeout == 0)
             return WAIT_EXPIRED;
     }
 }
 
-enum wait_result process_wait(struct process *process, const struct watch *watch, int fd)
+enum wait_result process_wait(struct process *process, const struct watch *watch, int fd,
+                              short events)
 {
-    return wait_for(process, watch, process->pidfd, fd);
+    return wait_for(process, watch, process->pidfd, fd, events);
 }
 
 void process_wait_for_tree(struct process *process, const struct watch *watch)
@@ -161,12 +162,12 @@ void process_wait_for_tree(struct process *process, const struct watch *watch)
         if (was_killed)
             tree_kill(&process->tree);
         brief.deadline = g_get_monotonic_time() + TREE_RECHECK;
-        wait_for(process, &brief, member, -1);
+        wait_for(process, &brief, member, -1, 0);
         if (member == TREE_UNKNOWN && was_killed)
             break;
         fd_close(&member);
     }
-    wait_for(process, watch, process->pidfd, -1);
+    wait_for(process, watch, process->pidfd, -1, 0);
 }
 
 /* The kernel starts a child's peak at that of the process that spawned it. While the daemon is

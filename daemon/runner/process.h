@@ -34,11 +34,12 @@ struct watch {
     usec_t deadline; /* monotonic; 0: none */
 };
 
-enum wait_result { WAIT_ENDED, WAIT_READABLE, WAIT_EXPIRED };
+enum wait_result { WAIT_ENDED, WAIT_READY, WAIT_EXPIRED };
 
 /* Logs output and passes on stop requests until the main process ends, or else until fd (which may
- * be -1) is readable. All that was written before then is logged. */
-enum wait_result process_wait(struct process *process, const struct watch *watch, int fd);
+ * be -1) has one of the poll() events. All that was written before then is logged. */
+enum wait_result process_wait(struct process *process, const struct watch *watch, int fd,
+                              short events);
 
 /* Goes on likewise until the whole tree has ended. */
 void process_wait_for_tree(struct process *process, const struct watch *watch);

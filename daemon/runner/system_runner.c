@@ -5,18 +5,22 @@
 #include "runner/fd.h"
 #include "runner/keeper.h"
 #include "runner/ledger.h"
+#include "runner/plugin_task.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 
-static void execute_in_process_tree(const struct system *system, const struct watch *watch)
+static void start_run(const struct system *system, const struct watch *watch)
 {
     struct job *job = watch->job;
     struct setting setting;
-    if (setting_init(&setting, system, job, watch->output, &job->outcome.error) &&
-        atomic_load(&job->stop) == STOP_NONE)
-        command_execute(system, watch, &setting);
+    if (setting_init(&setting, system, job, watch->output, &job->outcome.error)) {
+        if (job->task->action == ACTION_PLUGIN)
+            plugin_execute_hosted(watch, &setting);
+        else
+            command_execute(system, watch, &setting);
+    }
     setting_clear(&setting);
 }
 
@@ -31,7 +35,7 @@ static void execute_watched(const struct system *system, struct job *job, struct
     if (job->survivor)
         command_await_survivor(system, &watch);
     else
-        execute_in_process_tree(system, &watch);
+        start_run(system, &watch);
     stop_disconnect(job);
 }
 
@@ -40,7 +44,12 @@ static void execute(struct runner *runner, struct job *job)
     struct output output;
     output_init(&output, job);
     job->outcome = (struct job_outcome){ .exit_status = -1 };
-    execute_watched((struct system *)runner, job, &output);
+    if (!job->survivor && atomic_load(&job->stop) != STOP_NONE)
+        return;
+    if (!job->survivor && job->task->action == ACTION_PLUGIN && job->task->in_process)
+        plugin_execute_in_process(job, &output);
+    else
+        execute_watched((struct system *)runner, job, &output);
     output_flush(&output);
 }
 
