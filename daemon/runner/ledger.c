@@ -11,6 +11,7 @@
 enum { LAYOUT = 1, PREALLOCATED_ENTRIES = 1024 };
 
 struct ledger {
+    char *path;
     int fd;
     uint64_t epoch;
     GArray *inherited; /* struct ledger_entry: those still running at start-up, by place */
@@ -68,27 +69,34 @@ static void read_entries(struct ledger *ledger)
     }
 }
 
-struct ledger *ledger_open(const char *state_dir, char **trouble)
+struct ledger *ledger_new(const char *state_dir)
 {
     struct ledger *ledger = g_new0(struct ledger, 1);
     pthread_mutex_init(&ledger->lock, NULL);
     ledger->epoch = current_epoch();
     ledger->inherited = g_array_new(false, false, sizeof(struct ledger_entry));
     ledger->free_places = g_array_new(false, false, sizeof(uint32_t));
+    ledger->path = g_build_filename(state_dir, "processes", NULL);
+    ledger->fd = -1;
+    return ledger;
+}
 
-    g_autofree char *path = g_build_filename(state_dir, "processes", NULL);
-    ledger->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+char *ledger_load(struct ledger *ledger)
+{
+    if (ledger->fd >= 0)
+        return NULL;
+    ledger->fd = open(ledger->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     int failure = errno;
     if (ledger->fd >= 0) {
         read_entries(ledger);
         failure =
             posix_fallocate(ledger->fd, 0, PREALLOCATED_ENTRIES * sizeof(struct ledger_entry));
     }
-    if (failure)
-        *trouble = g_strdup_printf("cannot write %s: %s; if tpoold crashes, a task that is still "
-                                   "running may be started a second time",
-                                   path, g_strerror(failure));
-    return ledger;
+    if (!failure)
+        return NULL;
+    return g_strdup_printf("cannot write %s: %s; if tpoold crashes, a task that is still running "
+                           "may be started a second time",
+                           ledger->path, g_strerror(failure));
 }
 
 void ledger_free(struct ledger *ledger)
@@ -99,6 +107,7 @@ void ledger_free(struct ledger *ledger)
     g_array_unref(ledger->inherited);
     g_array_unref(ledger->free_places);
     pthread_mutex_destroy(&ledger->lock);
+    g_free(ledger->path);
     g_free(ledger);
 }
 
@@ -150,7 +159,7 @@ GArray *ledger_survivors(const struct ledger *ledger)
 {
     GArray *survivors = g_array_new(false, false, sizeof(struct survivor));
     g_array_set_clear_func(survivors, clear_survivor);
-    for (guint i = 0; ledger && i < ledger->inherited->len; i++) {
+    for (guint i = 0; i < ledger->inherited->len; i++) {
         const struct ledger_entry *entry =
             &g_array_index(ledger->inherited, struct ledger_entry, i);
         struct survivor survivor = {

@@ -21,8 +21,11 @@ struct ledger_entry {
 
 struct ledger;
 
-/* If the file cannot be written, the ledger still works in memory and *trouble says why. */
-struct ledger *ledger_open(const char *state_dir, char **trouble);
+struct ledger *ledger_new(const char *state_dir);
+
+/* Opens and reads the file, before the first run. Returns NULL, or why the file cannot be written;
+ * runs then go ahead unrecorded. */
+char *ledger_load(struct ledger *ledger);
 void ledger_free(struct ledger *ledger);
 
 void ledger_reserve(struct ledger *ledger, struct ledger_entry *entry, const struct job *job);

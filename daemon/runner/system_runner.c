@@ -78,11 +78,7 @@ static void prepare_to_run(struct system *system, const char *state_dir)
     rlim_t most = system->open_files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
     system->cgroups = cgroups_open();
-
-    g_autofree char *trouble = NULL;
-    system->ledger = ledger_open(state_dir, &trouble);
-    if (trouble && system->events)
-        event_bus_say(system->events, EVENT_TROUBLE, "%s", trouble);
+    system->ledger = ledger_new(state_dir);
 }
 
 struct runner *system_runner_new(const struct runner_options *options, char **error)
@@ -138,5 +134,9 @@ void system_runner_free(struct runner *runner)
 
 GArray *system_runner_survivors(struct runner *runner)
 {
-    return ledger_survivors(((struct system *)runner)->ledger);
+    const struct system *system = (struct system *)runner;
+    g_autofree char *trouble = ledger_load(system->ledger);
+    if (trouble && system->events)
+        event_bus_say(system->events, EVENT_TROUBLE, "%s", trouble);
+    return ledger_survivors(system->ledger);
 }
