@@ -1,0 +1,170 @@
+/* Plugin hosts: sharing, replacing and ending them. */
+#include "lab.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+static pid_t host_of(size_t task)
+{
+    struct attempt *attempt = attempt_run(attempt_new(task));
+    ck_assert_pstr_eq(attempt->job.outcome.error, NULL);
+    return attempt_wait_for(attempt, "\n");
+}
+
+/* Task 0 is the one given, and task 1 prints its host's id. */
+static void load_beside_a_witness(const char *keys)
+{
+    g_autofree char *tasks =
+        g_strdup_printf("{ name = \"t\"; %s }, { name = \"w\";" UNRULY("pid", "") "}", keys);
+    lab_load(tasks);
+}
+
+static const struct {
+    const char *keys, *why;
+    int signal, status;
+} deaths[] = {
+    { UNRULY("crash", ""), "the plugin died: Segmentation fault", SIGSEGV, -1 },
+    { UNRULY("exit", "count = 0;"), "the plugin called exit(0)", 0, 1 },
+    { UNRULY("exit", "count = 5;"), "the plugin called exit(5)", 0, 5 },
+    { UNRULY("scribble", ""), "the plugin died", SIGKILL, -1 },
+    { UNRULY("spin", "") "limits = { cpu_time = \"50ms\"; };", "CPU time limit", SIGXCPU, -1 },
+};
+
+START_TEST(a_death_fails_that_run_alone)
+{
+    load_beside_a_witness(deaths[_i].keys);
+    pid_t first = host_of(1);
+    struct attempt *attempt = attempt_run(attempt_new(0));
+    assert_fails(attempt, deaths[_i].why);
+    ck_assert_int_eq(attempt->job.outcome.signal, deaths[_i].signal);
+    ck_assert_int_eq(attempt->job.outcome.exit_status, deaths[_i].status);
+    ck_assert_int_ne(host_of(1), first);
+}
+
+START_TEST(a_hang_is_ended_and_holds_nobody_up)
+{
+    load_beside_a_witness(_i ? UNRULY("deaf", "") : UNRULY("hang", ""));
+    struct attempt *attempt = attempt_start(attempt_new(0));
+    pid_t hung = attempt_wait_for(attempt, "\n");
+    ck_assert_int_ne(host_of(1), hung);
+
+    attempt_stop(attempt, STOP_TERM);
+    if (_i)
+        attempt_stop(attempt, STOP_KILL);
+    ck_assert_int_eq(attempt_join(attempt)->job.outcome.signal, _i ? SIGKILL : SIGTERM);
+    ck_assert(!process_is_alive(hung));
+}
+
+START_TEST(more_hung_runs_than_cpus_all_start)
+{
+    prepare(UNRULY("hang", ""));
+    g_autoptr(GPtrArray) hung = g_ptr_array_new();
+    for (guint i = 0; i < g_get_num_processors() + 3; i++)
+        g_ptr_array_add(hung, attempt_start(attempt_new(0)));
+    for (guint i = 0; i < hung->len; i++)
+        attempt_wait_for(hung->pdata[i], "\n");
+    for (guint i = 0; i < hung->len; i++) {
+        attempt_stop(hung->pdata[i], STOP_KILL);
+        assert_fails(attempt_join(hung->pdata[i]), "Killed");
+    }
+}
+
+START_TEST(a_host_that_died_while_idle_fails_no_run)
+{
+    prepare(UNRULY("pid", ""));
+    pid_t first = host_of(0);
+    kill(first, SIGKILL);
+    siginfo_t ended;
+    ck_assert_int_eq(waitid(P_PID, first, &ended, WEXITED | WNOWAIT), 0);
+    ck_assert_int_ne(host_of(0), first);
+}
+
+START_TEST(a_host_that_leaks_memory_is_replaced)
+{
+    prepare(UNRULY("leak", ""));
+    pid_t first = host_of(0);
+    for (int runs = 0; host_of(0) == first; runs++)
+        ck_assert_int_lt(runs, 12);
+    WAIT_UNTIL(kill(first, 0) < 0);
+}
+
+START_TEST(a_host_that_leaks_descriptors_never_runs_out)
+{
+    prepare(UNRULY("leak_descriptor", "") "limits = { open_files = 32; };");
+    for (int runs = 0; runs < 64; runs++)
+        assert_prints(attempt_run(attempt_new(0)), "");
+}
+
+START_TEST(a_thousand_tasks_share_a_host)
+{
+    g_autoptr(GString) tasks = g_string_new(NULL);
+    for (int i = 0; i < 1000; i++)
+        g_string_append_printf(
+            tasks, "%s{ name = \"t%d\"; env = [\"A=%d\"];" UNRULY("pid", "count = %d;") "}",
+            i ? "," : "", i, i, i);
+    lab_load(tasks->str);
+    pid_t first = host_of(0);
+    for (int i = 1; i < 1000; i++)
+        ck_assert_int_eq(host_of(i), first);
+}
+
+START_TEST(other_limits_get_another_host)
+{
+    load_beside_a_witness(_i ? UNRULY("pid", "") "nice = 19;"
+                             : UNRULY("pid", "") "limits = { open_files = 99; };");
+    pid_t limited = host_of(0);
+    ck_assert_int_ne(host_of(1), limited);
+    ck_assert_int_eq(host_of(0), limited);
+}
+
+START_TEST(each_run_has_its_own_setting)
+{
+    lab_load("{ name = \"a\"; env = [\"A=a\"]; umask = \"077\"; directory = \"@DIR@\";" UNRULY(
+        "setting", "") "}, { name = \"b\"; directory = \"/\";" UNRULY("setting", "") "}");
+    struct attempt *first = attempt_run(attempt_new(0)), *second = attempt_run(attempt_new(1));
+    assert_contains(first->out->str, lab_expand("umask=077 dir=@DIR@ A=a run=1\n"));
+    assert_contains(second->out->str, "umask=022 dir=/ A=unset run=2\n");
+    ck_assert_str_eq(second->err->str, "no newline");
+    ck_assert_uint_gt(second->job.outcome.max_rss_kb, 0);
+
+    assert_fails(run(UNRULY("pid", "") "directory = \"/none\";"), "cannot enter directory /none");
+}
+
+START_TEST(runs_as_its_user)
+{
+    struct attempt *attempt = run(UNRULY("setting", "") "user = \"nobody\";");
+    assert_contains(attempt->out->str, "uid=" NOBODY " umask=022 dir=/ ");
+    assert_fails(run(UNRULY("pid", "") "user = \"no-such-user\";"), "does not exist");
+}
+
+START_TEST(works_on_after_the_host_program_is_replaced)
+{
+    lab_copy(BUILD_DIR "/tpoold-host", "tpoold-host");
+    lab_restart(lab.dir);
+    ck_assert_int_eq(unlink(lab_expand("@DIR@/tpoold-host")), 0);
+    assert_prints(run(UNRULY("count", "")), "t 1\n");
+
+    lab_restart(lab.dir);
+    const char *errors = lab_try_load("{ name = \"t\";" UNRULY("count", "") "}");
+    assert_contains(errors, lab_expand("cannot run @DIR@/tpoold-host: No such file"));
+}
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("host");
+    TCase *tests = lab_case(suite, "host");
+    tcase_add_checked_fixture(tests, lab_add_plugin, NULL);
+    tcase_add_loop_test(tests, a_death_fails_that_run_alone, 0, G_N_ELEMENTS(deaths));
+    tcase_add_loop_test(tests, a_hang_is_ended_and_holds_nobody_up, 0, 2);
+    tcase_add_test(tests, more_hung_runs_than_cpus_all_start);
+    tcase_add_test(tests, a_host_that_died_while_idle_fails_no_run);
+    tcase_add_test(tests, a_host_that_leaks_memory_is_replaced);
+    tcase_add_test(tests, a_host_that_leaks_descriptors_never_runs_out);
+    tcase_add_test(tests, a_thousand_tasks_share_a_host);
+    tcase_add_loop_test(tests, other_limits_get_another_host, 0, 2);
+    tcase_add_test(tests, each_run_has_its_own_setting);
+    tcase_add_test(tests, works_on_after_the_host_program_is_replaced);
+    if (needs_root("a host that runs as another user"))
+        tcase_add_test(tests, runs_as_its_user);
+    return suite;
+}

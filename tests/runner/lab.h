@@ -1,0 +1,75 @@
+/* The real runner in a temporary folder, with the test in the engine's place. */
+#pragma once
+
+#include "runner/system_runner.h"
+#include "support/program.h"
+#include "support/suite.h"
+#include "support/wait.h"
+
+#include <pthread.h>
+
+#define SUBJECT(name) BUILD_DIR "/tests/subjects/" name ".so"
+#define NOBODY "65534"
+
+struct attempt {
+    struct job job; /* first, so that a cast leads back from it */
+    struct run_spec spec;
+    pthread_t thread;
+    atomic_bool has_ended;
+
+    /* Use attempt_wait_for() while it runs. */
+    GString *out, *err;
+    unsigned lines, partial_lines;
+};
+
+extern struct lab {
+    char *dir;
+    struct runner *runner;
+    struct config *config;
+} lab;
+
+/* A case whose every test has a fresh lab. */
+TCase *lab_case(Suite *suite, const char *name);
+
+/* As the daemon does at a restart; attempts and configs so far are freed. */
+void lab_restart(const char *helper_dir);
+
+/* Files. In a text, @DIR@ stands for the folder. The strings last as long as the lab. */
+const char *lab_expand(const char *text);
+void lab_write(const char *name, const char *text, int mode);
+void lab_copy(const char *from, const char *name);
+const char *lab_read(const char *name);
+
+/* Loads the groups of a `tasks` list. Returns the errors, or "" once it is lab.config. */
+const char *lab_try_load(const char *tasks);
+void lab_load(const char *tasks);
+
+/* Attempts last as long as the lab. */
+struct attempt *attempt_new(size_t task);
+struct attempt *attempt_run(struct attempt *attempt);
+struct attempt *attempt_start(struct attempt *attempt); /* on a thread */
+struct attempt *attempt_join(struct attempt *attempt);
+void attempt_stop(struct attempt *attempt, enum stop_level level);
+
+/* Waits for text on standard output, and returns the number that the output starts with. */
+int attempt_wait_for(struct attempt *attempt, const char *text);
+
+/* Load one task, named t, from its keys. */
+struct attempt *prepare(const char *keys, ...) G_GNUC_PRINTF(1, 2);
+#define run(...) attempt_run(prepare(__VA_ARGS__))
+#define start(...) attempt_start(prepare(__VA_ARGS__))
+
+/* Whether processes that outlived their run have printed this, as "TASK RUN LINE\n". */
+bool lab_heard(const char *text);
+
+/* False, after saying so, unless the test runs as root. */
+bool needs_root(const char *what);
+
+#define assert_contains(text, part) \
+    ck_assert_msg((text) && strstr(text, part), "\"%s\" lacks \"%s\"", (text) ? (text) : "", part)
+void assert_prints(const struct attempt *attempt, const char *out);
+void assert_fails(const struct attempt *attempt, const char *why);
+
+/* The keys of a task of the test plugin, once it is put in the folder. */
+#define UNRULY(deed, args) "plugin = \"./unruly.so\"; args = { do = \"" deed "\"; " args " };"
+void lab_add_plugin(void);
