@@ -187,8 +187,7 @@ static void attach_tasks(const struct batch *batch, struct plugin_file *file, GH
         struct task_conf *task = batch->tasks->pdata[i];
         const char *fault = g_hash_table_lookup(faults, args_of(task));
         if (fault) {
-            g_autofree char *message =
-                g_strdup_printf("args of plugin %s: %s", task->plugin, fault);
+            g_autofree char *message = g_strdup_printf("for plugin %s, %s", task->plugin, fault);
             batch->complain(batch->loader, task, "args", message);
         } else {
             plugin_task_attach(task, group);
@@ -216,7 +215,7 @@ static void prepare_batch(struct batch *batch)
 {
     g_autofree char *error = NULL;
     if (!load_batch(batch, &error)) {
-        g_autofree char *message = g_strdup_printf("cannot load plugin %s: %s", batch->path, error);
+        g_autofree char *message = g_strdup_printf("cannot load %s: %s", batch->path, error);
         for (guint i = 0; i < batch->tasks->len; i++)
             batch->complain(batch->loader, batch->tasks->pdata[i], "plugin", message);
     }

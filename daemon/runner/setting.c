@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 /* Variables are added weakest first, and then all but the last of each name are dropped. */
 
 static void add_entry(struct setting *setting, const char *entry)
@@ -66,7 +64,7 @@ static void add_basics(struct setting *setting, const struct system *system,
     for (const char *const *name = task->inherit_env; name && *name; name++)
         add(setting, *name, g_environ_getenv(system->environment, *name));
 
-    add_entry(setting, "PATH=" DEFAULT_PATH);
+    add_entry(setting, "PATH=" TASK_DEFAULT_PATH);
     add(setting, "HOME", setting->account->home);
     add(setting, "USER", setting->account->name);
     add(setting, "LOGNAME", setting->account->name);

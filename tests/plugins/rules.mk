@@ -10,3 +10,9 @@ $(subjects): $(BUILD)/tests/subjects/%.so: tests/plugins/subjects/unruly.c daemo
 
 $(filter $(BUILD)/tests/runner/% $(BUILD)/tests/plugins/%,$(suites)): \
 	| $(subjects) $(BUILD)/tpoold-launch $(BUILD)/tpoold-host
+
+.PHONY: check-plugin-doc
+ci_checks += check-plugin-doc
+
+check-plugin-doc: stage
+	$(Q)tests/plugins/from-the-doc $(STAGE)$(PREFIX)

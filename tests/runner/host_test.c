@@ -132,6 +132,7 @@ START_TEST(each_run_has_its_own_setting)
 
 START_TEST(runs_as_its_user)
 {
+    NEEDS_ROOT;
     struct attempt *attempt = run(UNRULY("setting", "") "user = \"nobody\";");
     assert_contains(attempt->out->str, "uid=" NOBODY " umask=022 dir=/ ");
     assert_fails(run(UNRULY("pid", "") "user = \"no-such-user\";"), "does not exist");
@@ -164,7 +165,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, other_limits_get_another_host, 0, 2);
     tcase_add_test(tests, each_run_has_its_own_setting);
     tcase_add_test(tests, works_on_after_the_host_program_is_replaced);
-    if (needs_root("a host that runs as another user"))
-        tcase_add_test(tests, runs_as_its_user);
+    tcase_add_test(tests, runs_as_its_user);
     return suite;
 }

@@ -3,7 +3,6 @@
 #include "runner/fd.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 struct lab lab;
@@ -249,13 +248,6 @@ int attempt_wait_for(struct attempt *attempt, const char *text)
     int number = (int)g_ascii_strtoll(attempt->out->str, NULL, 10);
     pthread_mutex_unlock(&output_lock);
     return number;
-}
-
-bool needs_root(const char *what)
-{
-    if (geteuid() != 0)
-        printf("SKIPPED (needs root): %s\n", what);
-    return geteuid() == 0;
 }
 
 void assert_prints(const struct attempt *attempt, const char *out)

@@ -7,6 +7,8 @@
 #include "support/wait.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #define SUBJECT(name) BUILD_DIR "/tests/subjects/" name ".so"
 #define NOBODY "65534"
@@ -62,8 +64,9 @@ struct attempt *prepare(const char *keys, ...) G_GNUC_PRINTF(1, 2);
 /* Whether processes that outlived their run have printed this, as "TASK RUN LINE\n". */
 bool lab_heard(const char *text);
 
-/* False, after saying so, unless the test runs as root. */
-bool needs_root(const char *what);
+#define NEEDS_ROOT                                                   \
+    if (geteuid() != 0 && printf("SKIP %s: needs root\n", __func__)) \
+    return
 
 #define assert_contains(text, part) \
     ck_assert_msg((text) && strstr(text, part), "\"%s\" lacks \"%s\"", (text) ? (text) : "", part)

@@ -109,7 +109,7 @@ static const char *const refusals[][2] = {
     },
     { "plugin = \"absent\";", "/plugins/absent.so: No such file" },
     { "plugin = \"@DIR@\";", "not a regular file" },
-    { "plugin = \"./text.so\";", "cannot load plugin @DIR@/text.so: file too short" },
+    { "plugin = \"./text.so\";", "cannot load @DIR@/text.so: file too short" },
     { "plugin = \"" SUBJECT("nameless") "\";", "no symbol tpoold_plugin" },
     { "plugin = \"" SUBJECT("future") "\";", "plugin ABI 99" },
     { "plugin = \"./unruly.so\";", "\"do\" is missing" },
@@ -145,6 +145,7 @@ START_TEST(each_task_gets_its_own_error)
 
 START_TEST(root_refuses_a_plugin_that_anyone_may_write)
 {
+    NEEDS_ROOT;
     lab_write("unruly.so", "", 0666);
     const char *errors = lab_try_load("{ name = \"t\";" UNRULY("", "") "}");
     assert_contains(errors, "chmod o-w");
@@ -152,6 +153,7 @@ START_TEST(root_refuses_a_plugin_that_anyone_may_write)
 
 START_TEST(a_users_plugin_is_read_and_checked_as_that_user)
 {
+    NEEDS_ROOT;
     const char *task = "{ name = \"t\"; user = \"nobody\";" UNRULY("tell_checker", "") "}";
     const char *errors = lab_try_load(task);
     assert_contains(errors, "checked by uid=" NOBODY);
@@ -180,9 +182,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, enters_the_daemon_only_when_asked_and_leaves_again, 0, 2);
     tcase_add_loop_test(tests, a_bad_plugin_is_a_config_error, 0, G_N_ELEMENTS(refusals));
     tcase_add_test(tests, each_task_gets_its_own_error);
-    if (needs_root("who may write and read a plugin")) {
-        tcase_add_test(tests, root_refuses_a_plugin_that_anyone_may_write);
-        tcase_add_test(tests, a_users_plugin_is_read_and_checked_as_that_user);
-    }
+    tcase_add_test(tests, root_refuses_a_plugin_that_anyone_may_write);
+    tcase_add_test(tests, a_users_plugin_is_read_and_checked_as_that_user);
     return suite;
 }

@@ -82,6 +82,8 @@ START_TEST(runs_a_script_without_a_first_line_from_the_tasks_path)
 
 START_TEST(passes_on_no_signal_state_and_no_descriptor)
 {
+    if (_i)
+        NEEDS_ROOT;
     sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGTERM);
@@ -206,8 +208,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, names_why_it_cannot_start, 0, G_N_ELEMENTS(failures));
     tcase_add_test(tests, the_shell_names_a_missing_program);
     tcase_add_test(tests, runs_a_script_without_a_first_line_from_the_tasks_path);
-    tcase_add_loop_test(tests, passes_on_no_signal_state_and_no_descriptor, 0,
-                        needs_root("what another user's task inherits") ? 2 : 1);
+    tcase_add_loop_test(tests, passes_on_no_signal_state_and_no_descriptor, 0, 2);
     tcase_add_test(tests, works_when_the_daemon_has_no_standard_descriptors);
     tcase_add_test(tests, gives_back_the_original_descriptor_limit);
     tcase_add_test(tests, applies_umask_nice_directory_and_limits);

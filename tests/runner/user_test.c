@@ -7,6 +7,7 @@
 
 START_TEST(takes_on_the_users_ids_and_none_of_the_daemons)
 {
+    NEEDS_ROOT;
     ck_assert_int_eq(setgroups(1, &(gid_t){ 4242 }), 0);
     g_autoptr(Program) expected = program_run(ARGV("id", "nobody"), NULL);
     assert_prints(run("exec = [\"id\"]; user = \"nobody\";"), expected->out);
@@ -18,6 +19,7 @@ START_TEST(takes_on_the_users_ids_and_none_of_the_daemons)
 
 START_TEST(takes_on_a_group)
 {
+    NEEDS_ROOT;
     assert_prints(run("command = \"id -un; id -Gn\"; user = \"nobody\"; group = \"daemon\";"),
                   "nobody\ndaemon\n");
     assert_prints(run("command = \"id -un; id -gn\"; group = \"daemon\";"), "root\ndaemon\n");
@@ -25,6 +27,7 @@ START_TEST(takes_on_a_group)
 
 START_TEST(starts_at_the_root_when_the_user_has_no_home)
 {
+    NEEDS_ROOT;
     g_autofree char *expected = g_strdup_printf("/ nobody nobody %s\n", getpwnam("nobody")->pw_dir);
     assert_prints(run("command = \"echo $PWD $USER $LOGNAME $HOME\"; user = \"nobody\";"),
                   expected);
@@ -32,6 +35,7 @@ START_TEST(starts_at_the_root_when_the_user_has_no_home)
 
 START_TEST(opens_only_the_env_file_with_the_daemons_rights)
 {
+    NEEDS_ROOT;
     lab_write("secret.env", "A=secret\n", 0600);
     lab_write("private", "#!/bin/sh\n", 0700);
     ck_assert_int_eq(g_mkdir_with_parents(lab_expand("@DIR@/closed"), 0700), 0);
@@ -45,6 +49,7 @@ START_TEST(opens_only_the_env_file_with_the_daemons_rights)
 
 START_TEST(names_a_missing_program)
 {
+    NEEDS_ROOT;
     struct attempt *attempt = run("exec = [\"no-such-program\"]; user = \"nobody\";");
     assert_fails(attempt, "cannot run no-such-program");
     ck_assert_int_eq(attempt->job.outcome.exit_status, 127);
@@ -52,6 +57,7 @@ START_TEST(names_a_missing_program)
 
 START_TEST(can_reopen_its_standard_streams)
 {
+    NEEDS_ROOT;
     struct attempt *attempt =
         run("command = \"cat /dev/stdin >/dev/stdout; echo b >/dev/stderr\"; user = \"nobody\";"
             "stdin = \"a\";");
@@ -62,6 +68,7 @@ START_TEST(can_reopen_its_standard_streams)
 /* The loader complains once for each program that it starts with this variable. */
 START_TEST(the_tasks_environment_does_not_act_on_the_launcher)
 {
+    NEEDS_ROOT;
     struct attempt *attempt =
         run("exec = [\"true\"]; user = \"nobody\"; env = [\"LD_PRELOAD=/none.so\"];");
     assert_contains(attempt->err->str, "/none.so");
@@ -70,6 +77,7 @@ START_TEST(the_tasks_environment_does_not_act_on_the_launcher)
 
 START_TEST(works_on_after_the_launcher_is_replaced)
 {
+    NEEDS_ROOT;
     lab_copy(BUILD_DIR "/tpoold-launch", "tpoold-launch");
     lab_restart(lab.dir);
     ck_assert_int_eq(unlink(lab_expand("@DIR@/tpoold-launch")), 0);
@@ -101,8 +109,6 @@ Suite *test_suite(void)
     Suite *suite = suite_create("user");
     TCase *tests = lab_case(suite, "user");
     tcase_add_test(tests, an_ordinary_daemon_can_be_only_itself);
-    if (!needs_root("tasks that run as another user"))
-        return suite;
     tcase_add_test(tests, takes_on_the_users_ids_and_none_of_the_daemons);
     tcase_add_test(tests, takes_on_a_group);
     tcase_add_test(tests, starts_at_the_root_when_the_user_has_no_home);
