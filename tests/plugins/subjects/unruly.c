@@ -150,6 +150,7 @@ static bool run(struct tpoold_call *call)
 }
 
 #ifdef NAMELESS
-#define tpoold_plugin some_other_name
+#undef TPOOLD_PLUGIN
+#define TPOOLD_PLUGIN const struct tpoold_plugin some_other_name
 #endif
 TPOOLD_PLUGIN = { ABI, args, check, setup, run, teardown };
