@@ -1,0 +1,167 @@
+#include "engine/world.h"
+
+#define TIGHT(policy) \
+    "pools = ({ name = 'p'; max = 1; queue_size = 1; on_reject = '" policy "'; });"
+
+static const struct order in_p = { .pool = "p" };
+static const struct order batch_in_p = { .pool = "p", .batch = true };
+
+START_TEST(the_answer_says_when_a_run_is_rejected)
+{
+    begin(TIGHT("abort"));
+    ck_assert_int_eq(submit("1s", in_p)->status, REQUEST_OK);
+    ck_assert_int_eq(submit("1s", in_p)->status, REQUEST_OK);
+    ck_assert_int_eq(submit("1s", in_p)->status, REQUEST_REJECTED);
+    ck_assert_int_eq(submit("1s", (struct order){ .pool = "none" })->status, REQUEST_REFUSED);
+}
+
+START_TEST(block_holds_the_answer_until_there_is_room)
+{
+    begin(TIGHT("block"));
+    submit("1s", in_p);
+    submit("1s", in_p);
+    const struct request_result *answer = submit("1s", in_p);
+    ck_assert_int_eq((int)answer->status, -1);
+    pass(SEC(1));
+    ck_assert_int_eq(answer->status, REQUEST_OK);
+}
+
+START_TEST(caller_runs_holds_the_client)
+{
+    begin(TIGHT("caller_runs"));
+    submit("1s", in_p);
+    ck_assert(!submit("1s", in_p)->holds_client);
+    ck_assert(submit("1s", in_p)->holds_client);
+}
+
+START_TEST(a_run_that_cannot_be_stored_is_refused_and_never_runs)
+{
+    begin("");
+    const struct request_result *answer = submit("0", (struct order){ .store_error = "disk full" });
+    ck_assert_int_eq(answer->status, REQUEST_REFUSED);
+    ck_assert_ptr_nonnull(strstr(answer->error, "disk full"));
+    stop_daemon();
+    start_daemon(0);
+    assert_starts(NULL, "");
+}
+
+START_TEST(cancelling_a_queued_run_frees_its_place_at_once)
+{
+    begin(TIGHT("abort"));
+    submit("1s", in_p);
+    engine_cancel(world.engine, submit("1s", in_p)->id, "tester");
+    ck_assert_int_eq(submit("1s", in_p)->status, REQUEST_OK);
+    pass(SEC(5));
+    assert_trace(FINISHED, NULL, "%i:%r", "2:cancelled 1:ok 3:ok");
+}
+
+START_TEST(a_batch_is_fed_in_order_and_gets_no_other_run_rejected)
+{
+    begin(TIGHT("abort") "tasks = ({ name = 'a'; pool = 'p'; delay = '500ms'; command = '1s'; });");
+    uint64_t batch = submit("1s,1s,1s,1s", batch_in_p)->id;
+    ck_assert_uint_eq(engine_unfinished(world.engine, batch), 4);
+    pass(SEC(9));
+    assert_trace(STARTED, NULL, "%i@%t", "2@0 6@1 3@2 4@3 5@4");
+    assert_trace(REJECTED, NULL, "%i", "");
+}
+
+START_TEST(fail_fast_cancels_the_rest_and_retry_runs_them_again)
+{
+    begin("pools = ({ name = 'p'; max = 2; queue_size = 1; });");
+    submit("0,1s fail-on-2,5s,5s,5s", (struct order){ "p", .batch = true, .fail_fast = true });
+    pass(SEC(1));
+    assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:failed 6:cancelled 5:cancelled 4:cancelled");
+    ck_assert_uint_eq(retry_failed()->id, 1);
+    pass(SEC(20));
+    assert_trace(STARTED, NULL, "%i.%a", "2.1 3.1 4.1 3.2 4.2 5.2 6.2");
+    ck_assert_int_eq(retry_failed()->status, REQUEST_REFUSED);
+}
+
+START_TEST(after_waits_for_success)
+{
+    begin("");
+    uint64_t good = submit("1s", (struct order){ 0 })->id;
+    uint64_t bad = submit("2s fail", (struct order){ .after = good })->id;
+    uint64_t never = submit("0", (struct order){ .after = bad })->id;
+    submit("0", (struct order){ .after = never });
+    pass(SEC(9));
+    assert_trace(STARTED, NULL, "%i@%t", "1@0 2@1");
+    assert_trace(SKIPPED, NULL, "%i:%r:%b", "3:dependency:2 4:dependency:3");
+    ck_assert_int_eq(submit("0", (struct order){ .after = good })->status, REQUEST_AFTER_ENDED);
+}
+
+START_TEST(after_a_batch_waits_for_all_of_it)
+{
+    begin(TIGHT("abort"));
+    submit("0", (struct order){ .after = submit("1s,1s,1s", batch_in_p)->id });
+    pass(SEC(9));
+    assert_starts(NULL, "0 1 2 3");
+}
+
+START_TEST(a_delayed_run_follows_the_wall_clock_across_a_restart)
+{
+    begin("");
+    submit("hang", (struct order){ .delay = HOURS(2), .timeout = MINUTES(1) });
+    crash_daemon();
+    start_daemon(MINUTES(10));
+    step_clock(HOURS(1));
+    pass(HOURS(3));
+    assert_trace(FINISHED, NULL, "%w:%r", "02:01:00:timeout");
+}
+
+START_TEST(after_a_crash_owed_runs_wait_for_room_and_started_ones_are_lost)
+{
+    begin("pools = ({ name = 'p'; max = 1; queue_size = 9; });");
+    uint64_t started = submit("5s", in_p)->id;
+    for (int i = 0; i < 3; i++)
+        submit("1s", in_p);
+    submit("0", (struct order){ .after = started });
+    crash_daemon();
+    world.config = TIGHT("abort");
+    start_daemon(0);
+    pass(SEC(9));
+    assert_trace(FINISHED, NULL, "%i:%r", "1:lost 2:ok 3:ok 4:ok");
+    assert_trace(SKIPPED, NULL, "%i", "5");
+}
+
+START_TEST(a_stop_keeps_a_batch_and_logs_it_once)
+{
+    begin(TIGHT("abort"));
+    submit("1s,1s,1s,1s", batch_in_p);
+    stop_daemon();
+    assert_trace(REJECTED, NULL, "%r:%c:%d", "shutdown:3:0");
+    start_daemon(0);
+    pass(SEC(9));
+    assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:ok 4:ok 5:ok");
+}
+
+START_TEST(a_run_by_hand_follows_overlap)
+{
+    begin("tasks = ({ name = 'a'; command = '1s'; });");
+    ck_assert_int_eq(run_by_hand("a")->status, REQUEST_OK);
+    ck_assert_int_eq(run_by_hand("a")->status, REQUEST_OK);
+    ck_assert_int_eq(run_by_hand("a")->status, REQUEST_REJECTED);
+    ck_assert_int_eq(run_by_hand("@mail")->status, REQUEST_REFUSED);
+    pass(SEC(5));
+    assert_trace(STARTED, "a", "%t:%o", "0:tester 1:tester");
+}
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("engine: submit");
+    TCase *tests = world_case(suite);
+    tcase_add_test(tests, the_answer_says_when_a_run_is_rejected);
+    tcase_add_test(tests, block_holds_the_answer_until_there_is_room);
+    tcase_add_test(tests, caller_runs_holds_the_client);
+    tcase_add_test(tests, a_run_that_cannot_be_stored_is_refused_and_never_runs);
+    tcase_add_test(tests, cancelling_a_queued_run_frees_its_place_at_once);
+    tcase_add_test(tests, a_batch_is_fed_in_order_and_gets_no_other_run_rejected);
+    tcase_add_test(tests, fail_fast_cancels_the_rest_and_retry_runs_them_again);
+    tcase_add_test(tests, after_waits_for_success);
+    tcase_add_test(tests, after_a_batch_waits_for_all_of_it);
+    tcase_add_test(tests, a_delayed_run_follows_the_wall_clock_across_a_restart);
+    tcase_add_test(tests, after_a_crash_owed_runs_wait_for_room_and_started_ones_are_lost);
+    tcase_add_test(tests, a_stop_keeps_a_batch_and_logs_it_once);
+    tcase_add_test(tests, a_run_by_hand_follows_overlap);
+    return suite;
+}

@@ -1,0 +1,368 @@
+#include "engine/world.h"
+
+#include "config/load.h"
+#include "schedule/duration.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct world world;
+
+static GPtrArray *keepsakes; /* what is handed to a test, freed when it ends */
+static GStringChunk *interned;
+static unsigned first_event_of_daemon;
+
+static const char *intern(const char *text)
+{
+    return text ? g_string_chunk_insert_const(interned, text) : NULL;
+}
+
+static void *keep(void *memory)
+{
+    g_ptr_array_add(keepsakes, memory);
+    return memory;
+}
+
+static void record(G_GNUC_UNUSED void *context, const struct event *event)
+{
+    struct seen seen = { *event, event->time - world.origin };
+    seen.event.task = intern(event->task);
+    seen.event.pool = intern(event->pool);
+    seen.event.origin = intern(event->origin);
+    seen.event.reason = intern(event->reason);
+    seen.event.thread = intern(event->thread);
+    seen.event.count = MAX(event->count, 1);
+    g_array_append_val(world.seen, seen);
+}
+
+static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, struct job *job)
+{
+    char *task = (char *)intern(job->task->name);
+    int attempt = GPOINTER_TO_INT(g_hash_table_lookup(world.attempts, task)) + 1;
+    g_hash_table_insert(world.attempts, task, GINT_TO_POINTER(attempt));
+    if (job->spec->input) {
+        size_t length;
+        const char *input = g_bytes_get_data(job->spec->input, &length);
+        g_hash_table_insert(world.inputs, task, keep(g_strndup(input, length)));
+    }
+
+    const char *script = job->survivor        ? world.survivor_script
+                         : job->spec->argv    ? job->spec->argv[0]
+                         : job->task->command ? job->task->command
+                                              : "1s";
+    g_auto(GStrv) words = g_strsplit(script, " ", -1);
+    struct rehearsal_plan plan = { 0 };
+    for (char **word = words; *word; word++) {
+        char *error = NULL;
+        if (g_str_equal(*word, "hang"))
+            plan.duration = USEC_NEVER;
+        else if (g_str_equal(*word, "fail"))
+            plan.fails = true;
+        else if (g_str_equal(*word, "deaf"))
+            plan.ignores_term = true;
+        else if (g_str_has_prefix(*word, "fail-on-"))
+            plan.fails |= strtol(*word + strlen("fail-on-"), NULL, 10) == attempt;
+        else if (g_str_has_prefix(*word, "say-"))
+            job->output(job, STREAM_STDOUT, *word + 4, strlen(*word + 4), false);
+        else if (!duration_parse(*word, &plan.duration, &error))
+            ck_abort_msg("%s: %s", *word, error);
+    }
+    return plan;
+}
+
+static struct config *load(const char *text)
+{
+    world.config = keep(g_strdelimit(g_strdup(text), "'", '"'));
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    struct config *config = config_load_text("test.conf", world.config, strlen(world.config),
+                                             &(struct load_options){ 0 }, &diagnostics);
+    for (unsigned i = 0; !config && i < diagnostics->len; i++) {
+        const struct diagnostic *diagnostic = diagnostics->pdata[i];
+        ck_assert_msg(!diagnostic->is_error, "%s", diagnostic->text);
+    }
+    return config;
+}
+
+void start_daemon(usec_t down_for)
+{
+    struct rehearsal_options options = {
+        .wall = world.wall + down_for,
+        .events = world.events,
+        .store = memory_store_interface(world.store),
+        .boot = world.boot,
+        .plan = follow_script,
+    };
+    struct config *config = load(world.config);
+    char *error = NULL;
+    world.rehearsal = rehearsal_new(&options, config, &error);
+    ck_assert_msg(world.rehearsal, "%s", error);
+    world.engine = rehearsal_engine(world.rehearsal);
+    config_unref(config);
+
+    first_event_of_daemon = world.seen->len;
+    struct saved saved = memory_store_load(world.store);
+    engine_start(world.engine, &saved, world.survivors);
+    g_array_unref(saved.tasks);
+    g_array_unref(saved.runs);
+    g_ptr_array_unref(saved.paused_pools);
+    g_array_set_size(world.survivors, 0);
+    pass(0);
+}
+
+void begin_at(const char *time, const char *config)
+{
+    g_autoptr(GDateTime) start = g_date_time_new_from_iso8601(time, NULL);
+    world.origin = world.wall = g_date_time_to_unix(start) * USEC_SEC;
+    world.config = config;
+    start_daemon(0);
+}
+
+void begin(const char *config)
+{
+    begin_at("2026-06-01T00:00:00Z", config);
+}
+
+void pass(usec_t span)
+{
+    rehearsal_run_for(world.rehearsal, span);
+}
+
+void freeze(usec_t span)
+{
+    rehearsal_freeze_for(world.rehearsal, span);
+    pass(0);
+}
+
+void step_clock(usec_t step)
+{
+    world.origin += step;
+    rehearsal_step_wall_clock(world.rehearsal, step);
+    pass(0);
+}
+
+const char *reload(const char *text)
+{
+    struct config *config = load(text);
+    char *error = NULL;
+    g_autoptr(GPtrArray) changes = engine_reload(world.engine, config, false, &error);
+    ck_assert_msg(changes, "%s", error);
+    config_unref(config);
+    pass(0);
+    g_ptr_array_add(changes, NULL);
+    return keep(g_strjoinv("; ", (char **)changes->pdata));
+}
+
+void crash_daemon(void)
+{
+    check_books();
+    unsigned events = world.seen->len;
+    world.wall = rehearsal_wall(world.rehearsal);
+    memory_store_freeze(world.store, true);
+    g_clear_pointer(&world.rehearsal, rehearsal_free);
+    memory_store_freeze(world.store, false);
+    g_array_set_size(world.seen, events);
+}
+
+void stop_daemon(void)
+{
+    engine_stop(world.engine);
+    pass(0);
+    while (!rehearsal_has_stopped(world.rehearsal))
+        pass(USEC_SEC);
+    memory_store_flush(world.store);
+    crash_daemon();
+}
+
+static void on_answer(void *context, const struct request_result *result)
+{
+    struct request_result *answer = context;
+    ck_assert_int_eq((int)answer->status, -1);
+    *answer = *result;
+    answer->error = keep(g_strdup(result->error));
+}
+
+static struct request_result *new_answer(void)
+{
+    struct request_result *answer = keep(g_new0(struct request_result, 1));
+    answer->status = (enum request_status) - 1;
+    return answer;
+}
+
+struct request_result *run_by_hand(const char *task)
+{
+    struct request_result *answer = new_answer();
+    engine_run_task(world.engine, task, "tester", on_answer, answer);
+    pass(0);
+    return answer;
+}
+
+struct request_result *submit(const char *scripts, struct order order)
+{
+    struct submission *submission = submission_new();
+    submission->pool = g_strdup(order.pool);
+    submission->origin = g_strdup("tester");
+    submission->is_batch = order.batch;
+    submission->fail_fast = order.fail_fast;
+    submission->priority = order.priority;
+    submission->timeout = order.timeout;
+
+    g_auto(GStrv) each = g_strsplit(scripts, ",", -1);
+    GPtrArray *commands = g_ptr_array_new();
+    for (char **script = each; *script; script++)
+        g_ptr_array_add(commands, g_strdupv((char *[]){ *script, NULL }));
+
+    struct request_result *answer = new_answer();
+    usec_t not_before = order.delay ? rehearsal_wall(world.rehearsal) + order.delay : 0;
+    engine_submit(world.engine, submission, commands, not_before, order.after, on_answer, answer);
+    memory_store_answer(world.store, order.store_error);
+    pass(0);
+    return answer;
+}
+
+struct request_result *retry_failed(void)
+{
+    memory_store_flush(world.store);
+    g_autoptr(GArray) runs = memory_store_runs(world.store, true);
+    struct request_result *answer = new_answer();
+    engine_retry(world.engine, runs, on_answer, answer);
+    memory_store_answer(world.store, NULL);
+    pass(0);
+    return answer;
+}
+
+static void append_field(GString *out, const struct seen *seen, char letter)
+{
+    const struct event *e = &seen->event;
+    int second = (int)(e->time / USEC_SEC % 86400);
+    const uint64_t numbers[] = { e->run, e->count, e->dropped, e->attempt, e->blocked_by };
+    const char *const texts[] = {
+        e->task,
+        e->kind == EVENT_FINISHED ? run_result_names[e->result] : e->reason,
+        reject_policy_names[e->policy],
+        e->thread,
+        e->origin,
+        e->pool,
+    };
+    const char *number_letters = "icdab", *text_letters = "nrphoP";
+    const char *number = strchr(number_letters, letter), *text = strchr(text_letters, letter);
+
+    if (number)
+        g_string_append_printf(out, "%" PRIu64, numbers[number - number_letters]);
+    else if (text)
+        g_string_append(out, texts[text - text_letters]);
+    else if (letter == 'w')
+        g_string_append_printf(out, "%02d:%02d:%02d", second / 3600, second / 60 % 60, second % 60);
+    else if (letter == 's')
+        g_string_append_printf(out, "%" PRIu64 "/%" PRIu64 "/%" PRIu64 "/%" PRIu64, e->pool_size,
+                               e->active, e->queued, e->completed);
+    else
+        g_string_append_printf(out, "%.10g", (double)(letter == 'l' ? e->late : seen->at) / 1e6);
+}
+
+static bool matches(const struct seen *seen, enum event_kind kind, const char *task)
+{
+    return seen->event.kind == kind && (!task || g_strcmp0(task, seen->event.task) == 0);
+}
+
+const char *trace(enum event_kind kind, const char *task, const char *format)
+{
+    GString *out = g_string_new(NULL);
+    for (unsigned i = 0; i < world.seen->len; i++) {
+        const struct seen *seen = &g_array_index(world.seen, struct seen, i);
+        if (!matches(seen, kind, task))
+            continue;
+        if (out->len)
+            g_string_append_c(out, ' ');
+        for (const char *c = format; *c; c++)
+            *c == '%' ? append_field(out, seen, *++c) : (void)g_string_append_c(out, *c);
+    }
+    return keep(g_string_free(out, FALSE));
+}
+
+static uint64_t count_from(unsigned first, enum event_kind kind, const char *task)
+{
+    uint64_t count = 0;
+    for (unsigned i = first; i < world.seen->len; i++) {
+        const struct seen *seen = &g_array_index(world.seen, struct seen, i);
+        count += matches(seen, kind, task) ? seen->event.count : 0;
+    }
+    return count;
+}
+
+uint64_t count_of(enum event_kind kind, const char *task)
+{
+    return count_from(0, kind, task);
+}
+
+struct pool_view pool_named(const char *name)
+{
+    g_autoptr(GArray) pools = engine_pools(world.engine);
+    struct pool_view found = { 0 };
+    for (unsigned i = 0; i < pools->len; i++)
+        if (g_str_equal(g_array_index(pools, struct pool_view, i).name, name))
+            found = g_array_index(pools, struct pool_view, i);
+    found.name = found.name ? (char *)name : NULL;
+    return found;
+}
+
+void check_books(void)
+{
+    struct status_view status;
+    engine_status(world.engine, &status);
+    const struct run_counts *counts = &status.counts;
+    uint64_t finished = 0;
+    for (int result = 0; result < FINISHED_RESULT_COUNT; result++)
+        finished += counts->finished[result];
+
+    ck_assert_uint_eq(counts->due, finished - counts->retried + counts->dropped + counts->skipped +
+                                       counts->missed + counts->unfinished);
+    ck_assert_uint_eq(counts->started, count_from(first_event_of_daemon, EVENT_STARTED, NULL));
+    ck_assert_uint_eq(finished, count_from(first_event_of_daemon, EVENT_FINISHED, NULL));
+    ck_assert_uint_eq(counts->rejected, count_from(first_event_of_daemon, EVENT_REJECTED, NULL));
+    ck_assert_uint_eq(counts->skipped, count_from(first_event_of_daemon, EVENT_SKIPPED, NULL));
+    ck_assert_uint_eq(counts->missed, count_from(first_event_of_daemon, EVENT_MISSED, NULL));
+
+    g_autoptr(GArray) runs = engine_runs(world.engine, 0);
+    uint64_t unfinished = 0;
+    for (unsigned i = 0; i < runs->len; i++)
+        unfinished += engine_unfinished(world.engine, g_array_index(runs, struct run_view, i).id);
+    ck_assert_uint_eq(counts->unfinished, unfinished);
+}
+
+static void set_up(void)
+{
+    keepsakes = g_ptr_array_new_with_free_func(g_free);
+    interned = g_string_chunk_new(4096);
+    world = (struct world){
+        .store = memory_store_new(),
+        .events = event_bus_new(),
+        .seen = g_array_new(FALSE, FALSE, sizeof(struct seen)),
+        .attempts = g_hash_table_new(g_str_hash, g_str_equal),
+        .inputs = g_hash_table_new(g_str_hash, g_str_equal),
+        .boot = 1,
+        .survivors = g_array_new(FALSE, FALSE, sizeof(struct survivor)),
+    };
+    event_bus_add(world.events, record, NULL);
+}
+
+static void tear_down(void)
+{
+    if (world.rehearsal)
+        crash_daemon();
+    g_array_unref(world.survivors);
+    g_hash_table_unref(world.inputs);
+    g_hash_table_unref(world.attempts);
+    g_array_unref(world.seen);
+    event_bus_free(world.events);
+    memory_store_free(world.store);
+    g_string_chunk_free(interned);
+    g_ptr_array_unref(keepsakes);
+}
+
+TCase *world_case(Suite *suite)
+{
+    TCase *tests = tcase_create("virtual clock");
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    suite_add_tcase(suite, tests);
+    return tests;
+}
