@@ -67,8 +67,11 @@ static void on_engine_stopped(void *context)
 static bool open_base(struct service *service, char **error)
 {
     const struct options *options = service->options;
-    struct runner_options runner_options = { .socket_path = options->socket_path,
-                                             .state_dir = options->state_dir };
+    struct runner_options runner_options = {
+        .socket_path = options->socket_path,
+        .state_dir = options->state_dir,
+        .events = service->events,
+    };
     service->control = control_server_new(options->socket_path, error);
     if (service->control)
         service->runner = system_runner_new(&runner_options, error);
