@@ -1,0 +1,8 @@
+ci_checks += check-install check-demo
+.PHONY: check-install check-demo
+
+check-install: all
+	+$(Q)tests/e2e/install-and-uninstall $(BUILD)
+
+check-demo: all
+	+$(Q)tests/e2e/demo
