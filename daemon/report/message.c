@@ -136,7 +136,8 @@ static void describe_rejected(GString *out, const struct event *event)
     add_subject(out, "rejected", event);
     add_if_set(out, " from pool ", event->pool);
     if (g_strcmp0(event->reason, "shutdown") == 0)
-        g_string_append(out, ": shutting down");
+        g_string_append(out, event->dropped ? ": shutting down"
+                                            : ": shutting down, so kept for the next start");
     else
         add_if_set(out, ": ", reject_policy_names[event->policy]);
     if (g_strcmp0(event->reason, "no_thread") == 0)

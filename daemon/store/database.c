@@ -235,6 +235,10 @@ static void serve(struct database *database, GArray **waiters)
         writer_thread_wait(&database->thread, MIN(database->behind_due, disk->tidy_at));
         return;
     }
+    /* A failed write is tried again only with what came of its failure: a refused submission must
+     * not reach the disk without the change that withdraws it. */
+    if (disk->unwritten && database->behind_due != USEC_NEVER)
+        hand_over_between_units(database);
     if (database->handed.length)
         write_handed(database, waiters);
     if (now >= disk->tidy_at)

@@ -52,6 +52,24 @@ START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
     ck_assert_int_eq(ask("SELECT count(*) FROM runs"), 0);
 }
 
+static void refuse_and_recover(void)
+{
+    disk_is_full = true;
+    uint64_t refused = submit(1, "A=b");
+    ck_assert(!commit(COMMIT_SYNCED));
+    g_usleep(200 * USEC_MS); /* so that the retry falls due well before the write behind */
+    the.store->forget_run(the.store, refused);
+    commit_behind();
+    disk_is_full = false;
+    WAIT_UNTIL(the.recoveries == 1);
+}
+
+START_TEST(a_refused_submission_does_not_come_back)
+{
+    crash_after(refuse_and_recover);
+    ck_assert_uint_eq(the.saved.runs->len, 0);
+}
+
 START_TEST(the_daemon_starts_on_a_full_disk)
 {
     bool is_first_start = _i;
@@ -160,6 +178,7 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("faults");
     tcase_add_checked_fixture(tests, install_disk, NULL);
     tcase_add_test(tests, a_full_disk_is_told_once_and_nothing_is_lost);
+    tcase_add_test(tests, a_refused_submission_does_not_come_back);
     tcase_add_loop_test(tests, the_daemon_starts_on_a_full_disk, 0, 2);
     tcase_add_loop_test(tests, an_unusable_file_is_refused_and_left_alone, 0, SPOILINGS);
     tcase_add_test(tests, a_log_without_its_database_is_kept);
