@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define ERRORS_MAX 1000
+
 #define VALUE "(\\d+|[a-z]{3})"
 #define ITEM "((\\*|" VALUE "-" VALUE ")(/\\d+)?|" VALUE ")"
 #define CLASSIC_SCHEDULE "^((?-i:@[a-z]+)|" ITEM "([ ,]" ITEM ")*+)$"
@@ -17,6 +19,12 @@ G_GNUC_PRINTF(3, 0)
 static void report(struct crontab_reader *reader, bool is_error, const char *format, va_list values)
 {
     struct crontab *crontab = reader->crontab;
+    if (crontab->has_errors && !is_error)
+        return;
+    if (is_error && !crontab->has_errors)
+        g_array_set_size(crontab->diagnostics, 0);
+    crontab->has_errors = is_error;
+
     g_autoptr(GString) text = g_string_new(crontab->source.path);
     if (reader->line)
         g_string_append_printf(text, ":%u", reader->line);
@@ -25,7 +33,6 @@ static void report(struct crontab_reader *reader, bool is_error, const char *for
 
     struct diagnostic diagnostic = { is_error, g_string_chunk_insert(crontab->strings, text->str) };
     g_array_append_val(crontab->diagnostics, diagnostic);
-    crontab->has_errors |= is_error;
 }
 
 bool crontab_error(struct crontab_reader *reader, const char *format, ...)
@@ -88,6 +95,8 @@ static void read_line(struct crontab_reader *reader, struct comments *comments, 
         crontab_error(reader, "a carriage return in mid-line; lines must end with LF or CRLF");
     } else if (*line == '#') {
         add_comment(comments, line);
+    } else if (strlen(line) > ARGUMENT_BYTES_MAX) {
+        crontab_error(reader, "longer than the limit of %d bytes", ARGUMENT_BYTES_MAX);
     } else if (!g_utf8_validate(line, -1, NULL)) {
         crontab_error(reader, "not UTF-8, which a config must be; convert the file with iconv");
     } else if (*line == '\0' || crontab_is_assignment(line)) {
@@ -99,14 +108,16 @@ static void read_line(struct crontab_reader *reader, struct comments *comments, 
     }
 }
 
-/* Each line may add a message, so a file that is no crontab at all is not read to its end. */
-static bool within_limits(struct crontab_reader *reader, unsigned bad_lines)
+static bool within_limits(struct crontab_reader *reader)
 {
-    const unsigned max_bad_lines = 1000;
-    if (reader->crontab->jobs->len > CRONTAB_MAX_JOBS)
-        return crontab_error(reader, "more than %d jobs, the limit of a config", CRONTAB_MAX_JOBS);
-    return bad_lines < max_bad_lines ||
-           crontab_error(reader, "giving up after %u errors; is this a crontab?", max_bad_lines);
+    const struct crontab *crontab = reader->crontab;
+    if (crontab->jobs->len > TASKS_MAX)
+        return crontab_error(reader, "more than %d jobs, the limit of a config", TASKS_MAX);
+    if (g_hash_table_size(reader->variables) > LIST_MAX)
+        return crontab_error(reader, "more than %d variables, the limit of a task", LIST_MAX);
+    if (crontab->has_errors && crontab->diagnostics->len >= ERRORS_MAX)
+        return crontab_error(reader, "giving up after %d errors; is this a crontab?", ERRORS_MAX);
+    return true;
 }
 
 static void read_lines(struct crontab_reader *reader, char *text)
@@ -114,8 +125,7 @@ static void read_lines(struct crontab_reader *reader, char *text)
     struct crontab *crontab = reader->crontab;
     struct comments comments = { g_string_new(""), 0 };
     bool seen_crlf = false;
-    unsigned bad_lines = 0;
-    while (text && within_limits(reader, bad_lines)) {
+    while (within_limits(reader) && text) {
         char *line = strsep(&text, "\n");
         reader->line++;
         if (g_str_has_suffix(line, "\r")) {
@@ -125,9 +135,7 @@ static void read_lines(struct crontab_reader *reader, char *text)
                                         "command or value, and the import does not");
             seen_crlf = true;
         }
-        unsigned before = crontab->diagnostics->len;
         read_line(reader, &comments, line);
-        bad_lines += crontab->has_errors && crontab->diagnostics->len > before;
 
         line += strspn(line, CRONTAB_BLANKS);
         if (!text && *line && *line != '#')
@@ -140,8 +148,8 @@ static void read_lines(struct crontab_reader *reader, char *text)
 
 static void read_text(struct crontab_reader *reader, const char *text, size_t length)
 {
-    if (length > CRONTAB_MAX_SIZE) {
-        crontab_error(reader, "larger than %d MB, the limit", CRONTAB_MAX_SIZE >> 20);
+    if (length > CRONTAB_MB_MAX * MEGABYTE) {
+        crontab_error(reader, "larger than %d MB, the limit", CRONTAB_MB_MAX);
         return;
     }
     if (memchr(text, '\0', length)) {
@@ -152,7 +160,7 @@ static void read_text(struct crontab_reader *reader, const char *text, size_t le
     read_lines(reader, copy + (g_str_has_prefix(copy, "\ufeff") ? strlen("\ufeff") : 0));
 
     reader->line = 0;
-    if (reader->crontab->jobs->len == 0 && !reader->crontab->has_errors)
+    if (reader->crontab->jobs->len == 0)
         crontab_warning(reader, "it has no jobs");
 }
 
@@ -169,11 +177,13 @@ struct crontab *crontab_read(const struct crontab_source *source, const char *te
         .strings = g_string_chunk_new(4096),
     };
     g_autoptr(GHashTable) users = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) variables = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GRegex) classic = g_regex_new(CLASSIC_SCHEDULE, G_REGEX_CASELESS, 0, NULL);
     g_autoptr(GRegex) anacron = g_regex_new(ANACRON_LINE, G_REGEX_CASELESS, 0, NULL);
     struct crontab_reader reader = {
         .crontab = crontab,
         .users = users,
+        .variables = variables,
         .classic_schedule = classic,
         .anacron_line = anacron,
     };

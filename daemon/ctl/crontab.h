@@ -1,13 +1,12 @@
 /* A crontab, read as Debian's cron reads it, and turned into tasks that do the same. */
 #pragma once
 
+#include "config/bounds.h"
 #include "config/load.h"
 
 #include <jansson.h>
 
-#define CRONTAB_MAX_SIZE (16 << 20)
-#define CRONTAB_MAX_JOBS 200000
-#define CRONTAB_MAX_CONFIG_SIZE (64 << 20)
+#define CRONTAB_MB_MAX 16
 
 struct crontab_source {
     const char *path;     /* for messages; a system crontab's also gives the prefix of task names */
@@ -36,7 +35,7 @@ struct crontab {
     GArray *jobs;           /* struct crontab_job */
     GPtrArray *assignments; /* NAME=value, in order: cron's own, then the file's */
     const char *first_comments, *last_comments;
-    GArray *diagnostics; /* struct diagnostic */
+    GArray *diagnostics; /* struct diagnostic: the errors or, with none, the warnings */
     bool has_errors;
     GStringChunk *strings; /* holds every string above */
 };
@@ -50,6 +49,6 @@ void crontab_free(struct crontab *crontab);
 typedef struct crontab Crontab;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Crontab, crontab_free)
 
-/* Each is for a crontab without errors, and returns NULL past CRONTAB_MAX_CONFIG_SIZE. */
+/* Each is for a crontab without errors, and returns NULL past CONFIG_MB_MAX. */
 char *crontab_to_config(const struct crontab *crontab);
 json_t *crontab_to_json(const struct crontab *crontab); /* an array of tasks with all their keys */

@@ -1,6 +1,7 @@
 /* A crontab's job lines: the times, perhaps a user, the command, and its input. */
 #include "ctl/crontab_reader.h"
 
+#include "config/checks.h"
 #include "schedule/scan.h"
 
 #include <pwd.h>
@@ -99,7 +100,11 @@ static bool user_exists(struct crontab_reader *reader, const char *name)
 
 bool crontab_is_user_name(const char *word)
 {
-    return (g_ascii_isalnum(*word) || *word == '_') && word[strspn(word, USER_CHARACTERS)] == '\0';
+    size_t length = strspn(word, USER_CHARACTERS);
+    if (word[length] != '\0' || length > NAME_BYTES_MAX || *word == '.')
+        return false;
+    g_autofree char *fault = check_mail_address(word); /* the user gets the mail */
+    return !fault;
 }
 
 static bool read_user_column(struct crontab_reader *reader, const char **cursor,

@@ -9,7 +9,8 @@ struct crontab_reader {
     struct crontab *crontab;
     unsigned line; /* 0: the file as a whole */
     struct crontab_settings settings;
-    GHashTable *users; /* name -> whether this host has that user */
+    GHashTable *users;     /* name -> whether this host has that user */
+    GHashTable *variables; /* a set of names */
     GRegex *classic_schedule, *anacron_line;
 };
 

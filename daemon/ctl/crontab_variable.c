@@ -1,11 +1,11 @@
 /* A crontab's NAME=value lines. */
 #include "ctl/crontab_reader.h"
 
+#include "config/checks.h"
 #include "schedule/scan.h"
 
 #include <string.h>
 
-#define QUOTES "\"'"
 #define MAX_RANDOM_DELAY_MINUTES 1440
 
 static bool is_quote(char c)
@@ -68,16 +68,17 @@ static bool unquote_value(struct crontab_reader *reader, const char *name, char 
 
 static bool set_shell(struct crontab_reader *reader, const char *value)
 {
-    if (*value != '/')
-        return crontab_error(reader, "SHELL must be a full path: cron does not search for it");
+    if (*value != '/' || strchr(value, ' '))
+        return crontab_error(reader, "SHELL must be a full path, with no options");
     reader->settings.shell = strcmp(value, "/bin/sh") == 0 ? NULL : value;
     return true;
 }
 
 static bool set_home(struct crontab_reader *reader, const char *value)
 {
-    reader->settings.directory = *value == '/' ? value : NULL;
-    if (*value != '/')
+    g_autofree char *fault = check_path(value);
+    reader->settings.directory = fault ? NULL : value;
+    if (fault)
         crontab_warning(reader, "HOME is not a full path (cron expands nothing in a value), so "
                                 "the tasks start in their user's home");
     return true;
@@ -87,8 +88,8 @@ static bool set_mail_to(struct crontab_reader *reader, const char *value)
 {
     g_auto(GStrv) addresses = g_strsplit(value, ",", -1);
     for (char **address = addresses; *address; address++) {
-        g_strstrip(*address);
-        if (**address == '-' || (*address)[strcspn(*address, CRONTAB_BLANKS QUOTES "$;<>")])
+        g_autofree char *fault = *g_strstrip(*address) ? check_mail_address(*address) : NULL;
+        if (fault || strchr(*address, '$') || address - addresses >= LIST_MAX)
             return crontab_error(reader, "MAILTO takes plain addresses, with commas between "
                                          "them, and no variable or comment");
     }
@@ -162,14 +163,14 @@ static bool apply_meaning(struct crontab_reader *reader, const char *name, const
     return true;
 }
 
-static bool check_name(struct crontab_reader *reader, const char *name)
+static bool add_name(struct crontab_reader *reader, const char *name)
 {
-    if (*name && !g_ascii_isdigit(*name) &&
-        name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_")] == '\0')
-        return true;
+    g_autofree char *fault = check_variable(name);
     g_autofree char *quoted = scan_quote(name, strlen(name));
-    return crontab_error(reader, "%s is not a variable name: use letters, digits and \"_\"",
-                         quoted);
+    if (fault)
+        return crontab_error(reader, "%s is not a variable name", quoted);
+    g_hash_table_add(reader->variables, (void *)crontab_keep(reader->crontab, name));
+    return true;
 }
 
 void crontab_read_assignment(struct crontab_reader *reader, const char *line)
@@ -178,7 +179,7 @@ void crontab_read_assignment(struct crontab_reader *reader, const char *line)
     g_autofree char *name = g_strchomp(g_strndup(line, equals - line));
     g_autofree char *value = g_strstrip(g_strdup(equals + 1));
     strip_quotes(name);
-    if (!check_name(reader, name) || !unquote_value(reader, name, value) ||
+    if (!add_name(reader, name) || !unquote_value(reader, name, value) ||
         !apply_meaning(reader, name, value))
         return;
 

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define SIZE_LIMIT (CONFIG_MB_MAX * MEGABYTE)
+
 static const struct crontab_job *job_at(const struct crontab *crontab, unsigned index)
 {
     return &g_array_index(crontab->jobs, struct crontab_job, index);
@@ -92,13 +94,13 @@ json_t *crontab_to_json(const struct crontab *crontab)
     struct task_maker maker = { crontab, json_object(), 0 };
     json_t *tasks = json_array();
     size_t size = 0;
-    for (unsigned i = 0; i < crontab->jobs->len && size <= CRONTAB_MAX_CONFIG_SIZE; i++) {
+    for (unsigned i = 0; i < crontab->jobs->len && size <= SIZE_LIMIT; i++) {
         json_t *task = make_task(&maker, job_at(crontab, i));
         size += json_dumpb(task, NULL, 0, JSON_COMPACT);
         json_array_append_new(tasks, task);
     }
     json_decref(maker.variables);
-    if (size > CRONTAB_MAX_CONFIG_SIZE)
+    if (size > SIZE_LIMIT)
         g_clear_pointer(&tasks, json_decref);
     return tasks;
 }
@@ -178,7 +180,7 @@ static void write_task(GString *out, json_t *task, const char *comments)
 static void write_tasks(GString *out, const struct crontab *crontab, json_t *defaults)
 {
     struct task_maker maker = { crontab, json_object(), job_at(crontab, 0)->assignment_count };
-    for (unsigned i = 0; i < crontab->jobs->len && out->len <= CRONTAB_MAX_CONFIG_SIZE; i++) {
+    for (unsigned i = 0; i < crontab->jobs->len && out->len <= SIZE_LIMIT; i++) {
         json_t *task = make_task(&maker, job_at(crontab, i));
         const char *key;
         json_t *value;
@@ -205,5 +207,5 @@ char *crontab_to_config(const struct crontab *crontab)
         json_decref(defaults);
     }
     g_string_append(out, crontab->last_comments);
-    return g_string_free(out, out->len > CRONTAB_MAX_CONFIG_SIZE);
+    return g_string_free(out, out->len > SIZE_LIMIT);
 }

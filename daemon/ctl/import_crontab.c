@@ -1,5 +1,5 @@
 /* tpoolctl import-crontab: prints a config that does what a crontab did. */
-#include "ctl/command.h"
+#include "ctl/commands.h"
 #include "ctl/crontab.h"
 
 #include <errno.h>
@@ -9,26 +9,25 @@
 #include <string.h>
 #include <unistd.h>
 
+#define READ_LIMIT (CRONTAB_MB_MAX * MEGABYTE + 1)
 #define PAM_ENVIRONMENT "/etc/environment"
 
 static gboolean is_system;
 static char *user_option;
 
 static const GOptionEntry options[] = {
-    { "system", 0, 0, G_OPTION_ARG_NONE, &is_system,
-      "The file has a user column, as /etc/crontab and /etc/cron.d do", NULL },
-    { "user", 0, 0, G_OPTION_ARG_FILENAME, &user_option, "The file is this user's crontab",
-      "USER" },
+    FLAG_OPTION("system", 0, &is_system, "The file has a user column, as in /etc/crontab"),
+    TEXT_OPTION("user", 0, &user_option, "USER", "The file is this user's crontab"),
     { 0 },
 };
 
-/* Reads one byte past the limit at most. Returns 0 or an errno value. */
+/* Returns 0 or an errno value. */
 static int read_file(const char *path, char *text, size_t *length)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!file)
         return errno;
-    *length = fread(text, 1, CRONTAB_MAX_SIZE + 1, file);
+    *length = fread(text, 1, READ_LIMIT, file);
     int error = ferror(file) ? errno : 0;
     fclose(file);
     return error;
@@ -59,7 +58,7 @@ static bool print_tasks(const struct crontab *crontab)
 
 static int import(const char *path, const char *user)
 {
-    g_autofree char *text = g_malloc(CRONTAB_MAX_SIZE + 1);
+    g_autofree char *text = g_malloc(READ_LIMIT);
     size_t length = 0;
     int error = read_file(path, text, &length);
     if (error)
@@ -71,16 +70,13 @@ static int import(const char *path, const char *user)
         .env_file = sets_variables(PAM_ENVIRONMENT) ? PAM_ENVIRONMENT : NULL,
     };
     g_autoptr(Crontab) crontab = crontab_read(&source, text, length);
-    for (unsigned i = 0; i < crontab->diagnostics->len; i++) {
-        const struct diagnostic *note = &g_array_index(crontab->diagnostics, struct diagnostic, i);
-        if (note->is_error || !crontab->has_errors)
-            command_warn("%s", note->text);
-    }
+    for (unsigned i = 0; i < crontab->diagnostics->len; i++)
+        command_warn("%s", g_array_index(crontab->diagnostics, struct diagnostic, i).text);
     if (crontab->has_errors)
         return EXIT_FAILURE;
     if (!print_tasks(crontab))
         return command_fail("%s: its config would pass the limit of %d MB", source.path,
-                            CRONTAB_MAX_CONFIG_SIZE >> 20);
+                            CONFIG_MB_MAX);
     return EXIT_SUCCESS;
 }
 

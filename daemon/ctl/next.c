@@ -1,6 +1,6 @@
 /* tpoolctl next: when a task, or a cron expression, is due. */
 #include "ctl/client.h"
-#include "ctl/command.h"
+#include "ctl/commands.h"
 #include "schedule/schedule.h"
 
 #include <stdio.h>
@@ -12,11 +12,9 @@ static char *expression, *zone_option, *from_option;
 static int count = 5;
 
 static const GOptionEntry options[] = {
-    { "cron", 0, 0, G_OPTION_ARG_FILENAME, &expression, "Try this expression; needs no daemon",
-      "EXPR" },
-    { "zone", 0, 0, G_OPTION_ARG_FILENAME, &zone_option,
-      "The expression's zone, or the zone to print a task's times in", "ZONE" },
-    { "from", 0, 0, G_OPTION_ARG_FILENAME, &from_option, "Start after this time, not now", "TIME" },
+    TEXT_OPTION("cron", 0, &expression, "EXPR", "Try this expression; needs no daemon"),
+    TEXT_OPTION("zone", 0, &zone_option, "ZONE", "The zone of EXPR, or to print TASK's times in"),
+    TEXT_OPTION("from", 0, &from_option, "TIME", "Start after this time, not now"),
     { "count", 'n', 0, G_OPTION_ARG_INT, &count, "Print this many times (5)", "N" },
     { 0 },
 };
