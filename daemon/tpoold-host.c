@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 /* Reference-counted: a plugin may keep what getenv() gave it in setup. */
@@ -267,5 +268,7 @@ int main(void)
     g_hash_table_remove_all(host.tasks);
     plugin_library_close(&host.library, FD_PLUGIN);
     fflush(stdout);
-    _exit(0);
+
+    /* Not _exit(), in which ThreadSanitizer sleeps for a second. */
+    return (int)syscall(SYS_exit_group, 0);
 }

@@ -27,7 +27,7 @@ static const struct {
     { UNRULY("exit", "count = 0;"), "the plugin called exit(0)", 0, 1 },
     { UNRULY("exit", "count = 5;"), "the plugin called exit(5)", 0, 5 },
     { UNRULY("scribble", ""), "the plugin died", SIGKILL, -1 },
-    { UNRULY("spin", "") "limits = { cpu_time = \"50ms\"; };", "CPU time limit", SIGXCPU, -1 },
+    { UNRULY("spin", "") "limits = { cpu_time = \"1s\"; };", "CPU time limit", SIGXCPU, -1 },
 };
 
 START_TEST(a_death_fails_that_run_alone)

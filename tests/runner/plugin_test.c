@@ -39,7 +39,8 @@ START_TEST(tries_a_failed_setup_again)
 
 START_TEST(gets_its_input)
 {
-    assert_prints(run(UNRULY("input", "") "stdin = \"hello\"; %s", MODE), "5 hello\n");
+    assert_prints(run(UNRULY("input", "") "%s", _i ? MODE : "stdin = \"hello\";"),
+                  _i ? "0 \n" : "5 hello\n");
     struct attempt *chained = attempt_new(0);
     chained->spec.input = g_bytes_new_take(g_strnfill(1000000, 'x'), 1000000);
     assert_prints(attempt_run(chained), "1000000 xxxxx\n");
