@@ -117,7 +117,7 @@ static bool read_user_column(struct crontab_reader *reader, const char **cursor,
                              "expected a user and a command, but found %s; for a crontab with no "
                              "user column, give --user in place of --system",
                              quoted);
-    if (!user_exists(reader, user))
+    if (!g_hash_table_contains(reader->users, user) && !user_exists(reader, user))
         crontab_warning(reader,
                         "this host has no user %s; if that is the command, give --user in place "
                         "of --system",

@@ -5,12 +5,12 @@
 
 #include <string.h>
 
-#define MAX_PART 18
+#define MAX_PART 32
 
 /* These prepare for the real command, or decide whether it runs. */
 static const char *const preludes[] = {
-    "cd",    "test", "[",      "[[",     "sleep", "which", "command", "type",  "exit",  "true",
-    "false", ".",    "source", "export", "set",   "umask", "ulimit",  "mkdir", "pgrep", NULL,
+    "cd", "test",   "[",      "[[",  "sleep", "which",  "command", "type",  "exit", "true", "false",
+    ".",  "source", "export", "set", "umask", "ulimit", "mkdir",   "pgrep", "grep", NULL,
 };
 
 /* These run the program that follows them. */
