@@ -32,12 +32,9 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
     if (!name)
         return CONTROL_NO_GROUP;
     struct group entry, *found = NULL;
-    g_autofree char *buffer = NULL;
-    for (size_t size = 4096;; size *= 2) {
-        buffer = g_realloc(buffer, size);
-        if (getgrnam_r(name, &entry, buffer, size, &found) != ERANGE)
-            break;
-    }
+    g_autoptr(GString) buffer = g_string_sized_new(4096);
+    while (getgrnam_r(name, &entry, buffer->str, buffer->allocated_len, &found) == ERANGE)
+        g_string_set_size(buffer, 2 * buffer->allocated_len);
     if (found)
         return found->gr_gid;
     event_bus_say(events, EVENT_TROUBLE,
