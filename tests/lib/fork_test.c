@@ -147,19 +147,19 @@ START_TEST(a_joiner_helps_the_thief)
 }
 END_TEST
 
-static int fib_after_shutdown(void *n)
+static int shut_down_then_fork(void *barrier)
 {
     tpool_shutdown(pool);
-    return fib(n);
+    return fork_then_block(barrier);
 }
 
-START_TEST(forks_finish_after_shutdown)
+START_TEST(forks_still_run_in_parallel_after_shutdown)
 {
-    int n = 20;
-    open_pool(tpool_work_stealing(3), THREADED);
+    pthread_barrier_t barrier;
+    assert_ok(pthread_barrier_init(&barrier, NULL, PARTY));
+    open_pool(tpool_work_stealing(PARTY), THREADED);
     tpool_prestart(pool);
-    assert_ok(run_on_pool(fib_after_shutdown, &n));
-    ck_assert_int_eq(n, 6765);
+    assert_ok(run_on_pool(shut_down_then_fork, &barrier));
 }
 END_TEST
 
@@ -279,6 +279,37 @@ START_TEST(a_parallel_for_that_never_ran_does_not_succeed)
 }
 END_TEST
 
+static int fail_in_fork(void *started)
+{
+    increment(started);
+    tpool_set_result(&probes[0]);
+    return tpool_fail(-EIO, "from the fork");
+}
+
+static int pass_failure_on(void *unused)
+{
+    (void)unused;
+    struct tpool_subtask subtask;
+    atomic_int started = 0;
+    tpool_fork(&subtask, fail_in_fork, &started);
+    if (tpool_get_settings(pool).max > 1)
+        WAIT_UNTIL(started);
+    return tpool_join(&subtask);
+}
+
+START_TEST(a_fork_gives_the_same_outcome_stolen_or_not)
+{
+    struct tpool_future *future;
+    struct tpool_outcome outcome;
+    open_pool(tpool_work_stealing(1 + _i), THREADED);
+    assert_ok(tpool_submit(pool, pass_failure_on, NULL, &future));
+    assert_ok(tpool_future_wait(future, TPOOL_FOREVER, &outcome));
+    ck_assert(outcome.code == -EIO && outcome.result == &probes[0]);
+    ck_assert_str_eq(outcome.message, "from the fork");
+    tpool_future_release(future);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/fork");
@@ -288,11 +319,12 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, more_forks_than_a_deque_holds_may_be_joined_in_any_order, 0, 6);
     tcase_add_loop_test(tcase, a_blocked_task_strands_no_fork, 0, 2);
     tcase_add_test(tcase, a_joiner_helps_the_thief);
-    tcase_add_test(tcase, forks_finish_after_shutdown);
+    tcase_add_test(tcase, forks_still_run_in_parallel_after_shutdown);
     tcase_add_loop_test(tcase, a_parallel_for_visits_each_index_once, 0, COUNT(ranges));
     tcase_add_test(tcase, a_failed_piece_ends_a_parallel_for);
     tcase_add_test(tcase, shutdown_now_ends_a_parallel_for);
     tcase_add_loop_test(tcase, parallel_fors_nest_even_on_one_worker, 0, 2);
     tcase_add_loop_test(tcase, a_parallel_for_that_never_ran_does_not_succeed, 0, 2);
+    tcase_add_loop_test(tcase, a_fork_gives_the_same_outcome_stolen_or_not, 0, 2);
     return suite;
 }

@@ -205,6 +205,16 @@ START_TEST(a_slow_room_hook_strands_no_work)
 }
 END_TEST
 
+START_TEST(a_busy_cached_pool_starts_a_thread_for_a_timer)
+{
+    open_pool(tpool_cached(), _i);
+    submit_held(1, 1);
+    assert_ok(schedule(held(2), after(0)));
+    assert_ok(schedule(held(3), after(0)));
+    expect_running("1 2 3");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/liveness");
@@ -218,5 +228,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, no_wake_up_is_lost_as_a_worker_parks, 0, 3);
     tcase_add_test(tcase, a_slow_start_callback_strands_no_work);
     tcase_add_test(tcase, a_slow_room_hook_strands_no_work);
+    add_in_both_modes(tcase, a_busy_cached_pool_starts_a_thread_for_a_timer);
     return suite;
 }
