@@ -3,6 +3,7 @@
 #include "runner/fd.h"
 #include "runner/host_meter.h"
 #include "runner/plugin_file.h"
+#include "runner/spin.h"
 
 #include <fcntl.h>
 #include <glib.h>
@@ -34,6 +35,7 @@ struct host {
     GHashTable *tasks;      /* name -> struct task */
     struct request *latest; /* holds the environment */
     struct host_meter meter;
+    usec_t last_wait;
     timer_t cpu_timer;
     bool has_cpu_timer;
 };
@@ -111,8 +113,9 @@ static bool receive(FILE *channel, void *buffer, size_t size)
     return true;
 }
 
-static struct request *read_request(FILE *channel)
+static struct request *read_request(struct host *host, FILE *channel)
 {
+    spin_until_readable(FD_CHANNEL, &host->last_wait);
     struct host_request header;
     if (!receive(channel, &header, sizeof header))
         return NULL;
@@ -208,7 +211,6 @@ static void run(struct host *host, struct request *request)
         .input_length = header->input_length,
     };
     char *error = NULL;
-    run_listens = false;
     limit_cpu(host, header->cpu_limit);
     if (take_on_setting(host, request, &error)) {
         struct plugin_instance *instance = instance_for(host, request, &port, &error);
@@ -216,9 +218,11 @@ static void run(struct host *host, struct request *request)
             plugin_instance_run(instance, &port, &error);
     }
     limit_cpu(host, 0);
+    run_listens = false;
 
     struct host_reply reply = { 0 };
     host_meter_read(&host->meter, &reply);
+    reply.is_spent |= stop_was_requested;
     answer(host, &reply, error);
 }
 
@@ -262,7 +266,8 @@ int main(void)
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_task),
     };
     host_meter_init(&host.meter);
-    for (struct request *request; (request = read_request(channel)); release_request(request))
+    for (struct request *request; (request = read_request(&host, channel));
+         release_request(request))
         serve(&host, request);
 
     g_hash_table_remove_all(host.tasks);

@@ -76,6 +76,7 @@ struct cgroups *cgroups_open(void)
 
     struct cgroups *cgroups = g_new0(struct cgroups, 1);
     cgroups->fd = fd;
+    cgroups->last_number = g_random_int(); /* the ledger may still name an earlier daemon's */
     cgroups->spares = g_ptr_array_new();
     pthread_mutex_init(&cgroups->lock, NULL);
     return cgroups;

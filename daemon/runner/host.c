@@ -1,6 +1,7 @@
 #include "runner/host.h"
 
 #include "runner/fd.h"
+#include "runner/spin.h"
 
 #include <sys/socket.h>
 
@@ -108,6 +109,7 @@ static bool take_reply(const struct host *host, struct host_reply *reply)
 
 bool host_receive(struct host *host, struct host_reply *reply, const struct watch *watch)
 {
+    spin_until_readable(host->channel, &host->last_wait);
     return process_wait(&host->process, watch, host->channel, POLLIN) == WAIT_READY &&
            take_reply(host, reply);
 }
@@ -120,8 +122,10 @@ void host_dismiss(struct host *host)
 void host_reap(struct host *host, bool kill, const struct watch *watch,
                const struct setting *setting, struct job_outcome *outcome)
 {
-    if (kill)
+    if (kill) {
+        tree_kill(&host->process.tree);
         host->process.sent = STOP_KILL;
+    }
     process_wait_for_tree(&host->process, watch);
     struct start_failure failure = process_reap(&host->process, outcome);
     host->is_reaped = true;

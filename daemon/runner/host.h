@@ -11,6 +11,7 @@ struct host {
     int channel;
     bool is_reaped;
     usec_t cpu; /* of its finished runs */
+    usec_t last_wait;
 
     /* Its pool's. */
     GString *signature;

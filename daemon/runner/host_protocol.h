@@ -39,6 +39,6 @@ struct host_reply {
     enum host_verdict verdict;
     usec_t cpu;
     uint64_t max_rss_kb;
-    bool is_spent; /* it has leaked too much to be used again */
+    bool is_spent; /* it must not be used again */
     char message[999];
 };
