@@ -75,6 +75,14 @@ bool event_is_failure(const struct event *event)
            event->result != RESULT_CANCELLED;
 }
 
+bool event_is_routine(const struct event *event)
+{
+    if (event->kind == EVENT_SKIPPED)
+        return g_strcmp0(event->reason, "elsewhere") == 0;
+    return event->kind == EVENT_STARTED ||
+           (event->kind == EVENT_FINISHED && !event_is_failure(event));
+}
+
 static uint64_t mix(uint64_t hash, uint32_t value)
 {
     hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);

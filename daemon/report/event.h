@@ -94,6 +94,9 @@ static inline uint64_t event_count(const struct event *event)
 /* A run that was dropped, or an attempt that ended badly without being cancelled. */
 bool event_is_failure(const struct event *event);
 
+/* A start, an end that is no failure, or a due time that another host of the fleet took. */
+bool event_is_routine(const struct event *event);
+
 /* Equal for events of one task that tell the same story, so that one can stand for them all.
  * It is a hash so that folding need not fetch an old event from memory to compare it. */
 uint64_t event_likeness(const struct event *event);

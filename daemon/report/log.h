@@ -15,7 +15,7 @@ bool log_format_parse(const char *name, enum log_format *format);
 struct log *log_open(enum log_format format, char **error);
 
 /* For event_bus_add(), with the log as its context. */
-void log_sink(void *log, const struct event *event);
+void log_sink(void *context, const struct event *event);
 
 /* Writes all that is queued or folded, for at most limit, and ends the log. Take it off the bus
  * first. Returns false if time ran out: then the thread is left behind, to die with the process. */

@@ -72,8 +72,7 @@ static enum rank rank_of(const struct event *event)
 {
     if (event->kind == EVENT_OUTPUT)
         return RANK_OUTPUT;
-    bool went_well = event->kind == EVENT_FINISHED && !event_is_failure(event);
-    return went_well || event->kind == EVENT_STARTED ? RANK_ROUTINE : RANK_IMPORTANT;
+    return event_is_routine(event) ? RANK_ROUTINE : RANK_IMPORTANT;
 }
 
 static struct entry *entry_new(const struct event *event)

@@ -17,9 +17,10 @@ int event_priority(const struct event *event)
     case EVENT_TROUBLE:
         return LOG_ERR;
     case EVENT_CONFIG_WARNING:
-    case EVENT_SKIPPED:
     case EVENT_MISSED:
         return LOG_WARNING;
+    case EVENT_SKIPPED:
+        return event_is_routine(event) ? LOG_INFO : LOG_WARNING;
     case EVENT_STARTED:
     case EVENT_OUTPUT:
         return LOG_INFO;

@@ -9,9 +9,6 @@
 #include "store/disk.h"
 #include "store/state_file.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 /* Ids are claimed on disk this far ahead, and again when half are used: seconds at full speed. */
@@ -157,7 +154,7 @@ static void commit(struct store *store, uint64_t next_id, enum durability durabi
         pthread_cond_broadcast(&database->thread.changed);
 }
 
-/* The rest of this file, up to database_open(), runs on the writer. */
+/* The writer's side */
 
 static void tell_trouble(struct database *database)
 {
@@ -193,11 +190,12 @@ static void write_handed(struct database *database, GArray **waiters)
     /* While writes fail, a start does not wait for yet another try. A submission gets one. */
     struct disk *disk = &database->disk;
     bool worth_trying = !disk->unwritten;
+    usec_t delay = 0;
     for (struct changes *changes; (changes = g_queue_pop_head(&handed));) {
+        delay += g_hash_table_size(changes->tasks) * (usec_t)BEHIND_DELAY_PER_TASK;
         worth_trying |= changes->needs_sync;
         disk_add(disk, changes);
     }
-    usec_t delay = g_hash_table_size(disk->unwritten->tasks) * (usec_t)BEHIND_DELAY_PER_TASK;
     bool written = worth_trying && disk_write(disk);
     tell_trouble(database);
     for (guint i = 0; i < (*waiters)->len; i++) {
@@ -265,21 +263,7 @@ static void *run_writer(void *context)
     return NULL;
 }
 
-static int lock_directory(const char *path, char **error)
-{
-    int fd = g_mkdir_with_parents(path, 0700) == 0 && access(path, W_OK) == 0
-                 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-                 : -1;
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-        return fd;
-    if (errno == EWOULDBLOCK)
-        *error = g_strdup_printf("another tpoold is already using the state in %s", path);
-    else
-        *error = g_strdup_printf("cannot keep state in %s: %s", path, g_strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return -1;
-}
+/* The owner's side */
 
 static struct database *database_new(const char *path, int directory, struct event_bus *bus,
                                      uint64_t next_id)
@@ -316,7 +300,7 @@ static void database_free(struct database *database)
 struct database *database_open(const char *state_dir, struct event_bus *bus, struct saved *saved,
                                char **error)
 {
-    int directory = lock_directory(state_dir, error);
+    int directory = state_folder_lock(state_dir, error);
     if (directory < 0)
         return NULL;
 

@@ -8,6 +8,7 @@
 
 #define TIDY_DELAY USEC_SEC
 #define ROWS_PER_STEP 250
+#define ROWS_PER_STEP_MOST 20000
 
 /* With less room than this, a write that works is luck and not yet a recovery. */
 #define RECOVERY_BYTES (256 << 10)
@@ -69,6 +70,8 @@ static bool write_changes(struct disk *disk, struct changes *changes)
     }
     if (changes->needs_sync)
         sql_script(sql, "PRAGMA synchronous = NORMAL");
+    if (!disk->tidy_at)
+        disk->rows_behind = MIN(disk->rows_behind + changes->events->len, ROWS_PER_STEP_MOST);
     disk->tidy_at = MIN(disk->tidy_at, g_get_monotonic_time() + TIDY_DELAY);
     return settle(disk);
 }
@@ -88,7 +91,8 @@ static usec_t file_and_prune(struct disk *disk)
     struct sql *sql = &disk->sql;
     usec_t now = g_get_real_time(), oldest = USEC_NEVER;
     sql_run(sql, "BEGIN IMMEDIATE", NULL);
-    bool has_more = history_rows_file(sql, ROWS_PER_STEP);
+    bool has_more = history_rows_file(sql, ROWS_PER_STEP + disk->rows_behind);
+    disk->rows_behind = 0;
     if (disk->retention) {
         usec_t before = now - disk->retention;
         history_rows_prune(sql, before, ROWS_PER_STEP);

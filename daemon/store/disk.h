@@ -14,6 +14,7 @@ struct disk {
     bool wal_holds_secrets;    /* a deleted environment may still be in the write-ahead log */
     usec_t retention;          /* 0: keep everything */
     usec_t tidy_at;
+    int rows_behind; /* written while filing was already behind: the next step takes them on */
 };
 
 void disk_init(struct disk *disk, const char *path);

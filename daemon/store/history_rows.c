@@ -82,7 +82,7 @@ static enum shelf shelf_of(const struct event *event)
 {
     if (event_is_failure(event))
         return SHELF_FAILED;
-    return event->kind == EVENT_FINISHED ? SHELF_FINISHED : SHELF_NOT_RUN;
+    return event_is_routine(event) ? SHELF_FINISHED : SHELF_NOT_RUN;
 }
 
 void history_rows_write(struct sql *sql, struct changes *changes)

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,22 @@
 
 /* Not an error of SQLite's: the message is complete as it stands. */
 #define STATUS_UNSUITABLE SQLITE_FORMAT
+
+int state_folder_lock(const char *path, char **error)
+{
+    int fd = g_mkdir_with_parents(path, 0700) == 0 && access(path, W_OK) == 0
+                 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                 : -1;
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    if (errno == EWOULDBLOCK)
+        *error = g_strdup_printf("another tpoold is already using the state in %s", path);
+    else
+        *error = g_strdup_printf("cannot keep state in %s: %s", path, g_strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
 
 char *state_file_path(const char *state_dir)
 {

@@ -6,6 +6,9 @@
 
 #define STATE_FILE_VERSION 1
 
+/* Makes the folder if need be. Returns a descriptor that keeps other daemons out, or -1. */
+int state_folder_lock(const char *path, char **error);
+
 /* Absolute, so that SQLite cannot take it for a URI. */
 char *state_file_path(const char *state_dir);
 

@@ -27,7 +27,9 @@ static const char *insert_statement(struct table *table)
     g_string_printf(text, "REPLACE INTO %s VALUES (", table->name);
     for (const struct column *column = table->columns; column->name; column++)
         g_string_append(text, column[1].name ? "?, " : "?)");
-    return table->insert = g_intern_string(text->str);
+    insert = g_intern_string(text->str);
+    table->insert = insert;
+    return insert;
 }
 
 static int bind_strings(sqlite3_stmt *statement, int index, char *const *strings)

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define ANY_KIND(array) (array[EVENT_STARTED] + array[EVENT_FINISHED] + array[EVENT_REJECTED])
+#define ANY_KIND(array) ((array)[EVENT_STARTED] + (array)[EVENT_FINISHED] + (array)[EVENT_REJECTED])
 
 static struct log_queue *queue;
 static usec_t now;

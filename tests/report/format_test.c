@@ -55,6 +55,8 @@ START_TEST(runs_are_told_in_sentences)
 
     event = (struct event){ EVENT_SKIPPED, .task = "dump", .reason = "overlap", .blocked_by = 9 };
     assert_told(event, LOG_WARNING, "skipped dump: its last run is unfinished (run 9)");
+    event = (struct event){ EVENT_SKIPPED, .task = "dump", .reason = "elsewhere", .text = "on b" };
+    assert_told(event, LOG_INFO, "skipped dump: on b");
     event = (struct event){ EVENT_PAUSED, .pool = "io", .reason = "request", .origin = "root" };
     assert_told(event, LOG_NOTICE, "paused pool io by root");
 }

@@ -125,7 +125,8 @@ START_TEST(the_last_output_is_kept)
     const char *outputs[] = { "first try\n", "second try\n", "next run\xff" };
     for (int i = 0; i < 3; i++) {
         struct event event = finished("a", i < 2 ? 1 : 2, i ? RESULT_OK : RESULT_FAILED);
-        g_autoptr(GBytes) output = event.last_output = g_bytes_new(outputs[i], strlen(outputs[i]));
+        g_autoptr(GBytes) output = g_bytes_new(outputs[i], strlen(outputs[i]));
+        event.last_output = output;
         record(event);
     }
     record((struct event){ EVENT_REJECTED, g_get_real_time(), .task = "a", .dropped = true });

@@ -16,6 +16,17 @@ static void save_position(const char *task, usec_t position)
     the.store->save_task(the.store, task, &(struct task_record){ .position = position });
 }
 
+static void assert_same_record(const struct task_record *a, const struct task_record *b)
+{
+    ck_assert(a->schedule == b->schedule && a->position == b->position && a->boot == b->boot);
+    ck_assert(a->high_mark == b->high_mark && a->watched_since == b->watched_since);
+    const struct task_health *x = &a->health, *y = &b->health;
+    ck_assert(x->paused == y->paused && x->overdue == y->overdue);
+    ck_assert(x->failures_in_a_row == y->failures_in_a_row && x->last_result == y->last_result);
+    ck_assert(x->last_finished == y->last_finished && x->last_duration == y->last_duration);
+    ck_assert(x->last_success == y->last_success);
+}
+
 START_TEST(tasks_and_pauses_survive_a_restart)
 {
     static const struct task_record records[] = {
@@ -38,7 +49,7 @@ START_TEST(tasks_and_pauses_survive_a_restart)
     for (int i = 0; i < 2; i++) {
         const struct saved_task *task = &g_array_index(the.saved.tasks, struct saved_task, i);
         ck_assert_str_eq(task->name, i ? "b" : "a");
-        ck_assert_mem_eq(&task->record, &records[i], sizeof records[i]);
+        assert_same_record(&task->record, &records[i]);
     }
     ck_assert_uint_eq(the.saved.paused_pools->len, 1);
     ck_assert_str_eq(the.saved.paused_pools->pdata[0], "io");
