@@ -22,12 +22,12 @@ static const GOptionEntry options[] = {
 };
 
 /* Returns 0 or an errno value. */
-static int read_file(const char *path, char *text, size_t *length)
+static int read_file(const char *path, GString *text)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!file)
         return errno;
-    *length = fread(text, 1, READ_LIMIT, file);
+    g_string_set_size(text, fread(text->str, 1, READ_LIMIT, file));
     int error = ferror(file) ? errno : 0;
     fclose(file);
     return error;
@@ -58,9 +58,8 @@ static bool print_tasks(const struct crontab *crontab)
 
 static int import(const char *path, const char *user)
 {
-    g_autofree char *text = g_malloc(READ_LIMIT);
-    size_t length = 0;
-    int error = read_file(path, text, &length);
+    g_autoptr(GString) text = g_string_sized_new(READ_LIMIT);
+    int error = read_file(path, text);
     if (error)
         return command_fail("cannot read %s: %s", path, g_strerror(error));
 
@@ -69,7 +68,7 @@ static int import(const char *path, const char *user)
         .user = user,
         .env_file = sets_variables(PAM_ENVIRONMENT) ? PAM_ENVIRONMENT : NULL,
     };
-    g_autoptr(Crontab) crontab = crontab_read(&source, text, length);
+    g_autoptr(Crontab) crontab = crontab_read(&source, text->str, text->len);
     for (unsigned i = 0; i < crontab->diagnostics->len; i++)
         command_warn("%s", g_array_index(crontab->diagnostics, struct diagnostic, i).text);
     if (crontab->has_errors)

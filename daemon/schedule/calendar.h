@@ -47,12 +47,12 @@ static inline int calendar_weekday(int64_t day)
 
 static inline int64_t calendar_day(int year, int month, int day)
 {
-    static const int days_before[] = { 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334 };
+    int days_before_month = (367 * month - 362) / 12 - (month > 2 ? 2 : 0); /* in a common year */
     const int leap_days_before_1970 = 477;
     int64_t last = year - (month <= 2); /* the last year whose February is over */
     int64_t leap_days = floor_div(last, 4) - floor_div(last, 100) + floor_div(last, 400);
-    return (year - INT64_C(1970)) * 365 + leap_days - leap_days_before_1970 +
-           days_before[month - 1] + day - 1;
+    return (year - INT64_C(1970)) * 365 + leap_days - leap_days_before_1970 + days_before_month +
+           day - 1;
 }
 
 static inline struct date calendar_date(int64_t day)
@@ -62,7 +62,7 @@ static inline struct date calendar_date(int64_t day)
     if (calendar_day(date.year, 1, 1) > day)
         date.year--;
 
-    date.month = (int)(day - calendar_day(date.year, 1, 1)) / 32 + 1;
+    date.month = (int)(day - calendar_day(date.year, 1, 1)) / 32 + 1; /* or one too few */
     date.day = (int)(day - calendar_day(date.year, date.month, 1)) + 1;
     int length = calendar_month_length(date.year, date.month);
     if (date.day > length) {

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define add_table_test(tcase, test, table) tcase_add_loop_test(tcase, test, 0, G_N_ELEMENTS(table))
-
 #define USER_CRONTAB (&(struct crontab_source){ .path = "tab", .user = "nobody" })
 #define SYSTEM_CRONTAB (&(struct crontab_source){ .path = "/etc/cron.d/site" })
 
@@ -286,13 +284,13 @@ Suite *test_suite(void)
     Suite *suite = suite_create("import");
     TCase *tcase = tcase_create("import");
     tcase_add_test(tcase, a_job_behaves_as_under_cron);
-    add_table_test(tcase, translates_a_command, commands);
-    add_table_test(tcase, reads_a_value, values);
+    tcase_add_loop_test(tcase, translates_a_command, 0, G_N_ELEMENTS(commands));
+    tcase_add_loop_test(tcase, reads_a_value, 0, G_N_ELEMENTS(values));
     tcase_add_test(tcase, a_variable_affects_only_later_jobs);
     tcase_add_test(tcase, names_are_readable_and_unique);
     tcase_add_test(tcase, keeps_comments_in_place);
-    add_table_test(tcase, an_untidy_file_gives_the_same_config, untidy);
-    add_table_test(tcase, says_what_is_wrong_or_differs, notes);
+    tcase_add_loop_test(tcase, an_untidy_file_gives_the_same_config, 0, G_N_ELEMENTS(untidy));
+    tcase_add_loop_test(tcase, says_what_is_wrong_or_differs, 0, G_N_ELEMENTS(notes));
     tcase_add_test(tcase, an_ordinary_file_gets_no_message);
     tcase_add_test(tcase, refuses_what_would_make_too_large_a_config);
     suite_add_tcase(suite, tcase);

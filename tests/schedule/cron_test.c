@@ -120,9 +120,9 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("cron");
     TCase *tcase = tcase_create("cron");
-    add_table_test(tcase, runs_at_these_times, sequences);
-    add_table_test(tcase, refuses_with_a_hint, bad);
-    add_table_test(tcase, warns_of_traps_only, traps);
+    tcase_add_loop_test(tcase, runs_at_these_times, 0, G_N_ELEMENTS(sequences));
+    tcase_add_loop_test(tcase, refuses_with_a_hint, 0, G_N_ELEMENTS(bad));
+    tcase_add_loop_test(tcase, warns_of_traps_only, 0, G_N_ELEMENTS(traps));
     suite_add_tcase(suite, tcase);
     return suite;
 }

@@ -104,9 +104,9 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("duration");
     TCase *tcase = tcase_create("duration");
-    add_table_test(tcase, reads_a_duration, good);
-    add_table_test(tcase, refuses_with_a_hint, bad);
-    add_table_test(tcase, formats_a_duration, formats);
+    tcase_add_loop_test(tcase, reads_a_duration, 0, G_N_ELEMENTS(good));
+    tcase_add_loop_test(tcase, refuses_with_a_hint, 0, G_N_ELEMENTS(bad));
+    tcase_add_loop_test(tcase, formats_a_duration, 0, G_N_ELEMENTS(formats));
     tcase_add_test(tcase, reads_back_what_it_writes);
     suite_add_tcase(suite, tcase);
     return suite;

@@ -17,5 +17,3 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Schedule, schedule_clear)
 
 void assert_time(const struct zone *zone, usec_t time, const char *expected);
 void assert_contains(const char *text, const char *part);
-
-#define add_table_test(tcase, test, table) tcase_add_loop_test(tcase, test, 0, G_N_ELEMENTS(table))

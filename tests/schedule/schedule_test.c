@@ -172,14 +172,14 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("schedule");
     TCase *tcase = tcase_create("schedule");
-    add_table_test(tcase, crosses_a_shift, shifts);
-    add_table_test(tcase, counts_due_times, counts);
+    tcase_add_loop_test(tcase, crosses_a_shift, 0, G_N_ELEMENTS(shifts));
+    tcase_add_loop_test(tcase, counts_due_times, 0, G_N_ELEMENTS(counts));
     tcase_add_loop_test(tcase, jitter_moves_each_due_time, 0, 3);
     tcase_add_loop_test(tcase, extreme_times_do_not_wrap, 0, 3);
     tcase_add_test(tcase, jitter_is_fixed_and_spreads_tasks);
     tcase_add_test(tcase, identity_follows_the_due_times);
     tcase_add_test(tcase, stored_values_never_change);
-    add_table_test(tcase, describes_each_kind, descriptions);
+    tcase_add_loop_test(tcase, describes_each_kind, 0, G_N_ELEMENTS(descriptions));
     suite_add_tcase(suite, tcase);
     return suite;
 }

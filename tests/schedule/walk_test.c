@@ -150,7 +150,7 @@ static uint64_t compare(const struct walk *walk, const struct expression *expres
 static struct walk make_walk(time_t middle, int reach, int step)
 {
     struct walk walk = { middle - reach, step, 2 * reach / step, NULL };
-    walk.readings = g_new(struct reading, walk.length);
+    walk.readings = g_new0(struct reading, walk.length);
     for (int i = 0; i < walk.length; i++) {
         time_t time = walk.start + (time_t)i * step;
         walk.readings[i] = read_clock(time + offset_at(time));

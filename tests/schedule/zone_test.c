@@ -191,11 +191,11 @@ Suite *test_suite(void)
     Suite *suite = suite_create("zone");
     TCase *tcase = tcase_create("zone");
     tcase_add_test(tcase, calendar_agrees_with_the_c_library);
-    add_table_test(tcase, reads_a_time, spellings);
-    add_table_test(tcase, refuses_a_time, bad_times);
+    tcase_add_loop_test(tcase, reads_a_time, 0, G_N_ELEMENTS(spellings));
+    tcase_add_loop_test(tcase, refuses_a_time, 0, G_N_ELEMENTS(bad_times));
     tcase_add_test(tcase, a_date_is_its_first_instant);
-    add_table_test(tcase, refuses_a_name, bad_names);
-    add_table_test(tcase, the_host_zone_follows_tz, host_settings);
+    tcase_add_loop_test(tcase, refuses_a_name, 0, G_N_ELEMENTS(bad_names));
+    tcase_add_loop_test(tcase, the_host_zone_follows_tz, 0, G_N_ELEMENTS(host_settings));
     tcase_add_test(tcase, a_misspelt_tz_is_not_utc);
     tcase_add_test(tcase, a_replaced_file_is_read_afresh);
     tcase_add_test(tcase, a_damaged_file_is_refused_or_harmless);
