@@ -210,6 +210,19 @@ void bench_wake(int64_t (*trip)(void))
     report_latency(us, WAKE_SAMPLES);
 }
 
+void bench_pool(const char *workload, void *(*produce)(void *), int64_t (*trip)(void))
+{
+    const struct shape *shape = find_shape(workload);
+    if (shape)
+        bench_execute(shape, produce);
+    else if (is(workload, "roundtrip"))
+        bench_roundtrip(trip);
+    else if (is(workload, "wake"))
+        bench_wake(trip);
+    else
+        CHECK(!"known workload");
+}
+
 void future_complete(struct future *future)
 {
     if (__atomic_exchange_n(&future->state, DONE, __ATOMIC_ACQ_REL) == WAITING)

@@ -84,6 +84,9 @@ void bench_execute(const struct shape *shape, void *(*produce)(void *));
 void bench_roundtrip(int64_t (*trip)(void));
 void bench_wake(int64_t (*trip)(void));
 
+/* Whichever of the three above the workload is. */
+void bench_pool(const char *workload, void *(*produce)(void *), int64_t (*trip)(void));
+
 /* A one-shot future on a futex, for peers that have none. Starts zeroed. */
 struct future {
     uint32_t state;

@@ -1,5 +1,7 @@
 #include "fixture.h"
 
+#include "words.h"
+
 #include <glib.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -10,37 +12,9 @@ struct tpool *pool;
 struct probe probes[PROBES];
 int64_t fake_now;
 
-struct words {
-    char text[4096];
-};
-
 static bool stepped;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these three */
 static struct words order, times, noted;
 static atomic_bool released[PROBES];
-
-static void add_word(struct words *words, const char *word)
-{
-    if (*words->text)
-        g_strlcat(words->text, " ", sizeof words->text);
-    g_strlcat(words->text, word, sizeof words->text);
-}
-
-static void add_number(struct words *words, int64_t number)
-{
-    char word[32];
-    snprintf(word, sizeof word, "%lld", (long long)number);
-    add_word(words, word);
-}
-
-static const char *snapshot(const struct words *words)
-{
-    static struct words copy;
-    pthread_mutex_lock(&lock);
-    copy = *words;
-    pthread_mutex_unlock(&lock);
-    return copy.text;
-}
 
 void note(const char *format, ...)
 {
@@ -49,24 +23,22 @@ void note(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(word, sizeof word, format, arguments);
     va_end(arguments);
-    pthread_mutex_lock(&lock);
-    add_word(&noted, word);
-    pthread_mutex_unlock(&lock);
+    words_add(&noted, word);
 }
 
 const char *notes(void)
 {
-    return snapshot(&noted);
+    return words_snapshot(&noted);
 }
 
 const char *start_order(void)
 {
-    return snapshot(&order);
+    return words_snapshot(&order);
 }
 
 const char *start_times_ms(void)
 {
-    return snapshot(&times);
+    return words_snapshot(&times);
 }
 
 static int code_of_run(const struct probe *probe)
@@ -84,10 +56,8 @@ static void record_start(struct probe *probe)
     const char *worker = tpool_worker_name();
     probe->thread = gettid();
     g_strlcpy(probe->worker, worker ? worker : "", sizeof probe->worker);
-    pthread_mutex_lock(&lock);
-    add_number(&order, probe - probes);
-    add_number(&times, fake_now / MS);
-    pthread_mutex_unlock(&lock);
+    words_add_number(&order, probe - probes);
+    words_add_number(&times, fake_now / MS);
     probe->runs++;
     ck_assert_msg(!atomic_exchange(&probe->running, true), "two runs of one task overlap");
 }
@@ -311,7 +281,7 @@ static const char *running_ids(void)
     *ids.text = '\0';
     for (int id = 0; id < PROBES; id++)
         if (probes[id].running)
-            add_number(&ids, id);
+            words_add_number(&ids, id);
     return ids.text;
 }
 
@@ -360,7 +330,7 @@ const char *ended_as(enum tpool_state state)
     *ids.text = '\0';
     for (int id = 0; id < PROBES; id++)
         if (probes[id].ends && probes[id].state == state)
-            add_number(&ids, id);
+            words_add_number(&ids, id);
     return ids.text;
 }
 

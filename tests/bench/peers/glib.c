@@ -40,13 +40,6 @@ int main(int argc, char **argv)
     pool = g_thread_pool_new(shape ? run_mark : run_future, NULL, shape ? shape->workers : 2, TRUE,
                              NULL);
     CHECK(pool);
-    if (shape)
-        bench_execute(shape, produce);
-    else if (is(workload, "roundtrip"))
-        bench_roundtrip(trip);
-    else if (is(workload, "wake"))
-        bench_wake(trip);
-    else
-        CHECK(!"known workload");
+    bench_pool(workload, produce, trip);
     g_thread_pool_free(pool, FALSE, TRUE);
 }

@@ -73,14 +73,8 @@ int main(int argc, char **argv)
     tbb::global_control limit(tbb::global_control::max_allowed_parallelism, workers + 1);
     tbb::task_arena pool(workers + reserved, reserved);
     arena = &pool;
-    if (load)
-        bench_execute(load, group ? produce_group : produce_enqueue);
-    else if (is(workload, "roundtrip"))
-        bench_roundtrip(trip);
-    else if (is(workload, "wake"))
-        bench_wake(trip);
-    else if (is(workload, "forkjoin"))
+    if (is(workload, "forkjoin"))
         measure("tasks/s", fork_and_join);
     else
-        CHECK(!"known workload");
+        bench_pool(workload, group ? produce_group : produce_enqueue, trip);
 }

@@ -74,19 +74,12 @@ int main(int argc, char **argv)
 {
     CHECK(argc == 2);
     const char *workload = argv[1];
-    const struct shape *shape = find_shape(workload);
     bench_begin(workload, "libuv", "");
     setenv("UV_THREADPOOL_SIZE", is(workload, "execute_4p4w") ? "4" : "2", 1);
     for (int i = 0; i < MAX_PRODUCERS; i++)
         CHECK(uv_loop_init(&loops[i]) == 0);
-    if (shape)
-        bench_execute(shape, produce);
-    else if (is(workload, "roundtrip"))
-        bench_roundtrip(trip);
-    else if (is(workload, "wake"))
-        bench_wake(trip);
-    else if (is(workload, "timer_churn"))
+    if (is(workload, "timer_churn"))
         bench_churn();
     else
-        CHECK(!"known workload");
+        bench_pool(workload, produce, trip);
 }
