@@ -30,11 +30,11 @@ static const char *add_line(json_t *commands, const char *line, size_t length)
 {
     if (length > 0 && line[length - 1] == '\r')
         length--;
+    if (memchr(line, '\r', length))
+        return "a carriage return in the middle; end each line with a newline";
     size_t indent = strspn(line, " \t");
     if (indent >= length || line[indent] == '#')
         return NULL;
-    if (memchr(line, '\r', length))
-        return "a carriage return in the middle; end each line with a newline";
     size_t backslashes = 0;
     while (backslashes < length && line[length - 1 - backslashes] == '\\')
         backslashes++;
