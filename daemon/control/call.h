@@ -26,8 +26,8 @@ struct switchboard {
     size_t away;                            /* calls; the loop's alone */
 
     pthread_mutex_t lock; /* guards the mailbox; nothing is taken under it */
-    GQueue mailbox; /* calls that are coming home */
-    int doorbell;   /* an eventfd, written when the mailbox stops being empty */
+    GQueue mailbox;       /* calls that are coming home */
+    int doorbell;         /* an eventfd, written when the mailbox stops being empty */
 };
 
 struct call {

@@ -254,5 +254,8 @@ void answer_history(struct call *call)
     }
     size_t count = events->len;
     if (count > 0 || has_history(call, &query) || subject_exists(call, &query))
-        call_list(call, &(struct listing){ g_steal_pointer(&events), (GDestroyNotify)g_ptr_array_unref, MIN(count, limit), PAGE_ROWS, nth_event, json_pack("{sb}", "more", count > limit) });
+        call_list(call,
+                  &(struct listing){ g_steal_pointer(&events), (GDestroyNotify)g_ptr_array_unref,
+                                     MIN(count, limit), PAGE_ROWS, nth_event,
+                                     json_pack("{sb}", "more", count > limit) });
 }

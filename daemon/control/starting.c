@@ -52,8 +52,8 @@ static void on_started(void *context, const struct request_result *result)
 void answer_run(struct call *call)
 {
     expect(call, (struct start){ .count = 1 });
-    engine_run_task(call->daemon->engine, wire_text(call->request, "task"), call->origin, on_started,
-                    call);
+    engine_run_task(call->daemon->engine, wire_text(call->request, "task"), call->origin,
+                    on_started, call);
 }
 
 static char **strv_from(const json_t *list)

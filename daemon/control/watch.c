@@ -39,7 +39,7 @@ struct watch {
 
 struct watches {
     atomic_size_t count;
-    pthread_mutex_t lock; 
+    pthread_mutex_t lock;
     GHashTable *by_id, *by_task; /* to a GQueue of watches */
 };
 

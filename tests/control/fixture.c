@@ -51,9 +51,7 @@ json_t *named(const json_t *rows, const char *name)
 {
     size_t i;
     json_t *row;
-    json_array_foreach (rows, i, row)
-        if (g_str_equal(field_text(row, "name"), name))
-            return row;
+    json_array_foreach(rows, i, row) if (g_str_equal(field_text(row, "name"), name)) return row;
     ck_abort_msg("no row is named %s", name);
     return NULL;
 }

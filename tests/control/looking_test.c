@@ -34,7 +34,8 @@ START_TEST(status_and_lists_show_a_full_pool)
 
     json_t *runs = rig_ctl_json(rig, "runs");
     ck_assert_uint_eq(json_array_size(runs), 2);
-    ck_assert_int_eq(field_number(json_array_get(runs, 0), "run"), g_ascii_strtoll(first, NULL, 10));
+    ck_assert_int_eq(field_number(json_array_get(runs, 0), "run"),
+                     g_ascii_strtoll(first, NULL, 10));
     ck_assert_str_eq(field_text(json_array_get(runs, 1), "state"), "queued");
     assert_matches(rig_ctl_ok(rig, "runs"), " io +running .* slow$");
     assert_fails(rig, 0, "there are more runs", "runs", "-n", "1");

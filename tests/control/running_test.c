@@ -63,7 +63,8 @@ START_TEST(submit_can_be_put_off)
     ck_assert_int_eq(field_number(run, "priority"), -3);
 
     usec_t before = g_get_real_time();
-    json_t *outcome = rig_parse(rig, rig_ctl_ok(rig, "submit", "--json", "-w", "--delay=50ms", "true"));
+    json_t *outcome =
+        rig_parse(rig, rig_ctl_ok(rig, "submit", "--json", "-w", "--delay=50ms", "true"));
     ck_assert_int_ge(field_number(outcome, "started_usec"), before + 49 * USEC_MS);
 }
 END_TEST
@@ -110,7 +111,8 @@ START_TEST(wait_knows_a_run_before_during_and_long_after_its_end)
     rig_start(rig);
     assert_fails(rig, 4, held, "wait", held);
     ck_assert_str_eq(rig_ctl_ok(rig, "wait", "--output", fine), "hello\n");
-    ck_assert_str_eq(field_text(json_array_get(rig_ctl_json(rig, "wait", fine), 0), "result"), "ok");
+    ck_assert_str_eq(field_text(json_array_get(rig_ctl_json(rig, "wait", fine), 0), "result"),
+                     "ok");
     assert_fails(rig, 1, "no run 999999", "wait", "999999");
 }
 END_TEST
@@ -132,8 +134,9 @@ START_TEST(after_follows_a_run_whether_or_not_it_has_ended)
     assert_fails(rig, 1, "did not succeed", "submit", "--after", after_bad, "touch", "ran");
     assert_fails(rig, 1, "no run 999999", "submit", "--after", "999999", "touch", "ran");
     ck_assert(!g_file_test(rig_path(rig, "ran"), G_FILE_TEST_EXISTS));
-    assert_ended(shell(rig, "id=$(tpoolctl submit true); for i in {1..20}; do "
-                            "id=$(tpoolctl submit --after $id true) || exit; done; tpoolctl wait $id"),
+    assert_ended(shell(rig,
+                       "id=$(tpoolctl submit true); for i in {1..20}; do "
+                       "id=$(tpoolctl submit --after $id true) || exit; done; tpoolctl wait $id"),
                  0, "");
 }
 END_TEST
@@ -165,7 +168,8 @@ START_TEST(a_batch_shows_output_or_progress)
 {
     g_autoptr(Rig) rig = started(config);
     ck_assert_str_eq(batch(rig, "echo a\necho b\n", "--output")->out, "a\nb\n");
-    const char *screen = on_terminal(rig, "printf 'sleep 0.2\\ntrue\\n' | tpoolctl submit --batch -w");
+    const char *screen =
+        on_terminal(rig, "printf 'sleep 0.2\\ntrue\\n' | tpoolctl submit --batch -w");
     assert_matches(screen, "\\[[#.]+\\] [01]/2");
     assert_has(screen, "2 ok");
     assert_ended(batch(rig, "# nothing\n", NULL), 1, "no commands");
@@ -175,7 +179,8 @@ END_TEST
 START_TEST(fail_fast_and_cancel_end_a_batch_early)
 {
     g_autoptr(Rig) rig = started(config);
-    const char *id = id_from(rig, batch(rig, "false\nflock -s gate true\nfalse\n", "--fail-fast")->out);
+    const char *id =
+        id_from(rig, batch(rig, "false\nflock -s gate true\nfalse\n", "--fail-fast")->out);
     assert_fails(rig, 1, "1 failed, 2 cancelled", "wait", id);
 
     id = id_from(rig, batch(rig, "flock -s gate true\ntrue\ntrue\ntrue\n", NULL)->out);

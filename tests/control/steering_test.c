@@ -129,7 +129,8 @@ END_TEST
 Suite *test_suite(void)
 {
     return SUITE_OF("steering", a_task_or_a_pool_can_be_paused, resize_shows_the_new_size,
-                    reload_tells_of_changes_and_errors, edit_installs_a_good_copy_and_keeps_the_mode,
+                    reload_tells_of_changes_and_errors,
+                    edit_installs_a_good_copy_and_keeps_the_mode,
                     edit_loses_neither_the_config_nor_the_users_work, a_waiter_outlasts_a_restart,
                     a_stop_gives_each_waiter_an_answer);
 }
