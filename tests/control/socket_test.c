@@ -112,7 +112,7 @@ START_TEST(a_waiter_that_does_not_read_loses_output_but_not_the_result)
 {
     enum { LINES = 6000, LINE_BYTES = 2000 };
     g_autoptr(Rig) rig = started("tasks = ({ name = \"loud\"; output_limit = \"100M\"; command = "
-                                 "\"yes $(printf %1999s x) | head -n 6000; exit 9\"; });");
+                                 "\"yes $(printf %01999d 0) | head -n 6000; exit 9\"; });");
     g_autoptr(FILE) client = dial(rig);
     say(client, "{\"command\":\"run\",\"task\":\"loud\",\"wait\":true,\"output\":true}\n");
     WAIT_UNTIL(json_array_size(rig_ctl_json(rig, "history")) == 1);
