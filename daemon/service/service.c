@@ -2,6 +2,7 @@
 #include "service/service.h"
 
 #include "engine/ticker.h"
+#include "runner/account.h"
 #include "runner/system_runner.h"
 #include "service/config_file.h"
 #include "service/parts.h"
@@ -9,8 +10,6 @@
 #include "service/reloader.h"
 #include "store/database.h"
 
-#include <errno.h>
-#include <grp.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,16 +30,16 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
 {
     if (!name)
         return CONTROL_NO_GROUP;
-    struct group entry, *found = NULL;
-    g_autoptr(GString) buffer = g_string_sized_new(4096);
-    while (getgrnam_r(name, &entry, buffer->str, buffer->allocated_len, &found) == ERANGE)
-        g_string_set_size(buffer, 2 * buffer->allocated_len);
-    if (found)
-        return found->gr_gid;
-    event_bus_say(events, EVENT_TROUBLE,
-                  "control_group \"%s\" was not found, so no group may read; reload once it exists",
-                  name);
-    return CONTROL_NO_GROUP;
+    struct account account;
+    g_autofree char *error = NULL;
+    if (!account_find(&account, NULL, name, &error)) {
+        event_bus_say(events, EVENT_TROUBLE, "control_group lets nobody in until a reload: %s",
+                      error);
+        return CONTROL_NO_GROUP;
+    }
+    gid_t group = account.gid;
+    account_clear(&account);
+    return group;
 }
 
 /* The settings that are not the engine's. */
