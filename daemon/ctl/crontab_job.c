@@ -83,8 +83,9 @@ static bool read_schedule(struct crontab_reader *reader, const char **cursor,
         return check_times(reader, schedule);
     }
     job->schedule = "@reboot";
-    crontab_warning(reader, "this @reboot job also runs when tpoold first loads it, and a server "
-                            "that it starts ends with the tpoold service: give that its own unit");
+    crontab_warning(
+        reader, "a server that this @reboot job starts ends with the tpoold service, so give that "
+                "its own unit. If tpoold starts with the job in its config, it runs now too");
     return true;
 }
 

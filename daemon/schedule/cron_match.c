@@ -31,7 +31,7 @@ static void go_to_next_month(const struct cron *cron, struct date *date)
     date->day = 1;
     date->month = first_bit(cron->months, date->month + 1);
     if (date->month == NONE) {
-        date->month = first_bit(cron->months, 1);
+        date->month = __builtin_ctz(cron->months);
         date->year++;
     }
 }
