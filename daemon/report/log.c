@@ -59,19 +59,24 @@ static void flush_buffer(GString *buffer)
     g_string_truncate(buffer, 0);
 }
 
+static const char *label_of(const struct event *event)
+{
+    if (event_priority(event) == LOG_ERR)
+        return "error: ";
+    /* A warning about the config says so itself, after its file and line. */
+    return event_priority(event) == LOG_WARNING && event->kind != EVENT_CONFIG_WARNING ? "warning: "
+                                                                                       : "";
+}
+
 static char *text_line(const struct event *event)
 {
     char stamp[32];
     struct tm local;
     strftime(stamp, sizeof stamp, "%F %T",
              localtime_r(&(time_t){ event->time / USEC_SEC }, &local));
-    int priority = event_priority(event);
-    const char *label = priority == LOG_ERR       ? "error: "
-                        : priority == LOG_WARNING ? "warning: "
-                                                  : "";
     g_autofree char *message = event_message(event);
-    return g_strdup_printf("%s.%03d %s%s", stamp, (int)(event->time % USEC_SEC / USEC_MS), label,
-                           message);
+    return g_strdup_printf("%s.%03d %s%s", stamp, (int)(event->time % USEC_SEC / USEC_MS),
+                           label_of(event), message);
 }
 
 static void write_event(void *context, const struct event *event)
