@@ -115,7 +115,8 @@ static bool receive(FILE *channel, void *buffer, size_t size)
 
 static struct request *read_request(struct host *host, FILE *channel)
 {
-    spin_until_readable(FD_CHANNEL, &host->last_wait);
+    if (host->latest && !host->latest->header.is_crowded)
+        spin_until_readable(FD_CHANNEL, &host->last_wait);
     struct host_request header;
     if (!receive(channel, &header, sizeof header))
         return NULL;

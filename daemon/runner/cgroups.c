@@ -94,8 +94,10 @@ static bool remove_folder(const struct cgroups *cgroups, unsigned number)
     return unlinkat(cgroups->fd, name_of(number, name), AT_REMOVEDIR) == 0 || errno == ENOENT;
 }
 
-static void forget(struct cgroup *cgroup)
+void cgroup_close(struct cgroup *cgroup)
 {
+    if (!cgroup)
+        return;
     fd_close(&cgroup->fd);
     fd_close(&cgroup->events_fd);
     g_free(cgroup);
@@ -108,7 +110,7 @@ void cgroups_free(struct cgroups *cgroups)
     for (guint i = 0; i < cgroups->spares->len; i++) {
         struct cgroup *cgroup = cgroups->spares->pdata[i];
         remove_folder(cgroups, cgroup->number);
-        forget(cgroup);
+        cgroup_close(cgroup);
     }
     g_ptr_array_unref(cgroups->spares);
     pthread_mutex_destroy(&cgroups->lock);
@@ -116,17 +118,22 @@ void cgroups_free(struct cgroups *cgroups)
     g_free(cgroups);
 }
 
-struct cgroup *cgroups_adopt(struct cgroups *cgroups, unsigned number)
+int cgroups_fd(const struct cgroups *cgroups)
+{
+    return cgroups ? cgroups->fd : -1;
+}
+
+struct cgroup *cgroup_open(int folder_fd, unsigned number)
 {
     char name[NAME_SIZE];
     struct cgroup *cgroup = g_new0(struct cgroup, 1);
     cgroup->number = number;
-    cgroup->fd = openat(cgroups->fd, name_of(number, name), O_DIRECTORY | O_CLOEXEC);
+    cgroup->fd = openat(folder_fd, name_of(number, name), O_DIRECTORY | O_CLOEXEC);
     cgroup->events_fd =
         cgroup->fd < 0 ? -1 : openat(cgroup->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
     if (cgroup->events_fd >= 0)
         return cgroup;
-    forget(cgroup);
+    cgroup_close(cgroup);
     return NULL;
 }
 
@@ -140,7 +147,7 @@ static struct cgroup *create(struct cgroups *cgroups)
                 continue;
             return NULL;
         }
-        struct cgroup *cgroup = cgroups_adopt(cgroups, number);
+        struct cgroup *cgroup = cgroup_open(cgroups->fd, number);
         if (!cgroup) {
             int failure = errno;
             remove_folder(cgroups, number);
@@ -176,7 +183,7 @@ static void push_spare(struct cgroups *cgroups, struct cgroup *cgroup)
 static void discard(struct cgroups *cgroups, struct cgroup *cgroup)
 {
     if (remove_folder(cgroups, cgroup->number))
-        forget(cgroup);
+        cgroup_close(cgroup);
     else
         push_spare(cgroups, cgroup);
 }

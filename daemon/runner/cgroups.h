@@ -21,8 +21,12 @@ void cgroups_free(struct cgroups *cgroups);
 /* An empty cgroup, or NULL with errno set. */
 struct cgroup *cgroups_take(struct cgroups *cgroups);
 
-/* One that an earlier daemon made, or NULL. */
-struct cgroup *cgroups_adopt(struct cgroups *cgroups, unsigned number);
+/* The delegated cgroup's folder. -1 for NULL. */
+int cgroups_fd(const struct cgroups *cgroups);
+
+/* One that exists already in that folder, or NULL. Closing accepts NULL. */
+struct cgroup *cgroup_open(int folder_fd, unsigned number);
+void cgroup_close(struct cgroup *cgroup);
 
 /* The cgroup may still hold background processes. Accepts a NULL cgroup. */
 void cgroups_give_back(struct cgroups *cgroups, struct cgroup *cgroup);

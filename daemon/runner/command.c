@@ -24,6 +24,7 @@ static struct start_failure start(struct process *process, const struct system *
 {
     struct spawn_plan plan = process_plan(system, watch->job->task, setting);
     plan.entry = entry;
+    plan.lease = watch->job->lease;
     plan.starting = &watch->line->starting;
 
     size_t count = g_strv_length(argv) + 1;
@@ -58,9 +59,13 @@ void command_execute(const struct system *system, const struct watch *watch,
 
     struct process process = PROCESS_NONE;
     struct start_failure failure = start(&process, system, watch, setting, argv, &entry);
-    if (failure.step == START_DONE) {
+    if (failure.step == START_DONE)
         see_to_end(&process, watch);
+    bool is_overdue = process_end_lease(&process, system, watch);
+    if (failure.step == START_DONE) {
         failure = process_reap(&process, &job->outcome);
+        if (is_overdue)
+            process_explain_overdue(&job->outcome);
         output_flush(watch->output);
         background_adopt(system->background, job, watch->output, process.pipes);
     }
@@ -81,8 +86,7 @@ void command_await_survivor(const struct system *system, const struct watch *wat
     process.tree.leader = entry->pid;
     process.pidfd = pidfd_open(entry->pid, 0);
     if (process.pidfd >= 0 && ledger_entry_is_running(entry)) {
-        if (system->cgroups && entry->cgroup)
-            process.tree.cgroup = cgroups_adopt(system->cgroups, entry->cgroup);
+        process.tree.cgroup = cgroup_open(cgroups_fd(system->cgroups), entry->cgroup);
         see_to_end(&process, watch);
     }
     process_close(&process, system);

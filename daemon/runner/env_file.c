@@ -38,11 +38,14 @@ static bool read_double_quoted(const char **at, GString *value)
 }
 
 /* Takes the rest of the line, less trailing blanks. Quotes and # mean nothing here. */
-static void read_bare(const char **at, GString *value)
+static void read_bare(const char **at, GString *value, const char **doubt)
 {
     size_t kept = value->len;
     const char *next = *at;
     for (; *next && *next != '\n'; next++) {
+        if (*next == '#' && strchr(BLANKS, next[-1]))
+            *doubt =
+                "has a # that is part of the value; quote it, or give the comment its own line";
         bool is_escape = *next == '\\';
         if (is_escape && !*++next)
             break;
@@ -55,7 +58,7 @@ static void read_bare(const char **at, GString *value)
     *at = next;
 }
 
-static bool read_value(const char **at, GString *value)
+static bool read_value(const char **at, GString *value, const char **doubt)
 {
     for (;;) {
         *at += strspn(*at, BLANKS);
@@ -64,7 +67,7 @@ static bool read_value(const char **at, GString *value)
         if (!(**at == '"' ? read_double_quoted(at, value) : read_single_quoted(at, value)))
             return false;
     }
-    read_bare(at, value);
+    read_bare(at, value, doubt);
     return true;
 }
 
@@ -99,17 +102,21 @@ static unsigned parse(struct env_file *file, const char *text)
         }
         at += strcspn(at, "=\n");
         g_autofree char *key = g_strndup(start, at - start);
-        const char *name = NULL;
+        const char *name = NULL, *doubt = NULL;
         if (*at == '=') {
             at++;
-            if (!read_value(&at, g_string_truncate(value, 0)))
+            if (!read_value(&at, g_string_truncate(value, 0), &doubt))
                 return line_at(text, start);
             name = bare_name(key);
         }
         if (name)
             g_ptr_array_add(file->variables, g_strconcat(name, "=", value->str, NULL));
-        else if (!file->stray_line)
-            file->stray_line = line_at(text, start);
+        else
+            doubt = "is not NAME=value, and is ignored";
+        if (doubt && !file->doubt) {
+            file->doubt = doubt;
+            file->doubtful_line = line_at(text, start);
+        }
     }
     return 0;
 }

@@ -6,7 +6,10 @@
 
 struct env_file {
     GPtrArray *variables; /* "NAME=value", in file order */
-    unsigned stray_line;  /* the first that is no assignment, and was passed over; 0: none */
+
+    /* The first line that may not mean what its writer meant, and why. 0 and NULL for none. */
+    unsigned doubtful_line;
+    const char *doubt;
 };
 
 /* An error names the path and the line, and never shows the file's text. */

@@ -34,6 +34,7 @@ enum start_step {
     START_DONE,
     START_RESOURCES,
     START_CGROUP,
+    START_LEASE,
     START_NICE,
     START_MEMORY_LIMIT,
     START_CPU_LIMIT,

@@ -109,7 +109,8 @@ static bool take_reply(const struct host *host, struct host_reply *reply)
 
 bool host_receive(struct host *host, struct host_reply *reply, const struct watch *watch)
 {
-    spin_until_readable(host->channel, &host->last_wait);
+    if (!host->is_crowded)
+        spin_until_readable(host->channel, &host->last_wait);
     return process_wait(&host->process, watch, host->channel, POLLIN) == WAIT_READY &&
            take_reply(host, reply);
 }
@@ -119,14 +120,17 @@ void host_dismiss(struct host *host)
     shutdown(host->channel, SHUT_WR);
 }
 
-void host_reap(struct host *host, bool kill, const struct watch *watch,
-               const struct setting *setting, struct job_outcome *outcome)
+void host_wind_up(struct host *host, bool kill, const struct watch *watch)
 {
-    if (kill) {
-        tree_kill(&host->process.tree);
-        host->process.sent = STOP_KILL;
-    }
-    process_wait_for_tree(&host->process, watch);
+    host_dismiss(host);
+    if (kill)
+        process_kill(&host->process, watch);
+    else
+        process_wait_for_tree(&host->process, watch);
+}
+
+void host_reap(struct host *host, const struct setting *setting, struct job_outcome *outcome)
+{
     struct start_failure failure = process_reap(&host->process, outcome);
     host->is_reaped = true;
 
@@ -149,7 +153,8 @@ void host_free(struct host *host, usec_t deadline)
         struct job_outcome outcome = { 0 };
         host_dismiss(host);
         process_wait(&host->process, quiet_watch_init(&quiet, deadline), -1, 0);
-        host_reap(host, true, quiet_watch_init(&quiet, 0), NULL, &outcome);
+        host_wind_up(host, true, quiet_watch_init(&quiet, 0));
+        host_reap(host, NULL, &outcome);
         g_free(outcome.error);
     }
     process_close(&host->process, host->system);

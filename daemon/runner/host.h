@@ -12,6 +12,7 @@ struct host {
     bool is_reaped;
     usec_t cpu; /* of its finished runs */
     usec_t last_wait;
+    bool is_crowded; /* more hosts are busy than there are CPUs, so none should spin */
 
     /* Its pool's. */
     GString *signature;
@@ -38,9 +39,11 @@ bool host_receive(struct host *host, struct host_reply *reply, const struct watc
 /* Asks it to tear down and exit. */
 void host_dismiss(struct host *host);
 
-/* Waits for its whole tree to end, killing it first if asked, and says how the host ended. */
-void host_reap(struct host *host, bool kill, const struct watch *watch,
-               const struct setting *setting, struct job_outcome *outcome);
+/* Kills or dismisses it, and waits for its whole tree to end. */
+void host_wind_up(struct host *host, bool kill, const struct watch *watch);
+
+/* Collects a host that was wound up, and says how it ended. setting may be NULL. */
+void host_reap(struct host *host, const struct setting *setting, struct job_outcome *outcome);
 
 /* Unless it is reaped, dismisses it, and kills what is left at the (monotonic) deadline. */
 void host_free(struct host *host, usec_t deadline);

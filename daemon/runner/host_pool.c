@@ -5,6 +5,7 @@
 
 #include "runner/fd.h"
 #include "runner/host.h"
+#include "runner/lease.h"
 
 #include <pthread.h>
 #include <sys/timerfd.h>
@@ -86,6 +87,8 @@ static struct host *take(struct host_pool *pool, const GString *signature)
         place = wait_in_line(pool, signature);
     struct host *host = place < 0 ? NULL : g_ptr_array_steal_index(pool->idle, place);
     pool->busy++;
+    if (host)
+        host->is_crowded = pool->busy > pool->cpu_count;
     pthread_mutex_unlock(&pool->lock);
     return host;
 }
@@ -197,7 +200,7 @@ static void retire(struct host *host)
     keeper_defer(host->system->cleaner, &host->retirement);
 }
 
-static GString *request_for(const struct job *job, const struct setting *setting)
+static GString *request_for(const struct job *job, const struct setting *setting, bool is_crowded)
 {
     GString *request = host_request_new(&(struct host_request){
         .verb = HOST_RUN,
@@ -206,6 +209,7 @@ static GString *request_for(const struct job *job, const struct setting *setting
         .umask = setting->umask,
         .cpu_limit = job->task->limits.cpu_time,
         .directory_is_optional = setting->directory_is_optional,
+        .is_crowded = is_crowded,
     });
     host_request_add(request, job->task->name);
     host_request_add(request, job->task->plugin_args);
@@ -228,24 +232,40 @@ static struct job_outcome outcome_of(const struct host_reply *reply)
     };
 }
 
+/* Returns false if the host did not get the run. */
+static bool hand_over(struct host *host, const struct watch *watch, const struct setting *setting)
+{
+    const struct tree *tree = &host->process.tree;
+    struct lease *lease = watch->job->lease;
+    if (lease && !lease_sign(lease, tree->leader, tree->cgroup ? tree->cgroup->number : 0))
+        return false;
+    g_autoptr(GString) request = request_for(watch->job, setting, host->is_crowded);
+    return host_send(host, request, watch);
+}
+
 /* Returns the host if it is fit for another run. */
-static struct host *finish_run(struct host *host, const struct watch *watch,
+static struct host *finish_run(struct host *host, bool has_begun, const struct watch *watch,
                                const struct setting *setting)
 {
     struct job *job = watch->job;
     struct host_reply reply;
-    bool has_reply = host_receive(host, &reply, watch);
+    bool has_reply = has_begun && host_receive(host, &reply, watch);
     bool is_stopped = atomic_load(&job->stop) != STOP_NONE;
-    if (is_stopped || !has_reply) {
-        host_dismiss(host);
-        host_reap(host, !is_stopped, watch, setting, &job->outcome);
-    }
+    bool has_ended = is_stopped || !has_reply;
+    if (has_ended)
+        host_wind_up(host, !is_stopped, watch);
+
+    bool is_overdue = process_end_lease(&host->process, host->system, watch) ||
+                      (job->kill_at && !has_reply && boot_time() >= job->kill_at);
     if (has_reply) {
-        g_free(job->outcome.error);
         job->outcome = outcome_of(&reply);
         host->cpu += reply.cpu;
-        if (!is_stopped && !reply.is_spent)
+        if (!has_ended && !is_overdue && !reply.is_spent)
             return host;
+    } else {
+        host_reap(host, setting, &job->outcome);
+        if (is_overdue)
+            process_explain_overdue(&job->outcome);
     }
     retire(host);
     return NULL;
@@ -255,17 +275,18 @@ void host_pool_execute(struct host_pool *pool, const struct watch *watch,
                        const struct setting *setting)
 {
     struct job *job = watch->job;
-    g_autoptr(GString) request = request_for(job, setting);
     g_autoptr(GString) signature = signature_of(job, setting);
 
     /* A host that has died while it was idle is no fault of this run. */
     struct host *host = take(pool, signature);
-    if (host && !host_send(host, request, watch))
+    bool has_begun = host && hand_over(host, watch, setting);
+    if (!has_begun) {
         g_clear_pointer(&host, retire);
-    if (!host &&
-        (host = host_start(pool->system, job->task, setting, pool->plugin_fd, &job->outcome))) {
-        host->signature = g_steal_pointer(&signature);
-        host_send(host, request, watch);
+        host = host_start(pool->system, job->task, setting, pool->plugin_fd, &job->outcome);
     }
-    give_back(pool, host ? finish_run(host, watch, setting) : NULL);
+    if (host && !has_begun) {
+        host->signature = g_steal_pointer(&signature);
+        has_begun = hand_over(host, watch, setting);
+    }
+    give_back(pool, host ? finish_run(host, has_begun, watch, setting) : NULL);
 }

@@ -28,6 +28,7 @@ struct host_request {
     uint32_t attempt, umask;
     usec_t cpu_limit; /* 0: none */
     bool directory_is_optional;
+    bool is_crowded;
 };
 
 enum host_verdict { HOST_OK, HOST_FAILED, HOST_CANNOT_LOAD };

@@ -3,6 +3,7 @@
 #include "runner/ledger.h"
 
 #include "runner/fd.h"
+#include "runner/lease.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -133,9 +134,7 @@ void ledger_reserve(struct ledger *ledger, struct ledger_entry *entry, const str
 
 void ledger_sign(const struct ledger *ledger, struct ledger_entry *entry, pid_t pid)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    entry->signed_at = now.tv_sec * USEC_SEC + now.tv_nsec / 1000;
+    entry->signed_at = boot_time();
     entry->pid = pid;
 
     /* A run goes ahead even if the disk has failed. */

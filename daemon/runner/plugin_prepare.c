@@ -97,7 +97,8 @@ static void await_reply(const struct batch *batch, struct host *host, struct hos
 
     bool is_late = g_get_monotonic_time() >= deadline;
     struct job_outcome outcome = { 0 };
-    host_reap(host, true, quiet_watch_init(&quiet, 0), &batch->setting, &outcome);
+    host_wind_up(host, true, quiet_watch_init(&quiet, 0));
+    host_reap(host, &batch->setting, &outcome);
     *reply = (struct host_reply){ .verdict = HOST_CANNOT_LOAD };
     g_snprintf(reply->message, sizeof reply->message, "while it was checked, %s",
                is_late ? "the plugin hung" : outcome.error);

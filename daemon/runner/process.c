@@ -1,6 +1,7 @@
 #include "runner/process.h"
 
 #include "runner/fd.h"
+#include "runner/guard.h"
 #include "runner/ledger.h"
 #include "runner/usage.h"
 
@@ -64,8 +65,9 @@ static enum start_step equip(struct process *process, const struct system *syste
         if (!process->tree.cgroup)
             return START_CGROUP;
         plan->cgroup_fd = process->tree.cgroup->fd;
+        plan->cgroup_number = process->tree.cgroup->number;
         if (plan->entry)
-            plan->entry->cgroup = process->tree.cgroup->number;
+            plan->entry->cgroup = plan->cgroup_number;
     }
     return START_DONE;
 }
@@ -170,6 +172,25 @@ void process_wait_for_tree(struct process *process, const struct watch *watch)
     wait_for(process, watch, process->pidfd, -1, 0);
 }
 
+void process_kill(struct process *process, const struct watch *watch)
+{
+    tree_kill(&process->tree);
+    process->sent = STOP_KILL;
+    process_wait_for_tree(process, watch);
+}
+
+bool process_end_lease(struct process *process, const struct system *system,
+                       const struct watch *watch)
+{
+    if (!guard_release(system->guard, watch->job))
+        return false;
+    if (process->tree.cgroup)
+        process->tree.cgroup->was_killed = true;
+    if (process->pidfd >= 0)
+        process_kill(process, watch);
+    return true;
+}
+
 /* The kernel starts a child's peak at that of the process that spawned it. While the daemon is
  * small that hardly matters; when it is large, such a figure says nothing about the task. */
 static uint64_t task_peak_kb(const struct rusage *usage)
@@ -214,6 +235,8 @@ static const char *cause_of(struct start_failure failure)
 {
     if (failure.step == START_INTERPRETER)
         return "its interpreter is missing; check its #! line, and that it has no CRLF line ends";
+    if (failure.step == START_LEASE)
+        return "its lease has run out";
     if (failure.error == EAGAIN)
         return "too many processes (see TasksMax= and ulimit -u)";
     if (failure.error == EMFILE)
@@ -228,6 +251,7 @@ void process_explain(struct job_outcome *outcome, struct start_failure failure, 
     static const char *const deeds[] = {
         [START_RESOURCES] = "start ",
         [START_CGROUP] = "make a cgroup for ",
+        [START_LEASE] = "start ",
         [START_NICE] = "set nice for ",
         [START_MEMORY_LIMIT] = "set limits.memory for ",
         [START_CPU_LIMIT] = "set limits.cpu_time for ",
@@ -246,4 +270,12 @@ void process_explain(struct job_outcome *outcome, struct start_failure failure, 
         g_strdup_printf("cannot %s%s: %s", deeds[failure.step], subject, cause_of(failure));
     if (failure.step >= START_INTERPRETER)
         outcome->exit_status = failure.error == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+}
+
+void process_explain_overdue(struct job_outcome *outcome)
+{
+    if (outcome->ok)
+        return;
+    g_free(outcome->error);
+    outcome->error = g_strdup("it was killed when its lease ran out");
 }

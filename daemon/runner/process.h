@@ -44,6 +44,13 @@ enum wait_result process_wait(struct process *process, const struct watch *watch
 /* Goes on likewise until the whole tree has ended. */
 void process_wait_for_tree(struct process *process, const struct watch *watch);
 
+/* Kills the whole tree, and waits for it. */
+void process_kill(struct process *process, const struct watch *watch);
+
+/* Releases the job's lease, if it has one. If it had expired, kills the tree and returns true. */
+bool process_end_lease(struct process *process, const struct system *system,
+                       const struct watch *watch);
+
 /* Collects a process that has ended. Returns what the launcher failed at, if anything. */
 struct start_failure process_reap(struct process *process, struct job_outcome *outcome);
 
@@ -52,3 +59,6 @@ void process_close(struct process *process, const struct system *system);
 /* Fails the outcome, in words and with a shell's exit status where one fits. */
 void process_explain(struct job_outcome *outcome, struct start_failure failure, const char *program,
                      const struct setting *setting);
+
+/* Says why a run whose lease expired has failed, unless it had succeeded by then. */
+void process_explain_overdue(struct job_outcome *outcome);

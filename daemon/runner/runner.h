@@ -37,11 +37,17 @@ struct job {
     void (*output)(struct job *job, enum output_stream stream, const char *line, size_t length,
                    bool is_partial);
 
+    /* On CLOCK_BOOTTIME; 0: none. The whole process tree is killed then even if the daemon is
+     * frozen, and at once if the daemon dies. Nothing begins after it. It does not bind an
+     * in-process plugin. Set it before execute, and move it only with extend. */
+    _Atomic(usec_t) kill_at;
+
     struct job_outcome outcome; /* set by execute */
 
-    /* The runner's own; both are zero before each attempt. */
+    /* The runner's own; all are zero before each attempt. */
     _Atomic(enum stop_level) stop;
     _Atomic(void *) handle;
+    struct lease *lease;
 };
 
 struct runner {
@@ -52,4 +58,7 @@ struct runner {
     /* Never blocks, and calls nothing back. It may come from any thread just before, during or
      * just after execute, always while the job is still valid. */
     void (*stop)(struct runner *runner, struct job *job, enum stop_level level);
+
+    /* Puts off a kill_at that is set, unless the kill has been made. Called as stop is. */
+    void (*extend)(struct runner *runner, struct job *job, usec_t kill_at);
 };

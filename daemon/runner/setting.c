@@ -94,9 +94,8 @@ static bool add_file(struct setting *setting, const char *path, struct output *o
     struct env_file file;
     if (!env_file_read(&file, path, error))
         return false;
-    if (file.stray_line)
-        output_remark(output, "env_file %s:%u is not NAME=value, and is ignored", path,
-                      file.stray_line);
+    if (file.doubt)
+        output_remark(output, "env_file %s:%u %s", path, file.doubtful_line, file.doubt);
     for (guint i = 0; i < file.variables->len; i++)
         add_entry(setting, g_string_chunk_insert(setting->strings, file.variables->pdata[i]));
     g_ptr_array_unref(file.variables);

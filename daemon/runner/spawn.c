@@ -2,6 +2,7 @@
  * every signal blocked, while the calling thread is suspended. It may only make system calls. */
 #include "runner/spawn.h"
 
+#include "runner/lease.h"
 #include "runner/ledger.h"
 
 #include <errno.h>
@@ -111,6 +112,10 @@ BEFORE_EXEC static enum start_step set_up(const struct child *child)
     umask(plan->umask);
     if (plan->cgroup_fd >= 0 && !child->is_in_cgroup && !join_cgroup(plan->cgroup_fd))
         return START_CGROUP;
+    if (plan->lease && !lease_sign(plan->lease, pid, plan->cgroup_number)) {
+        errno = ETIME;
+        return START_LEASE;
+    }
     if (!place_descriptors(plan->fds))
         return START_RESOURCES;
     reset_signals();

@@ -13,6 +13,8 @@ struct spawn_plan {
     int fds[CHILD_FD_COUNT]; /* what becomes each of the child's; -1 for nothing */
     const char *ids;         /* if set, the launcher changes to these */
     int cgroup_fd;           /* -1: the daemon's cgroup */
+    unsigned cgroup_number;
+    struct lease *lease; /* if set, the child signs it or gives up */
     unsigned umask;
     bool has_nice;
     int nice;

@@ -9,6 +9,7 @@
 
 #define LAUNCHER_NAME "tpoold-launch"
 #define HOST_NAME "tpoold-host"
+#define GUARD_NAME "tpoold-guard"
 
 struct system {
     struct runner runner; /* first, so that a cast leads back from it */
@@ -23,10 +24,11 @@ struct system {
     /* Held open, because an upgrade may replace the files with ones that speak differently.
      * -1 for one that is missing. */
     char *helper_dir;
-    int launcher_fd, host_fd;
+    int launcher_fd, host_fd, guard_fd;
 
     struct cgroups *cgroups; /* NULL unless a cgroup is delegated to the daemon */
     struct ledger *ledger;   /* NULL if the runner only checks */
+    struct guard *guard;
     struct background *background;
     struct keeper *cleaner; /* ends plugins and their hosts, which may be slow */
 };

@@ -3,6 +3,7 @@
 #include "runner/background.h"
 #include "runner/command.h"
 #include "runner/fd.h"
+#include "runner/guard.h"
 #include "runner/keeper.h"
 #include "runner/ledger.h"
 #include "runner/plugin_task.h"
@@ -14,6 +15,13 @@
 static void start_run(const struct system *system, const struct watch *watch)
 {
     struct job *job = watch->job;
+    struct start_failure failure = guard_hold(system->guard, job);
+    if (failure.step != START_DONE) {
+        process_explain(&job->outcome, failure, GUARD_NAME, NULL);
+        job->outcome.exit_status = -1;
+        return;
+    }
+
     struct setting setting;
     if (setting_init(&setting, system, job, watch->output, &job->outcome.error)) {
         if (job->task->action == ACTION_PLUGIN)
@@ -36,6 +44,7 @@ static void execute_watched(const struct system *system, struct job *job, struct
         command_await_survivor(system, &watch);
     else
         start_run(system, &watch);
+    guard_release(system->guard, job);
     stop_disconnect(job);
 }
 
@@ -57,6 +66,11 @@ static void stop(struct runner *runner, struct job *job, enum stop_level level)
 {
     (void)runner;
     stop_request(job, level);
+}
+
+static void extend(struct runner *runner, struct job *job, usec_t kill_at)
+{
+    guard_extend(((struct system *)runner)->guard, job, kill_at);
 }
 
 static char *find_helper_dir(void)
@@ -88,7 +102,7 @@ struct runner *system_runner_new(const struct runner_options *options, char **er
 
     struct system *system = g_new(struct system, 1);
     *system = (struct system){
-        .runner = { .execute = execute, .stop = stop },
+        .runner = { .execute = execute, .stop = stop, .extend = extend },
         .socket_path = g_strdup(options->socket_path),
         .events = options->events,
         .environment = g_get_environ(),
@@ -98,6 +112,8 @@ struct runner *system_runner_new(const struct runner_options *options, char **er
     getrlimit(RLIMIT_NOFILE, &system->open_files);
     system->launcher_fd = open_helper(system, LAUNCHER_NAME);
     system->host_fd = open_helper(system, HOST_NAME);
+    system->guard_fd = open_helper(system, GUARD_NAME);
+    system->guard = guard_new(system);
 
     system->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (system->null_fd < 0 || !(system->background = background_new(options->events)) ||
@@ -117,6 +133,7 @@ void system_runner_free(struct runner *runner)
     if (!system)
         return;
     keeper_free(system->cleaner);
+    guard_free(system->guard);
     background_free(system->background);
     ledger_free(system->ledger);
     cgroups_free(system->cgroups);
@@ -125,6 +142,7 @@ void system_runner_free(struct runner *runner)
     fd_close(&system->null_fd);
     fd_close(&system->launcher_fd);
     fd_close(&system->host_fd);
+    fd_close(&system->guard_fd);
     account_clear(&system->self);
     g_strfreev(system->environment);
     g_free(system->helper_dir);
@@ -139,4 +157,9 @@ GArray *system_runner_survivors(struct runner *runner)
     if (trouble && system->events)
         event_bus_say(system->events, EVENT_TROUBLE, "%s", trouble);
     return ledger_survivors(system->ledger);
+}
+
+const char *system_runner_helper_dir(const struct runner *runner)
+{
+    return ((const struct system *)runner)->helper_dir;
 }

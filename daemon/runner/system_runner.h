@@ -33,3 +33,6 @@ void system_runner_prepare(void *runner, struct config *config,
 /* A new array of struct survivor: the runs of an earlier daemon that are still going.
  * Call it once state_dir exists and is locked, and before any run: it is the first to use it. */
 GArray *system_runner_survivors(struct runner *runner);
+
+/* Where the helper programs and plugins/ are. */
+const char *system_runner_helper_dir(const struct runner *runner);

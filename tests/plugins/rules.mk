@@ -9,7 +9,7 @@ $(subjects): $(BUILD)/tests/subjects/%.so: tests/plugins/subjects/unruly.c daemo
 	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins $(subject_flags_$*) -fPIC -shared $(LDFLAGS) -o $@ $<
 
 $(filter $(BUILD)/tests/runner/% $(BUILD)/tests/plugins/%,$(suites)): \
-	| $(subjects) $(BUILD)/tpoold-launch $(BUILD)/tpoold-host
+	| $(subjects) $(filter $(BUILD)/tpoold-%,$(programs))
 
 .PHONY: check-plugin-doc
 ci_checks += check-plugin-doc

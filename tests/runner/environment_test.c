@@ -89,6 +89,11 @@ START_TEST(the_env_file_is_read_at_each_run)
     assert_prints(attempt, "2\n");
     assert_contains(attempt->err->str, "/env:2 is not NAME=value");
     ck_assert_ptr_null(strstr(attempt->err->str, "secret"));
+
+    lab_write("env", "B=#fff\nC='a #b'\nA=3 # three\n", 0600);
+    attempt = attempt_run(attempt_new(0));
+    assert_prints(attempt, "3 # three\n");
+    assert_contains(attempt->err->str, "/env:3 has a # that is part of the value");
 }
 
 /* Gives the variables joined by |, or the error. */
