@@ -79,13 +79,15 @@ static const struct key top_keys[] = {
     [TOP_DEFAULTS] = { ROW("defaults", defaults) },
     [TOP_POOLS] = { ROW("pools", entries), .members = SECTION_POOL },
     [TOP_TASKS] = { ROW("tasks", entries), .members = SECTION_TASK },
-    { NULL },
+    { 0 },
 };
 
 static const struct key fleet_keys[] = {
     { ROW("name", text), TOP(fleet.name), .check = check_name },
     { ROW("postgres", text), TOP(fleet.postgres) },
-    { NULL },
+    { ROW("lease", duration), TOP(fleet.lease),
+        .fallback = 30 * USEC_SEC, .min = 2 * USEC_SEC, .max = USEC_HOUR },
+    { 0 },
 };
 
 static const struct key pool_keys[] = {
@@ -115,14 +117,14 @@ static const struct key pool_keys[] = {
         .min = 64 * 1024, .max = 1024 * MEGABYTE },
     [POOL_KEY_CPUS] = { ROW("cpus", cpus), POOL(cpus) },
     [POOL_KEY_NICE] = { ROW("nice", integer), NICE(pool_conf) },
-    { NULL },
+    { 0 },
 };
 
 static const struct key limit_keys[] = {
     { ROW("memory", size), TASK(limits.memory), .min = MEGABYTE },
     { ROW("cpu_time", duration), TASK(limits.cpu_time), .min = USEC_SEC },
     { ROW("open_files", integer), TASK(limits.open_files), .min = 1, .max = INT_MAX },
-    { NULL },
+    { 0 },
 };
 
 static const struct key task_keys[] = {
@@ -194,7 +196,7 @@ static const struct key task_keys[] = {
         .flag_offset = offsetof(struct task_conf, inherit_all_env),
         .check = check_variable, .needs = &own_process },
     [KEY_OUTPUT_LIMIT] = { ROW("output_limit", size), TASK(output_limit), .fallback = MEGABYTE },
-    { NULL },
+    { 0 },
 };
 /* clang-format on */
 

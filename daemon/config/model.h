@@ -121,6 +121,7 @@ struct task_conf {
 struct fleet_conf {
     const char *name; /* NULL: no fleet */
     const char *postgres;
+    usec_t lease; /* how long a claim holds without renewal */
 };
 
 struct config {

@@ -108,10 +108,11 @@ static char *read_duration(const struct key *key, const config_setting_t *settin
                                "\"%lldms\" for milliseconds",
                                number, number, number);
     }
-    if (*duration >= key->min)
+    bool is_short = *duration < key->min;
+    if (!is_short && (!key->max || *duration <= key->max))
         return NULL;
-    g_autofree char *least = duration_format(key->min);
-    return g_strdup_printf("must be at least \"%s\"", least);
+    g_autofree char *bound = duration_format(is_short ? key->min : key->max);
+    return g_strdup_printf("must be at %s \"%s\"", is_short ? "least" : "most", bound);
 }
 
 static char *parse_duration(G_GNUC_UNUSED struct loader *loader, const struct key *key,

@@ -85,6 +85,10 @@ static void apply_fleet_scope(struct loader *loader, const struct place *place,
                        "scope: \"fleet\" needs due times that all hosts agree on; use cron (not "
                        "@reboot), at or fixed_rate, or set scope = \"host\"");
     }
+    if (task->scope == SCOPE_FLEET && task->action == ACTION_PLUGIN && task->in_process)
+        key_error(loader, place, KEY_IN_PROCESS,
+                  "does not go with scope = \"fleet\", as nothing could stop the run when its "
+                  "lease ends; remove it");
 }
 
 void task_read_schedule(struct loader *loader, struct place *place, struct task_conf *task)
