@@ -209,9 +209,9 @@ static void write_page(struct call *call)
 {
     struct pager *pager = call->state;
     struct listing *listing = &pager->listing;
-    size_t end = MIN(listing->count, pager->sent + listing->page_rows);
+    size_t end = MIN(listing->count, pager->sent + listing->page_items);
     for (; pager->sent < end; pager->sent++)
-        call_row(call, listing->row(call, listing->items, pager->sent));
+        listing->write(call, listing->items, pager->sent);
     if (end < listing->count) {
         call_then(call, request_page);
         return;

@@ -87,14 +87,14 @@ void call_offload(struct call *call, call_step *step);
 void call_park(struct call *call, call_step *step);
 void call_wake(struct call *call);
 
-/* Passes: sends a row for each of count items, a page at a time as the client reads, and then a
+/* Passes: sends each of count items, a page at a time as the client reads, and then a
  * last line with fields. Consumes items and fields. */
 struct listing {
     void *items;
     GDestroyNotify free_items;
     size_t count;
-    size_t page_rows;
-    json_t *(*row)(const struct call *call, void *items, size_t index);
+    size_t page_items;
+    void (*write)(struct call *call, void *items, size_t index);
     json_t *fields;
 };
 void call_list(struct call *call, const struct listing *listing);

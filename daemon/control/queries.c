@@ -12,14 +12,14 @@
 
 enum {
     PAGE_ROWS = 256,
-    METRICS_ROW_BYTES = 64 * 1024,
+    METRICS_PIECE_BYTES = 1024 * 1024,
     DEFAULT_NEXT_COUNT = 5,
     DEFAULT_HISTORY_LIMIT = 1000,
 };
 
-typedef json_t *row_maker(const struct call *call, void *items, size_t index);
+typedef void row_writer(struct call *call, void *items, size_t index);
 
-static void list_views(struct call *call, GArray *views, row_maker *row, json_t *fields)
+static void list_views(struct call *call, GArray *views, row_writer *row, json_t *fields)
 {
     call_list(call, &(struct listing){ views, (GDestroyNotify)g_array_unref, views->len, PAGE_ROWS,
                                        row, fields });
@@ -45,15 +45,14 @@ void answer_status(struct call *call)
     call_succeed(call, row);
 }
 
-static json_t *nth_pool(const struct call *call, void *views, size_t index)
+static void write_pool(struct call *call, void *views, size_t index)
 {
-    (void)call;
-    return pool_row(&g_array_index((GArray *)views, struct pool_view, index));
+    call_row(call, pool_row(&g_array_index((GArray *)views, struct pool_view, index)));
 }
 
 void answer_pools(struct call *call)
 {
-    list_views(call, engine_pools(call->daemon->engine), nth_pool, NULL);
+    list_views(call, engine_pools(call->daemon->engine), write_pool, NULL);
 }
 
 /* -1 if the request's word is not known. */
@@ -67,9 +66,10 @@ static int task_detail(const struct call *call)
     return detail;
 }
 
-static json_t *nth_task(const struct call *call, void *views, size_t index)
+static void write_task(struct call *call, void *views, size_t index)
 {
-    return task_row(&g_array_index((GArray *)views, struct task_view, index), task_detail(call));
+    call_row(call,
+             task_row(&g_array_index((GArray *)views, struct task_view, index), task_detail(call)));
 }
 
 void answer_tasks(struct call *call)
@@ -77,13 +77,12 @@ void answer_tasks(struct call *call)
     if (task_detail(call) < 0)
         call_fail(call, WIRE_BAD_REQUEST, "\"detail\" must be name, brief or full");
     else
-        list_views(call, engine_tasks(call->daemon->engine, NULL), nth_task, NULL);
+        list_views(call, engine_tasks(call->daemon->engine, NULL), write_task, NULL);
 }
 
-static json_t *nth_run(const struct call *call, void *views, size_t index)
+static void write_run(struct call *call, void *views, size_t index)
 {
-    (void)call;
-    return run_row(&g_array_index((GArray *)views, struct run_view, index));
+    call_row(call, run_row(&g_array_index((GArray *)views, struct run_view, index)));
 }
 
 void answer_runs(struct call *call)
@@ -93,34 +92,16 @@ void answer_runs(struct call *call)
     bool more = views->len > limit;
     if (more)
         g_array_set_size(views, limit);
-    list_views(call, views, nth_run, json_pack("{sb}", "more", more));
+    list_views(call, views, write_run, json_pack("{sb}", "more", more));
 }
 
-struct long_text {
-    char *bytes;
-    size_t length;
-};
-
-/* A row holds the lines that start in its share of the text. */
-static const char *row_start(const struct long_text *text, size_t index)
+static void write_metrics(struct call *call, void *text, size_t index)
 {
-    size_t offset = MIN(index * METRICS_ROW_BYTES, text->length);
-    return offset ? strchr(text->bytes + offset - 1, '\n') + 1 : text->bytes;
+    const char *piece = (const char *)text + index * METRICS_PIECE_BYTES;
+    g_string_append_len(call->out, piece, (gssize)strnlen(piece, METRICS_PIECE_BYTES));
 }
 
-static json_t *nth_metrics(const struct call *call, void *text, size_t index)
-{
-    (void)call;
-    const char *start = row_start(text, index);
-    return json_pack("{so}", "text", wire_from_bytes(start, row_start(text, index + 1) - start));
-}
-
-static void free_text(void *text)
-{
-    g_free(((struct long_text *)text)->bytes);
-    g_free(text);
-}
-
+/* The lines go as they are: quoting them as JSON would take three quarters of the time. */
 void answer_metrics(struct call *call)
 {
     struct status_view status;
@@ -128,11 +109,9 @@ void answer_metrics(struct call *call)
     g_autoptr(GArray) pools = engine_pools(call->daemon->engine);
     g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
 
-    struct long_text *text = g_new(struct long_text, 1);
-    text->bytes = metrics_text(&status, pools, tasks);
-    text->length = strlen(text->bytes);
-    call_list(call, &(struct listing){ text, free_text, text->length / METRICS_ROW_BYTES + 1, 2,
-                                       nth_metrics, NULL });
+    char *text = metrics_text(&status, pools, tasks);
+    call_list(call, &(struct listing){ text, g_free, strlen(text) / METRICS_PIECE_BYTES + 1, 1,
+                                       write_metrics, NULL });
 }
 
 /* An interval's phase is known only to the engine, and a fixed delay's later times to nobody. */
@@ -160,10 +139,9 @@ static json_t *next_times(const struct task_view *task, const struct zone *zone,
     return times;
 }
 
-static json_t *nth_item(const struct call *call, void *array, size_t index)
+static void write_item(struct call *call, void *array, size_t index)
 {
-    (void)call;
-    return json_incref(json_array_get(array, index));
+    call_row(call, json_incref(json_array_get(array, index)));
 }
 
 static void free_json(void *value)
@@ -187,7 +165,7 @@ void answer_next(struct call *call)
     if (zone && (!from || zone_parse_time(own_zone, from, &after, &error))) {
         json_t *times = next_times(task, zone, after, number_or(call, "count", DEFAULT_NEXT_COUNT));
         call_list(call, &(struct listing){ times, free_json, json_array_size(times), PAGE_ROWS,
-                                           nth_item, NULL });
+                                           write_item, NULL });
     } else {
         call_fail(call, WIRE_BAD_REQUEST, "%s", error);
     }
@@ -211,10 +189,9 @@ void answer_show(struct call *call)
     call_succeed(call, row);
 }
 
-static json_t *nth_event(const struct call *call, void *events, size_t index)
+static void write_event(struct call *call, void *events, size_t index)
 {
-    (void)call;
-    return event_json(g_ptr_array_index((GPtrArray *)events, index));
+    call_row(call, event_json(g_ptr_array_index((GPtrArray *)events, index)));
 }
 
 /* Tells a mistyped name from an empty history. Passes the call if it returns false. */
@@ -256,6 +233,6 @@ void answer_history(struct call *call)
     if (count > 0 || has_history(call, &query) || subject_exists(call, &query))
         call_list(call,
                   &(struct listing){ g_steal_pointer(&events), (GDestroyNotify)g_ptr_array_unref,
-                                     MIN(count, limit), PAGE_ROWS, nth_event,
+                                     MIN(count, limit), PAGE_ROWS, write_event,
                                      json_pack("{sb}", "more", count > limit) });
 }

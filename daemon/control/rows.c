@@ -152,15 +152,15 @@ char *task_why_idle(const struct task_view *task)
     if (task->pool_paused)
         return g_strdup_printf("its pool is paused (tpoolctl resume --pool %s)", conf->pool);
     if (task->waiting)
-        return g_strdup("a run waits for a thread, or to be retried (tpoolctl runs)");
+        return g_strdup("a run has yet to start (tpoolctl runs)");
     if (task->health.paused == PAUSE_FAILURES)
-        return g_strdup_printf("stop_after_failures paused it (tpoolctl resume %s)", conf->name);
+        return g_strdup_printf("by stop_after_failures (tpoolctl resume %s)", conf->name);
     if (task->health.paused)
-        return g_strdup_printf("it was paused by request (tpoolctl resume %s)", conf->name);
+        return g_strdup_printf("by request (tpoolctl resume %s)", conf->name);
     if (!conf->enabled)
         return g_strdup("the config says enabled = false");
     if (conf->schedule.kind == SCHEDULE_NONE)
-        return g_strdup("it has no schedule: only tpoolctl run or another task starts it");
+        return g_strdup("it has no schedule, and runs only by hand or in a chain");
     if (task->next_due && task->next_due != USEC_NEVER)
         return g_strdup("it is not due yet");
     return g_strdup("its schedule has no more times");

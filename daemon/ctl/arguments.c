@@ -45,17 +45,38 @@ bool set_duration(json_t *request, const char *key, const char *what, const char
     return set_or_complain(request, key, what, duration, error);
 }
 
-bool set_time(json_t *request, const char *key, const char *what, const char *text)
+/* "09:00" alone is the nearest such time in the direction given: 1 for ahead, -1 for back. */
+static void parse_time(const struct zone *zone, const char *text, int direction, usec_t *time,
+                       char **error)
+{
+    if (!g_regex_match_simple("^\\d\\d?:\\d\\d(:\\d\\d)?$", text, G_REGEX_RAW, 0)) {
+        zone_parse_time(zone, text, time, error);
+        return;
+    }
+    usec_t now = g_get_real_time();
+    for (usec_t day = now;; day += direction * USEC_DAY / 2) {
+        g_autofree char *date = zone_format_time(zone, day);
+        g_autofree char *whole = g_strdup_printf("%.10s %s", date, text);
+        if (!zone_parse_time(zone, whole, time, error) || (*time - now) * direction > -USEC_MIN)
+            return;
+    }
+}
+
+static bool set_nearest_time(json_t *request, const char *key, const char *what, const char *text,
+                             int direction)
 {
     usec_t time = 0;
     char *error = NULL;
-    if (!text)
-        return true;
     struct zone *zone = zone_open(NULL, &error);
     if (zone)
-        zone_parse_time(zone, text, &time, &error);
+        parse_time(zone, text, direction, &time, &error);
     zone_unref(zone);
     return set_or_complain(request, key, what, time, error);
+}
+
+bool set_time(json_t *request, const char *key, const char *what, const char *text)
+{
+    return !text || set_nearest_time(request, key, what, text, 1);
 }
 
 static usec_t midnight(int days_ago)
@@ -75,7 +96,7 @@ bool set_past_time(json_t *request, const char *key, const char *what, const cha
     if (g_str_equal(text, "today") || g_str_equal(text, "yesterday"))
         return set_or_complain(request, key, what, midnight(*text == 'y'), NULL);
     if (strpbrk(text + (*text == '-'), "-:/"))
-        return set_time(request, key, what, text);
+        return set_nearest_time(request, key, what, text, -1);
 
     text += *text == '-';
     g_autofree char *span =

@@ -9,10 +9,10 @@ bool set_number(json_t *request, const char *key, const char *what, const char *
                 int64_t max);
 bool set_duration(json_t *request, const char *key, const char *what, const char *text);
 
-/* A time in the host's zone, unless it gives an offset. */
+/* A time in the host's zone, unless it gives an offset. "09:00" is the next such time. */
 bool set_time(json_t *request, const char *key, const char *what, const char *text);
 
-/* The same, or "2h", "2h ago", "today" or "yesterday". */
+/* The same, looking back; or "2h", "2h ago", "today" or "yesterday". */
 bool set_past_time(json_t *request, const char *key, const char *what, const char *text);
 
 bool set_run(json_t *request, const char *key, const char *text);

@@ -12,6 +12,7 @@
 
 enum { READ_BYTES = 64 * 1024 };
 
+/* A newline follows the length bytes. */
 typedef void line_handler(void *context, const char *line, size_t length);
 
 G_GNUC_PRINTF(2, 3) static json_t *failure(enum wire_error error, const char *format, ...)
@@ -210,6 +211,17 @@ int client_print_list(json_t *request, json_t **answer)
     if (status == EXIT_SUCCESS)
         puts(has_begun ? "\n]" : "[]");
     return status;
+}
+
+static void print_line(void *context, const char *line, size_t length)
+{
+    (void)context;
+    fwrite(line, 1, length + 1, stdout);
+}
+
+int client_print_lines(json_t *request)
+{
+    return conclude(exchange(request, print_line, NULL), NULL);
 }
 
 json_t *client_request(const char *name)

@@ -17,6 +17,9 @@ int client_stream(json_t *request, row_handler *each_row, void *context, json_t 
 /* Prints the rows as one JSON array, as they came. */
 int client_print_list(json_t *request, json_t **answer);
 
+/* Prints the lines before the last as they are. */
+int client_print_lines(json_t *request);
+
 /* Like client_stream(), but prints no error, and always sets *answer: when the daemon cannot be
  * reached or hangs up, to a last line of the client's own making. each_row may be NULL. */
 int client_try(json_t *request, row_handler *each_row, void *context, json_t **answer);

@@ -14,7 +14,7 @@ static gboolean wants_help, wants_version;
 static const GOptionEntry common_entries[] = {
     { "json", 0, 0, G_OPTION_ARG_NONE, &common_options.json, "Print JSON", NULL },
     { "socket", 0, 0, G_OPTION_ARG_FILENAME, &common_options.socket,
-      "The daemon's socket, if not $TPOOLD_SOCKET or the usual one", "PATH" },
+      "The daemon's socket ($TPOOLD_SOCKET)", "PATH" },
     { "help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help", NULL },
     { 0 },
 };

@@ -4,68 +4,23 @@
 #include "ctl/listing.h"
 #include "schedule/duration.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 enum { RECENT_ENTRIES = 25, NARROWED_ENTRIES = 1000 };
 
 static gboolean only_failed;
 static char *since, *limit;
 
-static void add_detail(GPtrArray *details, char *detail)
-{
-    g_ptr_array_add(details, detail);
-}
-
-static void describe_ending(GPtrArray *details, const json_t *entry)
-{
-    int signal = (int)wire_number(entry, "signal");
-    if (wire_text(entry, "error"))
-        add_detail(details, g_strdup(wire_text(entry, "error")));
-    else if (signal && sigabbrev_np(signal))
-        add_detail(details, g_strconcat("SIG", sigabbrev_np(signal), NULL));
-    else if (signal)
-        add_detail(details, g_strdup_printf("signal %d", signal));
-    else if (wire_number(entry, "exit_status"))
-        add_detail(details, g_strdup_printf("status %" PRId64, wire_number(entry, "exit_status")));
-    if (wire_number(entry, "attempt") > 1)
-        add_detail(details, g_strdup_printf("attempt %" PRId64, wire_number(entry, "attempt")));
-    if (wire_number(entry, "late_usec") >= USEC_SEC) {
-        g_autofree char *late = duration_format_rough(wire_number(entry, "late_usec"));
-        add_detail(details, g_strconcat(late, " late", NULL));
-    }
-}
-
-static char *describe(const json_t *entry)
-{
-    g_autoptr(GPtrArray) details = g_ptr_array_new_with_free_func(g_free);
-    const char *reason = wire_text(entry, "reason"), *policy = wire_text(entry, "policy");
-    if (wire_number(entry, "count") > 1)
-        add_detail(details, g_strdup_printf("%" PRId64 " times", wire_number(entry, "count")));
-    if (policy && g_strcmp0(reason, "full") == 0)
-        add_detail(details, g_strdup_printf("pool %s full: %s", wire_text(entry, "pool"), policy));
-    else if (reason)
-        add_detail(details, g_strdup(reason));
-    if (wire_number(entry, "blocked_by"))
-        add_detail(details, g_strdup_printf("run %" PRId64, wire_number(entry, "blocked_by")));
-    if (wire_text(entry, "result"))
-        describe_ending(details, entry);
-    g_ptr_array_add(details, NULL);
-    return details->len > 1 ? g_strjoinv(", ", (char **)details->pdata) : NULL;
-}
-
 static void add_entry(void *table, json_t *entry)
 {
-    const char *result = wire_text(entry, wire_text(entry, "result") ? "result" : "event");
+    const char *result = style_result(entry);
     bool went_ahead = wire_text(entry, "policy") && !wire_flag(entry, "dropped");
     bool started = wire_number(entry, "started_usec");
     table_take(table, TONE_PLAIN, style_local(wire_number(entry, "time_usec")));
     table_add_field(table, TONE_PLAIN, entry, "run");
-    table_add(table, TONE_PLAIN, style_run_name(entry));
+    table_take(table, TONE_PLAIN, style_run_name(entry));
     table_add(table, went_ahead ? TONE_WARNING : tone_of(result), result);
     table_take(table, TONE_PLAIN,
                started ? duration_format_rough(wire_number(entry, "duration_usec")) : NULL);
-    table_take(table, TONE_PLAIN, describe(entry));
+    table_take(table, TONE_PLAIN, style_detail(entry));
 }
 
 const struct list_view history_view = {
@@ -96,7 +51,7 @@ static int show_history(char **arguments)
 
 static const GOptionEntry options[] = {
     FLAG_OPTION("failed", 0, &only_failed, "Only failures and dropped runs"),
-    TEXT_OPTION("since", 0, &since, "TIME", "From 2h (ago), today, or 2027-03-01 09:00"),
+    TEXT_OPTION("since", 0, &since, "TIME", "From 2h (ago), today, 09:00 or \"2027-03-01 09:00\""),
     TEXT_OPTION("lines", 'n', &limit, "N", "List at most N entries; 0 lists all"),
     { 0 },
 };

@@ -84,6 +84,14 @@ static void show_output(struct launch *launch, const json_t *row)
     g_string_append_len(launch->output[file == stderr], text, (gssize)length);
 }
 
+static void name_failure(const json_t *event)
+{
+    g_autofree char *name = style_run_name(event);
+    g_autofree char *detail = style_detail(event);
+    command_warn("run %" PRId64 ": %s%s%s: %s", wire_number(event, "run"), style_result(event),
+                 detail ? ", " : "", detail ? detail : "", name);
+}
+
 /* The run's own last event is told from the answer. */
 static void show_event(struct launch *launch, const json_t *row)
 {
@@ -93,9 +101,9 @@ static void show_event(struct launch *launch, const json_t *row)
     launch->is_batch |= is_member;
     if (common_options.json || !launch->waits || !went_wrong)
         return;
-    if (is_member && ++launch->failures > FAILURES_NAMED)
-        return;
-    if (is_member || wire_number(row, "retry_in_usec"))
+    if (is_member && ++launch->failures <= FAILURES_NAMED)
+        name_failure(row);
+    else if (!is_member && wire_number(row, "retry_in_usec"))
         command_warn("%s", wire_text(row, "message"));
 }
 
@@ -128,8 +136,7 @@ static void show_outcome(const struct launch *launch, const json_t *outcome)
     g_autofree char *ended = style_counts(counts, ending_keys);
     command_warn("batch %" PRIu64 ": %s", launch->id, ended);
     if (failed)
-        command_warn("see 'tpoolctl history --failed %" PRIu64 "'; 'tpoolctl retry %" PRIu64
-                     "' runs those again",
+        command_warn("see 'tpoolctl history --failed %" PRIu64 "' and 'tpoolctl retry %" PRIu64 "'",
                      launch->id, launch->id);
 }
 

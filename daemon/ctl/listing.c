@@ -159,7 +159,7 @@ static void add_run(void *table, json_t *run)
     add_state(table, run, "state");
     table_take(table, TONE_PLAIN, style_relative(time));
     table_add_field(table, TONE_PLAIN, run, "attempt");
-    table_add(table, TONE_PLAIN, style_run_name(run));
+    table_take(table, TONE_PLAIN, style_run_name(run));
 }
 
 static const struct list_view runs_view = {

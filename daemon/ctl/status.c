@@ -65,13 +65,6 @@ const struct command status_command = {
     .run = show_status,
 };
 
-static void print_text(void *context, json_t *row)
-{
-    (void)context;
-    g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), NULL);
-    fputs(text, stdout);
-}
-
 static int print_member_list(const char *name)
 {
     printf(", \"%s\": ", name);
@@ -99,7 +92,7 @@ static int show_metrics(char **arguments)
     (void)arguments;
     if (common_options.json)
         return print_metrics_json();
-    return client_stream(client_request("metrics"), print_text, NULL, NULL);
+    return client_print_lines(client_request("metrics"));
 }
 
 const struct command metrics_command = {

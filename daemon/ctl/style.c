@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -114,11 +115,57 @@ const char *style_plural(int64_t count)
     return count == 1 ? "" : "s";
 }
 
-const char *style_run_name(const json_t *row)
+char *style_run_name(const json_t *row)
 {
-    static const char batch_shell[] = "/bin/sh -c ";
     const char *command = wire_text(row, "command");
-    if (command && wire_number(row, "batch") && g_str_has_prefix(command, batch_shell))
-        return command + strlen(batch_shell);
-    return command ? command : wire_text(row, "task");
+    g_auto(GStrv) argv = NULL;
+    int count;
+    if (command && wire_number(row, "batch") && g_shell_parse_argv(command, &count, &argv, NULL))
+        return g_strdup(argv[count - 1]); /* the line, without the shell that runs it */
+    return g_strdup(command ? command : wire_text(row, "task"));
+}
+
+const char *style_result(const json_t *entry)
+{
+    return wire_text(entry, wire_text(entry, "result") ? "result" : "event");
+}
+
+static void describe_ending(GPtrArray *details, const json_t *entry)
+{
+    int signal = (int)wire_number(entry, "signal");
+    if (wire_text(entry, "error"))
+        g_ptr_array_add(details, g_strdup(wire_text(entry, "error")));
+    else if (signal && sigabbrev_np(signal))
+        g_ptr_array_add(details, g_strconcat("SIG", sigabbrev_np(signal), NULL));
+    else if (signal)
+        g_ptr_array_add(details, g_strdup_printf("signal %d", signal));
+    else if (wire_number(entry, "exit_status"))
+        g_ptr_array_add(details,
+                        g_strdup_printf("status %" PRId64, wire_number(entry, "exit_status")));
+    if (wire_number(entry, "attempt") > 1)
+        g_ptr_array_add(details,
+                        g_strdup_printf("attempt %" PRId64, wire_number(entry, "attempt")));
+    if (wire_number(entry, "late_usec") >= USEC_SEC) {
+        g_autofree char *late = duration_format_rough(wire_number(entry, "late_usec"));
+        g_ptr_array_add(details, g_strconcat(late, " late", NULL));
+    }
+}
+
+char *style_detail(const json_t *entry)
+{
+    g_autoptr(GPtrArray) details = g_ptr_array_new_with_free_func(g_free);
+    const char *reason = wire_text(entry, "reason"), *policy = wire_text(entry, "policy");
+    if (wire_number(entry, "count") > 1)
+        g_ptr_array_add(details, g_strdup_printf("%" PRId64 " times", wire_number(entry, "count")));
+    if (policy && g_strcmp0(reason, "full") == 0)
+        g_ptr_array_add(details,
+                        g_strdup_printf("pool %s full: %s", wire_text(entry, "pool"), policy));
+    else if (reason)
+        g_ptr_array_add(details, g_strdup(reason));
+    if (wire_number(entry, "blocked_by"))
+        g_ptr_array_add(details, g_strdup_printf("run %" PRId64, wire_number(entry, "blocked_by")));
+    if (wire_text(entry, "result"))
+        describe_ending(details, entry);
+    g_ptr_array_add(details, NULL);
+    return details->len > 1 ? g_strjoinv(", ", (char **)details->pdata) : NULL;
 }

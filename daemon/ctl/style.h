@@ -31,5 +31,10 @@ extern const char *const ending_keys[];
 
 const char *style_plural(int64_t count);
 
-/* What a run is: its command if it was submitted, else its task. Belongs to row. */
-const char *style_run_name(const json_t *row);
+/* What a run is: its command if it was submitted, else its task. */
+char *style_run_name(const json_t *row);
+
+/* Of an event from history: "failed" (which belongs to entry), and "status 3, attempt 2" or NULL.
+ */
+const char *style_result(const json_t *entry);
+char *style_detail(const json_t *entry);

@@ -99,7 +99,7 @@ static const GOptionEntry options[] = {
     TEXT_OPTION("pool", 'p', &pool, "POOL", "The pool to run in (submitted)"),
     TEXT_OPTION("priority", 0, &priority, "N", "Higher goes first in a priority queue (0)"),
     TEXT_OPTION("delay", 0, &delay, "DURATION", "Start no sooner than this from now: 10min"),
-    TEXT_OPTION("at", 0, &at, "TIME", "Start no sooner than this: \"2027-03-01 09:00\""),
+    TEXT_OPTION("at", 0, &at, "TIME", "Start no sooner than 23:00, or \"2027-03-01 09:00\""),
     TEXT_OPTION("timeout", 0, &timeout, "DURATION", "Stop a run that takes longer"),
     TEXT_OPTION("after", 0, &after, "RUN", "Start only if that run or batch succeeds"),
     FLAG_OPTION("wait", 'w', &waits, "Show its output, and exit with its status"),

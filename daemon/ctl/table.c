@@ -4,9 +4,15 @@
 
 #include <libsmartcols.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#define GAP "  "
+enum { NARROWEST_CUT = 12 };
+
 struct table {
+    const struct column *columns;
     struct libscols_table *cells;
     struct libscols_line *line;
     size_t column_count, filled;
@@ -15,13 +21,14 @@ struct table {
 struct table *table_new(const struct column *columns)
 {
     struct table *table = g_new0(struct table, 1);
+    table->columns = columns;
     table->cells = scols_new_table();
+    scols_table_set_termforce(table->cells, SCOLS_TERMFORCE_NEVER); /* it would cut with no mark */
     scols_table_enable_colors(table->cells, tone_colour(TONE_BAD) != NULL);
     scols_table_enable_noencoding(table->cells, true);
-    scols_table_set_column_separator(table->cells, "  ");
+    scols_table_set_column_separator(table->cells, GAP);
     for (; columns->title; columns++, table->column_count++) {
-        int flags = (columns->is_number ? SCOLS_FL_RIGHT : 0) |
-                    (columns->may_cut && isatty(STDOUT_FILENO) ? SCOLS_FL_TRUNC : 0);
+        int flags = columns->is_number ? SCOLS_FL_RIGHT : 0;
         struct libscols_column *column =
             scols_table_new_column(table->cells, columns->title, 0, flags);
         scols_cell_set_color(scols_column_get_header(column), "bold");
@@ -64,8 +71,70 @@ void table_add_field(struct table *table, enum tone tone, const json_t *row, con
         table_add(table, tone, json_string_value(value));
 }
 
+static size_t char_width(const char *text)
+{
+    gunichar character = g_utf8_get_char(text);
+    return g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
+}
+
+static size_t text_width(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text = g_utf8_next_char(text))
+        width += char_width(text);
+    return width;
+}
+
+static void cut_cell(struct libscols_cell *cell, size_t width)
+{
+    const char *text = scols_cell_get_data(cell), *end = text;
+    if (text_width(text) <= width)
+        return;
+    for (size_t used = 0; (used += char_width(end)) < width;)
+        end = g_utf8_next_char(end);
+    g_autofree char *cut = g_strdup_printf("%.*s…", (int)(end - text), text);
+    scols_cell_set_data(cell, cut);
+}
+
+/* Cuts the column to at most limit, and returns its width. */
+static size_t cut_column(struct table *table, size_t column, size_t limit)
+{
+    size_t width = text_width(table->columns[column].title);
+    struct libscols_iter *lines = scols_new_iter(SCOLS_ITER_FORWARD);
+    for (struct libscols_line *line; scols_table_next_line(table->cells, lines, &line) == 0;) {
+        struct libscols_cell *cell = scols_line_get_cell(line, column);
+        cut_cell(cell, limit);
+        width = MAX(width, text_width(scols_cell_get_data(cell)));
+    }
+    scols_free_iter(lines);
+    return width;
+}
+
+/* The widest columns that may be cut give way first. */
+static void fit(struct table *table, size_t screen)
+{
+    g_autofree size_t *widths = g_new(size_t, table->column_count);
+    for (size_t i = 0; i < table->column_count; i++)
+        widths[i] = cut_column(table, i, screen);
+
+    size_t limit = screen;
+    for (; limit > NARROWEST_CUT; limit--) {
+        size_t total = strlen(GAP) * (table->column_count - 1);
+        for (size_t i = 0; i < table->column_count; i++)
+            total += table->columns[i].may_cut ? MIN(widths[i], limit) : widths[i];
+        if (total <= screen)
+            break;
+    }
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].may_cut)
+            cut_column(table, i, limit);
+}
+
 void table_finish(struct table *table, const char *if_empty)
 {
+    struct winsize screen;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_col > NARROWEST_CUT)
+        fit(table, screen.ws_col);
     if (table->filled)
         scols_print_table(table->cells);
     else if (if_empty)

@@ -165,6 +165,15 @@ START_TEST(control_characters_never_reach_a_terminal)
 }
 END_TEST
 
+START_TEST(a_narrow_terminal_cuts_with_a_mark)
+{
+    g_autoptr(Rig) rig = started(config);
+    submitted(rig, "--delay", "1h", "echo", "日本語日本語日本語日本語日本語日本語日本語 end");
+    assert_has(on_terminal(rig, "stty cols 70; tpoolctl runs"), "…\r\n");
+    assert_has(rig_ctl_ok(rig, "runs"), " end");
+}
+END_TEST
+
 START_TEST(a_long_list_arrives_whole)
 {
     g_autoptr(GString) text = g_string_new("tasks = (");
@@ -187,5 +196,6 @@ Suite *test_suite(void)
                     what_a_reader_may_see_holds_no_command_or_output,
                     next_follows_the_tasks_own_schedule, history_filters,
                     logs_follow_a_run_from_its_first_line_to_its_end,
-                    control_characters_never_reach_a_terminal, a_long_list_arrives_whole);
+                    control_characters_never_reach_a_terminal, a_narrow_terminal_cuts_with_a_mark,
+                    a_long_list_arrives_whole);
 }

@@ -69,6 +69,18 @@ START_TEST(submit_can_be_put_off)
 }
 END_TEST
 
+START_TEST(a_time_of_day_is_the_next_one)
+{
+    g_autoptr(Rig) rig = started(config);
+    g_autoptr(GDateTime) earlier =
+        g_date_time_new_from_unix_utc(g_get_real_time() / USEC_SEC - 3600);
+    g_autofree char *command = g_date_time_format(earlier, "TZ=UTC tpoolctl submit --at %T true");
+    assert_ended(shell(rig, command), 0, "");
+    ck_assert_int_eq(field_number(json_array_get(rig_ctl_json(rig, "runs"), 0), "not_before_usec"),
+                     g_date_time_to_unix(earlier) * USEC_SEC + USEC_DAY);
+}
+END_TEST
+
 START_TEST(a_rejection_exits_75_whenever_it_comes)
 {
     g_autoptr(Rig) rig = started(config);
@@ -226,7 +238,8 @@ Suite *test_suite(void)
 {
     return SUITE_OF("running", run_wait_gives_the_output_and_the_status,
                     submit_runs_in_the_callers_surroundings, submit_can_be_put_off,
-                    a_rejection_exits_75_whenever_it_comes, caller_runs_holds_its_client,
+                    a_time_of_day_is_the_next_one, a_rejection_exits_75_whenever_it_comes,
+                    caller_runs_holds_its_client,
                     wait_knows_a_run_before_during_and_long_after_its_end,
                     after_follows_a_run_whether_or_not_it_has_ended,
                     a_batch_outgrows_its_queue_and_can_be_retried, a_batch_shows_output_or_progress,

@@ -1,5 +1,5 @@
 /* Control requests. Each input is what one client sends to a real server, whose engine is stepped
- * and so runs nothing. Whatever comes back must be lines of JSON. */
+ * and so runs nothing. Whatever comes back must be lines of JSON, or of metrics. */
 #include "config/load.h"
 #include "control/server.h"
 #include "control/wire.h"
@@ -105,6 +105,8 @@ static void check_lines(const GString *answers)
 {
     const char *line = answers->str;
     for (const char *end; (end = strchr(line, '\n')); line = end + 1) {
+        if (*line == '#' || strncmp(line, "tpoold_", strlen("tpoold_")) == 0)
+            continue;
         g_autoptr(json_t) object = json_loadb(line, end - line, 0, NULL);
         g_assert(json_is_object(object));
         g_assert(!json_object_get(object, "ok") ==
