@@ -73,12 +73,19 @@ static void extend(struct runner *runner, struct job *job, usec_t kill_at)
     guard_extend(((struct system *)runner)->guard, job, kill_at);
 }
 
+/* The build folder, an installed tree that has been moved or staged, or the installed place. */
 static char *find_helper_dir(void)
 {
+    static const char *const nearby[] = { ".", "../lib/tpoold" };
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(program ? program : "/");
-    g_autofree char *launcher = g_build_filename(folder, LAUNCHER_NAME, NULL);
-    return g_strdup(access(launcher, X_OK) == 0 ? folder : TPOOLD_PKGLIBDIR);
+    g_autofree char *own_folder = g_path_get_dirname(program ? program : "/");
+    for (size_t i = 0; i < G_N_ELEMENTS(nearby); i++) {
+        g_autofree char *folder = g_canonicalize_filename(nearby[i], own_folder);
+        g_autofree char *launcher = g_build_filename(folder, LAUNCHER_NAME, NULL);
+        if (access(launcher, X_OK) == 0)
+            return g_steal_pointer(&folder);
+    }
+    return g_strdup(TPOOLD_PKGLIBDIR);
 }
 
 static int open_helper(const struct system *system, const char *name)
