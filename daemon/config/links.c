@@ -48,6 +48,13 @@ static void report_unknown(struct loader *loader, const struct place *place, uns
         key_error(loader, place, key, "there is no %s \"%s\"; add it to `%ss`", noun, name, noun);
 }
 
+static void give_alert_timeout(struct loader *loader, size_t index)
+{
+    const struct place *place = place_at(loader, index);
+    if (!((place->given | place->inherited) & KEY_BIT(KEY_TIMEOUT)))
+        task_at(loader, index)->timeout = ALERT_TIMEOUT;
+}
+
 /* A task that defaults chain to must not chain to itself, and an alert must not wait in the pool
  * whose trouble it reports. */
 static void exempt_from_defaults(struct loader *loader, GHashTable *names, key_set keys)
@@ -63,6 +70,8 @@ static void exempt_from_defaults(struct loader *loader, GHashTable *names, key_s
         for (key_set dropped = place->inherited & keys; dropped; dropped &= dropped - 1)
             key_reset(&section_keys[SECTION_TASK][first_key(dropped)], task_at(loader, index));
         place->inherited &= ~keys;
+        if (keys & KEY_BIT(KEY_ON_FAILURE))
+            give_alert_timeout(loader, index);
     }
 }
 
@@ -89,9 +98,8 @@ static void link_chain(struct loader *loader, const struct place *place,
             report_unknown(loader, place, key, *name);
             continue;
         }
-        const struct place *target = place_at(loader, index);
-        if (key == KEY_ON_FAILURE && !((target->given | target->inherited) & KEY_BIT(KEY_TIMEOUT)))
-            task_at(loader, index)->timeout = ALERT_TIMEOUT;
+        if (key == KEY_ON_FAILURE)
+            give_alert_timeout(loader, index);
     }
 }
 
