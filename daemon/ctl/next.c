@@ -99,7 +99,7 @@ static int run(char **arguments)
 const struct command next_command = {
     .name = "next",
     .arguments = "TASK | --cron EXPR",
-    .summary = "Print the next times of a task or of a cron expression",
+    .summary = "Print the next times of a task or cron expression",
     .details = "Exits with 1 if there is no next time.",
     .max_arguments = -1,
     .options = options,

@@ -36,8 +36,9 @@ static inline bool calendar_is_leap(int year)
 
 static inline int calendar_month_length(int year, int month)
 {
-    static const int lengths[] = { 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
-    return lengths[month - 1] + (month == 2 && calendar_is_leap(year));
+    if (month == 2)
+        return 28 + calendar_is_leap(year);
+    return month == 4 || month == 6 || month == 9 || month == 11 ? 30 : 31;
 }
 
 static inline int calendar_weekday(int64_t day)
