@@ -139,9 +139,10 @@ void tpool_job_publish(struct tpool_future *job)
 
     enum tpool_state ending = job->ending;
     uint32_t word = load_relaxed(&job->word);
-    while (!atomic_compare_exchange_weak(&job->word, &word,
-                                         with_state(word, ending) & ~JOB_POOL_HOLDS))
-        continue;
+    uint32_t published;
+    do
+        published = (job_is_final(word) ? word : with_state(word, ending)) & ~JOB_POOL_HOLDS;
+    while (!atomic_compare_exchange_weak(&job->word, &word, published));
 
     if (!(word & JOB_OWNER_HOLDS))
         tpool_job_free(job);

@@ -119,6 +119,14 @@ enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop);
  * hold it. */
 bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome);
 
+/* In place of deciding, when no callback needs to know whether a cancel comes first. */
+static inline void job_succeed_quietly(struct tpool_future *job, void *result)
+{
+    job->ending = TPOOL_SUCCEEDED;
+    job->code = 0;
+    job->result = result;
+}
+
 /* Wakes the waiters, and gives up the pool's reference. */
 void tpool_job_publish(struct tpool_future *job);
 

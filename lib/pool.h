@@ -122,6 +122,7 @@ struct tpool {
     unsigned blocked;     /* at least the submitters asleep on room_signal */
     struct tpool_settings settings;
     uint64_t rejected;
+    uint64_t congested_at; /* the ring's head when a submitter last found it nearly full */
     futex_t room_signal;
 
     struct link workers;

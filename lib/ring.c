@@ -55,22 +55,24 @@ bool tpool_ring_grant(struct ring *ring, size_t credits)
     return true;
 }
 
-/* Reads the cell at the head, first moving on from a segment that is used up. */
+void tpool_ring_advance(struct ring *ring)
+{
+    struct segment *used = load_relaxed(&ring->head_segment);
+    if (!used || !used->next || segment_holds(used, atomic_load(&ring->head)))
+        return;
+    store_release(&ring->head_segment, used->next);
+    used->next = ring->spares;
+    ring->spares = used;
+    ring->spare_count++;
+    ring->segments_passed++;
+}
+
 static bool read_first(struct ring *ring, uint64_t head, struct entry *entry)
 {
+    if (!segment_holds(load_relaxed(&ring->head_segment), head))
+        tpool_ring_advance(ring);
     struct segment *segment = load_relaxed(&ring->head_segment);
-    if (!segment_holds(segment, head)) {
-        if (!segment || !segment->next)
-            return false;
-        struct segment *used = segment;
-        segment = used->next;
-        store_release(&ring->head_segment, segment);
-        used->next = ring->spares;
-        ring->spares = used;
-        ring->spare_count++;
-        ring->segments_passed++;
-    }
-    return cell_read(segment, head, entry);
+    return segment_holds(segment, head) && cell_read(segment, head, entry);
 }
 
 bool tpool_ring_pop(struct ring *ring, struct entry *entry)

@@ -31,6 +31,8 @@
 enum {
     SEGMENT_CELLS = 512,
     RING_PREFETCH_CELLS = 32,
+    RING_PREFETCH_JOBS = 8,
+    RING_READ_AHEAD = 32,
     RING_GUARDED = 1,
     RING_CALLED = 2,
     RING_SEARCHER = 4,
@@ -138,10 +140,23 @@ static inline uint64_t ring_revoke(struct ring *ring)
     return tail & RING_LOW_BITS ? atomic_fetch_and(&ring->tail, ~RING_LOW_BITS) : tail;
 }
 
-enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK };
+/* What comes next was last written on a submitter's CPU. Jobs tend to come in runs. */
+static inline void ring_prefetch(struct segment *segment, uint64_t head, const struct entry *taken)
+{
+    if (LIKELY(ring_index(head) < SEGMENT_CELLS - RING_READ_AHEAD))
+        __builtin_prefetch(&segment->cells[ring_index(head) + RING_READ_AHEAD]);
+    struct entry later;
+    if (!taken->fn && ring_index(head) < SEGMENT_CELLS - RING_PREFETCH_JOBS &&
+        cell_read(segment, head + RING_PREFETCH_JOBS * RING_STEP, &later) && !later.fn) {
+        prefetch_for_write(later.arg);
+        prefetch_for_write((char *)later.arg + CACHE_LINE);
+    }
+}
+
+enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK, RING_SEGMENT_ENDED };
 
 /* For a worker without the lock. RING_TAKEN leaves it not a searcher, with *seen the head from just
- * before; RING_EMPTY leaves it a searcher; RING_NEEDS_LOCK changes nothing. */
+ * before; RING_EMPTY leaves it a searcher; the others change nothing. */
 static inline enum ring_result ring_take(struct ring *ring, bool searching, struct entry *entry,
                                          uint64_t *seen)
 {
@@ -153,11 +168,12 @@ static inline enum ring_result ring_take(struct ring *ring, bool searching, stru
         struct segment *segment = load_acquire(&ring->head_segment);
         if (UNLIKELY(!segment_holds(segment, head))) {
             if (ring_distance(head, load_relaxed(&ring->tail)))
-                return RING_NEEDS_LOCK;
+                return RING_SEGMENT_ENDED;
         } else if (LIKELY(cell_read(segment, head, entry))) {
             if (head & RING_GUARDED)
                 return RING_NEEDS_LOCK;
             *seen = head;
+            ring_prefetch(segment, head, entry);
             uint64_t taken = head + RING_STEP - (searching ? RING_SEARCHER : 0);
             if (LIKELY(atomic_compare_exchange_strong(&ring->head, &head, taken)))
                 return RING_TAKEN;
@@ -167,6 +183,9 @@ static inline enum ring_result ring_take(struct ring *ring, bool searching, stru
             return RING_EMPTY;
     }
 }
+
+/* Moves on from a segment that is used up. Needs the pool's lock. */
+void tpool_ring_advance(struct ring *ring);
 
 /* The rest need the pool's lock, with the credits revoked. */
 

@@ -1,6 +1,8 @@
 /* The ways in that obey the rejection policy. */
 #include "pool.h"
 
+enum { NEARLY_FULL = 4, TASKS_PER_PAUSE = 8, MAX_PAUSES = 96, CALLER_RUNS_PER_YIELD = 16 };
+
 static bool push(struct ring *ring, const struct entry *entry)
 {
     while (!ring_try_push(ring, entry)) {
@@ -9,6 +11,18 @@ static bool push(struct ring *ring, const struct entry *entry)
         sched_yield(); /* two producers that fight over the tail are slower than one */
     }
     return true;
+}
+
+/* A submitter that keeps a long queue brim-full comes back for every few free places, and each look
+ * stalls the workers. Returns for how many pauses it should stand back. Needs the lock. */
+static unsigned congestion(struct tpool *pool)
+{
+    struct load load = pool_load(pool);
+    if (pool_free_places(pool, &load) >= load.waiting / NEARLY_FULL)
+        return 0;
+    bool moving = ring_position(load.head) != pool->congested_at;
+    pool->congested_at = ring_position(load.head);
+    return moving ? MIN(load.waiting / TASKS_PER_PAUSE, MAX_PAUSES) : 0;
 }
 
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
@@ -25,7 +39,9 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
             r = -ETIMEDOUT;
         bool sleeps = r == -EAGAIN && spin.over;
         pool->blocked += sleeps;
+        unsigned pauses = congestion(pool);
         tpool_pool_unlock(pool);
+        cpu_pause(pauses);
 
         if (r != -EAGAIN)
             return r;
@@ -89,7 +105,14 @@ static int admit_or_reject(struct tpool *pool, struct entry *entry)
         pool->rejected += first && is_rejection(r);
         enum tpool_policy policy = pool->settings.policy;
         int64_t block_timeout = pool->settings.block_timeout;
+        unsigned pauses = r == 0 || policy == TPOOL_CALLER_RUNS ? congestion(pool) : 0;
+        /* Workers that wait for this CPU would otherwise leave the caller to do everything. */
+        bool yields = r == -EAGAIN && policy == TPOOL_CALLER_RUNS &&
+                      pool->rejected % CALLER_RUNS_PER_YIELD == 0;
         tpool_pool_unlock(pool);
+        cpu_pause(pauses);
+        if (yields)
+            sched_yield();
         if (!is_rejection(r))
             return r;
 

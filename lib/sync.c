@@ -52,8 +52,7 @@ void tpool_lock_contended(struct lock *lock)
     /* Looking rarely leaves the cache line with the holder, who then gets several turns done. */
     for (int round = 0; round < LOCK_PAUSE_ROUNDS + LOCK_YIELD_ROUNDS; round++) {
         if (round < LOCK_PAUSE_ROUNDS)
-            for (int i = 0; i < LOCK_PAUSES; i++)
-                cpu_relax();
+            cpu_pause(LOCK_PAUSES);
         else
             sched_yield();
         if (load_relaxed(&lock->word) == LOCK_FREE && lock_try(lock))

@@ -61,6 +61,12 @@ static inline void cpu_relax(void)
 #endif
 }
 
+static inline void cpu_pause(unsigned count)
+{
+    while (count-- > 0)
+        cpu_relax();
+}
+
 static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__

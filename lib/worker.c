@@ -42,6 +42,12 @@ static struct tpool_future *run_work(struct tpool_worker *worker)
     run_reset(&worker->run, job);
     bool cancelled = job && !tpool_job_move(job, TPOOL_RUNNING);
     int code = cancelled ? 0 : tpool_run_with_hooks(&worker->run, &work->entry);
+    if (job && !cancelled && !code && !work->timer && !job->task.done && !job->race &&
+        !worker->pool->hooks.dropped) {
+        job_succeed_quietly(job, worker->run.result);
+        worker->run.job = NULL;
+        return job;
+    }
     return job || code || work->timer ? tpool_worker_conclude(worker, code) : NULL;
 }
 
@@ -154,6 +160,24 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
     }
 }
 
+/* Stepping to the next segment concerns nobody else, so the producers keep their credits. */
+static NOINLINE void advance_ring(struct tpool *pool)
+{
+    lock_acquire(&pool->lock);
+    tpool_ring_advance(&pool->ring);
+    lock_release(&pool->lock);
+}
+
+static inline enum ring_result take(struct tpool *pool, bool searching, struct entry *entry,
+                                    uint64_t *head)
+{
+    enum ring_result result;
+    while (
+        UNLIKELY((result = ring_take(&pool->ring, searching, entry, head)) == RING_SEGMENT_ENDED))
+        advance_ring(pool);
+    return result;
+}
+
 /* The last searcher's half of the rule in pool.h. */
 static void hand_over_search(struct tpool *pool, uint64_t head_before)
 {
@@ -170,7 +194,7 @@ static enum step search(struct tpool_worker *worker)
     struct spin spin = { .over = !worker->spins || worker->fired_last };
     for (;;) {
         uint64_t head;
-        enum ring_result result = ring_take(&pool->ring, true, &worker->work.entry, &head);
+        enum ring_result result = take(pool, true, &worker->work.entry, &head);
         if (result == RING_TAKEN) {
             worker->searching = worker->rested = worker->fired_last = false;
             hand_over_search(pool, head);
@@ -187,14 +211,6 @@ static enum step search(struct tpool_worker *worker)
     }
 }
 
-/* A worker that has caught up with a stream of tasks lets it get ahead again. Taking each task as
- * it is written would drag the cell's cache line between two CPUs every time. */
-static void let_stream_build(void)
-{
-    for (int i = 0; i < STREAM_PAUSES; i++)
-        cpu_relax();
-}
-
 /* Takes the next task or becomes a searcher, either of which counts the last run as completed.
  * The common case, a plain task with no hooks, runs right here. */
 static enum step move_on(struct tpool_worker *worker, bool may_run)
@@ -204,13 +220,14 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
     for (;; streaming = true) {
         struct entry entry;
         uint64_t head;
-        enum ring_result result = ring_take(&pool->ring, false, &entry, &head);
+        enum ring_result result = take(pool, false, &entry, &head);
         if (UNLIKELY(result == RING_NEEDS_LOCK))
             return visit(worker, false);
         if (UNLIKELY(result == RING_EMPTY)) {
             worker->searching = true;
-            if (streaming)
-                let_stream_build();
+            /* Having caught up with a stream, let it get ahead again. Taking each task as it is
+             * written would drag the cell's cache line between two CPUs every time. */
+            cpu_pause(streaming ? STREAM_PAUSES : 0);
             return STEP_SEARCH;
         }
         if (UNLIKELY(!may_run || !entry.fn)) {
