@@ -259,6 +259,33 @@ START_TEST(java_41_core_zero_keeps_a_worker_for_its_timers)
 }
 END_TEST
 
+static int give_result(void *result)
+{
+    tpool_set_result(result);
+    return 0;
+}
+
+/* With no callback or hook, which is the shortest way through the library. */
+START_TEST(java_29_a_cancel_that_races_the_task_wins_or_loses_wholly)
+{
+    open_pool(sized(2, 2, SIZE_MAX), THREADED);
+    for (int i = 0; i < 20000; i++) {
+        struct tpool_future *future;
+        void *result;
+        REQUIRE(tpool_submit(pool, give_result, probes, &future) == 0);
+        for (int looks = i % 500; looks && tpool_future_state(future) == TPOOL_WAITING;)
+            looks--;
+        bool cancelled = tpool_future_cancel(future, i % 2);
+        REQUIRE(tpool_future_get(future, &result) == (cancelled ? -ECANCELED : 0));
+        REQUIRE(result == (cancelled ? NULL : probes));
+        if (i % 64 == 0)
+            REQUIRE(tpool_future_settle(future, TPOOL_FOREVER) == 0);
+        REQUIRE(tpool_future_state(future) == (cancelled ? TPOOL_CANCELLED : TPOOL_SUCCEEDED));
+        tpool_future_release(future);
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/java_future");
@@ -280,5 +307,6 @@ Suite *test_suite(void)
     add_in_both_modes(tcase, java_40_huge_delays_saturate);
     add_in_both_modes(tcase, java_41_departure_timers_are_bounded_and_cancelling_frees_a_place);
     add_in_both_modes(tcase, java_41_core_zero_keeps_a_worker_for_its_timers);
+    tcase_add_test(tcase, java_29_a_cancel_that_races_the_task_wins_or_loses_wholly);
     return suite;
 }
