@@ -17,13 +17,14 @@
 #define TAKE_COUNT 128
 #define TAKE_BYTES 65536
 
-enum rank { RANK_IMPORTANT, RANK_ROUTINE, RANK_OUTPUT, RANK_COUNT };
+enum rank { RANK_IMPORTANT, RANK_NOT_RUN, RANK_ROUTINE, RANK_OUTPUT, RANK_COUNT };
 
 static const struct {
     int64_t level;
     size_t bytes;
 } limits[RANK_COUNT] = {
     [RANK_IMPORTANT] = { 20000, 8 << 20 },
+    [RANK_NOT_RUN] = { 15000, 4 << 20 },
     [RANK_ROUTINE] = { 10000, 4 << 20 },
     [RANK_OUTPUT] = { 300000, 8 << 20 },
 };
@@ -72,7 +73,10 @@ static enum rank rank_of(const struct event *event)
 {
     if (event->kind == EVENT_OUTPUT)
         return RANK_OUTPUT;
-    return event_is_routine(event) ? RANK_ROUTINE : RANK_IMPORTANT;
+    if (event_is_routine(event))
+        return RANK_ROUTINE;
+    return event->kind == EVENT_SKIPPED || event->kind == EVENT_MISSED ? RANK_NOT_RUN
+                                                                       : RANK_IMPORTANT;
 }
 
 static struct entry *entry_new(const struct event *event)

@@ -136,6 +136,16 @@ START_TEST(overload_folds_successes_and_keeps_the_rate)
     ck_assert_uint_eq(written.counts[EVENT_FINISHED], pushed);
 }
 
+START_TEST(a_flood_of_skips_delays_no_rejection)
+{
+    for (int task = 0; task < 30000; task++)
+        push((struct event){ EVENT_SKIPPED, .task = task_name(task), .reason = "overlap" });
+    push(sample_rejected("other"));
+    write_due();
+    ck_assert_uint_eq(written.entries[EVENT_REJECTED], 1);
+    ck_assert_uint_lt(written.entries[EVENT_SKIPPED], 30000);
+}
+
 START_TEST(a_stall_holds_a_bounded_number_of_entries)
 {
     /* Slowly enough that only the lack of a reader can fold them. */
@@ -227,6 +237,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_failure_is_not_hidden_by_its_own_successes);
     tcase_add_test(tests, a_thousand_tasks_each_second_are_logged_in_full);
     tcase_add_test(tests, overload_folds_successes_and_keeps_the_rate);
+    tcase_add_test(tests, a_flood_of_skips_delays_no_rejection);
     tcase_add_test(tests, a_stall_holds_a_bounded_number_of_entries);
     tcase_add_test(tests, a_burst_of_output_is_logged_whole_and_in_order);
     tcase_add_test(tests, a_flood_of_output_silences_nobody_else);
