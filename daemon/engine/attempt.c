@@ -4,6 +4,7 @@
 #include "engine/cancel.h"
 #include "engine/due.h"
 #include "engine/ending.h"
+#include "engine/lease.h"
 #include "engine/monitor.h"
 #include "engine/output.h"
 #include "engine/records.h"
@@ -18,7 +19,7 @@
  * An interval comes round again anyway, and is too frequent to wait for a write. */
 static enum durability gate_of(const struct run *run)
 {
-    if (run->source == SOURCE_SURVIVOR)
+    if (run->source == SOURCE_SURVIVOR || (run->lease.id && !run->owed))
         return COMMIT_BEHIND;
     if (run->source != SOURCE_SCHEDULE || run->owed)
         return COMMIT_WRITTEN;
@@ -34,7 +35,7 @@ static enum durability gate_of(const struct run *run)
 }
 
 /* A worker has taken the run. False if it is not to start after all. */
-static bool claim(struct run *run, const char *thread)
+static bool take_up(struct run *run, const char *thread)
 {
     struct task *task = run->task;
     struct engine *engine = task->engine;
@@ -59,14 +60,48 @@ static bool claim(struct run *run, const char *thread)
     run->job.outcome = (struct job_outcome){ .exit_status = -1 };
     atomic_init(&run->job.stop, STOP_NONE);
     atomic_init(&run->job.handle, NULL);
+    run->job.lease = NULL;
     atomic_init(&run->returned, false);
     task->running++;
 
-    if (run->source != SOURCE_SURVIVOR) {
-        due_run_starts(run);
-        records_save_run(run, SAVED_STARTED);
-    }
     return true;
+}
+
+static void put_down(struct run *run)
+{
+    timer_clear(run->task->engine, &run->timer);
+    task_conf_unref(g_steal_pointer(&run->conf));
+    run->thread = NULL;
+    run->stopped_as = RESULT_NONE;
+    run->task->running--;
+    run_unlist(run);
+}
+
+/* The fleet's database is what reports a leased run as lost. */
+static void record_start(struct run *run)
+{
+    if (run->source == SOURCE_SURVIVOR)
+        return;
+    due_run_starts(run);
+    if (run->lease.id)
+        records_forget_run(run);
+    else
+        records_save_run(run, SAVED_STARTED);
+}
+
+/* False if the run is not to start here and now. Lets go of the lock while it waits. */
+static bool pass_fleet_gate(struct run *run)
+{
+    if (!is_fleet_task(run->task) || run->source == SOURCE_SURVIVOR)
+        return true;
+    struct claim_answer answer = lease_claim(run);
+    if (run->task->engine->phase == PHASE_STOPPED)
+        return false;
+    if (answer.verdict != CLAIM_WON) {
+        put_down(run);
+        lease_defer(run, &answer);
+    }
+    return answer.verdict == CLAIM_WON;
 }
 
 /* The store says so itself when it cannot write, and scheduled runs go on. */
@@ -103,6 +138,7 @@ static void start(struct run *run)
     struct engine *engine = run->task->engine;
     run->state = RUN_RUNNING;
     run->started = engine->now;
+    run->job.kill_at = run->lease.id ? run->lease.kill_at : 0;
     if (run->source == SOURCE_SURVIVOR) {
         run->started -= MAX(engine->now_wall - run->job.survivor->started, 0);
     } else {
@@ -125,9 +161,15 @@ static struct event finished_event(const struct run *run)
     event.result = run->stopped_as != RESULT_NONE ? run->stopped_as
                    : outcome->ok                  ? RESULT_OK
                                                   : RESULT_FAILED;
+    event.text = outcome->error;
+
+    /* If the daemon was frozen, the run was killed behind its back. */
+    if (event.result == RESULT_LOST || (event.result == RESULT_FAILED && lease_has_lapsed(run))) {
+        event.result = RESULT_LOST;
+        event.text = "it was stopped because its lease could not be renewed";
+    }
     if (run->state != RUN_RUNNING)
         return event;
-    event.text = outcome->error;
     event.exit_status = outcome->exit_status;
     event.signal = outcome->signal;
     event.cpu = outcome->cpu;
@@ -160,7 +202,6 @@ static void retry(struct run *run, struct event *finished)
     tally(engine, run->task, finished);
 
     admission_leave(run);
-    run->stopped_as = RESULT_NONE;
     run->owed = true;
     run->spec.attempt++;
     run->spec.not_before = engine->now_wall + finished->retry_in;
@@ -172,7 +213,7 @@ static void retry(struct run *run, struct event *finished)
 static void finish(struct run *run)
 {
     struct engine *engine = run->task->engine;
-    g_autofree char *error = run->job.outcome.error;
+    char *error = run->job.outcome.error;
     g_autoptr(GBytes) output = output_take(run);
     g_autoptr(GBytes) tail = output_tail(output);
     struct event event = finished_event(run);
@@ -184,22 +225,22 @@ static void finish(struct run *run)
     if (gate_of(run) != COMMIT_BEHIND && !gate_follows)
         records_require(engine, COMMIT_WRITTEN);
 
-    timer_clear(engine, &run->timer);
-    task_conf_unref(g_steal_pointer(&run->conf));
-    run->thread = NULL;
-    run->task->running--;
-    run_unlist(run);
-
+    lease_release(run, event.result);
+    put_down(run);
     if (deserves_retry(run, event.result))
         retry(run, &event);
     else
         run_end_with_output(run, &event, event.result, output);
+    g_free(error);
 }
 
 /* Lets go of the lock while the job runs. */
 static void work(struct run *run)
 {
     struct engine *engine = run->task->engine;
+    if (!pass_fleet_gate(run))
+        return;
+    record_start(run);
     pass_gate(run);
     if (engine->phase != PHASE_STOPPED && run->stopped_as == RESULT_NONE) {
         start(run);
@@ -218,7 +259,7 @@ int attempt_work(void *arg)
     struct run *run = arg;
     struct engine *engine = run->task->engine;
     engine_lock(engine);
-    if (engine->phase != PHASE_STOPPED && claim(run, tpool_worker_name()))
+    if (engine->phase != PHASE_STOPPED && take_up(run, tpool_worker_name()))
         work(run);
     engine_unlock(engine);
     return 0;
@@ -243,9 +284,10 @@ struct job *engine_take(struct engine *engine)
     while (take_step(engine, &step)) {
         struct run *run = step.task.arg;
         engine_lock(engine);
-        bool starts = claim(run, step.name);
+        bool starts = take_up(run, step.name);
         if (starts) {
             run->step = step;
+            record_start(run);
             start(run);
         }
         engine_unlock(engine);

@@ -2,6 +2,7 @@
  * from any thread, and waits for nothing else. Errors are messages, to be freed with g_free(). */
 #pragma once
 
+#include "engine/fleet.h"
 #include "report/event.h"
 #include "report/view.h"
 #include "runner/runner.h"
@@ -21,6 +22,7 @@ struct engine_options {
     struct engine_clock *clock;
     struct runner *runner;
     struct store *store; /* NULL keeps nothing */
+    struct fleet *fleet; /* NULL runs fleet tasks as this host's own */
     struct event_bus *events;
     uint64_t boot; /* differs between boots of the host */
     bool stepped;  /* no threads: the caller plays the workers, with engine_take() */

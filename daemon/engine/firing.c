@@ -1,6 +1,7 @@
 #include "engine/firing.h"
 
 #include "engine/due.h"
+#include "engine/lease.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/waits.h"
@@ -120,8 +121,11 @@ static bool catch_up(struct task *task, usec_t now, usec_t latest)
 
     if (task->conf->missed != MISSED_RUN_ALL)
         return wanted && run_or_skip(task, latest);
-    for (uint64_t i = 0; i < wanted; i++)
-        line_join(make_run(task, kept[i]));
+    for (uint64_t i = 0; i < wanted; i++) {
+        struct run *run = make_run(task, kept[i]);
+        run->catches_up = true;
+        line_join(run);
+    }
     return wanted > 0;
 }
 
@@ -141,10 +145,18 @@ void fire(struct task *task)
         next = next_after(task, latest);
     }
 
+    /* What this host has not seen to, another may have. */
+    bool on_time = latest == task->due && now - latest < MISSED_AGE;
+    if (!on_time && is_fleet_task(task) && !task->knows_mark) {
+        fleet_await_mark(task);
+        return;
+    }
+    task->knows_mark = false;
+
     bool made_run = false;
     if (task->record.health.paused != PAUSE_NONE)
         pass_over(task, EVENT_SKIPPED, "paused", count_until(task, now), latest, 0);
-    else if (latest == task->due && now - latest < MISSED_AGE)
+    else if (on_time)
         made_run = run_or_skip(task, latest);
     else
         made_run = catch_up(task, now, latest);

@@ -2,6 +2,7 @@
 
 #include "engine/chain.h"
 #include "engine/ending.h"
+#include "engine/lease.h"
 #include "engine/monitor.h"
 #include "engine/records.h"
 #include "engine/tally.h"
@@ -41,6 +42,9 @@ static void on_overdue_timer(void *arg)
 
 static void expect_success_by(struct task *task, usec_t deadline)
 {
+    /* Word of another host's success takes a while to come. */
+    if (is_fleet_task(task))
+        deadline = MAX(deadline, task->engine->now) + task->engine->config->fleet.lease;
     task->overdue_at = deadline;
     if (!task->overdue_timer)
         timer_set(task->engine, &task->overdue_timer, deadline, on_overdue_timer, task);
@@ -68,6 +72,19 @@ void health_watch(struct task *task)
     }
     if (span && !record->health.overdue)
         expect_success_by(task, engine->now + left);
+}
+
+void health_note_success(struct task *task, usec_t time)
+{
+    struct task_health health = task->record.health;
+    if (time <= health.last_success)
+        return;
+    health.last_success = time;
+    if (time > health.last_finished)
+        health.failures_in_a_row = 0;
+    tally_health(task, health);
+    records_save_task(task);
+    health_watch(task);
 }
 
 static void skip_scheduled_runs_in_line(struct task *task)

@@ -6,6 +6,9 @@
 /* For a run's last event. Applies stop_after_failures. */
 void health_note_result(struct task *task, const struct event *last, enum run_result result);
 
+/* For a success on another host, at a wall time. */
+void health_note_success(struct task *task, usec_t time);
+
 /* Pauses the task, or with PAUSE_NONE resumes it. text may be NULL. */
 void health_set_pause(struct task *task, enum pause_reason reason, const char *origin,
                       const char *text);

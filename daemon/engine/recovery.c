@@ -1,6 +1,7 @@
 #include "engine/recovery.h"
 
 #include "engine/ending.h"
+#include "engine/lease.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -70,7 +71,7 @@ static void restore_run(struct engine *engine, const struct saved_run *saved)
 static void restore_unrecorded(struct engine *engine, const struct survivor *survivor, GArray *lost)
 {
     struct task *task = task_find(engine, survivor->task);
-    if (!task || run_find(engine, survivor->run) ||
+    if (!task || is_fleet_task(task) || run_find(engine, survivor->run) ||
         survivor->started <= task->record.health.last_finished)
         return;
     struct run_spec spec = { .id = survivor->run, .scheduled = survivor->started };

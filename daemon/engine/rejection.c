@@ -2,6 +2,7 @@
 
 #include "engine/admission.h"
 #include "engine/ending.h"
+#include "engine/lease.h"
 #include "engine/pool.h"
 #include "engine/tally.h"
 
@@ -83,6 +84,14 @@ static enum reject_policy policy_now(const struct pool *pool)
     return pool->paused && runs_at_once ? REJECT_BLOCK : policy;
 }
 
+/* A due time that this host has no room for is not a failure while another host may take it. */
+static enum run_result aborted_result(const struct run *run)
+{
+    bool left_to_others =
+        is_fleet_task(run->task) && run->source == SOURCE_SCHEDULE && !run->has_begun;
+    return left_to_others ? RESULT_NONE : RESULT_REJECTED;
+}
+
 void reject(struct run *run, int error)
 {
     enum reject_policy policy = policy_now(run->pool);
@@ -97,7 +106,7 @@ void reject(struct run *run, int error)
 
     switch (policy) {
     case REJECT_ABORT:
-        rejection_drop(run, &event, RESULT_REJECTED);
+        rejection_drop(run, &event, aborted_result(run));
         break;
     case REJECT_DISCARD:
     case REJECT_DISCARD_OLDEST:

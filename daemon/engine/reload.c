@@ -89,7 +89,8 @@ static GPtrArray *describe_changes(const struct config *old, const struct config
         { "control_group", g_strcmp0(old->control_group, new->control_group) != 0 },
         { "metrics_file", g_strcmp0(old->metrics_file, new->metrics_file) != 0 },
         { "fleet", g_strcmp0(old->fleet.name, new->fleet.name) != 0 ||
-                       g_strcmp0(old->fleet.postgres, new->fleet.postgres) != 0 },
+                       g_strcmp0(old->fleet.postgres, new->fleet.postgres) != 0 ||
+                       old->fleet.lease != new->fleet.lease },
     };
 
     GPtrArray *changes = g_ptr_array_new_with_free_func(g_free);

@@ -62,6 +62,7 @@ struct task {
     usec_t last_due; /* wall time of the last due time that this daemon saw come; 0 if none */
     usec_t deadline; /* due, always on the elapsed clock */
     tpool_timer due_timer;
+    bool knows_mark; /* the fleet has just said how far the other hosts have got */
 
     usec_t overdue_at; /* elapsed time */
     tpool_timer overdue_timer;
@@ -87,7 +88,7 @@ enum run_source {
     SOURCE_REQUEST,
     SOURCE_CHAIN,
     SOURCE_SUBMISSION,
-    SOURCE_RETRY,    /* a retry that an earlier daemon owed */
+    SOURCE_RETRY,    /* a retry or a lost run, from an earlier daemon or another host */
     SOURCE_SURVIVOR, /* stands in for a process of an earlier daemon; has no events or counts */
 };
 
@@ -102,6 +103,7 @@ struct run {
     bool owed;                  /* stored until it starts, so that it outlives the daemon */
     bool stored;                /* the store has a record of it */
     bool patient;               /* waits for room whatever the pool's policy */
+    bool catches_up;            /* one of a series that `run_all` made */
     bool has_turn;              /* counted in task.turns */
     bool has_begun;             /* its first attempt has started */
     bool doomed;                /* the run that it waited for has failed */
@@ -123,6 +125,8 @@ struct run {
     struct task_conf *conf;
     const char *thread;
     usec_t started, started_wall, late;
+    struct fleet_lease lease;
+    tpool_timer lease_timer;
     atomic_bool returned; /* set without the lock: it is too late to stop this attempt */
 
     pthread_mutex_t output_lock; /* guards output, so that a flood does not hold up the engine */

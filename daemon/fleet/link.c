@@ -1,0 +1,176 @@
+/* What the engine and the service ask of the link. */
+#include "fleet/link_state.h"
+
+#include "fleet/module.h"
+
+#define LONGEST_POLL USEC_SEC
+
+static struct claim_answer claim(struct fleet *fleet, const struct claim *request)
+{
+    struct fleet_link *link = (struct fleet_link *)fleet;
+    struct pending_claim pending = { .claim = request, .answer.verdict = CLAIM_AWAY };
+    sem_init(&pending.answered, 0, 0);
+
+    pthread_mutex_lock(&link->lock);
+    usec_t poll = CLAMP(link->member.lease / BEATS_PER_LEASE, 100 * USEC_MS, LONGEST_POLL);
+    bool is_sent = link->is_up;
+    if (is_sent) {
+        g_queue_push_tail(&link->claims, &pending);
+        pthread_cond_signal(&link->changed);
+    }
+    pthread_mutex_unlock(&link->lock);
+
+    while (is_sent && sem_wait(&pending.answered) < 0)
+        continue;
+    sem_destroy(&pending.answered);
+    if (!pending.answer.ask_again_in)
+        pending.answer.ask_again_in = poll;
+    return pending.answer;
+}
+
+static void release(struct fleet *fleet, uint64_t lease, enum run_result result)
+{
+    struct fleet_link *link = (struct fleet_link *)fleet;
+    struct release ended = { lease, result };
+    pthread_mutex_lock(&link->lock);
+    g_hash_table_remove(link->leases, &lease);
+    g_queue_push_tail(&link->releases, g_memdup2(&ended, sizeof ended));
+    pthread_cond_signal(&link->changed);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void ask_mark(struct fleet *fleet, const char *task)
+{
+    struct fleet_link *link = (struct fleet_link *)fleet;
+    pthread_mutex_lock(&link->lock);
+    g_hash_table_add(link->awaiting, g_strdup(task));
+    pthread_cond_signal(&link->changed);
+    pthread_mutex_unlock(&link->lock);
+}
+
+struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
+{
+    struct fleet_link *link = g_new(struct fleet_link, 1);
+    *link = (struct fleet_link){
+        .interface = { claim, release, ask_mark },
+        .clock = options->clock,
+        .events = options->events,
+        .module_dir = g_strdup(options->module_dir),
+        .host = g_strdup(options->host),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .leases = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
+        .awaiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&link->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    return link;
+}
+
+struct fleet *fleet_link_interface(struct fleet_link *link)
+{
+    return &link->interface;
+}
+
+static void join(struct fleet_link *link, const struct postgres *postgres,
+                 const struct fleet_conf *conf, char **error)
+{
+    struct membership *member = &link->member;
+    if (g_strcmp0(member->fleet, conf->name) != 0 || member->lease != conf->lease ||
+        g_strcmp0(member->settings, conf->postgres) != 0) {
+        membership_clear(member);
+        membership_copy(member,
+                        &(struct membership){ postgres, (char *)conf->name, (char *)conf->postgres,
+                                              link->host, conf->lease });
+        link->is_outdated = true;
+    }
+    int r = link->has_thread ? 0 : pthread_create(&link->thread, NULL, keep_link, link);
+    link->has_thread = r == 0;
+    if (r)
+        *error = g_strdup_printf("cannot start a thread: %s", g_strerror(r));
+}
+
+void fleet_link_configure(struct fleet_link *link, struct engine *engine,
+                          const struct fleet_conf *conf)
+{
+    char *error = NULL;
+    const struct postgres *postgres = conf->name ? postgres_load(link->module_dir, &error) : NULL;
+
+    pthread_mutex_lock(&link->lock);
+    if (!link->engine)
+        link->engine = engine;
+    link->is_configured = conf->name != NULL;
+    if (postgres)
+        join(link, postgres, conf, &error);
+    if (error) {
+        event_bus_say(link->events, EVENT_TROUBLE, "fleet tasks do not start: %s", error);
+        g_free(link->trouble);
+        link->trouble = error;
+    }
+    pthread_cond_signal(&link->changed);
+    pthread_mutex_unlock(&link->lock);
+}
+
+char *fleet_link_trouble(struct fleet_link *link)
+{
+    if (!link)
+        return NULL;
+    pthread_mutex_lock(&link->lock);
+    char *trouble = link->is_configured && link->trouble
+                        ? g_strconcat("fleet tasks do not start: ", link->trouble, NULL)
+                        : NULL;
+    pthread_mutex_unlock(&link->lock);
+    return trouble;
+}
+
+json_t *fleet_link_report(struct fleet_link *link, const char *task, unsigned limit, char **error)
+{
+    struct membership member = { 0 };
+    if (link) {
+        pthread_mutex_lock(&link->lock);
+        if (link->is_configured)
+            membership_copy(&member, &link->member);
+        pthread_mutex_unlock(&link->lock);
+    }
+    if (!member.postgres) {
+        *error = g_strdup("this host is in no fleet; see `fleet` in tpoold.conf(5)");
+        return NULL;
+    }
+
+    g_autofree char *cause = NULL;
+    struct session *session = session_open(&member, &cause);
+    json_t *report = session ? session_report(session, task, limit, &cause) : NULL;
+    if (!report)
+        *error = g_strconcat("the fleet's database is away: ", cause, NULL);
+    session_close(session);
+    membership_clear(&member);
+    return report;
+}
+
+void fleet_link_stop(struct fleet_link *link)
+{
+    if (!link || !link->has_thread)
+        return;
+    pthread_mutex_lock(&link->lock);
+    link->is_stopping = true;
+    pthread_cond_signal(&link->changed);
+    pthread_mutex_unlock(&link->lock);
+    pthread_join(link->thread, NULL);
+}
+
+void fleet_link_free(struct fleet_link *link)
+{
+    if (!link)
+        return;
+    g_queue_clear_full(&link->releases, g_free);
+    g_hash_table_unref(link->awaiting);
+    g_hash_table_unref(link->leases);
+    membership_clear(&link->member);
+    pthread_cond_destroy(&link->changed);
+    g_free(link->trouble);
+    g_free(link->host);
+    g_free(link->module_dir);
+    g_free(link);
+}

@@ -1,0 +1,14 @@
+# The fleet module is built wherever libpq's headers are, and nothing else needs them.
+
+libpq_cflags := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libpq 2>/dev/null))
+fleet_module := $(if $(shell pkg-config --modversion libpq 2>/dev/null),$(BUILD)/tpoold-fleet.so)
+
+all: $(fleet_module)
+
+$(BUILD)/tpoold-fleet.so: daemon/fleet/postgres/postgres.c daemon/fleet/postgres/postgres.h
+	@mkdir -p $(@D)
+	$(Q)$(filter-out -MMD -MP,$(compile)) $(daemon_cppflags) $(libpq_cflags) -fPIC -shared \
+		$(LDFLAGS) -o $@ $< $(shell pkg-config --libs libpq glib-2.0)
+	$(announce)
+
+$(BUILD)/obj/daemon/fleet/session.o: daemon/fleet/schema.sql

@@ -1,0 +1,400 @@
+/* Three real daemons, and a PostgreSQL that each test starts for itself. What ran is judged by a
+ * file that the runs themselves write. */
+#include "support/rig.h"
+#include "support/suite.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { HOSTS = 3 };
+
+#define PASSWORD "hunter2-of-the-fleet"
+#define RECORD "echo $TPOOLD_SCHEDULED >>$SHARED/ran"
+#define TICK "{ name = 'tick'; fixed_rate = '1s'; command = '" RECORD "'; }"
+
+/* Runs until the gate opens, and leaves a mark if it ever has company. */
+#define ALONE                                                                                \
+    "flock -n -E 9 $SHARED/alone sh -c \\'echo $$ >$SHARED/pid; exec flock -s $SHARED/gate " \
+    "true\\';"                                                                               \
+    "test $? != 9 || echo yes >$SHARED/overlapped"
+
+static struct rig *shared, *hosts[HOSTS];
+static struct program *server;
+static char *server_dir;
+
+static const char *sql(const char *statement)
+{
+    g_autoptr(Program) psql = program_run(
+        ARGV("psql", "-XAtq", "-h", server_dir, "-U", "postgres", "-c", statement), NULL);
+    return psql->status ? "" : g_string_chunk_insert(shared->strings, g_strchomp(psql->out));
+}
+
+static void start_database(void)
+{
+    /* A slow disk must not make a lease lapse, and only the server crashes, never the host. */
+    server =
+        program_start(ARGV(SOURCE_DIR "/tests/fleet/postgres", server_dir, "--fsync=off"), NULL);
+    WAIT_UNTIL(g_str_equal(sql("select 1"), "1"));
+}
+
+/* SIGQUIT is PostgreSQL's crash. */
+static void stop_database(int signal)
+{
+    kill(server->pid, signal);
+    program_wait(server);
+    g_clear_pointer(&server, program_free);
+}
+
+/* Configs are written with ' for ". */
+static void configure(struct rig *host, const char *settings, const char *more)
+{
+    g_autofree char *config = g_strdup_printf(
+        "fleet = { name = 'test'; lease = '3s'; postgres = '%s'; };\n"
+        "defaults = { scope = 'fleet'; timezone = 'UTC'; env = ['SHARED=%s']; };\n%s\n",
+        settings, shared->dir, more);
+    rig_config(host, "%s", g_strdelimit(config, "'", '"'));
+}
+
+static void configure_all(const char *more)
+{
+    g_autofree char *settings =
+        g_strdup_printf("host=%s user=postgres password=" PASSWORD, server_dir);
+    for (int i = 0; i < HOSTS; i++)
+        configure(hosts[i], settings, more);
+}
+
+static void start_all(const char *config)
+{
+    start_database();
+    configure_all(config);
+    for (int i = 0; i < HOSTS; i++)
+        rig_launch(hosts[i]);
+    for (int i = 0; i < HOSTS; i++)
+        rig_wait(hosts[i], "message~'joined fleet'");
+}
+
+static size_t count_all(const char *match)
+{
+    size_t count = 0;
+    for (int i = 0; i < HOSTS; i++)
+        count += rig_count(hosts[i], "%s", match);
+    return count;
+}
+
+static void wait_for_more(size_t more, const char *match)
+{
+    size_t wanted = count_all(match) + more;
+    WAIT_UNTIL(count_all(match) >= wanted);
+}
+
+static struct rig *host_with(const char *match)
+{
+    for (int64_t deadline = wait_deadline(); wait_more(deadline);)
+        for (int i = 0; i < HOSTS; i++)
+            if (rig_count(hosts[i], "%s", match))
+                return hosts[i];
+    ck_abort_msg("no host logged %s", match);
+    return NULL;
+}
+
+static pid_t pid_of_the_run(void)
+{
+    WAIT_UNTIL(strchr(rig_read(shared, "pid"), '\n'));
+    return (pid_t)strtol(rig_read(shared, "pid"), NULL, 10);
+}
+
+/* The seconds that `tick` ran for. None may be there twice. */
+static GHashTable *seconds_run(int64_t *first, int64_t *last)
+{
+    GHashTable *seconds = g_hash_table_new(NULL, NULL);
+    g_auto(GStrv) lines = g_strsplit(rig_read(shared, "ran"), "\n", -1);
+    *first = INT64_MAX;
+    *last = 0;
+    for (char **line = lines; *line && **line; line++) {
+        g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(*line, NULL);
+        int64_t second = g_date_time_to_unix(time);
+        ck_assert_msg(g_hash_table_add(seconds, GSIZE_TO_POINTER(second)), "%s ran twice", *line);
+        *first = MIN(*first, second);
+        *last = MAX(*last, second);
+    }
+    return seconds;
+}
+
+/* An entry that says only that another host had the due time accounts for nothing. */
+static void add_explained_seconds(struct rig *host, GHashTable *seconds)
+{
+    size_t index;
+    json_t *event;
+    json_t *events = rig_find(host, "task=tick");
+    json_array_foreach(events, index, event)
+    {
+        const char *reason = json_string_value(json_object_get(event, "reason"));
+        const char *result = json_string_value(json_object_get(event, "result"));
+        if (reason ? g_str_equal(reason, "elsewhere") : g_strcmp0(result, "lost") != 0)
+            continue;
+        int64_t latest = field_number(event, "scheduled_usec") / G_USEC_PER_SEC;
+        for (int64_t i = 0; i < MAX(json_integer_value(json_object_get(event, "count")), 1); i++)
+            g_hash_table_add(seconds, GSIZE_TO_POINTER(latest - i));
+    }
+}
+
+static void assert_every_tick_ran_once_or_is_explained(void)
+{
+    WAIT_UNTIL(g_str_equal(sql("select count(*) from tpoold_runs where ended is null"), "0"));
+    for (int i = 0; i < HOSTS; i++)
+        rig_stop(hosts[i]);
+
+    int64_t first, last;
+    g_autoptr(GHashTable) seconds = seconds_run(&first, &last);
+    ck_assert_int_lt(first, last);
+    for (int i = 0; i < HOSTS; i++)
+        add_explained_seconds(hosts[i], seconds);
+    for (int64_t second = first; second <= last; second++)
+        ck_assert_msg(g_hash_table_contains(seconds, GSIZE_TO_POINTER(second)),
+                      "nothing accounts for second %d", (int)(second - first));
+}
+
+#define TICKED "event=finished task=tick result=ok"
+
+START_TEST(no_due_time_runs_twice_through_a_kill_a_freeze_and_a_database_crash)
+{
+    start_all("tasks = (" TICK ");");
+    wait_for_more(1, TICKED);
+
+    rig_kill(hosts[0]);
+    wait_for_more(1, TICKED);
+    rig_signal(hosts[1], SIGSTOP);
+    wait_for_more(2, TICKED);
+    rig_start(hosts[0]);
+    rig_signal(hosts[1], SIGCONT);
+    rig_wait(hosts[1], "event=skipped reason=elsewhere message~'other hosts'");
+
+    stop_database(SIGQUIT);
+    for (int i = 0; i < HOSTS; i++)
+        rig_wait(hosts[i], "message~'database is away'");
+    start_database();
+    wait_for_more(2, TICKED);
+    assert_every_tick_ran_once_or_is_explained();
+}
+
+START_TEST(with_the_database_away_only_host_tasks_run_and_missed_decides_later)
+{
+    configure_all("tasks = ({ name = 'tick'; fixed_rate = '1s'; missed = 'run_all';"
+                  "           command = '" RECORD "'; },"
+                  " { name = 'local'; scope = 'host'; fixed_rate = '1s'; command = 'true'; });");
+    for (int i = 0; i < HOSTS; i++)
+        rig_start(hosts[i]);
+    rig_wait(hosts[0], "message~'fleet tasks do not start'");
+    int64_t away = field_number(rig_wait(hosts[0], "event=ready"), "time_usec") / G_USEC_PER_SEC;
+    rig_wait_nth(hosts[0], 3, "event=finished task=local");
+    ck_assert_uint_eq(count_all("event=started task=tick"), 0);
+    ck_assert_ptr_nonnull(strstr(rig_ctl(hosts[0], "status")->out, "fleet tasks do not start"));
+    ck_assert_int_ne(rig_ctl(hosts[0], "run", "tick", "--wait")->status, 0);
+    rig_wait(hosts[0], "event=skipped reason=no_database");
+
+    start_database();
+    wait_for_more(4, TICKED);
+    int64_t first, last;
+    g_autoptr(GHashTable) seconds = seconds_run(&first, &last);
+    ck_assert_int_le(first, away + 1);
+    ck_assert_int_eq(g_hash_table_size(seconds), last - first + 1);
+}
+
+#define LONG_TASK(keys)                                                          \
+    "tasks = ({ name = 'long'; fixed_rate = '1s'; on_failure = ['alert']; " keys \
+    "           command = '" ALONE "'; },"                                       \
+    "         { name = 'alert'; scope = 'host'; command = 'true'; });"
+
+START_TEST(a_silent_hosts_run_is_gone_before_another_starts)
+{
+    const int signal = _i ? SIGKILL : SIGSTOP;
+    start_all(LONG_TASK(""));
+    struct rig *holder = host_with("event=started task=long");
+    pid_t run = pid_of_the_run();
+    signal == SIGKILL ? rig_kill(holder) : rig_signal(holder, signal);
+
+    WAIT_UNTIL(count_all("event=started task=long") == 2);
+    ck_assert(!process_is_alive(run));
+    struct rig *witness = host_with("event=finished task=long result=lost");
+    rig_wait(witness, "event=finished task=alert");
+
+    if (signal == SIGSTOP) {
+        rig_signal(holder, SIGCONT);
+        rig_wait(holder, "event=finished task=long result=lost");
+    }
+    rig_open_gate(shared, "gate");
+    wait_for_more(1, "event=finished task=long result=ok");
+    ck_assert_str_eq(rig_read(shared, "overlapped"), "");
+}
+
+START_TEST(a_run_outlives_its_first_lease_but_not_a_long_outage)
+{
+    start_all(LONG_TASK("overlap = 'skip';"));
+    struct rig *holder = host_with("event=started task=long");
+    WAIT_UNTIL(
+        g_str_equal(sql("select bool_or(lease_until > started + 6000000) from tpoold_runs"), "t"));
+    ck_assert_uint_eq(count_all("event=started task=long"), 1);
+    ck_assert_uint_gt(count_all("event=skipped task=long reason=overlap"), 0);
+
+    stop_database(SIGINT);
+    rig_wait(holder, "event=finished task=long result=lost");
+    ck_assert(!process_is_alive(pid_of_the_run()));
+}
+
+START_TEST(replace_stops_the_run_on_another_host)
+{
+    start_all("tasks = ({ name = 'long'; at = '2999-01-01 00:00'; overlap = 'replace';"
+              "           command = '" ALONE "'; });");
+    rig_ctl_ok(hosts[0], "run", "long");
+    pid_of_the_run();
+    rig_ctl_ok(hosts[1], "run", "long");
+    rig_wait(hosts[1], "event=started task=long");
+    rig_wait(hosts[0], "event=finished task=long result=cancelled");
+    rig_open_gate(shared, "gate");
+    rig_wait(hosts[1], "event=finished task=long result=ok");
+    ck_assert_str_eq(rig_read(shared, "overlapped"), "");
+}
+
+START_TEST(a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_alarm)
+{
+    start_all("pools = ({ name = 'p'; max = 1; queue = 'direct'; });"
+              "tasks = ({ name = 'tick'; pool = 'p'; fixed_rate = '1s'; on_failure = ['alert'];"
+              "           command = 'true'; },"
+              "         { name = 'alert'; scope = 'host'; command = 'true'; });");
+    WAIT_UNTIL(rig_ctl(hosts[0], "submit", "--pool", "p", "--", "flock", "-s",
+                       rig_path(shared, "gate"), "true")
+                   ->status == 0);
+    json_t *rejected = rig_wait(hosts[0], "event=rejected task=tick");
+    g_autofree char *same_time = g_strdup_printf("event=started scheduled_usec=%" G_GINT64_FORMAT,
+                                                 field_number(rejected, "scheduled_usec"));
+    ck_assert_ptr_ne(host_with(same_time), hosts[0]);
+    ck_assert_uint_eq(count_all("task=alert"), 0);
+
+    json_t *report = rig_ctl_json(hosts[0], "fleet", "tick");
+    ck_assert_uint_eq(json_array_size(json_object_get(report, "hosts")), HOSTS);
+    ck_assert_str_eq(field_text(json_array_get(json_object_get(report, "runs"), 0), "task"),
+                     "tick");
+    ck_assert_ptr_nonnull(strstr(rig_ctl_ok(hosts[0], "fleet"), g_get_host_name()));
+    rig_open_gate(shared, "gate");
+}
+
+/* For a task "t"; due is in seconds from a fixed moment, an hour ago. */
+static const char *claim(int due, const char *overlap)
+{
+    static int64_t base;
+    base = base ? base : g_get_real_time() - 3600 * (int64_t)G_USEC_PER_SEC;
+    g_autofree char *statement =
+        g_strdup_printf("select verdict from tpoold_claim('test', 't', %" G_GINT64_FORMAT
+                        ", '%s', 'h', 1, 1e9::bigint)",
+                        base + (int64_t)due * G_USEC_PER_SEC, overlap);
+    return sql(statement);
+}
+
+static void release_all(void)
+{
+    sql("select tpoold_release(id, host, 'ok') from tpoold_runs where ended is null");
+}
+
+START_TEST(the_mark_follows_the_databases_clock_and_outlives_pruning)
+{
+    start_all("");
+    ck_assert_str_eq(claim(7200, "allow"), "early");
+    ck_assert_str_eq(claim(2, "allow"), "won");
+    ck_assert_str_eq(claim(2, "allow"), "taken");
+    ck_assert_str_eq(claim(1, "allow"), "superseded");
+
+    /* One waiter runs when the way is clear; what fell due while it waited is skipped. */
+    ck_assert_str_eq(claim(3, "wait"), "busy");
+    release_all();
+    ck_assert_str_eq(claim(3, "wait"), "won");
+    release_all();
+    ck_assert_str_eq(claim(4, "wait"), "overlapped");
+    ck_assert_str_eq(claim(5, "turn"), "won");
+    release_all();
+
+    sql("update tpoold_runs set ended = 1");
+    WAIT_UNTIL(g_str_equal(sql("select count(*) from tpoold_runs"), "0"));
+    ck_assert_str_eq(claim(5, "allow"), "superseded");
+}
+
+START_TEST(a_success_on_one_host_counts_on_all)
+{
+    start_all("tasks = ({ name = 'rare'; at = '2999-01-01 00:00'; expect_success = '1ms';"
+              "           command = 'true'; });");
+    rig_wait(hosts[1], "event=overdue");
+    rig_ctl_ok(hosts[0], "run", "rare", "--wait");
+    WAIT_UNTIL(
+        json_object_get(json_array_get(rig_ctl_json(hosts[1], "tasks"), 0), "last_success_usec"));
+}
+
+START_TEST(tables_of_a_later_version_are_left_alone)
+{
+    start_all("tasks = (" TICK ");");
+    sql("update tpoold_schema set version = 2");
+    rig_stop(hosts[0]);
+    rig_start(hosts[0]);
+    rig_wait(hosts[0], "message~'upgrade tpoold'");
+    ck_assert_str_eq(sql("select version from tpoold_schema"), "2");
+}
+
+START_TEST(a_misread_connection_string_is_not_quoted)
+{
+    static const char *const settings[] = {
+        "host=/nonexistent password=two " PASSWORD,
+        "postgresql://user:one@" PASSWORD "@%2Fnonexistent/db",
+        "postgresql://user:" PASSWORD "/one@%2Fnonexistent/db",
+        "postgresql://user:" PASSWORD "%@%2Fnonexistent/db",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        configure(hosts[0], settings[i], "");
+        rig_start(hosts[0]);
+        rig_wait_nth(hosts[0], i + 1, "message~'not a libpq connection string'");
+        ck_assert_ptr_null(strstr(rig_ctl(hosts[0], "fleet")->err, PASSWORD));
+        ck_assert_ptr_null(strstr(rig_ctl(hosts[0], "status")->out, PASSWORD));
+        rig_stop(hosts[0]);
+    }
+}
+
+static void set_up(void)
+{
+    shared = rig_new();
+    rig_close_gate(shared, "gate");
+    for (int i = 0; i < HOSTS; i++)
+        hosts[i] = rig_new();
+    server_dir = g_dir_make_tmp("pg-XXXXXX", NULL);
+}
+
+static void tear_down(void)
+{
+    if (g_hash_table_contains(shared->gates, "gate"))
+        rig_open_gate(shared, "gate");
+    for (int i = 0; i < HOSTS; i++) {
+        ck_assert_uint_eq(rig_count(hosts[i], "message~" PASSWORD), 0);
+        rig_free(hosts[i]);
+    }
+    if (server)
+        stop_database(SIGINT);
+    program_free(program_run(ARGV("rm", "-rf", server_dir), NULL));
+    g_free(server_dir);
+    rig_free(shared);
+}
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("fleet");
+    TCase *tests = tcase_create("postgres");
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, no_due_time_runs_twice_through_a_kill_a_freeze_and_a_database_crash);
+    tcase_add_test(tests, with_the_database_away_only_host_tasks_run_and_missed_decides_later);
+    tcase_add_loop_test(tests, a_silent_hosts_run_is_gone_before_another_starts, 0, 2);
+    tcase_add_test(tests, a_run_outlives_its_first_lease_but_not_a_long_outage);
+    tcase_add_test(tests, replace_stops_the_run_on_another_host);
+    tcase_add_test(tests, a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_alarm);
+    tcase_add_test(tests, the_mark_follows_the_databases_clock_and_outlives_pruning);
+    tcase_add_test(tests, a_success_on_one_host_counts_on_all);
+    tcase_add_test(tests, tables_of_a_later_version_are_left_alone);
+    tcase_add_test(tests, a_misread_connection_string_is_not_quoted);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
