@@ -126,13 +126,14 @@ static struct event *copy_without_output(const struct event *event)
 static void count_end(struct watch *watch, const struct event *event)
 {
     struct watch_tally *tally = &watch->tally;
-    tally->ended++;
+    uint64_t count = event_count(event);
+    tally->ended += count;
     if (event->kind == EVENT_FINISHED)
-        tally->totals.finished[event->result]++;
+        tally->totals.finished[event->result] += count;
     else if (event->kind == EVENT_REJECTED)
-        tally->totals.dropped++;
+        tally->totals.dropped += count;
     else
-        tally->totals.skipped++;
+        tally->totals.skipped += count;
     if (watch->id && event->run == watch->id && !tally->last)
         tally->last = copy_without_output(event);
 }

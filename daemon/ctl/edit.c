@@ -101,7 +101,7 @@ static int choose_file(struct edit *edit, const char *task)
 {
     g_autoptr(json_t) daemon = NULL;
     int status = client_try(client_request("status"), NULL, NULL, &daemon);
-    if (status != EXIT_SUCCESS && (status != EXIT_NO_DAEMON || task))
+    if (status != EXIT_SUCCESS && !config_option && (status != EXIT_NO_DAEMON || task))
         return client_report(daemon);
 
     g_autofree char *in_use = wire_to_bytes(json_object_get(daemon, "config"), NULL);
