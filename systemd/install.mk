@@ -10,9 +10,11 @@ SYSTEMDDIR ?= $(if $(personal),$(DATADIR),$(PREFIX)/lib)/systemd
 DOCDIR ?= $(DATADIR)/doc/tpoold
 ZSHDIR ?= $(DATADIR)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-generated := $(BUILD)/obj/install
+# Straight into obj/, so that `sudo make install` leaves no folder that only root can clean.
+generated := $(BUILD)/obj
+vpath %.in lib systemd
 
-$(generated)/%: %.in always
+$(addprefix $(generated)/,tpool.pc tpoold.service tpoold-user.service): $(generated)/%: %.in always
 	@mkdir -p $(@D)
 	$(Q)sed $(foreach name,PREFIX BINDIR SBINDIR LIBDIR INCLUDEDIR DOCDIR VERSION,\
 		-e 's|@$(name)@|$($(name))|g') $< >$@.new && mv -f $@.new $@
@@ -28,10 +30,10 @@ manifest := \
 	$(call into,644,$(PKGLIBDIR)/plugins,$(plugins)) \
 	$(call into,644,$(LIBDIR),$(BUILD)/libtpool.a) \
 	644:$(BUILD)/libtpool.so:$(LIBDIR)/libtpool.so.$(VERSION) \
-	$(call into,644,$(LIBDIR)/pkgconfig,$(generated)/lib/tpool.pc) \
+	$(call into,644,$(LIBDIR)/pkgconfig,$(generated)/tpool.pc) \
 	$(call into,644,$(INCLUDEDIR),lib/tpool.h daemon/plugins/tpoold_plugin.h) \
-	$(call into,644,$(SYSTEMDDIR)/system,$(generated)/systemd/tpoold.service) \
-	644:$(generated)/systemd/tpoold-user.service:$(SYSTEMDDIR)/user/tpoold.service \
+	$(call into,644,$(SYSTEMDDIR)/system,$(generated)/tpoold.service) \
+	644:$(generated)/tpoold-user.service:$(SYSTEMDDIR)/user/tpoold.service \
 	$(call into,644,$(SYSTEMDDIR)/catalog,systemd/tpoold.catalog) \
 	644:conf/completion/tpoolctl.bash:$(DATADIR)/bash-completion/completions/tpoolctl \
 	$(call into,644,$(ZSHDIR),conf/completion/_tpoolctl) \
