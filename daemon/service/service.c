@@ -200,7 +200,6 @@ static bool close_engine(struct service *service)
         notify_reloading(service->notifier); /* the next program says READY */
         notify_patience(service->notifier, TEARDOWN_ALLOWANCE);
     }
-    publisher_free(service->publisher);
     if (service->engine_started)
         ticker_stop(service->ticker);
     if (service->database) {
@@ -209,6 +208,7 @@ static bool close_engine(struct service *service)
         event_bus_remove(service->events, database_history_sink, service->database);
         database_close(service->database);
     }
+    publisher_free(service->publisher); /* after the state is safe: its disk may hang */
     return !service->engine || engine_free(service->engine);
 }
 
