@@ -194,10 +194,12 @@ static bool read_command(struct crontab_reader *reader, const char *text, struct
     if (strlen(text) >= DEBIAN_COMMAND_LIMIT)
         crontab_warning(reader, "Debian's cron refuses a command this long, so these jobs may "
                                 "never have run");
-    /* cronie's one option. */
     job->mails_failures_only = g_str_has_prefix(text, "-n ") || g_str_has_prefix(text, "-n\t");
-    if (job->mails_failures_only)
+    if (job->mails_failures_only) {
         g_free(take_word(&text));
+        crontab_warning(reader, "-n becomes mail_on = \"failure\"; under Debian's cron, which has "
+                                "no such option, the job failed");
+    }
 
     const char *start = text;
     g_autofree char *command = take_command(&text);

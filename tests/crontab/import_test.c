@@ -237,6 +237,7 @@ static const struct {
     { false, "0 0 * * 1#2 a\n", "tab:1: warning: Debian's cron does not know" },
     { false, "5/15 * * * * a\n", "tab:1: warning: Debian's cron does not know" },
     { false, "0 0 * * sat-Sun a\n", "tab:1: warning: to Debian's cron a range" },
+    { false, "@daily -n a\n", "tab:1: warning: -n becomes" },
     { false, "-0 0 * * * a\n", "tab:1: warning: the leading" },
     { false, "A=\"b \"\n", "tab:1: warning: Debian's cron drops" },
     { false, "MAILFROM=a\n", "tab:1: warning: this variable shaped" },
