@@ -44,7 +44,7 @@ announce = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,@echo "Built $@"
 parallel = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 lib_objects := $(call objects,$(wildcard lib/*.c))
-daemon_objects := $(call objects,$(filter-out daemon/plugins/% daemon/fleet/%,$(wildcard daemon/*/*.c)))
+daemon_objects := $(call objects,$(filter-out daemon/plugins/%,$(wildcard daemon/*/*.c)))
 programs := $(patsubst daemon/%.c,$(BUILD)/%,$(wildcard daemon/*.c))
 plugins := $(patsubst daemon/plugins/%.c,$(BUILD)/plugins/%.so,$(wildcard daemon/plugins/*.c))
 archives := $(BUILD)/obj/daemon.a $(BUILD)/libtpool.a
@@ -110,5 +110,5 @@ demo:
 clean:
 	rm -rf build
 
-include systemd/install.mk tests/tests.mk
+include daemon/fleet/module.mk systemd/install.mk tests/tests.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/plugins -name '*.d' 2>/dev/null)

@@ -27,6 +27,7 @@ manifest := \
 	$(call into,755,$(SBINDIR),$(BUILD)/tpoold) \
 	$(call into,755,$(BINDIR),$(BUILD)/tpoolctl) \
 	$(call into,755,$(PKGLIBDIR),$(filter $(BUILD)/tpoold-%,$(programs))) \
+	$(call into,644,$(PKGLIBDIR),$(fleet_module)) \
 	$(call into,644,$(PKGLIBDIR)/plugins,$(plugins)) \
 	$(call into,644,$(LIBDIR),$(BUILD)/libtpool.a) \
 	644:$(BUILD)/libtpool.so:$(LIBDIR)/libtpool.so.$(VERSION) \

@@ -67,7 +67,7 @@ lint-shell: $(BUILD)/obj/has-lint
 
 $(tidy_stamps): $(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(c_files)) | $(BUILD)/obj/has-lint
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- -std=c11 $(test_cppflags) -Idaemon/plugins -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $< -- -std=c11 $(test_cppflags) $(libpq_cflags) -Idaemon/plugins -fno-caret-diagnostics
 	@touch $@
 
 # Fuzzing. Seeds are in tests/fuzz/NAME/; what a run learns or finds stays in build/fuzzer/.

@@ -1,15 +1,31 @@
 #include "service/config_file.h"
 
+#include "fleet/module.h"
 #include "runner/system_runner.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sysexits.h>
 
+static void prepare(void *runner, struct config *config,
+                    void (*complain)(void *loader, const struct task_conf *task, const char *key,
+                                     const char *message),
+                    void *loader)
+{
+    system_runner_prepare(runner, config, complain, loader);
+
+    size_t first = 0;
+    while (first < config->task_count && config->tasks[first]->scope != SCOPE_FLEET)
+        first++;
+    g_autofree char *error = NULL;
+    if (first < config->task_count && !postgres_load(system_runner_helper_dir(runner), &error))
+        complain(loader, config->tasks[first], "scope", error);
+}
+
 struct config *config_file_load(const char *path, struct runner *runner, GPtrArray **diagnostics)
 {
     struct load_options options = {
-        .prepare = system_runner_prepare,
+        .prepare = prepare,
         .context = runner,
         .now = g_get_real_time(),
     };

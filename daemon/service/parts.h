@@ -22,6 +22,7 @@ struct service {
     int wake_fd;
     struct database *database;
     struct ticker *ticker;
+    struct fleet_link *fleet;
     struct engine *engine;
     struct publisher *publisher;
     struct reloader *reloader;

@@ -1,7 +1,9 @@
 /* Assembles the daemon's parts in order, and takes them apart again. */
 #include "service/service.h"
 
+#include "config/paths.h"
 #include "engine/ticker.h"
+#include "fleet/link.h"
 #include "runner/account.h"
 #include "runner/system_runner.h"
 #include "service/config_file.h"
@@ -47,6 +49,7 @@ static void apply_settings(void *context, const struct config *config)
 {
     struct service *service = context;
     database_set_retention(service->database, config->history);
+    fleet_link_configure(service->fleet, service->engine, &config->fleet);
     service->control_group = find_control_group(service->events, config->control_group);
     loop_wake(service);
 }
@@ -85,6 +88,18 @@ static bool open_base(struct service *service, char **error)
     return !*error && loop_open(service, error);
 }
 
+static struct fleet_link *new_fleet_link(const struct service *service)
+{
+    /* The socket tells apart the daemons of one machine. */
+    const char *socket = service->options->socket_path;
+    g_autofree char *host = g_str_equal(socket, SYSTEM_SOCKET_PATH)
+                                ? g_strdup(g_get_host_name())
+                                : g_strconcat(g_get_host_name(), ":", socket, NULL);
+    return fleet_link_new(
+        &(struct fleet_link_options){ ticker_clock(service->ticker), service->events,
+                                      system_runner_helper_dir(service->runner), host });
+}
+
 static bool open_engine(struct service *service, struct config *config, struct saved *saved,
                         char **error)
 {
@@ -97,7 +112,10 @@ static bool open_engine(struct service *service, struct config *config, struct s
     if (!service->ticker)
         return false;
 
+    service->fleet = new_fleet_link(service);
+
     struct engine_options options = {
+        .fleet = fleet_link_interface(service->fleet),
         .clock = ticker_clock(service->ticker),
         .runner = service->runner,
         .store = database_store(service->database),
@@ -132,12 +150,11 @@ static bool open_helpers(struct service *service, char **error)
 static bool start_engine(struct service *service, const struct config *config,
                          const struct saved *saved, char **error)
 {
-    apply_settings(service, config);
-    control_server_set_group(service->control, service->control_group);
-
     g_autoptr(GArray) survivors = system_runner_survivors(service->runner);
     engine_start(service->engine, saved, survivors);
     service->engine_started = true;
+    apply_settings(service, config);
+    control_server_set_group(service->control, service->control_group);
 
     struct control_options options = {
         .loop = service->loop,
@@ -202,6 +219,7 @@ static bool close_engine(struct service *service)
     }
     if (service->engine_started)
         ticker_stop(service->ticker);
+    fleet_link_stop(service->fleet);
     if (service->database) {
         /* Clients leave first: their queries read the database. */
         g_clear_pointer(&service->control, control_server_free);
@@ -215,6 +233,7 @@ static bool close_engine(struct service *service)
 static void close_base(struct service *service)
 {
     control_server_free(service->control);
+    g_clear_pointer(&service->fleet, fleet_link_free);
     g_clear_pointer(&service->ticker, ticker_free);
     g_clear_pointer(&service->runner, system_runner_free);
     loop_close(service);
