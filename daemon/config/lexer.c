@@ -22,6 +22,18 @@ static bool starts_comment(const char *text)
     return text[0] == '#' || (text[0] == '/' && (text[1] == '/' || text[1] == '*'));
 }
 
+/* The length of a space outside ASCII, or 0. Web pages and joined files leave these behind. */
+static size_t odd_space_length(const char *text)
+{
+    if ((unsigned char)*text < 0x80)
+        return 0;
+    gunichar character = g_utf8_get_char_validated(text, -1);
+    bool is_space =
+        character == 0x200b || character == 0xfeff ||
+        (g_unichar_validate(character) && g_unichar_type(character) == G_UNICODE_SPACE_SEPARATOR);
+    return is_space ? g_utf8_next_char(text) - text : 0;
+}
+
 /* A comment that was left open may still end, at a later comment or inside a cron expression,
  * and would silently take the tasks between with it. */
 static bool skip_block_comment(struct lexer *lexer)
@@ -55,6 +67,8 @@ static bool skip_blanks(struct lexer *lexer)
         } else if (character == '\n') {
             lexer->line_start = ++lexer->next;
             lexer->at.line++;
+        } else if (odd_space_length(lexer->next)) {
+            lexer->next += odd_space_length(lexer->next);
         } else if (!starts_comment(lexer->next)) {
             return true;
         } else if (character == '#' || lexer->next[1] == '/') {
@@ -76,7 +90,8 @@ static enum token_kind scan_string(struct lexer *lexer)
 
     if (*end) {
         advance(lexer, ++end);
-        if (lexer->at.line == opened.line || strchr(" \t\n;,)]}\"", *end) || starts_comment(end))
+        if (lexer->at.line == opened.line || strchr(" \t\n;,)]}\"", *end) || starts_comment(end) ||
+            odd_space_length(end))
             return TOKEN_STRING;
     }
     findings_error(lexer->findings, opened,
@@ -107,7 +122,8 @@ struct token lexer_next(struct lexer *lexer)
         do
             lexer->next++;
         while (g_ascii_isalnum(*lexer->next) ||
-               (!strchr(MARKS " \t\f\n\"", *lexer->next) && !starts_comment(lexer->next)));
+               (!strchr(MARKS " \t\f\n\"", *lexer->next) && !starts_comment(lexer->next) &&
+                !odd_space_length(lexer->next)));
     }
     token.length = lexer->next - token.text;
     return token;
@@ -124,7 +140,9 @@ void lexer_skip_value(struct lexer *lexer, const struct token *word, bool ends_a
             quote = *end;
         else if (strchr("{[(", *end))
             depth++;
-        else if (*end == ';' || (*end == ',' && ends_at_comma) || (strchr("}])", *end) && !depth--))
+        else if (depth > 0)
+            depth -= strchr("}])", *end) != NULL;
+        else if (strchr(ends_at_comma ? ",;}])" : ";}])", *end))
             break;
     }
     lexer->next = end;
@@ -150,25 +168,14 @@ const char *token_append_string(const struct token *string, GString *out)
     return NULL;
 }
 
-/* What word processors and other languages leave in a file. */
-static const char *check_characters(const struct token *word)
+static const char *check_quotes(const struct token *word)
 {
-    static const struct {
-        const char *characters, *fault;
-    } strays[] = {
-        { "'", "has single quotes; strings take double quotes: \"...\"" },
-        { "‘’“”„«»", "has curly quotes; retype them as plain double quotes: \"...\"" },
-        { "\u00a0\u2007\u200b\u202f\u3000\ufeff",
-          "has a non-breaking or invisible space; retype it as a plain space" },
-    };
-    for (const char *next = word->text; next < word->text + word->length; next++) {
-        if (g_ascii_isalnum(*next) || *next == '_')
-            continue;
-        gunichar character = g_utf8_get_char_validated(next, word->text + word->length - next);
-        for (size_t i = 0; g_unichar_validate(character) && i < G_N_ELEMENTS(strays); i++)
-            if (g_utf8_strchr(strays[i].characters, -1, character))
-                return strays[i].fault;
-    }
+    static const char *const curly[] = { "‘", "’", "“", "”", "„", "«" };
+    if (memchr(word->text, '\'', word->length))
+        return "has single quotes; strings take double quotes: \"...\"";
+    for (size_t i = 0; i < G_N_ELEMENTS(curly); i++)
+        if (memmem(word->text, word->length, curly[i], strlen(curly[i])))
+            return "has curly quotes; retype them as plain double quotes: \"...\"";
     return NULL;
 }
 
@@ -192,7 +199,7 @@ const char *token_check_name(const struct token *word)
     if (is_word(word, "@include"))
         return "is an @include, which is not supported; "
                "put the file in the drop-in folder (X.d/ for X.conf)";
-    const char *fault = check_characters(word);
+    const char *fault = check_quotes(word);
     return fault ? fault : "is not a setting; write key = value; and start comments with #";
 }
 
@@ -240,10 +247,10 @@ const char *token_append_literal(const struct token *word, GString *out)
 
     if (is_word(word, "yes") || is_word(word, "no") || is_word(word, "on") || is_word(word, "off"))
         return "is not a value here; write true or false";
-    const char *fault = check_characters(word);
+    const char *fault = check_quotes(word);
     if (fault)
         return fault;
-    if (count > 0 && (digits[count] == '_' || digits[count] == '\''))
+    if (count > 0 && (digits[count] == '_'))
         return "is a number with separators; write digits only";
     return count > 0 ? "needs double quotes, as in \"30s\"" : "needs double quotes: \"...\"";
 }

@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <string.h>
 
+#define TRIM_ABOVE_BYTES 65536
+
 static GHashTable *new_name_table(GDestroyNotify free_value)
 {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_value);
@@ -152,7 +154,9 @@ static struct config *loader_finish(struct loader *loader, GPtrArray **diagnosti
     loader_clear(loader);
     if (!is_valid)
         config_unref(g_steal_pointer(&config));
-    malloc_trim(0); /* a daemon would otherwise keep the load's working memory for good */
+    /* A daemon would otherwise keep the load's working memory for good. */
+    if (loader->bytes_read > TRIM_ABOVE_BYTES)
+        malloc_trim(0);
     return config;
 }
 

@@ -94,6 +94,10 @@ static char *read_stream(struct loader *loader, unsigned file, const char *path,
     if (!fits(loader, file, status.st_size))
         return NULL;
 
+    if (status.st_size == 0)
+        findings_warning(&loader->findings, (struct position){ file, 1 },
+                         "the file is empty; if that is meant, put a # comment in it");
+
     g_autofree char *text = g_malloc(status.st_size + 1);
     size_t length = fread(text, 1, status.st_size + 1, stream);
     if (ferror(stream))

@@ -85,6 +85,14 @@ START_TEST(an_open_comment_ends_with_its_file)
     assert_says(loaded, "b.conf:1: history: ");
 }
 
+START_TEST(a_file_that_was_left_empty_is_pointed_out)
+{
+    write_file("x.d/a.conf", "");
+    g_autoptr(Loaded) loaded = load_path(main_path);
+    assert_tasks(loaded, "main");
+    assert_says(loaded, "a.conf:1: warning: the file is empty");
+}
+
 START_TEST(only_regular_files_are_read)
 {
     ck_assert_int_eq(mkfifo(rig_path(rig, "x.d/fifo.conf"), 0600), 0);
@@ -175,6 +183,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, defaults_stay_in_their_file_and_names_do_not);
     tcase_add_test(cases, a_clash_names_both_files);
     tcase_add_test(cases, an_open_comment_ends_with_its_file);
+    tcase_add_test(cases, a_file_that_was_left_empty_is_pointed_out);
     tcase_add_test(cases, only_regular_files_are_read);
     tcase_add_test(cases, the_size_limit_counts_all_files);
     tcase_add_loop_test(cases, root_refuses_what_anyone_may_write, 0, 3);
