@@ -10,7 +10,7 @@ void state_rows_create(struct sql *sql);
 void state_rows_load(struct sql *sql, struct saved *saved);
 
 /* Adds the SAVED_FAILED runs of a run or batch id to an array of struct saved_run. */
-void state_rows_load_failed(struct sql *sql, uint64_t id, GArray *runs);
+void state_rows_load_failed(struct sql *sql, uint64_t id, GArray *failed);
 
 /* These two return true if they deleted a submission, and so an environment. */
 bool state_rows_write(struct sql *sql, const struct changes *changes, usec_t now);
