@@ -26,11 +26,12 @@ static bool find_user(struct account *account, const char *user, char **error)
 {
     guint64 id = 0;
     bool is_number = parse_id(user, &id);
+    g_autoptr(GString) buffer = g_string_new(NULL);
     for (size_t size = FIRST_BUFFER_SIZE;; size *= 4) {
-        g_autofree char *buffer = g_malloc(size);
+        g_string_set_size(buffer, size);
         struct passwd entry, *found = NULL;
-        int failure = is_number ? getpwuid_r(id, &entry, buffer, size, &found)
-                                : getpwnam_r(user, &entry, buffer, size, &found);
+        int failure = is_number ? getpwuid_r(id, &entry, buffer->str, size, &found)
+                                : getpwnam_r(user, &entry, buffer->str, size, &found);
         if (failure == ERANGE)
             continue;
         if (!found) {
@@ -54,10 +55,11 @@ static bool find_group(gid_t *gid, const char *group, char **error)
         *gid = id;
         return true;
     }
+    g_autoptr(GString) buffer = g_string_new(NULL);
     for (size_t size = FIRST_BUFFER_SIZE;; size *= 4) {
-        g_autofree char *buffer = g_malloc(size);
+        g_string_set_size(buffer, size);
         struct group entry, *found = NULL;
-        int failure = getgrnam_r(group, &entry, buffer, size, &found);
+        int failure = getgrnam_r(group, &entry, buffer->str, size, &found);
         if (failure == ERANGE)
             continue;
         if (!found) {
@@ -72,7 +74,7 @@ static bool find_group(gid_t *gid, const char *group, char **error)
 static char *list_ids(const struct account *account)
 {
     int count = 64;
-    g_autofree gid_t *groups = g_new(gid_t, count);
+    gid_t *groups = g_new(gid_t, count);
     while (getgrouplist(account->name, account->gid, groups, &count) < 0)
         groups = g_renew(gid_t, groups, count);
 
@@ -80,6 +82,7 @@ static char *list_ids(const struct account *account)
     g_string_printf(ids, "%u:%u", account->uid, account->gid);
     for (int i = 0; i < count; i++)
         g_string_append_printf(ids, ":%u", groups[i]);
+    g_free(groups);
     return g_string_free(ids, false);
 }
 

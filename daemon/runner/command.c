@@ -27,9 +27,9 @@ static struct start_failure start(struct process *process, const struct system *
     plan.lease = watch->job->lease;
     plan.starting = &watch->line->starting;
 
-    size_t count = g_strv_length(argv) + 1;
-    g_autofree char **arguments = g_new(char *, 1 + count);
-    plan.exec.argv = memcpy(arguments + 1, argv, count * sizeof *argv);
+    g_autoptr(GArray) arguments = g_array_new(true, true, sizeof *argv);
+    g_array_insert_vals(arguments, 1, argv, g_strv_length(argv));
+    plan.exec.argv = &g_array_index(arguments, char *, 1);
 
     if (setting->input_length == 0)
         return process_start(process, system, &plan);

@@ -87,8 +87,10 @@ size_t plugin_args_find(const struct plugin_args *args, const char *name)
 bool plugin_args_parse(struct plugin_args *args, const struct tpoold_arg *declared,
                        const char *json, char **error)
 {
+    static const struct tpoold_arg none[] = { { 0 } };
+    declared = declared ? declared : none;
     *args = (struct plugin_args){ .declared = declared };
-    while (declared && declared[args->count].name)
+    while (declared[args->count].name)
         args->count++;
     args->values = g_new0(struct plugin_value, args->count);
 
@@ -105,7 +107,7 @@ bool plugin_args_parse(struct plugin_args *args, const struct tpoold_arg *declar
     json_object_foreach(object, name, value)
     {
         size_t place = plugin_args_find(args, name);
-        bool is_known = declared && place < args->count;
+        bool is_known = place < args->count;
         g_autofree char *fault =
             is_known ? read_value(value, declared[place].type, &args->values[place].value)
                      : describe_unknown(args);

@@ -170,7 +170,7 @@ static pid_t clone_into_cgroup(struct child *child, void *stack, int *pidfd)
 /* Returns the child's id, or a negative errno. */
 static pid_t clone_child(struct child *child, int *pidfd)
 {
-    g_autofree char *stack = g_malloc(STACK_SIZE);
+    char *stack = g_malloc(STACK_SIZE);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -187,6 +187,7 @@ static pid_t clone_child(struct child *child, int *pidfd)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (child->plan->starting)
         atomic_store(child->plan->starting, 0);
+    g_free(stack);
     return pid;
 }
 
