@@ -254,6 +254,8 @@ void connections_close(struct connections *connections, enum wire_error why, con
             break;
         poll(&doorbell, 1, -1);
     }
-    while (connections->all.head)
-        hang_up_saying(connections->all.head->data, why, message);
+    for (GList *link = connections->all.head, *next; link; link = next) {
+        next = link->next;
+        hang_up_saying(link->data, why, message);
+    }
 }

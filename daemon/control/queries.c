@@ -3,6 +3,7 @@
 
 #include "config/describe.h"
 #include "control/rows.h"
+#include "fleet/link.h"
 #include "report/format.h"
 #include "report/metrics.h"
 #include "store/history.h"
@@ -36,6 +37,8 @@ void answer_status(struct call *call)
     struct status_view status;
     engine_status(call->daemon->engine, &status);
     g_autofree char *trouble = database_trouble(call->daemon->database);
+    if (!trouble)
+        trouble = fleet_link_trouble(call->daemon->fleet);
 
     json_t *row = status_row(&status);
     wire_set_text(row, "version", TPOOLD_VERSION);
@@ -191,7 +194,11 @@ void answer_show(struct call *call)
 
 static void write_event(struct call *call, void *events, size_t index)
 {
-    call_row(call, event_json(g_ptr_array_index((GPtrArray *)events, index)));
+    const struct event *event = g_ptr_array_index((GPtrArray *)events, index);
+    json_t *row = event_json(event);
+    if (event->kind != EVENT_FINISHED)
+        wire_set_text(row, "note", event->text);
+    call_row(call, row);
 }
 
 /* Tells a mistyped name from an empty history. Passes the call if it returns false. */

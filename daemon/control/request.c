@@ -65,6 +65,7 @@ static const struct request_kind {
     { "next", answer_next, NAMES("task"), NAMES("count", "from", "zone"), .is_slow = true },
     { "history", answer_history, .optional = NAMES("task", "run", "failed", "since_usec", "limit"),
       .is_slow = true },
+    { "fleet", answer_fleet, .optional = NAMES("task", "limit"), .is_slow = true },
     { "logs", answer_logs, NAMES("run", "task"), NAMES("follow"), .is_slow = true },
     { "run", answer_run, NAMES("task"), .optional = NAMES("wait", "output") },
     { "submit", answer_submit, NAMES("argv", "commands"),

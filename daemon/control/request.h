@@ -15,6 +15,9 @@ const char *request_name(size_t index);
 call_step answer_status, answer_pools, answer_tasks, answer_metrics, answer_runs, answer_show,
     answer_next, answer_history;
 
+/* fleet_query.c */
+call_step answer_fleet;
+
 /* actions.c */
 call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart;
 

@@ -11,6 +11,7 @@
 
 struct control_server;
 struct database;
+struct fleet_link;
 
 /* The arrays may be NULL, and stay the caller's. */
 struct reload_outcome {
@@ -26,6 +27,7 @@ struct control_options {
     struct engine *engine;
     struct event_bus *events;
     struct database *database;
+    struct fleet_link *fleet;
     const char *config_path; /* absolute */
 
     /* Must call done exactly once, from any thread, and before control_server_free(). */

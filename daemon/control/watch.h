@@ -14,14 +14,14 @@ struct watches *watches_new(void);
 void watches_free(struct watches *watches);
 
 /* Costs one atomic load while nobody waits. */
-void watches_sink(void *watches, const struct event *event);
+void watches_sink(void *context, const struct event *event);
 
 /* Listens from now on for the run or batch id or, if that is 0, for the task. */
 struct watch *watch_new(struct call *call, uint64_t id, const char *task, bool wants_output);
 void watch_free(struct watch *watch);
 
 /* Fits engine_peek_output(): the text takes the place of what was heard from that run. */
-void watch_catch_up(void *watch, uint64_t run, const char *text, size_t length);
+void watch_catch_up(void *context, uint64_t run, const char *text, size_t length);
 
 /* Whether watch_catch_up() was given anything. */
 bool watch_saw_running(const struct watch *watch);

@@ -5,7 +5,7 @@
 const struct command_group command_groups[] = {
     { "What is happening", COMMANDS(&status_command, &pools_command, &tasks_command, &runs_command,
                                     &show_command, &metrics_command) },
-    { "What happened", COMMANDS(&history_command, &logs_command) },
+    { "What happened", COMMANDS(&history_command, &logs_command, &fleet_command) },
     { "Runs",
       COMMANDS(&run_command, &submit_command, &wait_command, &cancel_command, &retry_command) },
     { "The daemon", COMMANDS(&pause_command, &resume_command, &resize_command, &reload_command,

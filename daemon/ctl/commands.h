@@ -5,7 +5,7 @@
 
 extern const struct command status_command, pools_command, tasks_command, runs_command,
     show_command, metrics_command;
-extern const struct command history_command, logs_command;
+extern const struct command history_command, logs_command, fleet_command;
 extern const struct command next_command, import_crontab_command;
 extern const struct command run_command, submit_command, wait_command, cancel_command,
     retry_command;

@@ -162,6 +162,8 @@ char *style_detail(const json_t *entry)
                         g_strdup_printf("pool %s full: %s", wire_text(entry, "pool"), policy));
     else if (reason)
         g_ptr_array_add(details, g_strdup(reason));
+    if (wire_text(entry, "note"))
+        g_ptr_array_add(details, g_strdup(wire_text(entry, "note")));
     if (wire_number(entry, "blocked_by"))
         g_ptr_array_add(details, g_strdup_printf("run %" PRId64, wire_number(entry, "blocked_by")));
     if (wire_text(entry, "result"))

@@ -113,7 +113,7 @@ static size_t cut_column(struct table *table, size_t column, size_t limit)
 /* The widest columns that may be cut give way first. */
 static void fit(struct table *table, size_t screen)
 {
-    g_autofree size_t *widths = g_new(size_t, table->column_count);
+    size_t *widths = g_new(size_t, table->column_count);
     for (size_t i = 0; i < table->column_count; i++)
         widths[i] = cut_column(table, i, screen);
 
@@ -128,6 +128,7 @@ static void fit(struct table *table, size_t screen)
     for (size_t i = 0; i < table->column_count; i++)
         if (table->columns[i].may_cut)
             cut_column(table, i, limit);
+    g_free(widths);
 }
 
 void table_finish(struct table *table, const char *if_empty)
