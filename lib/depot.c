@@ -1,10 +1,9 @@
 #include "depot.h"
 
-#include "sync.h"
-
 #include <stdlib.h>
 
 struct block {
+    char shared_line[CACHE_LINE]; /* may be in a worker's cache, so writing it would stall */
     struct block *next;
 };
 
@@ -12,16 +11,15 @@ struct depot {
     _Alignas(CACHE_LINE) _Atomic(struct block *) returned;
     _Alignas(CACHE_LINE) atomic_bool taking;
     struct block *stock;
-    size_t block_size;
     atomic_size_t references; /* the blocks, and the pool until it closes */
     struct block closed;      /* its address is the mark */
 };
 
-struct depot *tpool_depot_create(size_t block_size)
+struct depot *tpool_depot_create(void)
 {
     struct depot *depot = aligned_alloc(_Alignof(struct depot), sizeof *depot);
     if (depot)
-        *depot = (struct depot){ .block_size = block_size, .references = 1 };
+        *depot = (struct depot){ .references = 1 };
     return depot;
 }
 
@@ -45,7 +43,10 @@ static struct block *take_spent(struct depot *depot)
         block = atomic_exchange(&depot->returned, NULL);
     if (block) {
         depot->stock = block->next;
-        prefetch_for_write(depot->stock);
+        if (depot->stock) {
+            prefetch_for_write(depot->stock);
+            prefetch_for_write(&depot->stock->next);
+        }
     }
     store_release(&depot->taking, false);
     return block;
@@ -54,7 +55,7 @@ static struct block *take_spent(struct depot *depot)
 void *tpool_depot_take(struct depot *depot)
 {
     void *block = take_spent(depot);
-    if (!block && (block = malloc(depot->block_size)))
+    if (!block && (block = aligned_alloc(CACHE_LINE, DEPOT_BLOCK_SIZE)))
         atomic_fetch_add(&depot->references, 1);
     return block;
 }
@@ -62,6 +63,7 @@ void *tpool_depot_take(struct depot *depot)
 void tpool_depot_give(struct depot *depot, void *block)
 {
     struct block *spent = block, *top = load_relaxed(&depot->returned);
+    prefetch_for_write(spent->shared_line);
     while (top != &depot->closed) {
         spent->next = top;
         if (atomic_compare_exchange_strong(&depot->returned, &top, spent))

@@ -9,12 +9,14 @@
 #ifndef TPOOL_DEPOT_H
 #define TPOOL_DEPOT_H
 
-#include <stddef.h>
+#include "sync.h"
+
+enum { DEPOT_BLOCK_SIZE = 2 * CACHE_LINE };
 
 struct depot;
 
 /* NULL if memory ran out. */
-struct depot *tpool_depot_create(size_t block_size);
+struct depot *tpool_depot_create(void);
 void *tpool_depot_take(struct depot *depot);
 
 void tpool_depot_give(struct depot *depot, void *block);

@@ -33,6 +33,7 @@ static int prepare(struct invocation *call, const struct tpool_task *tasks, cons
         if (!job)
             break;
         job->race = call->race;
+        job->racing = call->race != NULL;
         call->jobs[made] = job;
     }
     if (call->jobs && made == call->count)
@@ -128,7 +129,7 @@ static int await_winner(struct invocation *call)
 int tpool_invoke_any_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
                           size_t count, int64_t timeout, size_t *index, void **result)
 {
-    struct race race = { 0 };
+    struct race race = { .ended = 0 };
     struct invocation call = {
         .pool = pool, .count = count, .deadline = deadline_in(timeout), .race = &race
     };

@@ -8,7 +8,7 @@ static void init(struct tpool_future *job, struct tpool *pool, const struct tpoo
 {
     atomic_init(&job->word, TPOOL_WAITING | JOB_POOL_HOLDS | (has_owner ? JOB_OWNER_HOLDS : 0));
     job->message = NULL;
-    job->listed = false;
+    job->listed = job->racing = false;
     job->thread = thread_id();
     job->task = *task;
     job->task.origin = task->origin ? task->origin : origin;
@@ -134,7 +134,7 @@ static void finish_race(struct race *race, struct tpool_future *job)
 
 void tpool_job_publish(struct tpool_future *job)
 {
-    if (job->race)
+    if (job->racing)
         finish_race(job->race, job);
 
     enum tpool_state ending = job->ending;

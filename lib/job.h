@@ -41,6 +41,7 @@ static inline bool race_is_won(struct race *race)
     return race && atomic_load(&race->winner);
 }
 
+/* A worker that runs a simple job touches only its first cache line. */
 struct tpool_future {
     futex_t word;
     int code;
@@ -49,10 +50,11 @@ struct tpool_future {
     struct depot *depot; /* NULL for a struct timed_job, which is allocated on its own */
     uint8_t ending;      /* the state to publish */
     bool listed;         /* in the backlog; guarded by the pool's lock, as node is */
+    bool racing;
     int thread;
     struct tpool_task task;
     struct tpool *pool;
-    struct race *race;
+    struct race *race; /* if racing */
     struct node node;
 };
 
@@ -97,6 +99,13 @@ static inline struct tpool_task entry_task(const struct entry *entry)
     if (!entry->fn)
         return entry_job(entry)->task;
     return (struct tpool_task){ .fn = entry->fn, .arg = entry->arg, .origin = entry->origin };
+}
+
+static inline int entry_call(const struct entry *entry)
+{
+    if (entry->fn)
+        return entry->fn(entry->arg);
+    return entry_job(entry)->task.fn(entry_job(entry)->task.arg);
 }
 
 /* Submitted by this thread from `origin`, unless the task names its own. NULL if memory ran out. */

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+_Static_assert(sizeof(struct tpool_future) <= DEPOT_BLOCK_SIZE, "a job fits in a block");
+
 enum { PRESET_QUEUE_SIZE = 1024, CACHED_MAX = 256 };
 
 static unsigned cpu_count(void)
@@ -64,7 +66,7 @@ int tpool_create(const struct tpool_config *config, struct tpool **pool)
         tpool_factory_init(&factory, &config->threads) < 0)
         return -EINVAL;
     struct tpool *created = aligned_alloc(_Alignof(struct tpool), sizeof *created);
-    struct depot *depot = created ? tpool_depot_create(sizeof(struct tpool_future)) : NULL;
+    struct depot *depot = created ? tpool_depot_create() : NULL;
     if (!depot) {
         free(created);
         return -ENOMEM;

@@ -33,6 +33,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 
 enum pool_state { POOL_RUNNING, POOL_DRAINING, POOL_STOPPING, POOL_TIDYING, POOL_TERMINATED };
@@ -68,11 +69,12 @@ struct tpool_worker {
     struct tpool_future *unpublished; /* its last job, until that run has been counted */
     bool searching;
     bool away;
-    bool rested;      /* it has parked since its last task, at idle_since */
-    bool fired_last;  /* its last task was a timer's */
-    bool spins;       /* work came quickly last time */
-    bool precise;     /* its timer slack has been lowered */
-    unsigned helping; /* stolen forks on its stack */
+    bool rested;       /* it has parked since its last task, at idle_since */
+    bool fired_last;   /* its last task was a timer's */
+    bool spins;        /* work came quickly last time */
+    bool precise;      /* its timer slack has been lowered */
+    size_t takes_left; /* before it next checks its distance from the producers */
+    unsigned helping;  /* stolen forks on its stack */
 
     /* Guarded by the lock. */
     struct link member; /* in workers */

@@ -93,7 +93,8 @@ bool tpool_ring_peek(struct ring *ring, struct entry *entry)
     if (ring_distance(head, tail) == 0)
         return false;
     while (!read_first(ring, head, entry))
-        sched_yield();
+        if (!tpool_yield())
+            tpool_nap();
     return true;
 }
 

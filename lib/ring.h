@@ -26,13 +26,10 @@
 #include "entry.h"
 #include "sync.h"
 
-#include <sched.h>
-
 enum {
-    SEGMENT_CELLS = 512,
+    SEGMENT_CELLS = 1024,
     RING_PREFETCH_CELLS = 32,
-    RING_PREFETCH_JOBS = 8,
-    RING_READ_AHEAD = 32,
+    RING_PREFETCH_JOBS = 16,
     RING_GUARDED = 1,
     RING_CALLED = 2,
     RING_SEARCHER = 4,
@@ -140,17 +137,13 @@ static inline uint64_t ring_revoke(struct ring *ring)
     return tail & RING_LOW_BITS ? atomic_fetch_and(&ring->tail, ~RING_LOW_BITS) : tail;
 }
 
-/* What comes next was last written on a submitter's CPU. Jobs tend to come in runs. */
-static inline void ring_prefetch(struct segment *segment, uint64_t head, const struct entry *taken)
+/* Jobs tend to come in runs, each last written on a submitter's CPU. */
+static inline void ring_prefetch_job(struct segment *segment, uint64_t head)
 {
-    if (LIKELY(ring_index(head) < SEGMENT_CELLS - RING_READ_AHEAD))
-        __builtin_prefetch(&segment->cells[ring_index(head) + RING_READ_AHEAD]);
     struct entry later;
-    if (!taken->fn && ring_index(head) < SEGMENT_CELLS - RING_PREFETCH_JOBS &&
-        cell_read(segment, head + RING_PREFETCH_JOBS * RING_STEP, &later) && !later.fn) {
+    if (ring_index(head) < SEGMENT_CELLS - RING_PREFETCH_JOBS &&
+        cell_read(segment, head + RING_PREFETCH_JOBS * RING_STEP, &later) && !later.fn)
         prefetch_for_write(later.arg);
-        prefetch_for_write((char *)later.arg + CACHE_LINE);
-    }
 }
 
 enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK, RING_SEGMENT_ENDED };
@@ -160,7 +153,7 @@ enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK, RING_SEGMENT_ENDED }
 static inline enum ring_result ring_take(struct ring *ring, bool searching, struct entry *entry,
                                          uint64_t *seen)
 {
-    for (;; sched_yield()) { /* two workers that fight over the head are slower than one */
+    for (;; tpool_back_off()) {
         uint64_t head = load_acquire(&ring->head);
         if (UNLIKELY(head & (searching ? RING_CALLED : RING_GUARDED)))
             return RING_NEEDS_LOCK;
@@ -173,7 +166,8 @@ static inline enum ring_result ring_take(struct ring *ring, bool searching, stru
             if (head & RING_GUARDED)
                 return RING_NEEDS_LOCK;
             *seen = head;
-            ring_prefetch(segment, head, entry);
+            if (!entry->fn)
+                ring_prefetch_job(segment, head);
             uint64_t taken = head + RING_STEP - (searching ? RING_SEARCHER : 0);
             if (LIKELY(atomic_compare_exchange_strong(&ring->head, &head, taken)))
                 return RING_TAKEN;

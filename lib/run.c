@@ -132,7 +132,7 @@ void tpool_run_in_caller(struct tpool *pool, const struct entry *entry)
 {
     struct run run;
     struct run *outer = run_enter(&run, pool, entry_job(entry));
-    int code = run.job ? run.job->task.fn(run.job->task.arg) : entry->fn(entry->arg);
+    int code = entry_call(entry);
     tpool_current_run = outer;
     if (code || run.job)
         end(pool, entry, run_outcome(&run, entry, code));

@@ -1,14 +1,20 @@
 /* The ways in that obey the rejection policy. */
 #include "pool.h"
 
-enum { NEARLY_FULL = 4, TASKS_PER_PAUSE = 8, MAX_PAUSES = 96, CALLER_RUNS_PER_YIELD = 16 };
+enum {
+    LONG_QUEUE = 64,
+    NEARLY_FULL = 4,
+    TASKS_PER_PAUSE = 8,
+    MAX_PAUSES = 96,
+    CALLER_RUNS_PER_YIELD = 16
+};
 
 static bool push(struct ring *ring, const struct entry *entry)
 {
     while (!ring_try_push(ring, entry)) {
         if (!ring_has_credit(ring))
             return false;
-        sched_yield(); /* two producers that fight over the tail are slower than one */
+        tpool_back_off();
     }
     return true;
 }
@@ -28,6 +34,7 @@ static unsigned congestion(struct tpool *pool)
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
 {
     struct race *race = entry_job(entry) ? entry_job(entry)->race : NULL;
+    bool napped = false;
     for (struct spin spin = SPIN_YIELDING;;) {
         /* One that may have slept goes through the lock, to wake the next. */
         if (!spin.over && push(&pool->ring, entry))
@@ -37,15 +44,20 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
         int r = race_is_won(race) ? -EALREADY : tpool_admit(pool, entry, false);
         if (r == -EAGAIN && deadline_passed(deadline))
             r = -ETIMEDOUT;
-        bool sleeps = r == -EAGAIN && spin.over;
+        /* Being woken for each free place of a long queue is slow, so it gets a nap to drain. */
+        bool naps = r == -EAGAIN && spin.over && !napped && pool_load(pool).waiting >= LONG_QUEUE;
+        bool sleeps = r == -EAGAIN && spin.over && !naps;
         pool->blocked += sleeps;
+        napped |= naps;
         unsigned pauses = congestion(pool);
         tpool_pool_unlock(pool);
         cpu_pause(pauses);
 
         if (r != -EAGAIN)
             return r;
-        if (sleeps)
+        if (naps)
+            tpool_nap();
+        else if (sleeps)
             tpool_futex_wait(&pool->room_signal, signal, deadline);
         else
             tpool_spin(&spin);
@@ -112,7 +124,7 @@ static int admit_or_reject(struct tpool *pool, struct entry *entry)
         tpool_pool_unlock(pool);
         cpu_pause(pauses);
         if (yields)
-            sched_yield();
+            tpool_yield();
         if (!is_rejection(r))
             return r;
 

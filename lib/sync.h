@@ -76,6 +76,16 @@ static inline void prefetch_for_write(const void *address)
 #endif
 }
 
+/* False, without yielding, if yields have lately been slow to return. */
+bool tpool_yield(void);
+
+/* Sleeps for some tens of microseconds. */
+void tpool_nap(void);
+
+/* After a lost compare-and-swap. Two threads that keep fighting over a word are slower than one,
+ * so this yields if the last loss was just now. */
+void tpool_back_off(void);
+
 /* A wait that costs less than a sleep and a wake-up would. Starts as all zero. */
 struct spin {
     unsigned rounds;

@@ -5,11 +5,18 @@
 
 /* A sleep shorter than this means that work comes quickly enough to spin for. */
 #define SHORT_SLEEP (200 * TPOOL_USEC)
-/* How long to wait for a producer that lost its CPU between claiming a cell and filling it. */
-#define PRODUCER_WAIT (50 * TPOOL_USEC)
 /* How long an idle pool keeps the memory of a queue that was long. */
 #define SPARES_KEPT_FOR TPOOL_SEC
-enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512, STREAM_PAUSES = 64 };
+enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
+
+/* See keep_distance(). All but the first count tasks. */
+enum {
+    STREAM_PAUSES = 64,
+    STREAM_BEGINS = 8,
+    STREAM_IS_FAST = 16,
+    STREAM_GAP = 96,
+    STREAM_BATCH = 256
+};
 
 enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
 
@@ -24,6 +31,16 @@ struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code
     }
     tpool_run_conclude(worker->pool, &work->entry, &outcome);
     return entry_job(&work->entry);
+}
+
+static bool is_hooked(const struct tpool *pool)
+{
+    return pool->hooks.before || pool->hooks.after;
+}
+
+static int run_task(struct run *run, const struct entry *entry)
+{
+    return is_hooked(run->pool) ? tpool_run_with_hooks(run, entry) : entry_call(entry);
 }
 
 /* Returns a job to publish, if there is one. */
@@ -41,8 +58,8 @@ static struct tpool_future *run_work(struct tpool_worker *worker)
     struct tpool_future *job = entry_job(&work->entry);
     run_reset(&worker->run, job);
     bool cancelled = job && !tpool_job_move(job, TPOOL_RUNNING);
-    int code = cancelled ? 0 : tpool_run_with_hooks(&worker->run, &work->entry);
-    if (job && !cancelled && !code && !work->timer && !job->task.done && !job->race &&
+    int code = cancelled ? 0 : run_task(&worker->run, &work->entry);
+    if (job && !cancelled && !code && !work->timer && !job->task.done && !job->racing &&
         !worker->pool->hooks.dropped) {
         job_succeed_quietly(job, worker->run.result);
         worker->run.job = NULL;
@@ -149,7 +166,7 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
         load = pool_load(pool);
         if (load.waiting > 0 && !pool->paused) {
             tpool_pool_unlock(pool);
-            tpool_futex_wait(&(futex_t){ 0 }, 0, now + PRODUCER_WAIT);
+            tpool_nap(); /* a producer lost its CPU between claiming a cell and filling it */
             return STEP_SEARCH;
         }
         int64_t expiry = tpool_crew_expiry(worker, &load, now);
@@ -198,6 +215,7 @@ static enum step search(struct tpool_worker *worker)
         if (result == RING_TAKEN) {
             worker->searching = worker->rested = worker->fired_last = false;
             hand_over_search(pool, head);
+            worker->takes_left = STREAM_BEGINS;
             return STEP_RUN;
         }
         if (spin.over)
@@ -211,13 +229,32 @@ static enum step search(struct tpool_worker *worker)
     }
 }
 
+/* A worker on the heels of a fast producer takes away the cache lines that it is about to write,
+ * which slows both several times over. So the worker waits, some microseconds at most, for a batch
+ * to build up. Returns how many tasks it may take before it looks again. */
+static NOINLINE size_t keep_distance(struct ring *ring)
+{
+    uint64_t head = load_acquire(&ring->head), tail = load_relaxed(&ring->tail);
+    while (ring_distance(head, tail) < STREAM_GAP + STREAM_BATCH) {
+        uint64_t before = tail;
+        if (!(tail & RING_LOW_BITS) && ring_index(tail) != 0)
+            return STREAM_GAP; /* no credit: the producers are not streaming */
+        cpu_pause(STREAM_PAUSES);
+        tail = load_relaxed(&ring->tail);
+        if (ring_distance(before, tail) < STREAM_IS_FAST)
+            return ring_distance(head, tail) + STREAM_GAP;
+    }
+    return ring_distance(head, tail) - STREAM_GAP;
+}
+
 /* Takes the next task or becomes a searcher, either of which counts the last run as completed.
  * The common case, a plain task with no hooks, runs right here. */
 static enum step move_on(struct tpool_worker *worker, bool may_run)
 {
     struct tpool *pool = worker->pool;
-    bool streaming = false;
-    for (;; streaming = true) {
+    for (;;) {
+        if (UNLIKELY(worker->takes_left-- == 0))
+            worker->takes_left = keep_distance(&pool->ring);
         struct entry entry;
         uint64_t head;
         enum ring_result result = take(pool, false, &entry, &head);
@@ -225,9 +262,6 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
             return visit(worker, false);
         if (UNLIKELY(result == RING_EMPTY)) {
             worker->searching = true;
-            /* Having caught up with a stream, let it get ahead again. Taking each task as it is
-             * written would drag the cell's cache line between two CPUs every time. */
-            cpu_pause(streaming ? STREAM_PAUSES : 0);
             return STEP_SEARCH;
         }
         if (UNLIKELY(!may_run || !entry.fn)) {
@@ -245,7 +279,7 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
 
 void tpool_worker_loop(struct tpool_worker *worker)
 {
-    bool hooked = worker->pool->hooks.before || worker->pool->hooks.after;
+    bool hooked = is_hooked(worker->pool);
     enum step step = worker->away ? STEP_COME_BACK : STEP_RUN;
     while (step != STEP_EXIT) {
         if (step == STEP_RUN) {
