@@ -1,4 +1,5 @@
 #include "report/metrics.h"
+#include "runner/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -213,24 +214,13 @@ char *metrics_text(const struct status_view *status, const GArray *pools, const 
     return g_string_free(out, FALSE);
 }
 
-static bool write_all(int fd, const char *text)
-{
-    for (size_t left = strlen(text); left;) {
-        ssize_t written = write(fd, text, left);
-        if (written < 0)
-            return false;
-        text += written;
-        left -= written;
-    }
-    return true;
-}
-
 /* Not g_file_set_contents(): its descriptor is inherited, and its mode is cut by the umask. */
 bool metrics_write_file(const char *path, const char *text, char **error)
 {
     g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
     int fd = mkostemp(draft, O_CLOEXEC);
-    bool ok = fd >= 0 && fchmod(fd, 0644) == 0 && write_all(fd, text) && rename(draft, path) == 0;
+    bool ok = fd >= 0 && fchmod(fd, 0644) == 0 && fd_write_all(fd, text, strlen(text)) &&
+              rename(draft, path) == 0;
     if (!ok)
         *error = g_strdup_printf("cannot write the metrics to %s: %s", path, g_strerror(errno));
     if (!ok && fd >= 0)
