@@ -139,9 +139,9 @@ static void report_cycle(struct loader *loader, const struct step *first, const 
 static void find_cycles(struct loader *loader)
 {
     size_t count = loader->tasks->len;
-    g_autofree unsigned char *visits = g_malloc0(count);
-    g_autofree unsigned *depths = g_new(unsigned, count);
-    g_autofree struct step *path = g_new(struct step, count);
+    unsigned char *visits = loader_scratch(loader, g_malloc0(count));
+    unsigned *depths = loader_scratch(loader, g_new(unsigned, count));
+    struct step *path = loader_scratch(loader, g_new(struct step, count));
 
     for (size_t root = 0; root < count; root++) {
         if (visits[root] != UNSEEN)

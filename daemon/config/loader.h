@@ -74,7 +74,7 @@ void key_warning(struct loader *loader, const struct place *place, unsigned key,
 bool name_register(struct loader *loader, GHashTable *indexes, const GArray *places,
                    const struct place *place, const char *name);
 
-/* Frees memory with g_free() once the current piece has been read. */
+/* Frees memory with g_free() once the current piece has been read, or else when the load ends. */
 void *loader_scratch(struct loader *loader, void *memory);
 bool loader_should_stop(const struct loader *loader);
 
@@ -90,7 +90,7 @@ void task_read(struct loader *loader, const config_setting_t *group);
 void task_read_schedule(struct loader *loader, struct place *place, struct task_conf *task);
 void task_settle_delay(struct task_conf *task);
 struct zone *loader_zone(struct loader *loader, const char *name, char **error);
-void cron_entry_free(void *entry);
+void cron_entry_free(void *item);
 void tasks_spread_jitter(struct loader *loader);
 
 /* links.c: what tasks say of pools, the fleet and each other, once all files are read. */
