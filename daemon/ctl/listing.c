@@ -111,10 +111,12 @@ const struct command pools_command = {
 
 static void add_task(void *table, json_t *task)
 {
+    bool is_paused = g_strcmp0(wire_text(task, "state"), "paused") == 0;
     table_add_field(table, TONE_PLAIN, task, "name");
     table_add_field(table, TONE_PLAIN, task, "pool");
     add_state(table, task, "state");
-    table_take(table, TONE_PLAIN, style_relative(wire_number(task, "next_usec")));
+    table_take(table, TONE_PLAIN,
+               is_paused ? NULL : style_relative(wire_number(task, "next_usec")));
     table_take(table, TONE_PLAIN, style_relative(wire_number(task, "last_finished_usec")));
     add_state(table, task, "last_result");
     table_add_field(table, TONE_PLAIN, task, "schedule");
@@ -122,7 +124,7 @@ static void add_task(void *table, json_t *task)
 
 static const struct list_view tasks_view = {
     .columns = (const struct column[]){ { .title = "TASK" },
-                                        { .title = "POOL" },
+                                        { "POOL", .may_cut = true },
                                         { .title = "STATE" },
                                         { .title = "NEXT" },
                                         { .title = "LAST" },

@@ -74,7 +74,8 @@ char *style_relative(usec_t time)
     usec_t ahead = time - g_get_real_time();
     if (ABS(ahead) < USEC_SEC)
         return g_strdup(ahead > 0 ? "in <1s" : "just now");
-    g_autofree char *span = duration_format_rough(ABS(ahead) / USEC_SEC * USEC_SEC);
+    usec_t unit = ABS(ahead) < USEC_MIN ? USEC_SEC : USEC_MIN;
+    g_autofree char *span = duration_format_rough(ABS(ahead) / unit * unit);
     return ahead > 0 ? g_strconcat("in ", span, NULL) : g_strconcat(span, " ago", NULL);
 }
 

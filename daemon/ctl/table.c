@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define GAP "  "
-enum { NARROWEST_CUT = 12 };
+enum { NARROWEST_CUT = 8 };
 
 struct table {
     const struct column *columns;

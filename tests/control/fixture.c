@@ -12,6 +12,14 @@ struct rig *started(const char *config)
     return rig;
 }
 
+struct rig *started_with_tasks(int count)
+{
+    g_autoptr(GString) text = g_string_new("tasks = (");
+    for (int i = 0; i < count; i++)
+        g_string_append_printf(text, "{ name = \"t%d\"; exec = [\"true\"]; },", i);
+    return started(g_string_append(text, ");")->str);
+}
+
 void assert_ended(struct program *program, int status, const char *complaint)
 {
     program_wait(program);

@@ -13,6 +13,7 @@
 #define AT_GATE "flock -s @DIR@/gate true"
 
 struct rig *started(const char *config);
+struct rig *started_with_tasks(int count); /* t0, t1, ... */
 
 #define assert_has(text, part) \
     ck_assert_msg(strstr(text, part), "no \"%s\" in:\n%.2000s", part, text)

@@ -176,10 +176,7 @@ END_TEST
 
 START_TEST(a_long_list_arrives_whole)
 {
-    g_autoptr(GString) text = g_string_new("tasks = (");
-    for (int i = 0; i < 1000; i++)
-        g_string_append_printf(text, "{ name = \"t%d\"; exec = [\"true\"]; },", i);
-    g_autoptr(Rig) rig = started(g_string_append(text, ");")->str);
+    g_autoptr(Rig) rig = started_with_tasks(1000);
     json_t *tasks = rig_ctl_json(rig, "tasks");
     ck_assert_uint_eq(json_array_size(tasks), 1000);
     ck_assert_str_eq(field_text(json_array_get(tasks, 999), "name"), "t999");

@@ -92,10 +92,7 @@ END_TEST
 
 START_TEST(clients_that_do_not_read_hold_no_worker)
 {
-    g_autoptr(GString) text = g_string_new("tasks = (");
-    for (int i = 0; i < 1500; i++)
-        g_string_append_printf(text, "{ name = \"t%d\"; exec = [\"true\"]; },", i);
-    g_autoptr(Rig) rig = started(g_string_append(text, ");")->str);
+    g_autoptr(Rig) rig = started_with_tasks(1500);
     g_autoptr(GPtrArray) clients = g_ptr_array_new_with_free_func(close_client);
     for (int i = 0; i < 8; i++) {
         g_ptr_array_add(clients, dial(rig));
