@@ -11,13 +11,6 @@
 #define DAY (24 * HOUR)
 #define YEAR(year) ((time_t)((year)-1970) * 31556952)
 
-/* Nothing here has threads, and their sanitizer makes the walk many times slower. */
-#ifdef __SANITIZE_THREAD__
-#define ZONE_STRIDE 16
-#else
-#define ZONE_STRIDE 1
-#endif
-
 enum { SECOND, MINUTE, HOUR_OF_DAY, DAY_OF_MONTH, MONTH, WEEKDAY, FIELD_COUNT };
 
 static const int lowest[FIELD_COUNT] = { 0, 0, 0, 1, 1, 0 };
@@ -234,13 +227,14 @@ START_TEST(agrees_with_a_walk_in_every_zone)
     uint64_t zones = 0, due_times = 0;
     g_auto(GStrv) lines = g_strsplit(source, "\n", -1);
     for (char **line = lines; *line; line++) {
-        if (!g_str_has_prefix(*line, "Z ") || zones++ % ZONE_STRIDE != 0)
+        if (!g_str_has_prefix(*line, "Z "))
             continue;
         g_autofree char *name = g_strndup(*line + 2, strcspn(*line + 2, " "));
         due_times += check_zone(name, random);
+        zones++;
     }
     ck_assert_uint_gt(zones, 300);
-    ck_assert_uint_gt(due_times, 100000 / ZONE_STRIDE);
+    ck_assert_uint_gt(due_times, 100000);
 }
 END_TEST
 
