@@ -166,6 +166,7 @@ struct engine {
     GQueue working;   /* STARTING or RUNNING */
     unsigned storing; /* submissions that wait for the disk */
     struct run_counts counts;
+    uint64_t started_within[LATENESS_BOUND_COUNT];
     size_t paused_tasks, overdue_tasks, failing_tasks;
 
     struct tpool_timers *timers;

@@ -68,6 +68,8 @@ void tally(struct engine *engine, struct task *task, struct event *event)
         count_event(&task->counts, event);
         count_event(&engine->counts, event);
     }
+    for (int i = 0; event->kind == EVENT_STARTED && i < LATENESS_BOUND_COUNT; i++)
+        engine->started_within[i] += event->late <= lateness_bounds[i];
     event_bus_emit(engine->options.events, event);
     records_require(engine, COMMIT_BEHIND); /* history has staged it */
 }

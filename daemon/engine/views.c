@@ -8,6 +8,7 @@
 #include "engine/task.h"
 
 #include <sched.h>
+#include <string.h>
 
 /* How many tasks or runs are copied before others get a turn at the lock. */
 enum { PAGE = 512 };
@@ -35,6 +36,7 @@ void engine_status(struct engine *engine, struct status_view *status)
         .running = engine->working.length,
         .counts = engine->counts,
     };
+    memcpy(status->started_within, engine->started_within, sizeof engine->started_within);
     engine_unlock(engine);
 }
 

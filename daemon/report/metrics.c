@@ -165,6 +165,31 @@ static void add_series(GString *out, const struct series *series, const struct s
     }
 }
 
+const usec_t lateness_bounds[LATENESS_BOUND_COUNT] = {
+    100, 250, 500, USEC_MS, 2500, 10 * USEC_MS, 100 * USEC_MS, USEC_SEC, 10 * USEC_SEC, USEC_MIN,
+};
+
+static void add_sample(GString *out, const char *before, int64_t value, int decimals)
+{
+    append_number(g_string_append(out, before), value, decimals);
+    g_string_append_c(out, '\n');
+}
+
+static void add_lateness(GString *out, const struct status_view *status)
+{
+    g_string_append(out, "# HELP tpoold_lateness_seconds Time from due to start, of all runs.\n"
+                         "# TYPE tpoold_lateness_seconds histogram\n");
+    for (int i = 0; i < LATENESS_BOUND_COUNT; i++) {
+        char bound[G_ASCII_DTOSTR_BUF_SIZE];
+        g_ascii_formatd(bound, sizeof bound, "%g", (double)lateness_bounds[i] / USEC_SEC);
+        g_string_append_printf(out, "tpoold_lateness_seconds_bucket{le=\"%s", bound);
+        add_sample(out, "\"} ", status->started_within[i], 0);
+    }
+    add_sample(out, "tpoold_lateness_seconds_bucket{le=\"+Inf\"} ", status->counts.started, 0);
+    add_sample(out, "tpoold_lateness_seconds_sum ", status->counts.late_sum, 6);
+    add_sample(out, "tpoold_lateness_seconds_count ", status->counts.started, 0);
+}
+
 static char *label_new(const char *name, const char *value)
 {
     g_autofree char *valid = g_utf8_make_valid(value, -1);
@@ -209,6 +234,7 @@ char *metrics_text(const struct status_view *status, const GArray *pools, const 
     GString *out = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(status_series); i++)
         add_series(out, &status_series[i], &(struct subjects){ .rows = status, .count = 1 });
+    add_lateness(out, status);
     add_pools(out, pools);
     add_tasks(out, tasks);
     return g_string_free(out, FALSE);

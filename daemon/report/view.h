@@ -69,6 +69,9 @@ struct run_view {
     usec_t scheduled, not_before, started;
 };
 
+enum { LATENESS_BOUND_COUNT = 10 };
+extern const usec_t lateness_bounds[LATENESS_BOUND_COUNT]; /* rising */
+
 struct status_view {
     usec_t started, loaded;
     bool stopping, restart_pending;
@@ -76,4 +79,5 @@ struct status_view {
     size_t paused_tasks, overdue_tasks, failing_tasks;
     uint64_t running;
     struct run_counts counts;
+    uint64_t started_within[LATENESS_BOUND_COUNT]; /* of their due time, by each bound */
 };

@@ -1,4 +1,5 @@
 #include "engine/world.h"
+#include "report/metrics.h"
 
 /* Tasks t<first> to t<last>, all due at 1 s, in a pool with these keys. */
 static void begin_burst(const char *pool, int first, int last, const char *script)
@@ -129,6 +130,13 @@ START_TEST(lateness_is_logged)
           "         { name = 'a'; delay = '1s'; command = '0'; });");
     pass(SEC(9));
     assert_trace(STARTED, "a", "%t+%l", "6+5");
+
+    struct status_view status;
+    engine_status(world.engine, &status);
+    g_autoptr(GArray) none = g_array_new(FALSE, FALSE, 1);
+    g_autofree char *metrics = metrics_text(&status, none, none);
+    ck_assert_ptr_nonnull(strstr(metrics, "tpoold_lateness_seconds_bucket{le=\"1\"} 1\n"
+                                          "tpoold_lateness_seconds_bucket{le=\"10\"} 2\n"));
 }
 
 START_TEST(a_paused_pool_runs_nothing_even_under_caller_runs)
