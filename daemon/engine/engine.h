@@ -134,6 +134,13 @@ GArray *engine_pools(struct engine *engine);         /* struct pool_view */
  * that task alone, or none. Lets go of the lock as it copies, so a long list delays no run. */
 GArray *engine_tasks(struct engine *engine, const char *name);
 
+/* The `limit` configured tasks of the lowest rank, lowest first, ties in config order. rank is
+ * called under the lock for each task, and returns TASK_UNRANKED to leave one out. */
+#define TASK_UNRANKED INT64_MAX
+typedef int64_t task_rank(const void *context, const struct task_view *task);
+GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
+                           const void *context);
+
 /* struct run_view: running ones first, then oldest first; limit 0 gives them all. */
 GArray *engine_runs(struct engine *engine, size_t limit);
 

@@ -163,6 +163,12 @@ void rehearsal_run_for(struct rehearsal *rehearsal, usec_t span)
     rehearsal->elapsed = end;
 }
 
+usec_t rehearsal_time_to_next(const struct rehearsal *rehearsal)
+{
+    usec_t next = MIN(tpool_timers_next(rehearsal->endings), rehearsal->wake_at);
+    return usec_add(MAX(next, rehearsal->elapsed), -rehearsal->elapsed);
+}
+
 void rehearsal_freeze_for(struct rehearsal *rehearsal, usec_t span)
 {
     rehearsal->elapsed += span;

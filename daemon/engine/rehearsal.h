@@ -38,6 +38,9 @@ bool rehearsal_has_stopped(const struct rehearsal *rehearsal);
  * happens too, so a span of 0 lets the last request take effect. */
 void rehearsal_run_for(struct rehearsal *rehearsal, usec_t span);
 
+/* The time to the next moment when a run ends or a timer fires, or USEC_NEVER. */
+usec_t rehearsal_time_to_next(const struct rehearsal *rehearsal);
+
 /* Time passes with the daemon frozen, as when the host sleeps. */
 void rehearsal_freeze_for(struct rehearsal *rehearsal, usec_t span);
 

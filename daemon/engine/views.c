@@ -106,10 +106,11 @@ static void clear_task_view(void *view)
     task_conf_unref(((struct task_view *)view)->conf);
 }
 
-static void view_task(const struct task *task, GArray *views)
+/* Takes no reference. */
+static struct task_view peek_task(const struct task *task)
 {
-    struct task_view view = {
-        .conf = task_conf_ref(task->conf),
+    return (struct task_view){
+        .conf = task->conf,
         .counts = task->counts,
         .health = task->record.health,
         .next_due = task->due == USEC_NEVER ? 0 : due_as_wall(task, task->due),
@@ -118,7 +119,23 @@ static void view_task(const struct task *task, GArray *views)
         .waiting = task->runs.length - task->running,
         .pool_paused = task->pool && task->pool->paused,
     };
+}
+
+static void view_task(const struct task *task, GArray *views)
+{
+    struct task_view view = peek_task(task);
+    task_conf_ref(view.conf);
     g_array_append_val(views, view);
+}
+
+/* Between two pages of a walk over the tasks. After a reload the walk starts again and keeps the
+ * lock, so that reloads cannot starve it. */
+static bool must_start_again(struct engine *engine, uint64_t generation)
+{
+    if (generation != engine->generation)
+        return false;
+    let_others_in(engine);
+    return generation != engine->generation;
 }
 
 static void view_all_tasks(struct engine *engine, GArray *views)
@@ -126,13 +143,8 @@ static void view_all_tasks(struct engine *engine, GArray *views)
     uint64_t generation = engine->generation;
     while (views->len < engine->tasks->len) {
         view_task(engine->tasks->pdata[views->len], views);
-
-        /* After a reload, start again and keep the lock, so that reloads cannot starve this. */
-        if (views->len % PAGE == 0 && generation == engine->generation) {
-            let_others_in(engine);
-            if (generation != engine->generation)
-                g_array_set_size(views, 0);
-        }
+        if (views->len % PAGE == 0 && must_start_again(engine, generation))
+            g_array_set_size(views, 0);
     }
     if (engine->submitted->counts.due)
         view_task(engine->submitted, views);
@@ -149,6 +161,56 @@ GArray *engine_tasks(struct engine *engine, const char *name)
         view_task(task, views);
     else if (!name)
         view_all_tasks(engine, views);
+    engine_unlock(engine);
+    return views;
+}
+
+struct ranked {
+    int64_t rank;
+    unsigned index;
+};
+
+static int by_rank(const void *a, const void *b)
+{
+    const struct ranked *x = a, *y = b;
+    return (x->rank > y->rank) - (x->rank < y->rank);
+}
+
+/* Returns the rank that a later task must be below to be among them. The sort is stable. */
+static int64_t keep_first(GArray *ranked, size_t limit)
+{
+    g_array_sort(ranked, by_rank);
+    if (ranked->len < limit)
+        return TASK_UNRANKED;
+    g_array_set_size(ranked, limit);
+    return g_array_index(ranked, struct ranked, limit - 1).rank;
+}
+
+GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
+                           const void *context)
+{
+    g_autoptr(GArray) ranked = g_array_new(FALSE, FALSE, sizeof(struct ranked));
+    int64_t bar = TASK_UNRANKED;
+
+    engine_lock(engine);
+    uint64_t generation = engine->generation;
+    for (unsigned i = 0; i < engine->tasks->len;) {
+        struct task_view view = peek_task(engine->tasks->pdata[i]);
+        struct ranked entry = { rank(context, &view), i++ };
+        if (entry.rank < bar)
+            g_array_append_val(ranked, entry);
+        if (ranked->len == 2 * limit)
+            bar = keep_first(ranked, limit);
+        if (i % PAGE == 0 && must_start_again(engine, generation)) {
+            g_array_set_size(ranked, i = 0);
+            bar = TASK_UNRANKED;
+        }
+    }
+    keep_first(ranked, limit);
+
+    GArray *views = new_views(sizeof(struct task_view), clear_task_view);
+    for (unsigned i = 0; i < ranked->len; i++)
+        view_task(engine->tasks->pdata[g_array_index(ranked, struct ranked, i).index], views);
     engine_unlock(engine);
     return views;
 }
