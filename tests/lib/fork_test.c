@@ -293,7 +293,7 @@ static int pass_failure_on(void *unused)
     atomic_int started = 0;
     tpool_fork(&subtask, fail_in_fork, &started);
     if (tpool_get_settings(pool).max > 1)
-        WAIT_UNTIL(started);
+        WAIT_UNTIL(atomic_load(&started));
     return tpool_join(&subtask);
 }
 
