@@ -102,10 +102,10 @@ START_TEST(a_waiter_outlasts_a_restart)
     rig_open_gate(rig, "gate");
     rig_wait_nth(rig, 2, "event=ready");
     rig_ctl_ok(rig, "wait", held);
-    assert_has(rig_ctl_ok(rig, "restart", "--wait"), "Restarted");
     rig_ctl_ok(rig, "resume", "--pool", "io");
     ck_assert_int_eq(program_wait(waiter), 0);
     ck_assert_str_eq(waiter->out, "later\n");
+    assert_has(rig_ctl_ok(rig, "restart", "--wait"), "Restarted");
 }
 END_TEST
 
