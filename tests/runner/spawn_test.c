@@ -29,8 +29,9 @@ START_TEST(reports_cpu_and_memory)
 
 START_TEST(does_not_report_the_daemons_memory_as_the_tasks)
 {
-    g_autofree char *ballast = g_strnfill(64 << 20, 'x');
+    char *ballast = g_strnfill(64 << 20, 'x');
     ck_assert_uint_lt(run("exec = [\"true\"];")->job.outcome.max_rss_kb, 32 << 10);
+    g_free(ballast);
 }
 
 START_TEST(exec_expands_nothing)
