@@ -2,6 +2,8 @@
 
 #include "config/words.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MARKS "=:;,{}[]()"
@@ -203,14 +205,15 @@ const char *token_check_name(const struct token *word)
     return fault ? fault : "is not a setting; write key = value; and start comments with #";
 }
 
-/* Marked as 64 bits wide, since libconfig 1.5 silently wraps any other integer at 32. */
-static const char *append_integer(const struct token *word, const char *end, bool too_large,
-                                  GString *out)
+/* In decimal and marked as 64 bits wide: libconfig 1.5 silently wraps an unmarked integer at 32
+ * bits, and 1.8 reads 0xFFFFFFFFL as -1. */
+static const char *append_integer(const struct token *word, unsigned base, GString *out)
 {
-    if (too_large)
+    errno = 0;
+    long long number = strtoll(word->text, NULL, base);
+    if (errno)
         return "is too large a number";
-    g_string_append_len(out, word->text, end - word->text);
-    g_string_append_c(out, 'L');
+    g_string_append_printf(out, "%lldL", number);
     return NULL;
 }
 
@@ -233,12 +236,12 @@ const char *token_append_literal(const struct token *word, GString *out)
     if (count > 0 && ends_integer(word, digits + count)) {
         if (count > 1 && *digits == '0')
             return "is a number with a leading zero; drop it, or quote a mode, as in \"022\"";
-        return append_integer(word, digits + count, count > 18, out);
+        return append_integer(word, 10, out);
     }
     if (g_ascii_strncasecmp(word->text, "0x", 2) == 0) {
         count = strspn(word->text + 2, DIGITS "abcdefABCDEF");
         if (count > 0 && ends_integer(word, word->text + 2 + count))
-            return append_integer(word, word->text + 2 + count, count > 15, out);
+            return append_integer(word, 16, out);
     }
     if (is_boolean(word) || is_fraction(word, digits)) {
         g_string_append_len(out, word->text, word->length);
