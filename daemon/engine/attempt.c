@@ -13,8 +13,6 @@
 #include "engine/tally.h"
 #include "engine/waits.h"
 
-#include <semaphore.h>
-
 /* How durable the start must be before the run may go, so that no crash can make it start twice.
  * An interval comes round again anyway, and is too frequent to wait for a write. */
 static enum durability gate_of(const struct run *run)
@@ -102,30 +100,6 @@ static bool pass_fleet_gate(struct run *run)
         lease_defer(run, &answer);
     }
     return answer.verdict == CLAIM_WON;
-}
-
-/* The store says so itself when it cannot write, and scheduled runs go on. */
-static void on_gate_open(void *gate, G_GNUC_UNUSED const char *error)
-{
-    sem_post(gate);
-}
-
-/* Lets go of the lock while it waits. */
-static void pass_gate(struct run *run)
-{
-    struct engine *engine = run->task->engine;
-    enum durability durability = gate_of(run);
-    if (durability == COMMIT_BEHIND || !engine->options.store)
-        return;
-
-    sem_t gate;
-    sem_init(&gate, 0, 0);
-    records_commit(engine, durability, on_gate_open, &gate);
-    engine_unlock(engine);
-    while (sem_wait(&gate) < 0)
-        continue;
-    sem_destroy(&gate);
-    engine_lock(engine);
 }
 
 static void on_timeout(void *run)
@@ -241,7 +215,10 @@ static void work(struct run *run)
     if (!pass_fleet_gate(run))
         return;
     record_start(run);
-    pass_gate(run);
+
+    /* If the store cannot write it says so itself, and runs go on. */
+    if (gate_of(run) != COMMIT_BEHIND)
+        records_write_through(engine, gate_of(run));
     if (engine->phase != PHASE_STOPPED && run->stopped_as == RESULT_NONE) {
         start(run);
         engine_unlock(engine);

@@ -1,18 +1,38 @@
 #include "engine/records.h"
 
+#include "engine/monitor.h"
+
 void records_require(struct engine *engine, enum durability durability)
 {
     engine->staged = engine->options.store != NULL;
     engine->durability = MAX(engine->durability, durability);
 }
 
+/* Returns how durable the commit that follows must be. */
+static enum durability unstage(struct engine *engine, enum durability wanted)
+{
+    enum durability durability = MAX(engine->durability, wanted);
+    engine->staged = false;
+    engine->durability = COMMIT_BEHIND;
+    return durability;
+}
+
 void records_commit(struct engine *engine, enum durability durability, store_done *done,
                     void *context)
 {
     struct store *store = engine->options.store;
-    store->commit(store, engine->next_id, MAX(engine->durability, durability), done, context);
-    engine->staged = false;
-    engine->durability = COMMIT_BEHIND;
+    store->commit(store, engine->next_id, unstage(engine, durability), done, context);
+}
+
+void records_write_through(struct engine *engine, enum durability durability)
+{
+    struct store *store = engine->options.store;
+    if (!store)
+        return;
+    uint64_t ticket = store->seal(store, engine->next_id, unstage(engine, durability));
+    engine_unlock(engine);
+    store->write_through(store, ticket);
+    engine_lock(engine);
 }
 
 void records_commit_staged(struct engine *engine)

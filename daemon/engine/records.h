@@ -11,6 +11,9 @@ void records_commit_staged(struct engine *engine);
 void records_commit(struct engine *engine, enum durability durability, store_done *done,
                     void *context);
 
+/* Commits now, and waits for the write. It lets go of the lock meanwhile. */
+void records_write_through(struct engine *engine, enum durability durability);
+
 void records_save_task(struct task *task);
 void records_forget_task(struct engine *engine, const char *name);
 void records_save_pool(struct engine *engine, const char *name, bool paused);

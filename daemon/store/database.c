@@ -2,8 +2,9 @@
  * an urgent commit hands them to the writer, and the writer takes them itself once `behind_due`
  * has come. If it finds a unit half staged, it sets `is_wanted` and the next commit hands over.
  *
- * The writer merges all that it was handed into one transaction, then calls back. A commit BEHIND
- * wakes it only to set its timer, once for each write. */
+ * Whoever has the disk merges all that was handed over into one transaction, then calls back. That
+ * is the writer thread, or a worker at the start gate, for which two wake-ups would cost more than
+ * the write itself. The writer is woken only if it would otherwise sleep past its work. */
 #include "report/writer_thread.h"
 #include "store/database_private.h"
 #include "store/disk.h"
@@ -29,10 +30,14 @@ struct database {
     struct event_bus *bus;
     int directory; /* locked */
 
-    /* The writer's own, but for the path, which never changes. */
+    /* Whoever has set `disk_is_taken` owns these, but for the path, which never changes. */
     struct disk disk;
+    GArray *spare_waiters;
 
     struct writer_thread thread; /* its lock guards the rest */
+    bool disk_is_taken;
+    pthread_cond_t disk_freed;
+    usec_t writer_wakes_at; /* 0 while it is awake */
     struct changes *staged;
     GArray *staged_waiters; /* of the units in `staged` */
     bool is_mid_unit, is_wanted;
@@ -128,33 +133,75 @@ static void set_id_limit(struct database *database, uint64_t limit)
     database->staged->needs_sync = true;
 }
 
-static void commit(struct store *store, uint64_t next_id, enum durability durability,
-                   store_done *done, void *context)
+static void wake_writer_by(struct database *database, usec_t time)
 {
-    struct database *database = (struct database *)store;
-    pthread_mutex_lock(&database->thread.lock);
-    bool has_news = database->is_mid_unit || done;
+    if (time >= database->writer_wakes_at)
+        return;
+    database->writer_wakes_at = 0;
+    pthread_cond_broadcast(&database->thread.changed);
+}
+
+/* Returns when the unit has to be written. */
+static usec_t end_unit(struct database *database, uint64_t next_id, enum durability durability)
+{
+    bool has_news = database->is_mid_unit || database->staged_waiters->len;
     database->is_mid_unit = false;
-    if (done)
-        g_array_append_vals(database->staged_waiters, &((struct waiter){ done, context }), 1);
     database->next_id = MAX(database->next_id, next_id);
     if (database->next_id + IDS_RESERVED / 2 > database->id_limit)
         set_id_limit(database, database->next_id + IDS_RESERVED);
     database->staged->needs_sync |= durability == COMMIT_SYNCED;
 
-    bool wake = true;
-    if (durability != COMMIT_BEHIND || database->staged->needs_sync || database->is_wanted)
+    if (durability != COMMIT_BEHIND || database->staged->needs_sync || database->is_wanted) {
         hand_over(database);
-    else if (has_news && database->behind_due == USEC_NEVER)
+        return 0;
+    }
+    if (has_news && database->behind_due == USEC_NEVER)
         database->behind_due = g_get_monotonic_time() + database->behind_delay;
-    else
-        wake = false;
-    pthread_mutex_unlock(&database->thread.lock);
-    if (wake)
-        pthread_cond_broadcast(&database->thread.changed);
+    return database->behind_due;
 }
 
-/* The writer's side */
+static void commit(struct store *store, uint64_t next_id, enum durability durability,
+                   store_done *done, void *context)
+{
+    struct database *database = (struct database *)store;
+    pthread_mutex_lock(&database->thread.lock);
+    if (done)
+        g_array_append_vals(database->staged_waiters, &((struct waiter){ done, context }), 1);
+    wake_writer_by(database, end_unit(database, next_id, durability));
+    pthread_mutex_unlock(&database->thread.lock);
+}
+
+static uint64_t seal(struct store *store, uint64_t next_id, enum durability durability)
+{
+    struct database *database = (struct database *)store;
+    pthread_mutex_lock(&database->thread.lock);
+    end_unit(database, next_id, durability);
+    uint64_t ticket = database->hand_overs;
+    pthread_mutex_unlock(&database->thread.lock);
+    return ticket;
+}
+
+/* The disk's side */
+
+/* Both are called with the lock held. The first lets go of it, and the second takes it back. */
+static void take_disk(struct database *database)
+{
+    database->disk_is_taken = true;
+    pthread_mutex_unlock(&database->thread.lock);
+}
+
+static void free_disk(struct database *database)
+{
+    pthread_mutex_lock(&database->thread.lock);
+    database->disk_is_taken = false;
+    pthread_cond_broadcast(&database->disk_freed);
+    wake_writer_by(database, database->disk.tidy_at);
+}
+
+static void await_disk(struct database *database)
+{
+    pthread_cond_wait(&database->disk_freed, &database->thread.lock);
+}
 
 static void tell_trouble(struct database *database)
 {
@@ -177,15 +224,15 @@ static void tell_trouble(struct database *database)
 }
 
 /* Called with the lock held, which it lets go of meanwhile. */
-static void write_handed(struct database *database, GArray **waiters)
+static void write_handed(struct database *database)
 {
     GQueue handed = database->handed;
     g_queue_init(&database->handed);
-    GArray *spare = *waiters;
-    *waiters = database->handed_waiters;
-    database->handed_waiters = spare;
+    GArray *waiters = database->handed_waiters;
+    database->handed_waiters = database->spare_waiters;
+    database->spare_waiters = waiters;
     uint64_t hand_overs = database->hand_overs;
-    pthread_mutex_unlock(&database->thread.lock);
+    take_disk(database);
 
     /* While writes fail, a start does not wait for yet another try. A submission gets one. */
     struct disk *disk = &database->disk;
@@ -198,27 +245,35 @@ static void write_handed(struct database *database, GArray **waiters)
     }
     bool written = worth_trying && disk_write(disk);
     tell_trouble(database);
-    for (guint i = 0; i < (*waiters)->len; i++) {
-        const struct waiter *waiter = &g_array_index(*waiters, struct waiter, i);
+    for (guint i = 0; i < waiters->len; i++) {
+        const struct waiter *waiter = &g_array_index(waiters, struct waiter, i);
         waiter->done(waiter->context, written ? NULL : disk->trouble);
     }
-    g_array_set_size(*waiters, 0);
+    g_array_set_size(waiters, 0);
 
-    pthread_mutex_lock(&database->thread.lock);
+    free_disk(database);
     database->behind_delay = CLAMP(delay, BEHIND_DELAY, BEHIND_DELAY_LONGEST);
     database->hand_overs_done = hand_overs;
-    pthread_cond_broadcast(&database->thread.changed);
+}
+
+static void write_through(struct store *store, uint64_t ticket)
+{
+    struct database *database = (struct database *)store;
+    pthread_mutex_lock(&database->thread.lock);
+    while (database->hand_overs_done < ticket)
+        (database->disk_is_taken ? await_disk : write_handed)(database);
+    pthread_mutex_unlock(&database->thread.lock);
 }
 
 static void tidy(struct database *database)
 {
-    pthread_mutex_unlock(&database->thread.lock);
+    take_disk(database);
     disk_tidy(&database->disk);
     tell_trouble(database);
-    pthread_mutex_lock(&database->thread.lock);
+    free_disk(database);
 }
 
-static void serve(struct database *database, GArray **waiters)
+static void serve(struct database *database)
 {
     struct disk *disk = &database->disk;
     if (disk->retention != database->retention) {
@@ -230,7 +285,9 @@ static void serve(struct database *database, GArray **waiters)
         hand_over_between_units(database);
 
     if (!database->handed.length && now < disk->tidy_at) {
-        writer_thread_wait(&database->thread, MIN(database->behind_due, disk->tidy_at));
+        database->writer_wakes_at = MIN(database->behind_due, disk->tidy_at);
+        writer_thread_wait(&database->thread, database->writer_wakes_at);
+        database->writer_wakes_at = 0;
         return;
     }
     /* A failed write is tried again only with what came of its failure: a refused submission must
@@ -238,7 +295,7 @@ static void serve(struct database *database, GArray **waiters)
     if (disk->unwritten && database->behind_due != USEC_NEVER)
         hand_over_between_units(database);
     if (database->handed.length)
-        write_handed(database, waiters);
+        write_handed(database);
     if (now >= disk->tidy_at)
         tidy(database);
 }
@@ -246,16 +303,15 @@ static void serve(struct database *database, GArray **waiters)
 static void *run_writer(void *context)
 {
     struct database *database = context;
-    g_autoptr(GArray) waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter));
     pthread_mutex_lock(&database->thread.lock);
-    while (!database->closing)
-        serve(database, &waiters);
+    while (!database->closing || database->disk_is_taken)
+        (database->disk_is_taken ? await_disk : serve)(database);
 
     /* Gives back the ids that were not used. A call back may commit again. */
     do {
         set_id_limit(database, database->next_id);
         hand_over(database);
-        write_handed(database, &waiters);
+        write_handed(database);
     } while (database->handed.length || database->staged_waiters->len ||
              !changes_are_empty(database->staged));
     tidy(database);
@@ -270,12 +326,15 @@ static struct database *database_new(const char *path, int directory, struct eve
 {
     struct database *database = g_new(struct database, 1);
     *database = (struct database){
-        .store = { save_task, forget_task, save_pool, save_run, forget_run, commit },
+        .store = { save_task, forget_task, save_pool, save_run, forget_run, commit, seal,
+                   write_through },
         .bus = bus,
         .directory = directory,
         .staged = changes_new(next_id),
         .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
         .handed_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
+        .spare_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
+        .disk_freed = PTHREAD_COND_INITIALIZER,
         .behind_due = USEC_NEVER,
         .behind_delay = BEHIND_DELAY,
         .next_id = next_id,
@@ -292,6 +351,8 @@ static void database_free(struct database *database)
     changes_free(database->staged);
     g_array_unref(database->staged_waiters);
     g_array_unref(database->handed_waiters);
+    g_array_unref(database->spare_waiters);
+    pthread_cond_destroy(&database->disk_freed);
     writer_thread_destroy(&database->thread);
     g_free(database->trouble);
     g_free(database);
@@ -349,7 +410,7 @@ void database_flush(struct database *database)
         pthread_cond_broadcast(&database->thread.changed);
     }
     while (database->hand_overs_done < awaited)
-        writer_thread_wait(&database->thread, USEC_NEVER);
+        await_disk(database);
     pthread_mutex_unlock(&database->thread.lock);
 }
 

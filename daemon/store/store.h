@@ -65,4 +65,9 @@ struct store {
      */
     void (*commit)(struct store *store, uint64_t next_id, enum durability durability,
                    store_done *done, void *context);
+
+    /* For a caller that will wait: commits as above, and returns a ticket for write_through. That
+     * one is called without the engine's lock, and returns when the write is done or has failed. */
+    uint64_t (*seal)(struct store *store, uint64_t next_id, enum durability durability);
+    void (*write_through)(struct store *store, uint64_t ticket);
 };
