@@ -37,7 +37,7 @@ static bool take_up(struct run *run, const char *thread)
 {
     struct task *task = run->task;
     struct engine *engine = task->engine;
-    if (run->cancelled) {
+    if (run->cancelled || (run->batch && run->batch->sweep_from)) {
         run_finish_unstarted(run, RESULT_CANCELLED, NULL);
         return false;
     }

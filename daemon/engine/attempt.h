@@ -4,4 +4,4 @@
 #include "engine/state.h"
 
 /* What the pools' workers run. */
-int attempt_work(void *run);
+int attempt_work(void *arg);

@@ -5,6 +5,8 @@
 #include "engine/monitor.h"
 #include "engine/run.h"
 
+#define SWEEP_PAUSE (4 * USEC_MS)
+
 static void signal_run(struct run *run, enum stop_level level)
 {
     struct runner *runner = run->task->engine->options.runner;
@@ -47,15 +49,42 @@ void run_cancel(struct run *run, const char *origin)
     }
 }
 
+static void on_sweep_due(void *arg)
+{
+    const struct batch *batch = arg;
+    batch_sweep(batch->engine, batch->id);
+}
+
+/* Newest first, so that cancelling one does not make room for the next. */
+bool batch_sweep(struct engine *engine, uint64_t id)
+{
+    /* The batch goes with its last run. */
+    struct batch *batch;
+    for (int i = 0; (batch = batch_find(engine, id)) && batch->sweep_from; i++) {
+        if (i == PAGE) {
+            timer_set(engine, &batch->sweep_timer, engine->now + SWEEP_PAUSE, on_sweep_due, batch);
+            return true;
+        }
+        struct run *run = run_find(engine, batch->sweep_from);
+        batch->sweep_from = batch->sweep_from > id + 1 ? batch->sweep_from - 1 : 0;
+        if (run)
+            run_cancel(run, batch->cancelled_by);
+    }
+    return false;
+}
+
 void batch_cancel(struct engine *engine, uint64_t id, const char *origin)
 {
-    /* Newest first, so that cancelling one does not make room for the next. */
-    g_autoptr(GArray) ids = run_ids(&engine->submitted->runs);
-    for (unsigned i = ids->len; i-- > 0;) {
-        struct run *run = run_find(engine, g_array_index(ids, uint64_t, i));
-        if (run && run->batch && run->batch->id == id) {
-            run->batch->failed = true; /* so that fail-fast does not start on the same work */
-            run_cancel(run, origin);
-        }
-    }
+    struct batch *batch = batch_find(engine, id);
+    if (!batch)
+        return;
+    batch->failed = true; /* so that fail-fast does not start on the same work */
+    batch->sweep_from = batch->last_run;
+    g_free(batch->cancelled_by);
+    batch->cancelled_by = g_strdup(origin);
+
+    for (GList *link = engine->working.head; link; link = link->next)
+        if (((struct run *)link->data)->batch == batch)
+            run_cancel(link->data, origin);
+    batch_sweep(engine, id);
 }

@@ -68,7 +68,7 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
         .retired = g_ptr_array_new(),
         .next_id = 1,
         .runs = g_hash_table_new(g_int64_hash, g_int64_equal),
-        .batches = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
+        .batches = g_hash_table_new(g_int64_hash, g_int64_equal),
         .dependents = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, free_id_list),
         .survivors = g_hash_table_new(g_int64_hash, g_int64_equal),
         .fallen_due = g_ptr_array_new(),

@@ -99,7 +99,7 @@ struct request_result {
 typedef void request_done(void *context, const struct request_result *result);
 
 /* Runs a configured task now, by its overlap rule; a paused or disabled one too. */
-void engine_run_task(struct engine *engine, const char *task, const char *origin,
+void engine_run_task(struct engine *engine, const char *name, const char *origin,
                      request_done *done, void *context);
 
 /* Stores the runs, then answers. commands holds one argv for each run, and is consumed, as is the
@@ -111,17 +111,18 @@ void engine_submit(struct engine *engine, struct submission *submission, GPtrArr
  * as their next attempt. Those that are unfinished are left alone. */
 void engine_retry(struct engine *engine, const GArray *runs, request_done *done, void *context);
 
-/* id is a run or a batch. Returns how many unfinished runs it has, or had. */
+/* id is a run or a batch. Each returns how many unfinished runs it has, or had. A cancel also
+ * waits for the disk, so call it off the main loop. */
 uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin);
 uint64_t engine_unfinished(struct engine *engine, uint64_t id);
 
-bool engine_pause_task(struct engine *engine, const char *task, bool paused, const char *origin,
+bool engine_pause_task(struct engine *engine, const char *name, bool paused, const char *origin,
                        char **error);
-bool engine_pause_pool(struct engine *engine, const char *pool, bool paused, const char *origin,
+bool engine_pause_pool(struct engine *engine, const char *name, bool paused, const char *origin,
                        char **error);
 
 /* A negative size is left as it is. Holds until a reload changes the pool, or a restart. */
-bool engine_resize_pool(struct engine *engine, const char *pool, int core, int max,
+bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,
                         const char *origin, char **error);
 
 /* Views. Each array is new, and frees what it holds. */

@@ -46,14 +46,14 @@ struct fleet {
 };
 
 /* The fleet has dealt with the task's due times up to mark; 0 if with none. */
-void engine_fleet_mark(struct engine *engine, const char *task, usec_t mark);
+void engine_fleet_mark(struct engine *engine, const char *name, usec_t mark);
 
 /* replaced says that another host waits to replace the run. */
-void engine_fleet_renewed(struct engine *engine, uint64_t run, const struct fleet_lease *lease,
+void engine_fleet_renewed(struct engine *engine, uint64_t id, const struct fleet_lease *lease,
                           bool replaced);
 
 /* A host's lease has run out. One host of the fleet is told. */
-void engine_fleet_lost(struct engine *engine, const char *task, usec_t due, const char *host);
+void engine_fleet_lost(struct engine *engine, const char *name, usec_t due, const char *host);
 
 /* The task succeeded on some host, this long ago. */
-void engine_fleet_succeeded(struct engine *engine, const char *task, usec_t age);
+void engine_fleet_succeeded(struct engine *engine, const char *name, usec_t age);

@@ -4,6 +4,8 @@
 #include "engine/records.h"
 #include "engine/stop.h"
 
+#include <sched.h>
+
 void engine_lock(struct engine *engine)
 {
     struct engine_clock *clock = engine->options.clock;
@@ -25,6 +27,13 @@ void engine_unlock(struct engine *engine)
         engine->options.clock->wake_at(engine->options.clock, next);
     }
     pthread_mutex_unlock(&engine->lock);
+}
+
+void let_others_in(struct engine *engine)
+{
+    engine_unlock(engine);
+    sched_yield();
+    engine_lock(engine);
 }
 
 void timer_set(struct engine *engine, tpool_timer *timer, usec_t deadline, tpool_timer_fn *fn,

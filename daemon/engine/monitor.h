@@ -8,6 +8,9 @@ void engine_lock(struct engine *engine);
 /* Admits the runs that are ready, commits what is staged and sets the next wake-up. */
 void engine_unlock(struct engine *engine);
 
+/* Releases the lock and takes it again. */
+void let_others_in(struct engine *engine);
+
 /* Replaces *timer, if it is pending. fn runs under the lock. */
 void timer_set(struct engine *engine, tpool_timer *timer, usec_t deadline, tpool_timer_fn *fn,
                void *arg);

@@ -103,6 +103,13 @@ uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin)
         run_cancel(run, origin);
     else if (count)
         batch_cancel(engine, id, origin);
+
+    /* The answer must not come before a crash could no longer undo the cancel. */
+    for (bool more = count > 0; more && engine->phase != PHASE_STOPPED;) {
+        more = batch_sweep(engine, id);
+        if (!engine->options.stepped)
+            records_write_through(engine, COMMIT_WRITTEN);
+    }
     engine_unlock(engine);
     return count;
 }

@@ -3,16 +3,28 @@
 #include "engine/monitor.h"
 #include "engine/tally.h"
 
-static struct batch *batch_join(struct engine *engine, uint64_t id)
+static struct batch *batch_join(struct engine *engine, uint64_t id, uint64_t run)
 {
     struct batch *batch = batch_find(engine, id);
     if (!batch) {
         batch = g_new0(struct batch, 1);
+        batch->engine = engine;
         batch->id = id;
         g_hash_table_insert(engine->batches, &batch->id, batch);
     }
     batch->unfinished++;
+    batch->last_run = MAX(batch->last_run, run);
     return batch;
+}
+
+static void batch_leave(struct batch *batch)
+{
+    if (--batch->unfinished)
+        return;
+    timer_clear(batch->engine, &batch->sweep_timer);
+    g_hash_table_remove(batch->engine->batches, &batch->id);
+    g_free(batch->cancelled_by);
+    g_free(batch);
 }
 
 struct run *run_new(struct task *task, enum run_source source, const struct run_spec *spec)
@@ -35,7 +47,7 @@ struct run *run_new(struct task *task, enum run_source source, const struct run_
         run->spec.id = engine->next_id++;
     run->spec.attempt = MAX(spec->attempt, 1);
     if (spec->submission && spec->submission->is_batch)
-        run->batch = batch_join(engine, spec->submission->id);
+        run->batch = batch_join(engine, spec->submission->id, run->spec.id);
 
     g_hash_table_insert(engine->runs, &run->spec.id, run);
     g_queue_push_tail_link(&task->runs, &run->task_link);
@@ -56,8 +68,8 @@ void run_free(struct run *run)
     g_queue_unlink(&run->task->runs, &run->task_link);
     g_queue_unlink(&engine->unfinished, &run->engine_link);
     g_hash_table_remove(engine->runs, &run->spec.id);
-    if (run->batch && --run->batch->unfinished == 0)
-        g_hash_table_remove(engine->batches, &run->batch->id);
+    if (run->batch)
+        batch_leave(run->batch);
     if (run->job.survivor) {
         g_hash_table_remove(engine->survivors, &run->job.survivor->run);
         g_free(run->job.survivor->task);

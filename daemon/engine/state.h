@@ -22,6 +22,9 @@
 /* The most runs that may wait for their turn in one task, of chained ones or of missed ones. */
 enum { BACKLOG_LIMIT = 1000 };
 
+/* How many tasks or runs a long job deals with before others get a turn at the lock. */
+enum { PAGE = 512 };
+
 struct pool {
     struct engine *engine;
     char *name; /* constant */
@@ -78,9 +81,15 @@ struct task {
 };
 
 struct batch {
-    uint64_t id;
+    struct engine *engine;
+    uint64_t id, last_run; /* its runs have the ids between these */
     uint64_t unfinished;
     bool failed;
+
+    /* A large batch is cancelled a page at a time, from its last run down. */
+    uint64_t sweep_from; /* 0 unless that is under way */
+    char *cancelled_by;
+    tpool_timer sweep_timer;
 };
 
 enum run_source {

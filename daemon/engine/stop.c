@@ -106,6 +106,19 @@ static void give_up_on(struct run *run)
               run->task->name, run->spec.id);
 }
 
+/* Or the rest of a cancelled batch would be left for the next daemon to run. */
+static void finish_sweeps(struct engine *engine)
+{
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GHashTableIter batches;
+    g_hash_table_iter_init(&batches, engine->batches);
+    for (void *id; g_hash_table_iter_next(&batches, &id, NULL);)
+        g_array_append_vals(ids, id, 1);
+    for (unsigned i = 0; i < ids->len; i++)
+        while (batch_sweep(engine, g_array_index(ids, uint64_t, i)))
+            continue;
+}
+
 static void begin(struct engine *engine)
 {
     g_autofree char *timeout = duration_format(engine->config->stop_timeout);
@@ -118,6 +131,7 @@ static void begin(struct engine *engine)
 
     for (unsigned i = 0; i < engine->tasks->len; i++)
         due_arm(engine->tasks->pdata[i], USEC_NEVER);
+    finish_sweeps(engine);
     shelve_waiting_runs(engine);
 }
 

@@ -64,19 +64,22 @@ static void accept(struct deposit *deposit)
         first->answer = deposit->done;
         first->answer_context = deposit->context;
     }
-    for (unsigned i = 0; i < deposit->runs->len; i++)
+    for (unsigned i = 0; i < deposit->runs->len && deposit->engine->phase != PHASE_STOPPED; i++) {
         let_go(deposit->runs->pdata[i]);
+        if (i % PAGE == PAGE - 1)
+            let_others_in(deposit->engine);
+    }
 }
 
 static void settle(struct deposit *deposit, const char *error)
 {
-    deposit->engine->storing--;
     if (deposit->engine->phase == PHASE_STOPPED)
         request_refuse(deposit->done, deposit->context, "the daemon has stopped");
     else if (error)
         take_back(deposit, error);
     else
         accept(deposit);
+    deposit->engine->storing--;
     g_ptr_array_unref(deposit->runs);
     g_free(deposit);
 }
@@ -200,8 +203,11 @@ void engine_retry(struct engine *engine, const GArray *runs, request_done *done,
     }
 
     const struct run_spec *first = ended->len ? ended->pdata[0] : NULL;
+    const struct batch *batch = first ? batch_find(engine, first->submission->id) : NULL;
     if (!first) {
         request_refuse(done, context, "there is no failed run to retry");
+    } else if (batch && batch->sweep_from) {
+        request_refuse(done, context, "the batch is still being cancelled");
     } else if (may_submit(engine, first->submission, ended->len, done, context)) {
         struct deposit deposit = {
             engine, g_ptr_array_new(), first->submission->id, true, done, context,

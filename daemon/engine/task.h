@@ -7,7 +7,7 @@
 struct task *task_new(struct engine *engine, struct task_conf *conf);
 
 /* For the table that owns tasks. */
-void task_free(void *task);
+void task_free(void *arg);
 
 /* NULL for a removed task too. */
 struct task *task_find(struct engine *engine, const char *name);

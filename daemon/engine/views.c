@@ -7,18 +7,7 @@
 #include "engine/tally.h"
 #include "engine/task.h"
 
-#include <sched.h>
 #include <string.h>
-
-/* How many tasks or runs are copied before others get a turn at the lock. */
-enum { PAGE = 512 };
-
-static void let_others_in(struct engine *engine)
-{
-    engine_unlock(engine);
-    sched_yield();
-    engine_lock(engine);
-}
 
 void engine_status(struct engine *engine, struct status_view *status)
 {

@@ -25,13 +25,12 @@ void run_proceed(struct run *run)
     struct task *task = run->task;
     struct engine *engine = task->engine;
 
-    if (run->doomed) {
-        run_make_ready(run); /* admission skips it */
-    } else if (run->spec.after) {
+    /* Admission skips a run that is doomed. */
+    if (!run->doomed && run->spec.after) {
         run->state = RUN_AFTER;
-    } else if (run->spec.not_before > engine->now_wall) {
+    } else if (!run->doomed && run->spec.not_before > engine->now_wall) {
         run_delay(run, to_elapsed(engine, run->spec.not_before));
-    } else if (run->has_turn) {
+    } else if (run->doomed || run->has_turn) {
         run_make_ready(run);
     } else if (task->conf->overlap == OVERLAP_ALLOW && task->record.health.paused == PAUSE_NONE) {
         line_take_turn(run);

@@ -54,4 +54,4 @@ struct fleet_link {
 };
 
 /* The thread's function. */
-void *keep_link(void *link);
+void *keep_link(void *arg);

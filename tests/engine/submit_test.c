@@ -77,6 +77,23 @@ START_TEST(fail_fast_cancels_the_rest_and_retry_runs_them_again)
     ck_assert_int_eq(retry_failed()->status, REQUEST_REFUSED);
 }
 
+START_TEST(a_large_batch_that_fails_fast_starts_nothing_more_even_across_a_stop)
+{
+    begin(TIGHT("abort"));
+    g_autoptr(GString) scripts = g_string_new("1s fail");
+    for (int i = 0; i < 3000; i++)
+        g_string_append(scripts, ",0");
+    submit(scripts->str, (struct order){ "p", .batch = true, .fail_fast = true });
+    pass(SEC(1));
+    if (_i) {
+        stop_daemon();
+        start_daemon(0);
+    }
+    pass(SEC(1));
+    assert_starts(NULL, "0");
+    ck_assert_uint_eq(count_of(EVENT_FINISHED, NULL), 3001);
+}
+
 START_TEST(after_waits_for_success)
 {
     begin("");
@@ -157,6 +174,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, cancelling_a_queued_run_frees_its_place_at_once);
     tcase_add_test(tests, a_batch_is_fed_in_order_and_gets_no_other_run_rejected);
     tcase_add_test(tests, fail_fast_cancels_the_rest_and_retry_runs_them_again);
+    tcase_add_loop_test(tests, a_large_batch_that_fails_fast_starts_nothing_more_even_across_a_stop,
+                        0, 2);
     tcase_add_test(tests, after_waits_for_success);
     tcase_add_test(tests, after_a_batch_waits_for_all_of_it);
     tcase_add_test(tests, a_delayed_run_follows_the_wall_clock_across_a_restart);

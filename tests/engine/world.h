@@ -48,7 +48,7 @@ void freeze(usec_t span);
 void step_clock(usec_t step);
 
 /* Returns the changes, joined by "; ". */
-const char *reload(const char *config);
+const char *reload(const char *text);
 
 void stop_daemon(void);
 void crash_daemon(void);
