@@ -6,17 +6,20 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static struct tpool *workers_new(const char *name, unsigned threads)
+/* A kept thread lets root find and cancel a task that has used up all the others. */
+static struct tpool *workers_new(const char *name, unsigned kept, unsigned threads)
 {
     struct tpool_config config = {
-        .settings = { .max = threads,
+        .settings = { .core = kept,
+                      .max = threads,
                       .keep_alive = TPOOL_SEC,
                       .grow_first = true,
                       .queue = TPOOL_QUEUE_UNBOUNDED },
         .threads.name = name,
     };
     struct tpool *pool = NULL;
-    tpool_create(&config, &pool);
+    if (tpool_create(&config, &pool) == 0)
+        tpool_prestart(pool);
     return pool;
 }
 
@@ -25,8 +28,8 @@ bool switchboard_open(struct switchboard *board, const struct control_options *d
     board->daemon = *daemon;
     pthread_mutex_init(&board->lock, NULL);
     board->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    board->workers[ACCESS_READ] = workers_new("ctl-read", 1);
-    board->workers[ACCESS_FULL] = workers_new("ctl", 4);
+    board->workers[ACCESS_READ] = workers_new("ctl-read", 0, 1);
+    board->workers[ACCESS_FULL] = workers_new("ctl", 1, 4);
     if (board->doorbell >= 0 && board->workers[ACCESS_READ] && board->workers[ACCESS_FULL])
         return true;
     *error = g_strdup_printf("cannot serve the control socket: %s", g_strerror(errno));
