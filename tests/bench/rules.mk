@@ -5,7 +5,7 @@ bench_c_peers := $(addprefix $(bench_dir)/,floor glib uv)
 
 .PHONY: bench bench-peers bench-packages
 
-bench: all $(BUILD)/tpool-bench bench-peers
+bench: all $(BUILD)/tpool-bench $(bench_dir)/nothing.so bench-peers
 	$(Q)BENCH_BUILD=$(BUILD) ROUNDS=$(ROUNDS) tests/bench/run $(WORKLOADS)
 
 bench-peers: $(bench_c_peers) $(bench_dir)/tbb $(bench_dir)/Jdk.class
@@ -16,12 +16,17 @@ bench-packages:
 	command -v $(CXX) >/dev/null || missing="$$missing g++"; \
 	pkg-config --exists tbb || missing="$$missing libtbb-dev"; \
 	pkg-config --exists libuv || missing="$$missing libuv1-dev"; \
+	command -v tsp >/dev/null || missing="$$missing task-spooler"; \
 	[ -z "$$missing" ] || { echo "The benchmark's peers need: apt-get install$$missing" >&2; exit 1; }
 
 $(BUILD)/tpool-bench: $(call objects,$(wildcard tests/bench/*.c)) $(BUILD)/libtpool.a
 	$(Q)$(link) -o $@ $^
 
 $(call objects,$(wildcard tests/bench/peers/*.c)): | bench-packages
+
+$(bench_dir)/nothing.so: tests/bench/plugins/nothing.c
+	@mkdir -p $(@D)
+	$(Q)$(compile) -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $<
 
 $(bench_dir)/glib: peer_libs = $(package_libs)
 $(bench_dir)/uv: peer_libs = -luv

@@ -85,7 +85,7 @@ END {
     for (t = 1; t <= target_count; t++) {
         split(target[t], field)
         for (s = 1; s <= series_count; s++)
-            if (workload[s] == field[1] && unit[s] == field[2] && peer[s] ~ /^tpool/)
+            if (workload[s] == field[1] && unit[s] == field[2] && peer[s] ~ (field[6] ? field[6] : "^tpool"))
                 print_target(s, field[3], field[4], field[5] + 0)
     }
 }
