@@ -127,6 +127,7 @@ bool control_server_start(struct control_server *server, const struct control_op
     server->is_started = true;
     board->watches = watches_new();
     event_bus_add(options->events, watches_sink, board->watches);
+    engine_set_tap(options->engine, watches_tap, board->watches);
     if (!switchboard_open(board, options, error))
         return false;
 
@@ -160,6 +161,7 @@ static void stop_serving(struct control_server *server)
         connections_close(&server->connections, WIRE_STOPPING, "the daemon has stopped");
 
     event_bus_remove(board->daemon.events, watches_sink, board->watches);
+    engine_set_tap(board->daemon.engine, NULL, NULL);
     watches_free(board->watches);
     switchboard_close(board);
 }

@@ -43,7 +43,7 @@ static void on_started(void *context, const struct request_result *result)
     } else if (wire_flag(call->request, "wait") || result->holds_client) {
         wire_set_text(fields, "event", "accepted");
         call_row(call, fields);
-        wait_for_new_runs(call, id, start.id ? 0 : start.count);
+        wait_for_new_runs(call, id, start.id ? 0 : start.count, start.is_batch);
     } else {
         call_succeed(call, fields);
     }

@@ -26,11 +26,11 @@ static void waiter_free(void *state)
     g_free(waiter);
 }
 
-static struct waiter *start_listening(struct call *call, uint64_t id, bool wants_output)
+static struct waiter *start_listening(struct call *call, uint64_t id, enum watch_output output)
 {
     struct waiter *waiter = g_new(struct waiter, 1);
     const char *task = id ? NULL : wire_text(call->request, "task");
-    *waiter = (struct waiter){ .watch = watch_new(call, id, task, wants_output), .id = id };
+    *waiter = (struct waiter){ .watch = watch_new(call, id, task, output), .id = id };
     call_set_state(call, waiter, waiter_free);
     return waiter;
 }
@@ -110,9 +110,12 @@ static void relay(struct call *call)
         watch_park(waiter->watch, wake_at, relay);
 }
 
-void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total)
+void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch)
 {
-    start_listening(call, id, wire_flag(call->request, "output"))->total = total;
+    /* A batch's runs print side by side, so theirs has to come in whole lines. */
+    enum watch_output output = is_batch ? WATCH_LOGGED_OUTPUT : WATCH_TAPPED_OUTPUT;
+    start_listening(call, id, wire_flag(call->request, "output") ? output : WATCH_NO_OUTPUT)
+        ->total = total;
     call_then(call, relay);
 }
 
@@ -150,7 +153,7 @@ static bool catch_up(struct call *call)
 {
     uint64_t id = wire_number(call->request, "run");
     const char *task = wire_text(call->request, "task");
-    struct waiter *waiter = start_listening(call, id, true);
+    struct waiter *waiter = start_listening(call, id, WATCH_LOGGED_OUTPUT);
     engine_peek_output(call->daemon->engine, id, task, watch_catch_up, waiter->watch);
     bool is_unfinished = id && engine_unfinished(call->daemon->engine, id);
 
@@ -173,7 +176,7 @@ static bool catch_up(struct call *call)
 void answer_wait(struct call *call)
 {
     if (!wire_flag(call->request, "output"))
-        wait_for_new_runs(call, wire_number(call->request, "run"), 0);
+        wait_for_new_runs(call, wire_number(call->request, "run"), 0, false);
     else if (catch_up(call))
         call_then(call, relay);
 }

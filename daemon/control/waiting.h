@@ -5,4 +5,4 @@
 
 /* Passes. For a request_done call-back, so that nothing of the runs is missed.
  * total is how many runs id has in all, or 0 if that is not known. */
-void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total);
+void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch);

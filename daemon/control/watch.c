@@ -4,11 +4,15 @@
 
 #include <stdatomic.h>
 
+/* How long a run waits for a tapping client that reads nothing. */
+#define TAP_PATIENCE (2 * USEC_SEC)
+
 enum {
     BACKLOG_MAX_BYTES = 8 << 20, /* past it, what a client has not read is only counted */
-    CHUNK_BYTES = 32 << 10,      /* of output in one row */
-    SEND_BYTES = 128 << 10,      /* turned into rows at one go */
-    NOTE_BYTES = 128,            /* what a note is taken to cost, beside its content */
+    TAP_BACKLOG_BYTES = 1 << 20,
+    CHUNK_BYTES = 32 << 10, /* of output in one row */
+    SEND_BYTES = 128 << 10, /* turned into rows at one go */
+    NOTE_BYTES = 128,       /* what a note is taken to cost, beside its content */
     EVENT_BYTES = 1024,
 };
 
@@ -18,7 +22,7 @@ struct note {
     struct event *event;
     GString *text;
     const char *stream; /* NULL for earlier output, which is kept as one stream */
-    uint64_t lost_lines, lost_events;
+    uint64_t lost_bytes, lost_events;
 };
 
 struct watch {
@@ -26,13 +30,15 @@ struct watch {
     struct call *call;
     uint64_t id;
     char *task;
-    bool wants_output, saw_running;
+    enum watch_output output;
+    bool saw_running;
 
     /* Guarded by the lock. */
     GList link; /* among the watches of its id or task */
     GQueue notes;
     size_t backlog;
     struct watch_tally tally;
+    usec_t last_read; /* monotonic; or when it last had nothing to read */
     bool is_parked;
     uint64_t wake_at_ended;
 };
@@ -40,6 +46,7 @@ struct watch {
 struct watches {
     atomic_size_t count;
     pthread_mutex_t lock;
+    pthread_cond_t drained;      /* a watch has been read from, or freed */
     GHashTable *by_id, *by_task; /* to a GQueue of watches */
 };
 
@@ -47,6 +54,7 @@ struct watches *watches_new(void)
 {
     struct watches *watches = g_new0(struct watches, 1);
     pthread_mutex_init(&watches->lock, NULL);
+    pthread_cond_init(&watches->drained, NULL);
     watches->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
     watches->by_task = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return watches;
@@ -56,6 +64,7 @@ void watches_free(struct watches *watches)
 {
     g_hash_table_unref(watches->by_id);
     g_hash_table_unref(watches->by_task);
+    pthread_cond_destroy(&watches->drained);
     pthread_mutex_destroy(&watches->lock);
     g_free(watches);
 }
@@ -97,7 +106,7 @@ static void note_gap(struct watch *watch, const struct event *event)
     if (gap->event || gap->text)
         gap = add_note(watch, (struct note){ 0 });
     if (event->kind == EVENT_OUTPUT)
-        gap->lost_lines++;
+        gap->lost_bytes += event->line_length + !event->is_partial;
     else
         gap->lost_events++;
 }
@@ -142,7 +151,7 @@ static void count_end(struct watch *watch, const struct event *event)
 static bool is_worth_telling(const struct watch *watch, const struct event *event)
 {
     if (event->kind == EVENT_OUTPUT)
-        return watch->wants_output;
+        return watch->output == WATCH_LOGGED_OUTPUT;
     if (watch->id && event->run != watch->id)
         return event_is_failure(event);
     return true;
@@ -200,6 +209,52 @@ void watches_sink(void *context, const struct event *event)
     pthread_mutex_unlock(&watches->lock);
 }
 
+static struct watch *find_tapping(struct watches *watches, uint64_t run)
+{
+    const GQueue *listeners = g_hash_table_lookup(watches->by_id, &run);
+    for (GList *link = listeners ? listeners->head : NULL; link; link = link->next)
+        if (((struct watch *)link->data)->output == WATCH_TAPPED_OUTPUT)
+            return link->data;
+    return NULL;
+}
+
+/* Returns false if there is no need to wait, or no use in it. */
+static bool await_reader(struct watch *watch)
+{
+    usec_t until = watch->last_read + TAP_PATIENCE;
+    if (watch->backlog < TAP_BACKLOG_BYTES || g_get_monotonic_time() >= until)
+        return false;
+    pthread_cond_clockwait(&watch->watches->drained, &watch->watches->lock, CLOCK_MONOTONIC,
+                           &(struct timespec){ until / USEC_SEC, until % USEC_SEC * 1000 });
+    return true;
+}
+
+void watches_tap(void *context, uint64_t run, enum output_stream stream, const char *data,
+                 size_t length)
+{
+    struct watches *watches = context;
+    if (atomic_load(&watches->count) == 0)
+        return;
+
+    pthread_mutex_lock(&watches->lock);
+    struct watch *watch;
+    while ((watch = find_tapping(watches, run)) && await_reader(watch))
+        continue;
+    if (watch) {
+        if (watch->backlog == 0)
+            watch->last_read = g_get_monotonic_time();
+        struct event piece = { .kind = EVENT_OUTPUT,
+                               .run = run,
+                               .stream = stream,
+                               .line = data,
+                               .line_length = length,
+                               .is_partial = true };
+        (watch->backlog > BACKLOG_MAX_BYTES ? note_gap : note_output)(watch, &piece);
+        wake(watch);
+    }
+    pthread_mutex_unlock(&watches->lock);
+}
+
 static GHashTable *table_of(const struct watch *watch)
 {
     return watch->id ? watch->watches->by_id : watch->watches->by_task;
@@ -210,14 +265,14 @@ static const void *key_of(const struct watch *watch)
     return watch->id ? (const void *)&watch->id : watch->task;
 }
 
-struct watch *watch_new(struct call *call, uint64_t id, const char *task, bool wants_output)
+struct watch *watch_new(struct call *call, uint64_t id, const char *task, enum watch_output output)
 {
     struct watch *watch = g_new(struct watch, 1);
     *watch = (struct watch){ .watches = call->board->watches,
                              .call = call,
                              .id = id,
                              .task = g_strdup(task),
-                             .wants_output = wants_output,
+                             .output = output,
                              .link.data = watch };
 
     pthread_mutex_lock(&watch->watches->lock);
@@ -241,6 +296,7 @@ void watch_free(struct watch *watch)
     if (g_queue_is_empty(listeners))
         g_hash_table_remove(table_of(watch), key_of(watch));
     atomic_fetch_sub(&watch->watches->count, 1);
+    pthread_cond_broadcast(&watch->watches->drained);
     pthread_mutex_unlock(&watch->watches->lock);
 
     g_queue_clear_full(&watch->notes, note_free);
@@ -311,7 +367,7 @@ static json_t *note_row(const struct note *note)
         return event_json(note->event);
     if (note->text)
         return output_row(note->run, note->stream, note->text->str, note->text->len);
-    return json_pack("{ss sI sI}", "event", "gap", "lines", (json_int_t)note->lost_lines, "events",
+    return json_pack("{ss sI sI}", "event", "gap", "bytes", (json_int_t)note->lost_bytes, "events",
                      (json_int_t)note->lost_events);
 }
 
@@ -324,6 +380,8 @@ static bool send_notes(struct watch *watch, size_t bytes, struct watch_tally *ta
         g_queue_push_tail(&taken, take_note(watch, watch->notes.head));
     bool is_all = watch->notes.length == 0;
     *tally = watch->tally;
+    watch->last_read = g_get_monotonic_time();
+    pthread_cond_broadcast(&watch->watches->drained);
     pthread_mutex_unlock(&watch->watches->lock);
 
     for (GList *link = taken.head; link; link = link->next)

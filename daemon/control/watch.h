@@ -16,8 +16,19 @@ void watches_free(struct watches *watches);
 /* Costs one atomic load while nobody waits. */
 void watches_sink(void *context, const struct event *event);
 
+/* Fits engine_set_tap(). While a tapping client is behind but still reading, this waits for it, as
+ * a pipe would. It gives up on one that has stopped. */
+void watches_tap(void *context, uint64_t run, enum output_stream stream, const char *data,
+                 size_t length);
+
+enum watch_output {
+    WATCH_NO_OUTPUT,
+    WATCH_LOGGED_OUTPUT,
+    WATCH_TAPPED_OUTPUT, /* every byte; for the one client that started the run */
+};
+
 /* Listens from now on for the run or batch id or, if that is 0, for the task. */
-struct watch *watch_new(struct call *call, uint64_t id, const char *task, bool wants_output);
+struct watch *watch_new(struct call *call, uint64_t id, const char *task, enum watch_output output);
 void watch_free(struct watch *watch);
 
 /* Fits engine_peek_output(): the text takes the place of what was heard from that run. */

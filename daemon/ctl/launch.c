@@ -18,6 +18,7 @@ struct launch {
     bool is_batch;
     usec_t began;
     bool shows_progress; /* a progress line is on the screen */
+    bool lost_output;
     unsigned failures;
     GString *output[2]; /* for --json: standard output and error */
 };
@@ -115,6 +116,7 @@ static void show_row(void *context, json_t *row)
         return;
     }
     clear_progress(launch);
+    launch->lost_output |= row_is(row, "gap") && wire_number(row, "bytes");
     if (row_is(row, "accepted"))
         show_accepted(launch, row);
     else if (row_is(row, "output"))
@@ -169,7 +171,12 @@ static int conclude(struct launch *launch, json_t *answer, json_t *results)
         show_outcome(launch, answer);
     else
         printf("%" PRIu64 "\n", launch->id);
-    return launch->waits ? (int)wire_number(answer, "exit_code") : EXIT_SUCCESS;
+
+    /* Or a script would take a file with a hole in it for a whole one. */
+    status = launch->waits ? (int)wire_number(answer, "exit_code") : EXIT_SUCCESS;
+    return status == EXIT_SUCCESS && launch->lost_output
+               ? command_fail("it succeeded, but some of its output did not get here")
+               : status;
 }
 
 int launch(json_t *request, json_t *results)

@@ -45,9 +45,9 @@ FILE *stream_file(const json_t *row)
 
 void stream_warn_of_gap(const json_t *row)
 {
-    command_warn("%" PRId64 " lines of output and %" PRId64 " events were left out here: they came "
+    command_warn("%" PRId64 " bytes of output and %" PRId64 " events were left out here: they came "
                  "faster than they were read",
-                 wire_number(row, "lines"), wire_number(row, "events"));
+                 wire_number(row, "bytes"), wire_number(row, "events"));
 }
 
 bool stream_outlasts_restart(const json_t *answer)

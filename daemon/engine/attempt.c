@@ -55,6 +55,8 @@ static bool take_up(struct run *run, const char *thread)
     run->job.spec = &run->spec;
     run->job.pool = run->pool->name;
     run->job.output = output_line;
+    bool was_requested = run->source == SOURCE_REQUEST || run->source == SOURCE_SUBMISSION;
+    run->job.tap = was_requested ? output_to_tap : NULL;
     run->job.outcome = (struct job_outcome){ .exit_status = -1 };
     atomic_init(&run->job.stop, STOP_NONE);
     atomic_init(&run->job.handle, NULL);

@@ -60,6 +60,7 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
     *engine = (struct engine){
         .options = *options,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+        .tap_lock = PTHREAD_RWLOCK_INITIALIZER,
         .config = config_ref(config),
         .tasks = g_ptr_array_sized_new(config->task_count),
         .tasks_by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, task_free),

@@ -125,6 +125,12 @@ bool engine_pause_pool(struct engine *engine, const char *name, bool paused, con
 bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,
                         const char *origin, char **error);
 
+/* Gets all the output of the runs that requests start, on their workers and without the lock.
+ * Setting another, or NULL, waits for the calls that are under way. */
+typedef void output_tap(void *context, uint64_t run, enum output_stream stream, const char *data,
+                        size_t length);
+void engine_set_tap(struct engine *engine, output_tap *tap, void *context);
+
 /* Views. Each array is new, and frees what it holds. */
 
 void engine_status(struct engine *engine, struct status_view *status);

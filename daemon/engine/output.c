@@ -59,6 +59,23 @@ void output_line(struct job *job, enum output_stream stream, const char *line, s
     pthread_mutex_unlock(&run->output_lock);
 }
 
+void output_to_tap(struct job *job, enum output_stream stream, const char *data, size_t length)
+{
+    struct engine *engine = run_of_job(job)->task->engine;
+    pthread_rwlock_rdlock(&engine->tap_lock);
+    if (engine->tap)
+        engine->tap(engine->tap_context, job->spec->id, stream, data, length);
+    pthread_rwlock_unlock(&engine->tap_lock);
+}
+
+void engine_set_tap(struct engine *engine, output_tap *tap, void *context)
+{
+    pthread_rwlock_wrlock(&engine->tap_lock);
+    engine->tap = tap;
+    engine->tap_context = context;
+    pthread_rwlock_unlock(&engine->tap_lock);
+}
+
 GBytes *output_take(struct run *run)
 {
     return run->output ? g_string_free_to_bytes(g_steal_pointer(&run->output)) : NULL;

@@ -7,6 +7,9 @@
 void output_line(struct job *job, enum output_stream stream, const char *line, size_t length,
                  bool is_partial);
 
+/* Fits job.tap, likewise. */
+void output_to_tap(struct job *job, enum output_stream stream, const char *data, size_t length);
+
 /* Hands over what was kept of an attempt that has ended, or NULL. */
 GBytes *output_take(struct run *run);
 

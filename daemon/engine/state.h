@@ -151,6 +151,10 @@ struct engine {
     struct engine_options options; /* constant */
     pthread_mutex_t lock;
 
+    pthread_rwlock_t tap_lock; /* guards the two below; never held with the engine's lock */
+    output_tap *tap;
+    void *tap_context;
+
     /* Read each time the lock is taken */
     usec_t now, now_wall;
     usec_t wall_offset; /* wall less elapsed, as of the last clock step */

@@ -91,6 +91,7 @@ void background_adopt(struct background *background, const struct job *job,
     };
     run->output.sink = emit;
     run->output.context = run;
+    run->output.tapped = NULL;
 
     pthread_mutex_lock(&background->lock);
     g_queue_push_tail_link(&background->runs, &run->link);

@@ -32,6 +32,7 @@ void output_init(struct output *output, struct job *job)
     *output = (struct output){
         .sink = send_to_job,
         .context = job,
+        .tapped = job->tap ? job : NULL,
         .limit = job->task->output_limit,
     };
 }
@@ -136,6 +137,8 @@ void output_write(struct output *output, enum output_stream stream, const char *
 {
     if (!output->sink)
         return;
+    if (output->tapped)
+        output->tapped->tap(output->tapped, stream, data, length);
     const char *end = data + length;
     for (const char *newline; (newline = memchr(data, '\n', end - data)); data = newline + 1) {
         if (output->unfinished[stream] || newline - data > OUTPUT_LINE_MAX) {

@@ -12,6 +12,7 @@ typedef void output_sink(void *context, enum output_stream stream, const char *l
 struct output {
     output_sink *sink;
     void *context;
+    struct job *tapped; /* NULL unless the job has a tap */
     uint64_t limit, logged;
     struct output_line *unfinished[STREAM_COUNT];
     struct output_tail *tail; /* set once the limit is reached */

@@ -37,6 +37,9 @@ struct job {
     void (*output)(struct job *job, enum output_stream stream, const char *line, size_t length,
                    bool is_partial);
 
+    /* May be NULL. Gets every byte as it comes, whatever the output_limit. It may wait a while. */
+    void (*tap)(struct job *job, enum output_stream stream, const char *data, size_t length);
+
     /* On CLOCK_BOOTTIME; 0: none. The whole process tree is killed then even if the daemon is
      * frozen, and at once if the daemon dies. Nothing begins after it. It does not bind an
      * in-process plugin. Set it before execute, and move it only with extend. */

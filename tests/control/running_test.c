@@ -39,6 +39,34 @@ START_TEST(run_wait_gives_the_output_and_the_status)
 }
 END_TEST
 
+START_TEST(the_client_that_started_a_run_gets_all_its_output_and_the_log_does_not)
+{
+    g_autoptr(Rig) rig = started(config);
+    g_autoptr(Program) direct = program_run(ARGV("seq", "-f", "%0999g", "3000"), NULL);
+    struct program *run = rig_ctl(rig, "submit", "--wait", "--", "seq", "-f", "%0999g", "3000");
+    assert_ended(run, 0, "");
+    ck_assert(g_str_equal(run->out, direct->out));
+    rig_wait(rig, "event=output line~'output cut'");
+}
+END_TEST
+
+START_TEST(output_that_was_lost_on_the_way_is_no_success)
+{
+    g_autoptr(Rig) rig = started(config);
+    rig_close_gate(rig, "reader");
+    g_autoptr(Program) pipeline = program_start(
+        ARGV("bash", "-c",
+             "set -o pipefail; \"$0\" submit --socket \"$1\" --wait -- head -c 20M /dev/zero |"
+             " flock -s \"$2\" cat >/dev/null",
+             TPOOLCTL, rig->socket, rig_path(rig, "reader")),
+        NULL);
+    rig_wait(rig, "event=finished result=ok");
+    rig_open_gate(rig, "reader");
+    ck_assert_int_eq(program_wait(pipeline), 1);
+    ck_assert_ptr_nonnull(strstr(pipeline->err, "some of its output did not get here"));
+}
+END_TEST
+
 START_TEST(submit_runs_in_the_callers_surroundings)
 {
     g_autoptr(Rig) rig = started(config);
@@ -237,6 +265,8 @@ END_TEST
 Suite *test_suite(void)
 {
     return SUITE_OF("running", run_wait_gives_the_output_and_the_status,
+                    the_client_that_started_a_run_gets_all_its_output_and_the_log_does_not,
+                    output_that_was_lost_on_the_way_is_no_success,
                     submit_runs_in_the_callers_surroundings, submit_can_be_put_off,
                     a_time_of_day_is_the_next_one, a_rejection_exits_75_whenever_it_comes,
                     caller_runs_holds_its_client,

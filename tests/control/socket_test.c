@@ -118,11 +118,11 @@ START_TEST(a_waiter_that_does_not_read_loses_output_but_not_the_result)
     json_t *row;
     while (!json_object_get(row = hear(rig, client), "ok")) {
         bytes += json_string_length(json_object_get(row, "text"));
-        lost += wire_number(row, "lines");
+        lost += wire_number(row, "bytes");
     }
     ck_assert_int_eq(field_number(row, "exit_code"), 9);
     ck_assert_uint_gt(lost, 0);
-    ck_assert_uint_eq(bytes / LINE_BYTES + lost, LINES);
+    ck_assert_uint_eq(bytes + lost, LINES * LINE_BYTES);
 }
 END_TEST
 
