@@ -2,6 +2,14 @@
 
 #include <stdlib.h>
 
+/* A spent block is not freed, so a sanitizer has to be told that it must not be used. */
+#if defined(__SANITIZE_ADDRESS__) || (defined(__clang__) && __has_include(<sanitizer/asan_interface.h>))
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
+
 struct block {
     char shared_line[CACHE_LINE]; /* may be in a worker's cache, so writing it would stall */
     struct block *next;
@@ -43,6 +51,7 @@ static struct block *take_spent(struct depot *depot)
         block = atomic_exchange(&depot->returned, NULL);
     if (block) {
         depot->stock = block->next;
+        ASAN_UNPOISON_MEMORY_REGION(block->shared_line, CACHE_LINE);
         if (depot->stock) {
             prefetch_for_write(depot->stock);
             prefetch_for_write(&depot->stock->next);
@@ -64,6 +73,7 @@ void tpool_depot_give(struct depot *depot, void *block)
 {
     struct block *spent = block, *top = load_relaxed(&depot->returned);
     prefetch_for_write(spent->shared_line);
+    ASAN_POISON_MEMORY_REGION(spent->shared_line, CACHE_LINE);
     while (top != &depot->closed) {
         spent->next = top;
         if (atomic_compare_exchange_strong(&depot->returned, &top, spent))

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+THREAD_LOCAL uint64_t tpool_next_position;
+
 static struct segment *obtain_segment(struct ring *ring)
 {
     struct segment *segment = ring->spares;
@@ -42,6 +44,7 @@ int tpool_ring_append(struct ring *ring, const struct entry *entry)
     if (ring_index(tail) == 0 && extend(ring, tail) < 0)
         return -ENOMEM;
     atomic_store(&ring->tail, tail + RING_STEP);
+    tpool_next_position = tail + RING_STEP;
     cell_fill(load_relaxed(&ring->tail_segment), tail, entry);
     return 0;
 }
@@ -92,8 +95,8 @@ bool tpool_ring_peek(struct ring *ring, struct entry *entry)
     uint64_t head = atomic_fetch_or(&ring->head, RING_GUARDED);
     if (ring_distance(head, tail) == 0)
         return false;
-    while (!read_first(ring, head, entry))
-        if (!tpool_yield())
+    for (struct spin spin = { 0 }; !read_first(ring, head, entry);)
+        if (!tpool_spin(&spin))
             tpool_nap();
     return true;
 }

@@ -27,7 +27,7 @@
 #include "sync.h"
 
 enum {
-    SEGMENT_CELLS = 1024,
+    SEGMENT_CELLS = 2048,
     RING_PREFETCH_CELLS = 32,
     RING_PREFETCH_JOBS = 16,
     RING_GUARDED = 1,
@@ -37,6 +37,7 @@ enum {
 };
 #define RING_STEP (UINT64_C(1) << RING_POSITION_SHIFT)
 #define RING_LOW_BITS (RING_STEP - 1)
+_Static_assert(RING_STEP == PROGRESS_STEP, "the head serves as a gauge of progress");
 
 struct cell {
     _Atomic(tpool_fn *) fn;
@@ -113,6 +114,9 @@ static inline bool segment_holds(struct segment *segment, uint64_t word)
     return segment && load_acquire(&segment->first) == (word & ~(SEGMENT_CELLS * RING_STEP - 1));
 }
 
+/* Where this thread's next push will go, unless another thread pushes first. */
+extern THREAD_LOCAL uint64_t tpool_next_position;
+
 /* False if there is no credit, or another producer got in first. */
 static inline bool ring_try_push(struct ring *ring, const struct entry *entry)
 {
@@ -122,6 +126,10 @@ static inline bool ring_try_push(struct ring *ring, const struct entry *entry)
         UNLIKELY(!atomic_compare_exchange_strong(&ring->tail, &tail, tail + RING_STEP - 1)))
         return false;
     cell_fill(segment, tail, entry);
+    uint64_t expected = tpool_next_position;
+    tpool_next_position = ring_position(tail) + RING_STEP;
+    if (UNLIKELY(ring_position(tail) != expected))
+        tpool_note_rival();
     return true;
 }
 
@@ -153,7 +161,7 @@ enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK, RING_SEGMENT_ENDED }
 static inline enum ring_result ring_take(struct ring *ring, bool searching, struct entry *entry,
                                          uint64_t *seen)
 {
-    for (;; tpool_back_off()) {
+    for (;; tpool_note_rival()) {
         uint64_t head = load_acquire(&ring->head);
         if (UNLIKELY(head & (searching ? RING_CALLED : RING_GUARDED)))
             return RING_NEEDS_LOCK;

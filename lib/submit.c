@@ -14,7 +14,7 @@ static bool push(struct ring *ring, const struct entry *entry)
     while (!ring_try_push(ring, entry)) {
         if (!ring_has_credit(ring))
             return false;
-        tpool_back_off();
+        tpool_note_rival();
     }
     return true;
 }
@@ -35,7 +35,7 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
 {
     struct race *race = entry_job(entry) ? entry_job(entry)->race : NULL;
     bool napped = false;
-    for (struct spin spin = SPIN_YIELDING;;) {
+    for (struct spin spin = { .rounds = SPIN_NO_PAUSES, .progress = &pool->ring.head };;) {
         /* One that may have slept goes through the lock, to wake the next. */
         if (!spin.over && push(&pool->ring, entry))
             return 0;
@@ -124,7 +124,7 @@ static int admit_or_reject(struct tpool *pool, struct entry *entry)
         tpool_pool_unlock(pool);
         cpu_pause(pauses);
         if (yields)
-            tpool_yield();
+            tpool_yield(&pool->ring.head);
         if (!is_rejection(r))
             return r;
 

@@ -7,21 +7,22 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PAUSE_ROUNDS = 48, LOCK_PAUSE_ROUNDS = 4, LOCK_PAUSES = 16, LOCK_YIELD_ROUNDS = 16 };
+enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256, RIVALS_PER_CHECK = 8 };
 #define SPIN_TIME (20 * TPOOL_USEC)
 #define NAP_TIME (20 * TPOOL_USEC)
-#define FIGHT_TIME (20 * TPOOL_USEC)
+#define FIGHT_TIME (RIVALS_PER_CHECK * TPOOL_USEC)
 
 /* On a busy machine a yield gives a stranger a whole time slice, where a sleeper would be woken at
  * once. A thread that meets two such yields close together sleeps instead, for a while. */
-enum { YIELDS_TO_FORGET = 16 };
+enum { YIELDS_TO_FORGET = 64 };
 #define SLOW_YIELD (500 * TPOOL_USEC)
 #define NO_YIELD_TIME (100 * TPOOL_MSEC)
 
 static THREAD_LOCAL struct {
     int64_t no_yield_until;
     unsigned suspicion;
-    int64_t last_loss;
+    unsigned rivals;
+    int64_t rivals_since;
 } history;
 
 int64_t tpool_now(void)
@@ -45,26 +46,29 @@ void tpool_futex_wake(futex_t *word, int count)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-/* Yields unless this thread has learnt not to. Returns whether it did. */
-static bool try_yield(int64_t now)
+static bool try_yield(int64_t now, _Atomic uint64_t *progress)
 {
     if (now < history.no_yield_until)
         return false;
+    uint64_t before = progress ? load_relaxed(progress) : 0;
     sched_yield();
-    int64_t after = tpool_now();
-    if (after - now < SLOW_YIELD) {
+
+    int64_t took = tpool_now() - now;
+    if (took < SLOW_YIELD ||
+        (progress && (int64_t)(load_relaxed(progress) - before) / (int64_t)PROGRESS_STEP >=
+                         took / TPOOL_USEC)) {
         history.suspicion -= history.suspicion > 0;
         return true;
     }
     if (history.suspicion > 0)
-        history.no_yield_until = after + NO_YIELD_TIME;
+        history.no_yield_until = now + NO_YIELD_TIME;
     history.suspicion = YIELDS_TO_FORGET;
     return true;
 }
 
-bool tpool_yield(void)
+bool tpool_yield(_Atomic uint64_t *progress)
 {
-    return try_yield(tpool_now());
+    return try_yield(tpool_now(), progress);
 }
 
 void tpool_nap(void)
@@ -73,12 +77,16 @@ void tpool_nap(void)
     tpool_futex_wait(&never, 0, tpool_now() + NAP_TIME);
 }
 
-void tpool_back_off(void)
+void tpool_note_rival(void)
 {
+    if (++history.rivals % RIVALS_PER_CHECK != 0)
+        return;
     int64_t now = tpool_now();
-    if (now - history.last_loss < FIGHT_TIME)
+    if (now - history.rivals_since < FIGHT_TIME) {
         sched_yield();
-    history.last_loss = now;
+        now = tpool_now();
+    }
+    history.rivals_since = now;
 }
 
 bool tpool_spin(struct spin *spin)
@@ -91,18 +99,15 @@ bool tpool_spin(struct spin *spin)
     int64_t now = tpool_now();
     if (!spin->end)
         spin->end = now + SPIN_TIME;
-    spin->over = now >= spin->end || !try_yield(now);
+    spin->over = now >= spin->end || !try_yield(now, spin->progress);
     return !spin->over;
 }
 
 void tpool_lock_contended(struct lock *lock)
 {
     /* Looking rarely leaves the cache line with the holder, who then gets several turns done. */
-    for (int round = 0; round < LOCK_PAUSE_ROUNDS + LOCK_YIELD_ROUNDS; round++) {
-        if (round < LOCK_PAUSE_ROUNDS)
-            cpu_pause(LOCK_PAUSES);
-        else if (!tpool_yield())
-            break;
+    for (unsigned pauses = LOCK_LEAST_PAUSES; pauses <= LOCK_MOST_PAUSES; pauses *= 2) {
+        cpu_pause(pauses);
         if (load_relaxed(&lock->word) == LOCK_FREE && lock_try(lock))
             return;
     }

@@ -76,30 +76,33 @@ static inline void prefetch_for_write(const void *address)
 #endif
 }
 
-/* False, without yielding, if yields have lately been slow to return. */
-bool tpool_yield(void);
+/* False, without yielding, if yields have lately been slow to return. A slow one is no loss if
+ * *progress, which may be NULL, meanwhile rose by PROGRESS_STEP at least once a microsecond. */
+bool tpool_yield(_Atomic uint64_t *progress);
+#define PROGRESS_STEP (UINT64_C(1) << 18)
 
 /* Sleeps for some tens of microseconds. */
 void tpool_nap(void);
 
-/* After a lost compare-and-swap. Two threads that keep fighting over a word are slower than one,
- * so this yields if the last loss was just now. */
-void tpool_back_off(void);
+/* Another thread has changed the word that this one is working on. Two that keep fighting over its
+ * cache line are slower than one, so this yields if that happens more than once a microsecond. */
+void tpool_note_rival(void);
 
 /* A wait that costs less than a sleep and a wake-up would. Starts as all zero. */
 struct spin {
     unsigned rounds;
     bool over;
     int64_t end;
+    _Atomic uint64_t *progress; /* for tpool_yield() */
 };
 
-/* Skips the pauses, for a wait that gains by letting others get well ahead. */
-#define SPIN_YIELDING ((struct spin){ .rounds = UINT_MAX })
+/* As `rounds`, for a wait that gains by letting others get well ahead. */
+#define SPIN_NO_PAUSES UINT_MAX
 
 /* Pauses, or after about a microsecond yields. False once it is time to sleep instead. */
 bool tpool_spin(struct spin *spin);
 
-/* A mutex that yields before it sleeps: its holders are quick unless they have lost their CPU. */
+/* A mutex that spins before it sleeps: its holders are quick unless they have lost their CPU. */
 struct lock {
     futex_t word;
 };

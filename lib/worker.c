@@ -9,13 +9,14 @@
 #define SPARES_KEPT_FOR TPOOL_SEC
 enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
 
-/* See keep_distance(). All but the first count tasks. */
+/* See keep_distance(). */
+enum { PROBE_PAUSES = 32, STREAM_PAUSES = 192 };
 enum {
-    STREAM_PAUSES = 64,
-    STREAM_BEGINS = 8,
-    STREAM_IS_FAST = 16,
-    STREAM_GAP = 96,
-    STREAM_BATCH = 256
+    STREAM_BEGINS = 8,  /* tasks taken in a row */
+    STREAM_IS_FAST = 8, /* tasks added during a pause */
+    STREAM_GAP = 160,
+    STREAM_BATCH = 128,
+    NO_STREAM_BATCH = 1024,
 };
 
 enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
@@ -208,7 +209,8 @@ static void hand_over_search(struct tpool *pool, uint64_t head_before)
 static enum step search(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
-    struct spin spin = { .over = !worker->spins || worker->fired_last };
+    struct spin spin = { .progress = &pool->ring.head,
+                         .over = !worker->spins || worker->fired_last };
     for (;;) {
         uint64_t head;
         enum ring_result result = take(pool, true, &worker->work.entry, &head);
@@ -216,6 +218,7 @@ static enum step search(struct tpool_worker *worker)
             worker->searching = worker->rested = worker->fired_last = false;
             hand_over_search(pool, head);
             worker->takes_left = STREAM_BEGINS;
+            worker->trailing = false;
             return STEP_RUN;
         }
         if (spin.over)
@@ -232,18 +235,21 @@ static enum step search(struct tpool_worker *worker)
 /* A worker on the heels of a fast producer takes away the cache lines that it is about to write,
  * which slows both several times over. So the worker waits, some microseconds at most, for a batch
  * to build up. Returns how many tasks it may take before it looks again. */
-static NOINLINE size_t keep_distance(struct ring *ring)
+static NOINLINE size_t keep_distance(struct tpool_worker *worker)
 {
-    uint64_t head = load_acquire(&ring->head), tail = load_relaxed(&ring->tail);
+    struct ring *ring = &worker->pool->ring;
+    uint64_t head = load_acquire(&ring->head);
+    /* Every look at the tail stalls the producer too, so a worker that is close waits first. */
+    uint64_t tail = worker->trailing ? head + STREAM_GAP * RING_STEP : load_relaxed(&ring->tail);
     while (ring_distance(head, tail) < STREAM_GAP + STREAM_BATCH) {
-        uint64_t before = tail;
-        if (!(tail & RING_LOW_BITS) && ring_index(tail) != 0)
-            return STREAM_GAP; /* no credit: the producers are not streaming */
-        cpu_pause(STREAM_PAUSES);
+        size_t before = ring_distance(head, tail);
+        cpu_pause(worker->trailing ? STREAM_PAUSES : PROBE_PAUSES);
         tail = load_relaxed(&ring->tail);
-        if (ring_distance(before, tail) < STREAM_IS_FAST)
-            return ring_distance(head, tail) + STREAM_GAP;
+        worker->trailing = ring_distance(head, tail) >= before + STREAM_IS_FAST;
+        if (!worker->trailing)
+            return NO_STREAM_BATCH;
     }
+    worker->trailing &= ring_distance(head, tail) < NO_STREAM_BATCH;
     return ring_distance(head, tail) - STREAM_GAP;
 }
 
@@ -254,7 +260,7 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
     struct tpool *pool = worker->pool;
     for (;;) {
         if (UNLIKELY(worker->takes_left-- == 0))
-            worker->takes_left = keep_distance(&pool->ring);
+            worker->takes_left = keep_distance(worker);
         struct entry entry;
         uint64_t head;
         enum ring_result result = take(pool, false, &entry, &head);
@@ -264,6 +270,9 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
             worker->searching = true;
             return STEP_SEARCH;
         }
+        if (UNLIKELY(ring_position(head) != worker->next_position))
+            tpool_note_rival();
+        worker->next_position = ring_position(head) + RING_STEP;
         if (UNLIKELY(!may_run || !entry.fn)) {
             worker->work.entry = entry;
             return STEP_RUN;
