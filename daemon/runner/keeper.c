@@ -2,6 +2,7 @@
 
 #include "runner/fd.h"
 
+#include <errno.h>
 #include <glib.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,11 +11,12 @@
 
 struct keeper {
     int epoll_fd, wake_fd;
+    pthread_t thread;
+    bool has_thread;
 
     pthread_mutex_t lock; /* guards the rest */
     struct errand *deferred;
-    pthread_t thread;
-    bool has_thread, is_ending;
+    bool is_ending;
 };
 
 static void run_deferred(struct keeper *keeper)
@@ -59,19 +61,18 @@ static void *serve(void *argument)
     }
 }
 
-/* If threads have run out, the work waits for the next call. */
-static void ensure_thread(struct keeper *keeper)
+static bool start_thread(struct keeper *keeper)
 {
-    if (keeper->has_thread || keeper->is_ending)
-        return;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    keeper->has_thread = pthread_create(&keeper->thread, NULL, serve, keeper) == 0;
+    int failure = pthread_create(&keeper->thread, NULL, serve, keeper);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = failure;
+    return keeper->has_thread = failure == 0;
 }
 
-static bool add_watch(struct keeper *keeper, int fd, struct errand *errand)
+bool keeper_watch(struct keeper *keeper, int fd, struct errand *errand)
 {
     struct epoll_event event = { .events = EPOLLIN, .data.ptr = errand };
     return epoll_ctl(keeper->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
@@ -83,7 +84,8 @@ struct keeper *keeper_new(void)
     pthread_mutex_init(&keeper->lock, NULL);
     keeper->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     keeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (keeper->epoll_fd >= 0 && keeper->wake_fd >= 0 && add_watch(keeper, keeper->wake_fd, NULL))
+    if (keeper->epoll_fd >= 0 && keeper->wake_fd >= 0 &&
+        keeper_watch(keeper, keeper->wake_fd, NULL) && start_thread(keeper))
         return keeper;
     keeper_free(keeper);
     return NULL;
@@ -115,17 +117,7 @@ void keeper_defer(struct keeper *keeper, struct errand *errand)
     keeper->deferred = errand;
     if (!errand->next)
         eventfd_write(keeper->wake_fd, 1);
-    ensure_thread(keeper);
     pthread_mutex_unlock(&keeper->lock);
-}
-
-bool keeper_watch(struct keeper *keeper, int fd, struct errand *errand)
-{
-    pthread_mutex_lock(&keeper->lock);
-    bool is_added = add_watch(keeper, fd, errand);
-    ensure_thread(keeper);
-    pthread_mutex_unlock(&keeper->lock);
-    return is_added;
 }
 
 void keeper_unwatch(struct keeper *keeper, int fd)

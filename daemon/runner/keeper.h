@@ -1,4 +1,5 @@
-/* A thread for what outlives a run. It starts on first use, and sleeps when there is no work. */
+/* A thread for what outlives a run. It starts at once, since threads may have run out by the time
+ * that it is needed, and sleeps when there is no work. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +13,7 @@ struct errand {
     struct errand *next;
 };
 
-/* Returns NULL, with errno set, for lack of descriptors. */
+/* Returns NULL, with errno set, for lack of descriptors or threads. */
 struct keeper *keeper_new(void);
 
 /* Ends the thread, and runs the errands that are still deferred. Accepts NULL. */
