@@ -171,11 +171,36 @@ static char *check_fields(const struct request_kind *kind, json_t *request)
                            choices);
 }
 
+/* A parsed value takes up to a hundred times the memory of its text, so they are counted first. */
+static bool has_too_many_values(const GString *line)
+{
+    size_t commas = 0, brackets = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < line->len; i++) {
+        char character = line->str[i];
+        if (character == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            i += character == '\\';
+        } else {
+            commas += character == ',';
+            brackets += character == '[' || character == '{';
+        }
+    }
+    return MAX(commas, brackets) >= REQUEST_MAX_VALUES;
+}
+
 /* Passes the call if it returns NULL. */
 static const struct request_kind *parse(struct call *call)
 {
     json_error_t error;
     g_autoptr(GString) line = g_steal_pointer(&call->line);
+    if (has_too_many_values(line)) {
+        call_fail(call, WIRE_BAD_REQUEST,
+                  "a request may hold at most %d values, and a batch %d commands",
+                  REQUEST_MAX_VALUES, BATCH_MAX_COMMANDS);
+        return NULL;
+    }
     call->request = json_loadb(line->str, line->len, JSON_REJECT_DUPLICATES, &error);
     const char *name = wire_text(call->request, "command");
     for (size_t i = 0; name && i < G_N_ELEMENTS(kinds); i++)
