@@ -77,3 +77,41 @@ close_gate() {
 open_gate() {
     flock --unlock 9
 }
+
+# events MATCH...: how many events the matching journal entries stand for.
+events() {
+    field TPOOLD_COUNT "$@" | awk '{ sum += $1 } END { print sum + 0 }'
+}
+
+# counted N MATCH...: they stand for exactly N.
+counted() {
+    (($(events "${@:2}") == $1))
+}
+
+# counter NAME: one of the daemon's counts, such as due.
+counter() {
+    tpoolctl status --json | tr -d ' \n' | sed -E "s/.*\"counts\":\{[^}]*\"$1\":([0-9]+).*/\1/"
+}
+
+is_drained() { (($(counter unfinished) == 0)); }
+
+journal_accounts_for() {
+    (($1 == $(events TPOOLD_EVENT={finished,skipped,missed}) + $(events TPOOLD_DROPPED=true)))
+}
+
+# Ends every schedule. Then the journal must account for each due time. For tasks with no retries.
+close_books() {
+    echo '# no more runs' | configure
+    tpoolctl reload >/dev/null
+    eventually is_drained
+    eventually journal_accounts_for "$(counter due)"
+    expect_equal 0 "$(property NRestarts)"
+}
+
+# await_more N MATCH...: waits for N further events.
+await_more() {
+    local goal=$(($(events "${@:2}") + $1))
+    eventually has_events $goal "${@:2}"
+}
+
+has_events() { (($(events "${@:2}") >= $1)); }
