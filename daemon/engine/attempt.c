@@ -13,8 +13,10 @@
 #include "engine/tally.h"
 #include "engine/waits.h"
 
-/* How durable the start must be before the run may go, so that no crash can make it start twice.
- * An interval comes round again anyway, and is too frequent to wait for a write. */
+/* A shorter interval comes round again anyway, and is too frequent to wait for a write. */
+#define GATED_PERIOD USEC_MIN
+
+/* How durable the start must be before the run may go, so that no crash can make it start twice. */
 static enum durability gate_of(const struct run *run)
 {
     if (run->source == SOURCE_SURVIVOR || (run->lease.id && !run->owed))
@@ -28,7 +30,7 @@ static enum durability gate_of(const struct run *run)
     case SCHEDULE_REBOOT:
         return COMMIT_WRITTEN;
     default:
-        return COMMIT_BEHIND;
+        return run->conf->schedule.period >= GATED_PERIOD ? COMMIT_WRITTEN : COMMIT_BEHIND;
     }
 }
 
@@ -87,6 +89,7 @@ static void record_start(struct run *run)
         records_forget_run(run);
     else
         records_save_run(run, SAVED_STARTED);
+    records_require(run->task->engine, gate_of(run));
 }
 
 /* False if the run is not to start here and now. Lets go of the lock while it waits. */

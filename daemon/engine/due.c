@@ -167,11 +167,26 @@ void due_follow_clock(struct task *task, usec_t step)
     }
 }
 
+/* A retry from an earlier daemon has an origin of its own only if someone asked for the run. */
+static bool is_scheduled(const struct run *run)
+{
+    return run->source == SOURCE_SCHEDULE || (run->source == SOURCE_RETRY && !run->spec.origin);
+}
+
+bool due_delay_awaits_run(const struct task *task, const struct run *ending)
+{
+    if (task->conf->schedule.kind != SCHEDULE_FIXED_DELAY)
+        return false;
+    for (const GList *link = task->runs.head; link; link = link->next)
+        if (link->data != ending && is_scheduled(link->data))
+            return true;
+    return false;
+}
+
 void due_restart_delay(struct task *task)
 {
     const struct task_conf *conf = task->conf;
-    if (conf->schedule.kind != SCHEDULE_FIXED_DELAY || !conf->enabled || task->removed ||
-        task->due != USEC_NEVER)
+    if (conf->schedule.kind != SCHEDULE_FIXED_DELAY || !conf->enabled || task->removed)
         return;
     resume_interval(task, task->engine->now + conf->schedule.period);
     save_position(task, due_as_wall(task, task->cursor), 0);
@@ -201,10 +216,10 @@ void due_run_ends(struct run *run)
     struct task *task = run->task;
     bool never_started = !run->has_begun;
     run_mark_begun(run);
-    if (run->source != SOURCE_SCHEDULE)
-        return;
-    if (never_started)
+    if (never_started && run->source == SOURCE_SCHEDULE)
         due_settle(task);
-    if (!never_started || task->engine->phase == PHASE_RUNNING)
+    if (!is_scheduled(run) || due_delay_awaits_run(task, run))
+        return;
+    if (!never_started || (task->engine->phase == PHASE_RUNNING && task->due == USEC_NEVER))
         due_restart_delay(task);
 }

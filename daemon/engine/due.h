@@ -27,7 +27,11 @@ void due_settle(struct task *task);
 /* The wall clock has moved by step. */
 void due_follow_clock(struct task *task, usec_t step);
 
-/* Starts a fixed delay's wait, if it is waiting for nothing else. */
+/* True for a fixed delay with a scheduled run unfinished, other than `ending`, which may be NULL.
+ * The delay counts from the end of the last such run, even one that an earlier schedule made. */
+bool due_delay_awaits_run(const struct task *task, const struct run *ending);
+
+/* Starts a fixed delay's wait anew. Does nothing for another schedule. */
 void due_restart_delay(struct task *task);
 
 void due_run_starts(struct run *run);

@@ -137,6 +137,10 @@ void fire(struct task *task)
         due_arm(task, task->due);
         return;
     }
+    if (due_delay_awaits_run(task, NULL)) {
+        due_arm(task, USEC_NEVER);
+        return;
+    }
 
     usec_t latest = task->due;
     usec_t next = next_after(task, latest);
@@ -162,9 +166,10 @@ void fire(struct task *task)
         made_run = catch_up(task, now, latest);
 
     task->cursor = latest;
-    task->last_due = due_as_wall(task, latest);
     due_arm(task, next);
-    if (!made_run) {
+    if (made_run) {
+        task->last_due = due_as_wall(task, latest);
+    } else {
         due_settle(task);
         due_restart_delay(task);
     }

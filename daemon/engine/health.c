@@ -1,7 +1,6 @@
 #include "engine/health.h"
 
 #include "engine/chain.h"
-#include "engine/ending.h"
 #include "engine/lease.h"
 #include "engine/monitor.h"
 #include "engine/records.h"
@@ -87,16 +86,6 @@ void health_note_success(struct task *task, usec_t time)
     health_watch(task);
 }
 
-static void skip_scheduled_runs_in_line(struct task *task)
-{
-    for (GList *link = task->line.head, *next; link; link = next) {
-        struct run *run = link->data;
-        next = link->next;
-        if (run->source == SOURCE_SCHEDULE)
-            run_skip(run, "paused", 0);
-    }
-}
-
 void health_set_pause(struct task *task, enum pause_reason reason, const char *origin,
                       const char *text)
 {
@@ -117,7 +106,7 @@ void health_set_pause(struct task *task, enum pause_reason reason, const char *o
     if (reason == PAUSE_NONE)
         line_advance(task);
     else
-        skip_scheduled_runs_in_line(task);
+        line_skip_scheduled(task, "paused");
 }
 
 void health_note_result(struct task *task, const struct event *last, enum run_result result)

@@ -191,7 +191,9 @@ void engine_fleet_renewed(struct engine *engine, uint64_t id, const struct fleet
 
 void engine_fleet_lost(struct engine *engine, const char *name, usec_t due, const char *host)
 {
-    struct task *task = lock_task(engine, name);
+    /* Also during a stop: no other host is told, so the alert is left for the next start. */
+    engine_lock(engine);
+    struct task *task = engine->phase == PHASE_STOPPED ? NULL : task_find(engine, name);
     g_autofree char *text = g_strconcat("its lease ran out on ", host, NULL);
     if (task) {
         struct run_spec spec = { .scheduled = due, .origin = g_strdup(host) };

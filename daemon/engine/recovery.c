@@ -66,8 +66,8 @@ static void restore_run(struct engine *engine, const struct saved_run *saved)
         line_take_turn(run); /* a run that waits to retry has not given up its turn */
 }
 
-/* An interval's start is written behind, so only its process may tell of it. One that survived an
- * earlier crash too was reported then. */
+/* A short interval's start is written behind, so only its process may tell of it. One that survived
+ * an earlier crash too was reported then. */
 static void restore_unrecorded(struct engine *engine, const struct survivor *survivor, GArray *lost)
 {
     struct task *task = task_find(engine, survivor->task);

@@ -62,7 +62,7 @@ struct task {
     usec_t cursor; /* the schedule has been dealt with up to here */
     usec_t due;    /* the next due time, or USEC_NEVER */
 
-    usec_t last_due; /* wall time of the last due time that this daemon saw come; 0 if none */
+    usec_t last_due; /* wall time of the last due time that this daemon saw get a run, or 0 */
     usec_t deadline; /* due, always on the elapsed clock */
     tpool_timer due_timer;
     bool knows_mark; /* the fleet has just said how far the other hosts have got */
@@ -77,6 +77,7 @@ struct task {
     unsigned unstarted; /* scheduled runs that have not started */
     unsigned chained;   /* chained runs that have not started */
     uint64_t next_up;   /* the run in line under overlap = "wait", or 0 */
+    uint64_t from_line; /* the run that last left the line, until it ends; or 0 */
     uint64_t held_back; /* the scheduled run under `block` or `caller_runs`, or 0 */
 };
 

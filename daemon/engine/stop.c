@@ -212,9 +212,21 @@ static bool workers_are_idle(const struct engine *engine)
     return !engine->working.length && !engine->storing;
 }
 
+/* The next daemon takes over every other kind of run that is ready. */
+static bool run_by_hand_is_ready(const struct engine *engine)
+{
+    for (const GList *link = engine->ready.head; link; link = link->next) {
+        const struct run *run = link->data;
+        if (run->source == SOURCE_REQUEST && !run->owed && !pool_for(run)->paused)
+            return true;
+    }
+    return false;
+}
+
 void stop_if_idle(struct engine *engine)
 {
-    if (engine->stop_when_idle && engine->phase == PHASE_RUNNING && workers_are_idle(engine))
+    if (engine->stop_when_idle && engine->phase == PHASE_RUNNING && workers_are_idle(engine) &&
+        !run_by_hand_is_ready(engine))
         next_phase(engine);
 }
 

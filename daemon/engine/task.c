@@ -8,6 +8,7 @@
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/tally.h"
+#include "engine/waits.h"
 
 static const struct task_record fresh_record = { .health.last_result = RESULT_NONE };
 
@@ -72,6 +73,9 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
         due_load(task, false);
     if (!same_watch)
         health_watch(task);
+    if (!conf->enabled)
+        line_skip_scheduled(task, "disabled");
+    line_advance(task); /* `overlap` may have changed */
     return task;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/waits.h"
 
 #include "engine/cancel.h"
+#include "engine/ending.h"
 #include "engine/monitor.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -108,6 +109,8 @@ void line_leave(struct run *run)
     run->has_turn = false;
     if (task->next_up == run->spec.id)
         task->next_up = 0;
+    if (task->from_line == run->spec.id)
+        task->from_line = 0;
     line_advance(task);
 }
 
@@ -122,11 +125,24 @@ static struct run *next_in_line(struct task *task)
 
 void line_advance(struct task *task)
 {
-    struct run *run = task->turns == 0 ? next_in_line(task) : NULL;
+    /* Where runs overlap there may never be a moment with none, so the line awaits only its own. */
+    bool is_clear = task->conf->overlap == OVERLAP_ALLOW ? !task->from_line : task->turns == 0;
+    struct run *run = is_clear ? next_in_line(task) : NULL;
     if (!run)
         return;
+    task->from_line = run->spec.id;
     line_take_turn(run);
     run_make_ready(run);
+}
+
+void line_skip_scheduled(struct task *task, const char *reason)
+{
+    g_autoptr(GArray) ids = run_ids(&task->line);
+    for (unsigned i = 0; i < ids->len; i++) {
+        struct run *run = run_find(task->engine, g_array_index(ids, uint64_t, i));
+        if (run && run->source == SOURCE_SCHEDULE)
+            run_skip(run, reason, 0);
+    }
 }
 
 void dependency_add(struct run *run)

@@ -26,6 +26,9 @@ void line_take_turn(struct run *run);
 void line_leave(struct run *run);
 void line_advance(struct task *task);
 
+/* Skips the due times that wait in the line. */
+void line_skip_scheduled(struct task *task, const char *reason);
+
 /* Has the run told when spec.after ends. */
 void dependency_add(struct run *run);
 

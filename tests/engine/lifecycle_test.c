@@ -159,7 +159,7 @@ START_TEST(nothing_starts_beside_a_survivor)
 
 START_TEST(a_survivor_whose_start_was_not_written_is_lost_too)
 {
-    begin("tasks = ({ name = 'a'; fixed_rate = '1h'; command = '50s'; });");
+    begin("tasks = ({ name = 'a'; fixed_rate = '59s'; command = '50s'; });");
     crash_daemon();
     struct survivor survivor = { .run = 1, .task = (char *)"a", .started = world.origin };
     g_array_append_val(world.survivors, survivor);
