@@ -30,7 +30,7 @@ static const struct verdict errors[] = {
     { "pools = ({ core = 1; });", "this pool has no name" },
     { "pools = ({ name = `p`; },\n{ name = `p`; });",
       ":2: name: there is already a pool `p`, at t.conf:1" },
-    { POOL("core = `2`;"), "core: must be a whole number from 0 to 32768, without quotes" },
+    { POOL("core = `2`;"), "core: must be a whole number from 0 to 32767, without quotes" },
     { POOL("core = 2.9;"), "core: must be a whole number" },
     { POOL("prestart = 1;"), "prestart: must be true or false" },
     { POOL("type = ``;"), "is not one of `fixed`, `single`, `cached`, `work_stealing`" },
