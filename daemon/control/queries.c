@@ -3,6 +3,7 @@
 
 #include "config/describe.h"
 #include "control/rows.h"
+#include "control/task_order.h"
 #include "fleet/link.h"
 #include "report/format.h"
 #include "report/metrics.h"
@@ -77,10 +78,13 @@ static void write_task(struct call *call, void *views, size_t index)
 
 void answer_tasks(struct call *call)
 {
+    GArray *views = NULL;
     if (task_detail(call) < 0)
         call_fail(call, WIRE_BAD_REQUEST, "\"detail\" must be name, brief or full");
+    else if ((views = tasks_in_order(call)))
+        list_views(call, views, write_task, NULL);
     else
-        list_views(call, engine_tasks(call->daemon->engine, NULL), write_task, NULL);
+        call_fail(call, WIRE_BAD_REQUEST, "\"order\" must be next, busy or failing");
 }
 
 static void write_run(struct call *call, void *views, size_t index)
