@@ -45,15 +45,13 @@ bool set_duration(json_t *request, const char *key, const char *what, const char
     return set_or_complain(request, key, what, duration, error);
 }
 
-/* "09:00" alone is the nearest such time in the direction given: 1 for ahead, -1 for back. */
-static void parse_time(const struct zone *zone, const char *text, int direction, usec_t *time,
-                       char **error)
+static void parse_time(const struct zone *zone, const char *text, usec_t now, int direction,
+                       usec_t *time, char **error)
 {
     if (!g_regex_match_simple("^\\d\\d?:\\d\\d(:\\d\\d)?$", text, G_REGEX_RAW, 0)) {
         zone_parse_time(zone, text, time, error);
         return;
     }
-    usec_t now = g_get_real_time();
     for (usec_t day = now;; day += direction * USEC_DAY / 2) {
         g_autofree char *date = zone_format_time(zone, day);
         g_autofree char *whole = g_strdup_printf("%.10s %s", date, text);
@@ -62,15 +60,21 @@ static void parse_time(const struct zone *zone, const char *text, int direction,
     }
 }
 
+bool parse_time_near(const char *text, usec_t near, int direction, usec_t *time, char **error)
+{
+    struct zone *zone = zone_open(NULL, error);
+    if (zone)
+        parse_time(zone, text, near, direction, time, error);
+    zone_unref(zone);
+    return !*error;
+}
+
 static bool set_nearest_time(json_t *request, const char *key, const char *what, const char *text,
                              int direction)
 {
     usec_t time = 0;
     char *error = NULL;
-    struct zone *zone = zone_open(NULL, &error);
-    if (zone)
-        parse_time(zone, text, direction, &time, &error);
-    zone_unref(zone);
+    parse_time_near(text, g_get_real_time(), direction, &time, &error);
     return set_or_complain(request, key, what, time, error);
 }
 

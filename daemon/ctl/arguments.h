@@ -12,7 +12,11 @@ bool set_duration(json_t *request, const char *key, const char *what, const char
 /* A time in the host's zone, unless it gives an offset. "09:00" is the next such time. */
 bool set_time(json_t *request, const char *key, const char *what, const char *text);
 
-/* The same, looking back; or "2h", "2h ago", "today" or "yesterday". */
+/* Reads a time as set_time() does, but "09:00" is the nearest such time to `near`: 1 looks ahead,
+ * and -1 back. Prints nothing; *error is to be freed with g_free(). */
+bool parse_time_near(const char *text, usec_t near, int direction, usec_t *time, char **error);
+
+/* Like set_time(), looking back; or "2h", "2h ago", "today" or "yesterday". */
 bool set_past_time(json_t *request, const char *key, const char *what, const char *text);
 
 bool set_run(json_t *request, const char *key, const char *text);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -65,6 +66,42 @@ void print_field(const char *label, enum tone tone, const char *format, ...)
     printf("%13s%c ", label, *label ? ':' : ' ');
     print_toned(tone, text);
     putchar('\n');
+}
+
+size_t style_screen_width(void)
+{
+    struct winsize screen;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 ? screen.ws_col : 0;
+}
+
+static size_t char_width(const char *text)
+{
+    gunichar character = g_utf8_get_char(text);
+    return g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
+}
+
+size_t style_width(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text = g_utf8_next_char(text))
+        width += char_width(text);
+    return width;
+}
+
+const char *style_advance(const char *text, size_t width)
+{
+    for (size_t used = 0; *text && (used += char_width(text)) <= width;)
+        text = g_utf8_next_char(text);
+    return text;
+}
+
+char *style_fit(const char *text, size_t width)
+{
+    g_autofree char *printable = g_strdelimit(text_printable(text, -1), "\t", ' ');
+    if (!*style_advance(printable, width))
+        return g_steal_pointer(&printable);
+    int kept = (int)(style_advance(printable, MAX(width, 1) - 1) - printable);
+    return g_strdup_printf("%.*s…", kept, printable);
 }
 
 char *style_relative(usec_t time)

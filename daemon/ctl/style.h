@@ -18,6 +18,16 @@ void print_toned(enum tone tone, const char *text);
 /* Prints a line such as "    Pool: io", with the colons of successive lines aligned. */
 void print_field(const char *label, enum tone tone, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* The terminal's columns, or 0 if standard output is not one. */
+size_t style_screen_width(void);
+
+/* The columns that UTF-8 text takes; and the end of as much of it as fits in width. */
+size_t style_width(const char *text);
+const char *style_advance(const char *text, size_t width);
+
+/* Any bytes as printable text of at most width columns, which ends with "…" if it was cut. */
+char *style_fit(const char *text, size_t width);
+
 /* Each gives NULL for the time 0. */
 char *style_relative(usec_t time); /* "3min ago", "in 2h" */
 char *style_local(usec_t time);    /* "2027-03-01 09:00:00" */

@@ -5,8 +5,6 @@
 #include <libsmartcols.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #define GAP "  "
 enum { NARROWEST_CUT = 8 };
@@ -71,40 +69,21 @@ void table_add_field(struct table *table, enum tone tone, const json_t *row, con
         table_add(table, tone, json_string_value(value));
 }
 
-static size_t char_width(const char *text)
-{
-    gunichar character = g_utf8_get_char(text);
-    return g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
-}
-
-static size_t text_width(const char *text)
-{
-    size_t width = 0;
-    for (; *text; text = g_utf8_next_char(text))
-        width += char_width(text);
-    return width;
-}
-
 static void cut_cell(struct libscols_cell *cell, size_t width)
 {
-    const char *text = scols_cell_get_data(cell), *end = text;
-    if (text_width(text) <= width)
-        return;
-    for (size_t used = 0; (used += char_width(end)) < width;)
-        end = g_utf8_next_char(end);
-    g_autofree char *cut = g_strdup_printf("%.*s…", (int)(end - text), text);
+    g_autofree char *cut = style_fit(scols_cell_get_data(cell), width);
     scols_cell_set_data(cell, cut);
 }
 
 /* Cuts the column to at most limit, and returns its width. */
 static size_t cut_column(struct table *table, size_t column, size_t limit)
 {
-    size_t width = text_width(table->columns[column].title);
+    size_t width = style_width(table->columns[column].title);
     struct libscols_iter *lines = scols_new_iter(SCOLS_ITER_FORWARD);
     for (struct libscols_line *line; scols_table_next_line(table->cells, lines, &line) == 0;) {
         struct libscols_cell *cell = scols_line_get_cell(line, column);
         cut_cell(cell, limit);
-        width = MAX(width, text_width(scols_cell_get_data(cell)));
+        width = MAX(width, style_width(scols_cell_get_data(cell)));
     }
     scols_free_iter(lines);
     return width;
@@ -133,9 +112,9 @@ static void fit(struct table *table, size_t screen)
 
 void table_finish(struct table *table, const char *if_empty)
 {
-    struct winsize screen;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_col > NARROWEST_CUT)
-        fit(table, screen.ws_col);
+    size_t screen = style_screen_width();
+    if (screen > NARROWEST_CUT)
+        fit(table, screen);
     if (table->filled)
         scols_print_table(table->cells);
     else if (if_empty)

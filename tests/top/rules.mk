@@ -1,0 +1,8 @@
+# make pictures: the README's pictures, from real runs of tpoolctl simulate and tpoolctl top.
+.PHONY: pictures
+
+pictures: all $(BUILD)/screen-svg | $(BUILD)/obj/has-test
+	$(Q)tests/top/pictures/make $(BUILD) docs/images
+
+$(BUILD)/screen-svg: $(BUILD)/obj/tests/top/pictures/screen_svg.o $(archives)
+	$(Q)$(link) -o $@ $^ $(package_libs)
