@@ -5,6 +5,7 @@
 #include "runner/ledger.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 
@@ -66,6 +67,9 @@ void command_execute(const struct system *system, const struct watch *watch,
         failure = process_reap(&process, &job->outcome);
         if (is_overdue)
             process_explain_overdue(&job->outcome);
+        else if (job->outcome.signal == SIGKILL && process.sent != STOP_KILL)
+            job->outcome.error = g_strdup("not by a timeout or a cancel; if it was for lack of "
+                                          "memory, `journalctl -k` says so");
         output_flush(watch->output);
         background_adopt(system->background, job, watch->output, process.pipes);
     }

@@ -183,7 +183,7 @@ START_TEST(a_task_that_is_killed_or_out_of_memory_fails_alone)
     start_unprivileged();
     kill(await_printed_pid("command"), SIGKILL);
     kill(await_printed_pid("hosted"), SIGKILL);
-    rig_wait(rig, "event=finished task=command result=failed 'message~killed by SIGKILL'");
+    rig_wait(rig, "event=finished task=command result=failed signal=9 error~memory");
     rig_wait(rig, "event=finished task=hosted result=failed 'message~killed by SIGKILL'");
     rig_wait(rig, "event=finished task=glutton result=failed");
     rig_wait_nth(rig, 3, "event=finished task=alert result=ok");
