@@ -174,9 +174,10 @@ int tpool_join(struct tpool_subtask *subtask)
 {
     if (UNLIKELY(is_done(subtask)))
         return collect(subtask);
-    struct tpool_worker *worker = tpool_current_run->worker;
+    struct tpool_worker *worker =
+        tpool_current_run->worker; /* or the fork would have run at once */
     struct tpool_subtask *last = deque_pop(worker->deque);
-    if (LIKELY(last == subtask))
+    if (LIKELY(last && last == subtask))
         return subtask->fn(subtask->arg);
     return join_slowly(worker, subtask, last);
 }

@@ -73,8 +73,6 @@ struct tpool_worker {
     bool fired_last;        /* its last task was a timer's */
     bool spins;             /* work came quickly last time */
     bool precise;           /* its timer slack has been lowered */
-    size_t takes_left;      /* before it next checks its distance from the producers */
-    bool trailing;          /* it is close behind a fast producer */
     uint64_t next_position; /* of the head, unless another worker takes a task */
     unsigned helping;       /* stolen forks on its stack */
 
@@ -110,6 +108,7 @@ struct tpool {
     _Alignas(2 * CACHE_LINE) futex_t state;
     atomic_uint parked_count;
     atomic_bool forks_announced; /* the deques may hold work */
+    atomic_bool stops_all;       /* it has been through STOPPING */
     futex_t stop_requests;       /* anyone bumps it, to wake tpool_sleep() */
 
     _Alignas(2 * CACHE_LINE) struct lock lock;

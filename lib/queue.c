@@ -76,10 +76,18 @@ static void mark_handed(struct tpool *pool)
     }
 }
 
+static int append_to_ring(struct tpool *pool, struct entry *entry)
+{
+    int site = sites_add(&pool->ring.sites, entry->fn, entry->origin);
+    if (site == NO_SITE && tpool_job_wrap(pool, entry) < 0)
+        return -ENOMEM;
+    return tpool_ring_append(&pool->ring, site == NO_SITE ? SITE_OF_JOBS : site, entry);
+}
+
 int tpool_queue_add(struct tpool *pool, struct entry *entry, bool findable)
 {
     if (!findable && !by_priority(pool))
-        return tpool_ring_append(&pool->ring, entry);
+        return append_to_ring(pool, entry);
 
     if (spill_all(pool) < 0 || tpool_job_wrap(pool, entry) < 0)
         return -ENOMEM;

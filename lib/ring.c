@@ -38,14 +38,14 @@ static int extend(struct ring *ring, uint64_t tail)
     return 0;
 }
 
-int tpool_ring_append(struct ring *ring, const struct entry *entry)
+int tpool_ring_append(struct ring *ring, int site, const struct entry *entry)
 {
     uint64_t tail = load_relaxed(&ring->tail);
     if (ring_index(tail) == 0 && extend(ring, tail) < 0)
         return -ENOMEM;
     atomic_store(&ring->tail, tail + RING_STEP);
     tpool_next_position = tail + RING_STEP;
-    cell_fill(load_relaxed(&ring->tail_segment), tail, entry);
+    cell_fill(load_relaxed(&ring->tail_segment), tail, site, entry);
     return 0;
 }
 
@@ -75,7 +75,7 @@ static bool read_first(struct ring *ring, uint64_t head, struct entry *entry)
     if (!segment_holds(load_relaxed(&ring->head_segment), head))
         tpool_ring_advance(ring);
     struct segment *segment = load_relaxed(&ring->head_segment);
-    return segment_holds(segment, head) && cell_read(segment, head, entry);
+    return segment_holds(segment, head) && cell_read(ring, segment, head, entry);
 }
 
 bool tpool_ring_pop(struct ring *ring, struct entry *entry)

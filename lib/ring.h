@@ -15,7 +15,7 @@
  * The chain, the spares and both segment pointers change only under the pool's lock.
  *
  * Memory order. Every change to the two words is sequentially consistent; pool.h says why. A cell's
- * `lap` is stored last, with release, and so publishes the rest. A segment gets its new lap, which
+ * label is stored last, with release, and so publishes the rest. A segment gets its new lap, which
  * empties all its cells, before its `first` is released. A producer's segment is right if its swap
  * succeeds, since the pointer moves only after the position has. A worker may read a cell that has
  * since been taken and used again: the fields are atomic for that reason, and its swap then fails.
@@ -24,11 +24,11 @@
 #define TPOOL_RING_H
 
 #include "entry.h"
-#include "sync.h"
+#include "sites.h"
 
 enum {
     SEGMENT_CELLS = 2048,
-    RING_PREFETCH_CELLS = 32,
+    RING_PREFETCH_CELLS = 64,
     RING_PREFETCH_JOBS = 16,
     RING_GUARDED = 1,
     RING_CALLED = 2,
@@ -40,16 +40,15 @@ enum {
 _Static_assert(RING_STEP == PROGRESS_STEP, "the head serves as a gauge of progress");
 
 struct cell {
-    _Atomic(tpool_fn *) fn;
     _Atomic(void *) arg;
-    _Atomic(const char *) origin;
-    atomic_int thread;
-    atomic_uint lap; /* the segment's, once the cell is full */
+    _Atomic uint64_t label; /* thread | site | lap; full while the lap is the segment's */
 };
+
+enum { LABEL_SITE_SHIFT = 16, LABEL_THREAD_SHIFT = 32 };
 
 struct segment {
     _Atomic uint64_t first; /* the position of cells[0], as it stands in the words */
-    atomic_uint lap;        /* counts its uses */
+    _Atomic uint16_t lap;   /* counts its uses */
     _Alignas(CACHE_LINE) struct segment *next;
     _Alignas(CACHE_LINE) struct cell cells[SEGMENT_CELLS];
 };
@@ -64,6 +63,8 @@ struct ring {
     _Alignas(2 * CACHE_LINE) struct segment *spares;
     size_t spare_count;
     uint64_t segments_passed;
+
+    _Alignas(2 * CACHE_LINE) struct sites sites;
 };
 
 static inline uint64_t ring_position(uint64_t word)
@@ -86,27 +87,32 @@ static inline unsigned ring_searchers(uint64_t head)
     return (head & RING_LOW_BITS) / RING_SEARCHER;
 }
 
-static inline void cell_fill(struct segment *segment, uint64_t word, const struct entry *entry)
+static inline void cell_fill(struct segment *segment, uint64_t word, int site,
+                             const struct entry *entry)
 {
     struct cell *cell = &segment->cells[ring_index(word)];
     if (LIKELY(ring_index(word) < SEGMENT_CELLS - RING_PREFETCH_CELLS))
         prefetch_for_write(cell + RING_PREFETCH_CELLS); /* or the next swap would wait for it */
-    store_relaxed(&cell->fn, entry->fn);
     store_relaxed(&cell->arg, entry->arg);
-    store_relaxed(&cell->origin, entry->origin);
-    store_relaxed(&cell->thread, entry->thread);
-    store_release(&cell->lap, load_relaxed(&segment->lap));
+    store_release(&cell->label, (uint64_t)entry->thread << LABEL_THREAD_SHIFT |
+                                    (uint64_t)site << LABEL_SITE_SHIFT |
+                                    load_relaxed(&segment->lap));
 }
 
-static inline bool cell_read(struct segment *segment, uint64_t word, struct entry *entry)
+/* False if the cell is empty. */
+static inline bool cell_read(struct ring *ring, struct segment *segment, uint64_t word,
+                             struct entry *entry)
 {
     struct cell *cell = &segment->cells[ring_index(word)];
-    bool full = load_acquire(&cell->lap) == load_relaxed(&segment->lap);
-    entry->thread = load_relaxed(&cell->thread);
-    entry->fn = load_relaxed(&cell->fn);
+    uint64_t label = load_acquire(&cell->label);
+    if ((uint16_t)label != load_relaxed(&segment->lap))
+        return false;
+    struct site *site = &ring->sites.table[(uint16_t)(label >> LABEL_SITE_SHIFT)];
+    entry->fn = load_relaxed(&site->fn);
+    entry->origin = site->origin;
     entry->arg = load_relaxed(&cell->arg);
-    entry->origin = load_relaxed(&cell->origin);
-    return full;
+    entry->thread = label >> LABEL_THREAD_SHIFT;
+    return true;
 }
 
 static inline bool segment_holds(struct segment *segment, uint64_t word)
@@ -118,14 +124,14 @@ static inline bool segment_holds(struct segment *segment, uint64_t word)
 extern THREAD_LOCAL uint64_t tpool_next_position;
 
 /* False if there is no credit, or another producer got in first. */
-static inline bool ring_try_push(struct ring *ring, const struct entry *entry)
+static inline bool ring_try_push(struct ring *ring, int site, const struct entry *entry)
 {
     uint64_t tail = load_acquire(&ring->tail);
     struct segment *segment = load_relaxed(&ring->tail_segment);
     if (UNLIKELY(!(tail & RING_LOW_BITS)) ||
         UNLIKELY(!atomic_compare_exchange_strong(&ring->tail, &tail, tail + RING_STEP - 1)))
         return false;
-    cell_fill(segment, tail, entry);
+    cell_fill(segment, tail, site, entry);
     uint64_t expected = tpool_next_position;
     tpool_next_position = ring_position(tail) + RING_STEP;
     if (UNLIKELY(ring_position(tail) != expected))
@@ -146,11 +152,11 @@ static inline uint64_t ring_revoke(struct ring *ring)
 }
 
 /* Jobs tend to come in runs, each last written on a submitter's CPU. */
-static inline void ring_prefetch_job(struct segment *segment, uint64_t head)
+static inline void ring_prefetch_job(struct ring *ring, struct segment *segment, uint64_t head)
 {
     struct entry later;
     if (ring_index(head) < SEGMENT_CELLS - RING_PREFETCH_JOBS &&
-        cell_read(segment, head + RING_PREFETCH_JOBS * RING_STEP, &later) && !later.fn)
+        cell_read(ring, segment, head + RING_PREFETCH_JOBS * RING_STEP, &later) && !later.fn)
         prefetch_for_write(later.arg);
 }
 
@@ -170,12 +176,12 @@ static inline enum ring_result ring_take(struct ring *ring, bool searching, stru
         if (UNLIKELY(!segment_holds(segment, head))) {
             if (ring_distance(head, load_relaxed(&ring->tail)))
                 return RING_SEGMENT_ENDED;
-        } else if (LIKELY(cell_read(segment, head, entry))) {
+        } else if (LIKELY(cell_read(ring, segment, head, entry))) {
             if (head & RING_GUARDED)
                 return RING_NEEDS_LOCK;
             *seen = head;
             if (!entry->fn)
-                ring_prefetch_job(segment, head);
+                ring_prefetch_job(ring, segment, head);
             uint64_t taken = head + RING_STEP - (searching ? RING_SEARCHER : 0);
             if (LIKELY(atomic_compare_exchange_strong(&ring->head, &head, taken)))
                 return RING_TAKEN;
@@ -192,7 +198,7 @@ void tpool_ring_advance(struct ring *ring);
 /* The rest need the pool's lock, with the credits revoked. */
 
 /* Fails with -ENOMEM. */
-int tpool_ring_append(struct ring *ring, const struct entry *entry);
+int tpool_ring_append(struct ring *ring, int site, const struct entry *entry);
 
 /* Grants as many of these credits as the last segment has cells for. False if that is none. */
 bool tpool_ring_grant(struct ring *ring, size_t credits);

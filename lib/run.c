@@ -32,7 +32,7 @@ void tpool_set_result(void *result)
 bool tpool_stop_requested(void)
 {
     const struct run *run = tpool_current_run;
-    return run && (atomic_load(&run->pool->state) >= POOL_STOPPING ||
+    return run && (atomic_load(&run->pool->stops_all) ||
                    (run->job && atomic_load(&run->job->word) & JOB_STOP));
 }
 

@@ -69,7 +69,7 @@ static bool begin(struct tpool *pool, enum pool_state state)
         tpool_pool_unlock_and_tidy(pool);
         return false;
     }
-    /* Guarded first, or a task that sees the request to stop would let its worker take the next. */
+    /* Guarded first, so that no worker takes a task without seeing the new state. */
     tpool_ring_set_flags(&pool->ring, RING_GUARDED);
     atomic_store(&pool->state, state);
     pool->paused = false;
@@ -97,6 +97,7 @@ size_t tpool_shutdown_now(struct tpool *pool,
 {
     if (!begin(pool, POOL_STOPPING))
         return 0;
+    atomic_store(&pool->stops_all, true);
     futex_broadcast(&pool->stop_requests);
 
     struct hand_back back = { TPOOL_HANDED_BACK, each, context, 0 };

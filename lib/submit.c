@@ -11,7 +11,10 @@ enum {
 
 static bool push(struct ring *ring, const struct entry *entry)
 {
-    while (!ring_try_push(ring, entry)) {
+    int site = sites_find(&ring->sites, entry->fn, entry->origin);
+    if (site == NO_SITE)
+        return false;
+    while (!ring_try_push(ring, site, entry)) {
         if (!ring_has_credit(ring))
             return false;
         tpool_note_rival();
@@ -155,7 +158,9 @@ static NOINLINE int execute_slowly(const char *origin, struct tpool *pool, tpool
 int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg)
 {
     struct entry entry = { fn, arg, origin, tpool_cached_thread_id };
-    if (LIKELY(fn && entry.thread && ring_try_push(&pool->ring, &entry)))
+    int site = site_home(fn, origin);
+    if (LIKELY(fn && entry.thread && site_is(&pool->ring.sites.table[site], fn, origin) &&
+               ring_try_push(&pool->ring, site, &entry)))
         return 0;
     return execute_slowly(origin, pool, fn, arg);
 }
@@ -163,14 +168,15 @@ int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, voi
 int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
                            struct tpool_future **future)
 {
-    if (!task->fn || (!future && !task->done && task->priority == 0))
-        return tpool_execute_from(task->origin ? task->origin : origin, pool, task->fn, task->arg);
+    if (!task->fn || (!future && !task->done && task->priority == 0 && !task->origin))
+        return tpool_execute_from(origin, pool, task->fn, task->arg);
 
     struct tpool_future *job = tpool_job_new(pool, task, origin, future != NULL);
     if (!job)
         return -ENOMEM;
     struct entry entry = job_entry(job);
-    int r = ring_try_push(&pool->ring, &entry) ? 0 : submit_entry(pool, job_entry(job));
+    int r =
+        ring_try_push(&pool->ring, SITE_OF_JOBS, &entry) ? 0 : submit_entry(pool, job_entry(job));
     if (r == 0 && future)
         *future = job;
     return r;

@@ -283,7 +283,8 @@ struct tpool_stats tpool_get_stats(struct tpool *pool);
  *   -EINVAL     fn is NULL
  * Each macro adds the caller's file and line to the function whose name ends in _from. */
 
-/* Runs fn(arg). The fastest way in: it allocates nothing for the task. */
+/* Runs fn(arg). The fastest way in: it allocates nothing for the task, unless the pool has been
+ * called from more than a few hundred places. */
 #define tpool_execute(...) tpool_execute_from(TPOOL_HERE, __VA_ARGS__)
 int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg);
 

@@ -7,17 +7,7 @@
 #define SHORT_SLEEP (200 * TPOOL_USEC)
 /* How long an idle pool keeps the memory of a queue that was long. */
 #define SPARES_KEPT_FOR TPOOL_SEC
-enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
-
-/* See keep_distance(). */
-enum { PROBE_PAUSES = 32, STREAM_PAUSES = 192 };
-enum {
-    STREAM_BEGINS = 8,  /* tasks taken in a row */
-    STREAM_IS_FAST = 8, /* tasks added during a pause */
-    STREAM_GAP = 160,
-    STREAM_BATCH = 128,
-    NO_STREAM_BATCH = 1024,
-};
+enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512, STREAM_PAUSES = 128 };
 
 enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
 
@@ -217,8 +207,6 @@ static enum step search(struct tpool_worker *worker)
         if (result == RING_TAKEN) {
             worker->searching = worker->rested = worker->fired_last = false;
             hand_over_search(pool, head);
-            worker->takes_left = STREAM_BEGINS;
-            worker->trailing = false;
             return STEP_RUN;
         }
         if (spin.over)
@@ -232,35 +220,12 @@ static enum step search(struct tpool_worker *worker)
     }
 }
 
-/* A worker on the heels of a fast producer takes away the cache lines that it is about to write,
- * which slows both several times over. So the worker waits, some microseconds at most, for a batch
- * to build up. Returns how many tasks it may take before it looks again. */
-static NOINLINE size_t keep_distance(struct tpool_worker *worker)
-{
-    struct ring *ring = &worker->pool->ring;
-    uint64_t head = load_acquire(&ring->head);
-    /* Every look at the tail stalls the producer too, so a worker that is close waits first. */
-    uint64_t tail = worker->trailing ? head + STREAM_GAP * RING_STEP : load_relaxed(&ring->tail);
-    while (ring_distance(head, tail) < STREAM_GAP + STREAM_BATCH) {
-        size_t before = ring_distance(head, tail);
-        cpu_pause(worker->trailing ? STREAM_PAUSES : PROBE_PAUSES);
-        tail = load_relaxed(&ring->tail);
-        worker->trailing = ring_distance(head, tail) >= before + STREAM_IS_FAST;
-        if (!worker->trailing)
-            return NO_STREAM_BATCH;
-    }
-    worker->trailing &= ring_distance(head, tail) < NO_STREAM_BATCH;
-    return ring_distance(head, tail) - STREAM_GAP;
-}
-
 /* Takes the next task or becomes a searcher, either of which counts the last run as completed.
  * The common case, a plain task with no hooks, runs right here. */
 static enum step move_on(struct tpool_worker *worker, bool may_run)
 {
     struct tpool *pool = worker->pool;
-    for (;;) {
-        if (UNLIKELY(worker->takes_left-- == 0))
-            worker->takes_left = keep_distance(worker);
+    for (bool streaming = false;; streaming = true) {
         struct entry entry;
         uint64_t head;
         enum ring_result result = take(pool, false, &entry, &head);
@@ -268,6 +233,9 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
             return visit(worker, false);
         if (UNLIKELY(result == RING_EMPTY)) {
             worker->searching = true;
+            /* Having caught up with a stream, let it get ahead again. Taking each task as it is
+             * written would drag the cell's cache line between two CPUs every time. */
+            cpu_pause(streaming ? STREAM_PAUSES : 0);
             return STEP_SEARCH;
         }
         if (UNLIKELY(ring_position(head) != worker->next_position))
