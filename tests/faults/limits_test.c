@@ -2,6 +2,8 @@
  * on CPU time. Past either cap the program would die of a signal. */
 #include "faults/fixture.h"
 
+#include "config/bounds.h"
+
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -31,7 +33,8 @@ static const struct {
     { "{ echo 'tasks=('; num 400000 '{name=\"t&\";command=\":\"},'; echo ');'; } | check",
       "200000 tasks" },
     { "{ echo 'pools=('; num 100000 '{name=\"p&\"},'; echo ');'; } | check", "1000 pools" },
-    { "echo 'pools=({name=\"p\";core=2000000000;prestart=true});' | check", "32768" },
+    { "echo 'pools=({name=\"p\";core=2000000000;prestart=true});' | check",
+      G_STRINGIFY(THREADS_MAX) },
     { "echo 'pools=({name=\"p\";queue_size=2000000000});' | check", "10000000" },
     { ": | task '" TRUE_AND "retries=2000000000' | check", "1000000" },
     { ": | task '" TRUE_AND "stop_after_failures=2000000000' | check", "1000000" },
