@@ -39,7 +39,8 @@ static bool take_up(struct run *run, const char *thread)
 {
     struct task *task = run->task;
     struct engine *engine = task->engine;
-    if (run->cancelled || (run->batch && run->batch->sweep_from)) {
+    bool is_cancelled = run->cancelled || (run->batch && run->batch->sweep_from);
+    if (is_cancelled && run->source != SOURCE_SURVIVOR) {
         run_finish_unstarted(run, RESULT_CANCELLED, NULL);
         return false;
     }
@@ -131,6 +132,8 @@ static void start(struct run *run)
     usec_t timeout = run->spec.submission ? run->spec.submission->timeout : run->conf->timeout;
     if (timeout)
         timer_set(engine, &run->timer, usec_add(run->started, timeout), on_timeout, run);
+    if (run->cancelled)
+        run_stop(run, RESULT_CANCELLED);
 }
 
 static struct event finished_event(const struct run *run)

@@ -41,6 +41,10 @@ void run_cancel(struct run *run, const char *origin)
      */
     run->cancelled = true;
 
+    /* Only a worker can signal a survivor, so its stand-in starts, and is stopped then. */
+    if (run->source == SOURCE_SURVIVOR && run->state != RUN_RUNNING)
+        return;
+
     if (run_has_worker(run)) {
         run_stop(run, RESULT_CANCELLED);
     } else if (run->state != RUN_STORING && admission_withdraw(run)) {

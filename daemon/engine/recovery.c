@@ -100,7 +100,7 @@ static void stand_in_for(struct engine *engine, const struct survivor *survivor)
     struct survivor *copy = g_memdup2(survivor, sizeof *survivor);
     copy->task = g_strdup(survivor->task);
     run->job.survivor = copy;
-    g_hash_table_add(engine->survivors, &copy->run);
+    g_hash_table_insert(engine->survivors, &copy->run, run);
     run->patient = true;
     line_take_turn(run);
     run_make_ready(run);

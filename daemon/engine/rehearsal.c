@@ -69,7 +69,8 @@ static void end_after(struct act *act, usec_t delay)
 static void stop(G_GNUC_UNUSED struct runner *runner, struct job *job, enum stop_level level)
 {
     struct act *act = atomic_load(&job->handle);
-    if (act->signal || (level == STOP_TERM && act->plan.ignores_term))
+    atomic_store(&job->stop, level);
+    if (!act || act->signal || (level == STOP_TERM && act->plan.ignores_term))
         return;
     act->signal = level == STOP_TERM ? SIGTERM : SIGKILL;
     end_after(act, 0);
@@ -84,6 +85,8 @@ static void start_what_can(struct rehearsal *rehearsal)
         atomic_store(&job->handle, act);
         act->plan = rehearsal->options.plan(rehearsal->options.context, job);
         end_after(act, act->plan.duration);
+        if (atomic_load(&job->stop) != STOP_NONE)
+            stop(&rehearsal->runner, job, atomic_load(&job->stop));
     }
 }
 

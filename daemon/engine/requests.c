@@ -98,6 +98,7 @@ uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin)
 {
     engine_lock(engine);
     struct run *run = run_find(engine, id);
+    run = run ? run : g_hash_table_lookup(engine->survivors, &id);
     uint64_t count = engine->phase == PHASE_STOPPED ? 0 : run ? 1 : request_unfinished(engine, id);
     if (count && run)
         run_cancel(run, origin);

@@ -174,7 +174,7 @@ struct engine {
     uint64_t next_id;
     GHashTable *runs, *batches; /* by id */
     GHashTable *dependents;     /* run or batch id -> GArray of the ids that wait for it */
-    GHashTable *survivors;      /* the ids of lost runs whose processes are still going */
+    GHashTable *survivors;      /* the id of a lost run whose process goes on -> its stand-in */
     GQueue unfinished;          /* every run, oldest first, by run.engine_link */
     GQueue ready;
     GQueue working;   /* STARTING or RUNNING */

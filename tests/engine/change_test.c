@@ -116,6 +116,38 @@ START_TEST(a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start)
     assert_starts("alert", "6");
 }
 
+/* Run 1 outlives its daemon by a minute. */
+static void crash_and_leave_a_survivor(void)
+{
+    crash_daemon();
+    struct survivor survivor = { .run = 1, .task = (char *)"a", .started = world.origin };
+    g_array_append_val(world.survivors, survivor);
+    world.survivor_script = "60s deaf";
+    start_daemon(SEC(1));
+}
+
+START_TEST(replace_ends_a_survivor_before_it_starts_another)
+{
+    begin(TASK("fixed_rate = '1s'; overlap = 'replace'; kill_after = '5s'; command = '60s';"));
+    ck_assert(engine_pause_pool(world.engine, "default", true, "tester", NULL));
+    crash_and_leave_a_survivor();
+    pass(SEC(0.5));
+    ck_assert(engine_pause_pool(world.engine, "default", false, "tester", NULL));
+    pass(SEC(5.2));
+    assert_starts("a", "0 6.5");
+}
+
+START_TEST(a_survivor_is_cancelled_by_the_id_that_it_started_with)
+{
+    begin(TASK("fixed_rate = '1h'; kill_after = '5s'; command = '60s';"));
+    crash_and_leave_a_survivor();
+    ck_assert_uint_eq(engine_cancel(world.engine, 1, "tester"), 1);
+    run_by_hand("a");
+    pass(SEC(10));
+    assert_starts("a", "0 6");
+    ck_assert_uint_eq(engine_cancel(world.engine, 1, "tester"), 0);
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("engine: change");
@@ -131,5 +163,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_crash_just_after_its_start_does_not_repeat_a_long_interval, 0, 2);
     tcase_add_test(tests, a_restart_keeps_a_run_by_hand_that_waits_its_turn);
     tcase_add_test(tests, a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start);
+    tcase_add_test(tests, replace_ends_a_survivor_before_it_starts_another);
+    tcase_add_test(tests, a_survivor_is_cancelled_by_the_id_that_it_started_with);
     return suite;
 }
