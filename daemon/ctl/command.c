@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct common_options common_options;
 
@@ -104,6 +105,48 @@ static int print_help(const struct command *command)
     return EXIT_SUCCESS;
 }
 
+/* True if the option, named by a word or else by a letter, is one of entries and takes a value. */
+static bool takes_value(const GOptionEntry *entry, const char *name, char letter)
+{
+    for (; entry && entry->long_name; entry++)
+        if (name ? g_str_equal(entry->long_name, name) : entry->short_name == letter)
+            return entry->arg != G_OPTION_ARG_NONE;
+    return false;
+}
+
+/* Where the value starts in an option such as "-n5", at its end if the next word is the value, or
+ * NULL if there is none to look for. */
+static const char *find_value(const GOptionEntry *entries, const char *word)
+{
+    if (word[1] == '-') {
+        const char *name = word + 2;
+        bool takes = takes_value(entries, name, 0) || takes_value(common_entries, name, 0);
+        return takes ? name + strlen(name) : NULL;
+    }
+    for (const char *letter = word + 1; *letter; letter++)
+        if (takes_value(entries, NULL, *letter))
+            return letter + 1;
+    return NULL;
+}
+
+/* GLib does not know "-n5" for "-n 5": it would drop the 5, and take the next word instead. */
+static void detach_values(const GOptionEntry *entries, bool stop_at_argument, char ***arguments)
+{
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    char **word = *arguments;
+    g_strv_builder_add(words, *word++);
+    for (; *word && !g_str_equal(*word, "--") && (**word == '-' || !stop_at_argument); word++) {
+        const char *value = **word == '-' ? find_value(entries, *word) : NULL;
+        g_autofree char *option = g_strndup(*word, value ? (size_t)(value - *word) : strlen(*word));
+        g_strv_builder_add(words, option);
+        if (value && (*value || word[1]))
+            g_strv_builder_add(words, *value ? value : *++word);
+    }
+    g_strv_builder_addv(words, (const char **)word);
+    g_strfreev(*arguments);
+    *arguments = g_strv_builder_end(words);
+}
+
 /* Leaves in *arguments what is not an option. The first string is a name, and goes too. */
 static bool parse_options(const GOptionEntry *entries, bool stop_at_argument, char ***arguments)
 {
@@ -114,6 +157,7 @@ static bool parse_options(const GOptionEntry *entries, bool stop_at_argument, ch
     if (entries)
         g_option_context_add_main_entries(context, entries, NULL);
 
+    detach_values(entries, stop_at_argument, arguments);
     g_autoptr(GError) error = NULL;
     if (!g_option_context_parse_strv(context, arguments, &error)) {
         command_usage("%s", error->message);

@@ -40,6 +40,19 @@ START_TEST(bad_usage_exits_2_without_asking_the_daemon)
 }
 END_TEST
 
+START_TEST(a_value_may_be_joined_to_its_letter)
+{
+    g_autoptr(Rig) rig = started("pools = ({ name = \"io\"; });");
+    ck_assert_str_eq(
+        rig_ctl_ok(rig, "next", "-n1", "--cron", "@daily", "--zone", "UTC", "--from", "2030-01-01"),
+        "2030-01-02T00:00:00+00:00\n");
+    ck_assert_str_eq(rig_ctl_ok(rig, "submit", "--timeout", "1h", "-wpio", "sh", "-c",
+                                "echo $TPOOLD_POOL $0", "-pio"),
+                     "io -pio\n");
+    assert_fails(rig, 2, "-n", "history", "-n");
+}
+END_TEST
+
 /* The commands as JSON, or the error. */
 static char *read_batch(const char *text, size_t length)
 {
@@ -133,6 +146,7 @@ END_TEST
 Suite *test_suite(void)
 {
     return SUITE_OF("usage", bad_usage_exits_2_without_asking_the_daemon,
+                    a_value_may_be_joined_to_its_letter,
                     a_batch_reads_the_same_however_it_was_saved, a_batch_past_a_limit_is_refused,
                     bash_completes_commands_options_and_names,
                     the_manuals_have_every_command_option_and_request);
