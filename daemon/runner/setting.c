@@ -149,7 +149,8 @@ static bool build_environment(struct setting *setting, const struct system *syst
 
 const char *job_input(const struct job *job, size_t *length)
 {
-    if (job->spec->input)
+    /* A program that expects its own script there must not be fed another task's output. */
+    if (job->spec->input && !job->task->stdin_text)
         return g_bytes_get_data(job->spec->input, length);
     *length = job->task->stdin_text ? strlen(job->task->stdin_text) : 0;
     return job->task->stdin_text;

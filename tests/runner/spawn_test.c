@@ -145,9 +145,13 @@ START_TEST(feeds_standard_input)
     assert_prints(run("command = \"cat\";"), "");
     assert_prints(run("command = \"cat /dev/stdin\"; stdin = \"a\\nb\";"), "a\nb");
 
-    struct attempt *attempt = prepare("command = \"wc -c\"; stdin = \"unused\";");
+    struct attempt *attempt = prepare("command = \"wc -c\";");
     attempt->spec.input = g_bytes_new_take(g_malloc0(1000000), 1000000);
     assert_prints(attempt_run(attempt), "1000000\n");
+
+    attempt = prepare("command = \"cat\"; stdin = \"its own\";");
+    attempt->spec.input = g_bytes_new_static("its parent's", strlen("its parent's"));
+    assert_prints(attempt_run(attempt), "its own");
 }
 
 static int count_descriptors(void)
