@@ -8,6 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#ifndef SANITIZED
+#define SANITIZED 0
+#endif
+
 #define CAPS "ulimit -d 524288; ulimit -t 5;"
 
 /* rep N TEXT prints the text N times, and num N FORMAT prints it with each number up to N. */
@@ -62,20 +66,8 @@ static const struct {
     { "tpoolctl fleet -n 2000000000", "10000" },
 };
 
-static bool can_cap_memory(void)
-{
-#ifdef SANITIZED
-    puts("SKIP limits: a sanitizer's own memory is past any cap");
-    return false;
-#else
-    return true;
-#endif
-}
-
 START_TEST(excess_is_refused_under_a_cap)
 {
-    if (!can_cap_memory())
-        return;
     g_autofree char *script = g_strconcat(CAPS TOOLS, excesses[_i].script, NULL);
     g_autofree char *socket = g_strconcat("TPOOLD_SOCKET=", rig->socket, NULL);
     g_autoptr(Program) program =
@@ -94,8 +86,6 @@ static void start_capped(void)
 
 START_TEST(a_huge_env_file_fails_its_run)
 {
-    if (!can_cap_memory())
-        return;
     g_autofree char *text = g_strnfill(10 << 20, '#');
     rig_write(rig, "env", text);
     rig_config(rig,
@@ -118,8 +108,6 @@ static const struct {
 
 START_TEST(a_huge_request_is_refused_and_the_daemon_goes_on)
 {
-    if (!can_cap_memory())
-        return;
     start_capped();
     int fd = connect_client();
     g_autoptr(GString) megabyte = g_string_new(NULL);
@@ -137,10 +125,19 @@ START_TEST(a_huge_request_is_refused_and_the_daemon_goes_on)
     rig_ctl_ok(rig, "status");
 }
 
+START_TEST(is_skipped)
+{
+    puts("SKIP limits: a sanitizer's own memory is past any cap");
+}
+
 Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = suite_with_rig("limits", &tests);
+    if (SANITIZED) {
+        tcase_add_test(tests, is_skipped);
+        return suite;
+    }
     tcase_add_loop_test(tests, excess_is_refused_under_a_cap, 0, G_N_ELEMENTS(excesses));
     tcase_add_test(tests, a_huge_env_file_fails_its_run);
     tcase_add_loop_test(tests, a_huge_request_is_refused_and_the_daemon_goes_on, 0,
