@@ -109,12 +109,34 @@ static const char *find_fault(const json_t *request, const struct submission *su
     return NULL;
 }
 
+static void refuse_dependency(struct call *call, const char *noun, uint64_t id)
+{
+    call_fail(call, WIRE_REFUSED, "nothing was submitted: %s %" PRIu64 " did not succeed", noun,
+              id);
+}
+
+/* The engine knows nothing of a batch's runs that ended before a restart, or before a retry of
+ * others. Passes the call if it returns false. */
+static bool has_no_failure_yet(struct call *call, uint64_t id)
+{
+    g_autofree char *error = NULL;
+    g_autoptr(GArray) failed = history_failed_runs(call->daemon->database, id, &error);
+    if (!failed)
+        call_fail(call, WIRE_REFUSED, "%s", error);
+    else if (failed->len)
+        refuse_dependency(
+            call, g_array_index(failed, struct saved_run, 0).spec.id == id ? "run" : "batch", id);
+    return failed && !failed->len;
+}
+
 /* The engine takes only a dependency that is unfinished; history has the rest. Clears *after if it
  * has succeeded. Passes the call if it returns false. */
 static bool settle_dependency(struct call *call, uint64_t *after)
 {
-    if (!*after || engine_unfinished(call->daemon->engine, *after))
+    if (!*after)
         return true;
+    if (engine_unfinished(call->daemon->engine, *after))
+        return has_no_failure_yet(call, *after);
 
     g_autofree char *error = NULL;
     g_autoptr(json_t) outcome = past_outcome(call->daemon->database, *after, &error);
@@ -123,8 +145,7 @@ static bool settle_dependency(struct call *call, uint64_t *after)
         return true;
     }
     if (outcome)
-        call_fail(call, WIRE_REFUSED, "nothing was submitted: %s %" PRIu64 " did not succeed",
-                  wire_number(outcome, "run") ? "run" : "batch", *after);
+        refuse_dependency(call, wire_number(outcome, "run") ? "run" : "batch", *after);
     else if (error)
         call_fail(call, WIRE_REFUSED, "%s", error);
     else

@@ -181,6 +181,22 @@ START_TEST(after_follows_a_run_whether_or_not_it_has_ended)
 }
 END_TEST
 
+START_TEST(after_knows_that_a_batch_failed_before_a_restart)
+{
+    g_autoptr(Rig) rig = started(config);
+    struct program *ctl =
+        rig_ctl_run(rig, "true\ntrue\n", ARGV("submit", "--batch", "--delay", "1h"));
+    const char *batch = id_from(rig, ctl->out);
+    g_autofree char *first = g_strdup_printf("%lld", strtoll(batch, NULL, 10) + 1);
+    rig_ctl_ok(rig, "cancel", first);
+
+    rig_ctl_ok(rig, "restart", "--wait");
+    assert_fails(rig, 1, "did not succeed", "submit", "--after", batch, "true");
+    rig_ctl_ok(rig, "retry", "--wait", first);
+    rig_ctl_ok(rig, "submit", "--after", batch, "true");
+}
+END_TEST
+
 START_TEST(a_batch_outgrows_its_queue_and_can_be_retried)
 {
     g_autoptr(Rig) rig = started(config);
@@ -272,6 +288,7 @@ Suite *test_suite(void)
                     caller_runs_holds_its_client,
                     wait_knows_a_run_before_during_and_long_after_its_end,
                     after_follows_a_run_whether_or_not_it_has_ended,
+                    after_knows_that_a_batch_failed_before_a_restart,
                     a_batch_outgrows_its_queue_and_can_be_retried, a_batch_shows_output_or_progress,
                     fail_fast_and_cancel_end_a_batch_early, hanging_up_only_detaches,
                     a_cancelled_run_never_passes_for_a_success);
