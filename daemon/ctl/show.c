@@ -101,7 +101,8 @@ static int show_task(char **arguments)
     print_heading(task);
     print_next(task);
     print_past(task);
-    print_config(json_object_get(task, "config"));
+    if (arguments[0][0] != '@') /* the daemon's own tasks come from no config */
+        print_config(json_object_get(task, "config"));
     putchar('\n');
 
     struct list_view recent = history_view;

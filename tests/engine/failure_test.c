@@ -116,6 +116,16 @@ START_TEST(mail_follows_mail_on)
     ck_assert_ptr_nonnull(strstr(g_hash_table_lookup(world.inputs, "@mail"), "news"));
 }
 
+START_TEST(a_hung_sendmail_times_out_and_holds_up_no_task)
+{
+    world.mail_script = "hang";
+    begin("tasks = ({ name = 'a'; fixed_rate = '50s'; mail_to = 'root'; command = 'fail'; });");
+    pass(SEC(120));
+    assert_starts("a", "0 50 100");
+    assert_starts("@mail", "0 60 120");
+    assert_trace(FINISHED, "@mail", "%r", "timeout timeout");
+}
+
 START_TEST(a_chained_run_waits_while_its_task_is_paused)
 {
     begin("tasks = ({ name = 'a'; delay = '1s'; on_success = ['b']; command = '0'; },"
@@ -140,6 +150,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_rejection_by_abort_is_a_failure);
     tcase_add_test(tests, overdue_fires_once_until_the_next_success);
     tcase_add_test(tests, mail_follows_mail_on);
+    tcase_add_test(tests, a_hung_sendmail_times_out_and_holds_up_no_task);
     tcase_add_test(tests, a_chained_run_waits_while_its_task_is_paused);
     return suite;
 }

@@ -46,7 +46,9 @@ static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, struct j
         g_hash_table_insert(world.inputs, task, keep(g_strndup(input, length)));
     }
 
+    bool is_mail = world.mail_script && g_str_equal(task, "@mail");
     const char *script = job->survivor        ? world.survivor_script
+                         : is_mail            ? world.mail_script
                          : job->spec->argv    ? job->spec->argv[0]
                          : job->task->command ? job->task->command
                                               : "1s";

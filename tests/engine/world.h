@@ -32,6 +32,7 @@ struct world {
     uint64_t boot;
     GArray *survivors;
     const char *survivor_script;
+    const char *mail_script; /* NULL: mail takes a second */
 };
 
 extern struct world world;
