@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
@@ -34,6 +35,9 @@ int main(int argc, char **argv)
         return status;
     if (options.check)
         return config_file_check(options.config_path);
+
+    /* Each arena keeps its own peak, so an arena for each thread makes memory creep. */
+    mallopt(M_ARENA_MAX, 2);
 
     serve_as_init();
     g_autofree char *program = own_path();

@@ -39,6 +39,7 @@ manifest := \
 	644:conf/completion/tpoolctl.bash:$(DATADIR)/bash-completion/completions/tpoolctl \
 	$(call into,644,$(ZSHDIR),conf/completion/_tpoolctl) \
 	$(call into,644,$(DOCDIR),README.md CHANGELOG.md LICENSE $(wildcard docs/*.md)) \
+	$(call into,644,$(DOCDIR)/images,$(wildcard docs/images/*.svg)) \
 	$(call into,644,$(DOCDIR)/examples,systemd/hardening.conf conf/tpoold.conf conf/demo.conf \
 		$(wildcard conf/*.yml conf/examples/*))
 library_links := libtpool.so.$(SOVERSION) libtpool.so
