@@ -1,15 +1,15 @@
 #include "config/submission.h"
 
-#include <glib.h>
+#include "schedule/shared.h"
 
 struct submission *submission_new(void)
 {
-    return g_atomic_rc_box_new0(struct submission);
+    return shared_new(sizeof(struct submission));
 }
 
 struct submission *submission_ref(struct submission *submission)
 {
-    return g_atomic_rc_box_acquire(submission);
+    return shared_ref(submission);
 }
 
 static void submission_clear(void *box)
@@ -23,6 +23,5 @@ static void submission_clear(void *box)
 
 void submission_unref(struct submission *submission)
 {
-    if (submission)
-        g_atomic_rc_box_release_full(submission, submission_clear);
+    shared_unref(submission, submission_clear);
 }

@@ -3,6 +3,7 @@
 #include "schedule/cron_field.h"
 #include "schedule/cron_match.h"
 #include "schedule/scan.h"
+#include "schedule/shared.h"
 
 #include <string.h>
 
@@ -174,16 +175,15 @@ struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
                         g_strdup("with both day fields set, it runs when the day of month OR the "
                                  "day of week matches, not only when both do; for the first "
                                  "Monday of a month write \"*\" and \"mon#1\""));
-    return g_atomic_rc_box_dup(sizeof cron, &cron);
+    return memcpy(shared_new(sizeof cron), &cron, sizeof cron);
 }
 
 struct cron *cron_ref(struct cron *cron)
 {
-    return g_atomic_rc_box_acquire(cron);
+    return shared_ref(cron);
 }
 
 void cron_unref(struct cron *cron)
 {
-    if (cron)
-        g_atomic_rc_box_release(cron);
+    shared_unref(cron, NULL);
 }

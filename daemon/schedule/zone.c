@@ -1,6 +1,7 @@
 #include "schedule/zone.h"
 
 #include "schedule/scan.h"
+#include "schedule/shared.h"
 #include "schedule/zone_table.h"
 
 #include <string.h>
@@ -17,7 +18,7 @@ struct zone {
 
 static struct zone *zone_new(const char *name, const struct zone_table *table)
 {
-    struct zone *zone = g_atomic_rc_box_new(struct zone);
+    struct zone *zone = shared_new(sizeof(struct zone));
     *zone = (struct zone){ g_strdup(name), *table };
     return zone;
 }
@@ -133,7 +134,7 @@ struct zone *zone_open(const char *name, char **error)
 
 struct zone *zone_ref(struct zone *zone)
 {
-    return g_atomic_rc_box_acquire(zone);
+    return shared_ref(zone);
 }
 
 static void zone_clear(void *data)
@@ -145,8 +146,7 @@ static void zone_clear(void *data)
 
 void zone_unref(struct zone *zone)
 {
-    if (zone)
-        g_atomic_rc_box_release_full(zone, zone_clear);
+    shared_unref(zone, zone_clear);
 }
 
 const char *zone_name(const struct zone *zone)
