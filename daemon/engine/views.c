@@ -175,6 +175,23 @@ static int64_t keep_first(GArray *ranked, size_t limit)
     return g_array_index(ranked, struct ranked, limit - 1).rank;
 }
 
+/* Ranks them once more, as some may have run while the lock was let go. */
+static GArray *view_ranked(struct engine *engine, GArray *ranked, task_rank *rank,
+                           const void *context)
+{
+    struct ranked *entries = (void *)ranked->data;
+    for (unsigned i = 0; i < ranked->len; i++) {
+        struct task_view view = peek_task(engine->tasks->pdata[entries[i].index]);
+        entries[i].rank = rank(context, &view);
+    }
+    g_array_sort(ranked, by_rank);
+
+    GArray *views = new_views(sizeof(struct task_view), clear_task_view);
+    for (unsigned i = 0; i < ranked->len && entries[i].rank != TASK_UNRANKED; i++)
+        view_task(engine->tasks->pdata[entries[i].index], views);
+    return views;
+}
+
 GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
                            const void *context)
 {
@@ -196,10 +213,7 @@ GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
         }
     }
     keep_first(ranked, limit);
-
-    GArray *views = new_views(sizeof(struct task_view), clear_task_view);
-    for (unsigned i = 0; i < ranked->len; i++)
-        view_task(engine->tasks->pdata[g_array_index(ranked, struct ranked, i).index], views);
+    GArray *views = view_ranked(engine, ranked, rank, context);
     engine_unlock(engine);
     return views;
 }

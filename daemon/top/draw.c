@@ -31,7 +31,7 @@ void draw_prepare(void)
     if (!tone_colour(TONE_BAD) || !has_colors() || start_color() == ERR)
         return;
     use_default_colors();
-    for (short tone = TONE_GOOD; tone <= TONE_BAD; tone++) {
+    for (int tone = TONE_GOOD; tone <= TONE_BAD; tone++) {
         init_pair(tone, colours[tone], -1);
         tones[tone] |= COLOR_PAIR(tone);
     }

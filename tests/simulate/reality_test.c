@@ -11,6 +11,9 @@
 
 enum { FIRST_STEP_MS = 150, LAST_STEP_MS = 2400, JOBS_MAX = 30, RANDOM_CASES = 8 };
 
+/* A run that queues shows its due time only when it starts, which may be after the case ends. */
+enum { RANDOM_STEPS = 16, LOOK_AHEAD = 4 * RANDOM_STEPS };
+
 struct job {
     const char *schedule; /* "delay", "fixed_rate", "fixed_delay", or NULL */
     int first, period, duration, timeout;
@@ -53,7 +56,6 @@ static void append_job(GString *text, const struct trial *trial, int index)
 static void set_up(struct trial *trial, int step_ms)
 {
     trial->step_ms = step_ms;
-    trial->rig = rig_new();
     g_autoptr(GString) text = g_string_new("stop_timeout = \"1ms\"; pools = ({ name = \"p\"; ");
     g_string_append(text, trial->pool);
     append_steps(text, trial, "keep_alive", trial->keep_alive);
@@ -231,6 +233,7 @@ static void compare_all(struct trial *trials, size_t count)
     for (int step_ms = FIRST_STEP_MS; step_ms <= LAST_STEP_MS; step_ms *= 2) {
         for (size_t i = 0; i < count; i++) {
             if (!done[i]) {
+                trials[i].rig = rig_new();
                 set_up(&trials[i], step_ms);
                 rig_start(trials[i].rig);
             }
@@ -329,10 +332,10 @@ static struct job random_job(GRand *random)
 static bool is_well_separated(struct trial *trial, bool *rejects)
 {
     set_up(trial, FIRST_STEP_MS);
-    const json_t *events = predict(trial, 4 * trial->steps);
+    const json_t *events = predict(trial, LOOK_AHEAD);
     int64_t origin = origin_of(trial, events), step_usec = trial->step_ms * 1000;
-    g_autofree int *ends = g_new0(int, 4 * trial->steps);
-    g_autofree unsigned *due = g_new0(unsigned, 4 * trial->steps); /* a bit for each job */
+    int ends[LOOK_AHEAD] = { 0 };
+    unsigned due[LOOK_AHEAD] = { 0 }; /* a bit for each job */
     unsigned drifting = 0;
     bool is_clear = true;
     *rejects = false;
@@ -352,14 +355,16 @@ static bool is_well_separated(struct trial *trial, bool *rejects)
     for (int step = 2; step < trial->steps; step++)
         is_clear &= ends[step] + (due[step] != 0) <= 1 &&
                     !((due[step] & drifting) && (due[step] & (due[step] - 1)));
-    rig_free(trial->rig);
     return is_clear;
 }
 
 /* Adds tasks one at a time, and takes back each that causes a tie, until the pool rejects. */
 static bool make_random_trial(struct trial *trial, GRand *random, const char *policy)
 {
-    *trial = (struct trial){ .steps = 16, .jobs = { { .duration = 2 } }, .job_count = 1 };
+    g_autoptr(Rig) scratch = rig_new();
+    *trial = (struct trial){
+        .rig = scratch, .steps = RANDOM_STEPS, .jobs = { { .duration = 2 } }, .job_count = 1
+    };
     int core = g_rand_int_range(random, 1, 3), max = g_rand_int_range(random, core, 4);
     int queue_size = g_rand_int_range(random, 1, 3), variant = g_rand_int_range(random, 0, 4);
     g_snprintf(trial->pool, sizeof trial->pool,
