@@ -1,9 +1,14 @@
 /* What the owner of a job can do with it. */
 #include "pool.h"
 
+static enum tpool_state state_of(const struct tpool_future *job)
+{
+    return load_acquire((futex_t *)&job->word) & JOB_STATE;
+}
+
 enum tpool_state tpool_future_state(const struct tpool_future *future)
 {
-    return load_acquire((futex_t *)&future->word) & JOB_STATE;
+    return state_of(future);
 }
 
 static bool is_settled(uint32_t word)
@@ -36,12 +41,12 @@ static int wait_until(struct tpool_future *job, bool (*reached)(uint32_t word), 
 /* Only then may its outcome be read: a cancelled job's may still be changing. */
 static bool has_run(const struct tpool_future *job)
 {
-    return tpool_future_state(job) < TPOOL_CANCELLED;
+    return state_of(job) < TPOOL_CANCELLED;
 }
 
 static struct tpool_outcome final_outcome(const struct tpool_future *job)
 {
-    enum tpool_state state = tpool_future_state(job);
+    enum tpool_state state = state_of(job);
     bool ran = has_run(job);
     struct tpool_outcome outcome =
         outcome_of(state, ran ? job->code : 0, job->task.origin, job->thread);
@@ -63,7 +68,8 @@ int tpool_future_wait(struct tpool_future *future, int64_t timeout, struct tpool
 
 int tpool_future_get(struct tpool_future *future, void **result)
 {
-    wait_until(future, job_is_final, TPOOL_FOREVER);
+    if (!job_is_final(load_acquire(&future->word)))
+        wait_until(future, job_is_final, TPOOL_FOREVER);
     bool ran = has_run(future);
     if (result)
         *result = ran ? future->result : NULL;

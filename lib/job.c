@@ -53,21 +53,6 @@ int tpool_job_wrap(struct tpool *pool, struct entry *entry)
     return 0;
 }
 
-static uint32_t with_state(uint32_t word, enum tpool_state state)
-{
-    return (word & ~JOB_STATE) | state;
-}
-
-bool tpool_job_move(struct tpool_future *job, enum tpool_state to)
-{
-    /* Guessing the usual value fetches the cache line once, not twice. */
-    uint32_t word = TPOOL_WAITING | JOB_POOL_HOLDS | JOB_OWNER_HOLDS;
-    while (!atomic_compare_exchange_weak(&job->word, &word, with_state(word, to)))
-        if (job_is_final(word))
-            return false;
-    return true;
-}
-
 enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop)
 {
     uint32_t word = atomic_load(&job->word), cancelled;

@@ -118,8 +118,21 @@ struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_
 /* Turns a plain entry into a job's. Fails with -ENOMEM. */
 int tpool_job_wrap(struct tpool *pool, struct entry *entry);
 
+static inline uint32_t with_state(uint32_t word, enum tpool_state state)
+{
+    return (word & ~JOB_STATE) | state;
+}
+
 /* Start and rewind. False if the job was cancelled. */
-bool tpool_job_move(struct tpool_future *job, enum tpool_state to);
+static inline bool job_move(struct tpool_future *job, enum tpool_state to)
+{
+    /* Guessing the usual value fetches the cache line once, not twice. */
+    uint32_t word = TPOOL_WAITING | JOB_POOL_HOLDS | JOB_OWNER_HOLDS;
+    while (!atomic_compare_exchange_weak(&job->word, &word, with_state(word, to)))
+        if (job_is_final(word))
+            return false;
+    return true;
+}
 
 /* Returns the state it was in, or TPOOL_CANCELLED if it is too late. */
 enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop);

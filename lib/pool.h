@@ -69,12 +69,11 @@ struct tpool_worker {
     struct tpool_future *unpublished; /* its last job, until that run has been counted */
     bool searching;
     bool away;
-    bool rested;            /* it has parked since its last task, at idle_since */
-    bool fired_last;        /* its last task was a timer's */
-    bool spins;             /* work came quickly last time */
-    bool precise;           /* its timer slack has been lowered */
-    uint64_t next_position; /* of the head, unless another worker takes a task */
-    unsigned helping;       /* stolen forks on its stack */
+    bool rested;      /* it has parked since its last task, at idle_since */
+    bool fired_last;  /* its last task was a timer's */
+    bool spins;       /* work came quickly last time */
+    bool precise;     /* its timer slack has been lowered */
+    unsigned helping; /* stolen forks on its stack */
 
     /* Guarded by the lock. */
     struct link member; /* in workers */

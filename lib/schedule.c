@@ -117,7 +117,7 @@ static bool repeat(struct tpool_worker *worker, struct tpool_future *job,
     }
 
     pool_lock(pool);
-    if (pool_state(pool) != POOL_RUNNING || !tpool_job_move(job, TPOOL_WAITING)) {
+    if (pool_state(pool) != POOL_RUNNING || !job_move(job, TPOOL_WAITING)) {
         tpool_pool_unlock(pool);
         *outcome = outcome_of(TPOOL_CANCELLED, 0, outcome->origin, outcome->thread);
         return false;

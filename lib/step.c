@@ -63,7 +63,7 @@ bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
 
         struct tpool_future *job = entry_job(&worker->work.entry);
         run_reset(&worker->run, job);
-        if (!job || tpool_job_move(job, TPOOL_RUNNING)) {
+        if (!job || job_move(job, TPOOL_RUNNING)) {
             *step = (struct tpool_step){ entry_task(&worker->work.entry), worker, worker->name,
                                          worker->number };
             return true;

@@ -165,12 +165,9 @@ int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, voi
     return execute_slowly(origin, pool, fn, arg);
 }
 
-int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
-                           struct tpool_future **future)
+static inline int submit_job(const char *origin, struct tpool *pool, const struct tpool_task *task,
+                             struct tpool_future **future)
 {
-    if (!task->fn || (!future && !task->done && task->priority == 0 && !task->origin))
-        return tpool_execute_from(origin, pool, task->fn, task->arg);
-
     struct tpool_future *job = tpool_job_new(pool, task, origin, future != NULL);
     if (!job)
         return -ENOMEM;
@@ -182,11 +179,20 @@ int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct 
     return r;
 }
 
+int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
+                           struct tpool_future **future)
+{
+    if (!task->fn || (!future && !task->done && task->priority == 0 && !task->origin))
+        return tpool_execute_from(origin, pool, task->fn, task->arg);
+    return submit_job(origin, pool, task, future);
+}
+
 int tpool_submit_from(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg,
                       struct tpool_future **future)
 {
-    struct tpool_task task = { .fn = fn, .arg = arg };
-    return tpool_submit_task_from(origin, pool, &task, future);
+    if (!fn || !future)
+        return tpool_execute_from(origin, pool, fn, arg);
+    return submit_job(origin, pool, &(struct tpool_task){ .fn = fn, .arg = arg }, future);
 }
 
 int tpool_submit_batch_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,

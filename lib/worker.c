@@ -48,7 +48,7 @@ static struct tpool_future *run_work(struct tpool_worker *worker)
     }
     struct tpool_future *job = entry_job(&work->entry);
     run_reset(&worker->run, job);
-    bool cancelled = job && !tpool_job_move(job, TPOOL_RUNNING);
+    bool cancelled = job && !job_move(job, TPOOL_RUNNING);
     int code = cancelled ? 0 : run_task(&worker->run, &work->entry);
     if (job && !cancelled && !code && !work->timer && !job->task.done && !job->racing &&
         !worker->pool->hooks.dropped) {
@@ -238,9 +238,6 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
             cpu_pause(streaming ? STREAM_PAUSES : 0);
             return STEP_SEARCH;
         }
-        if (UNLIKELY(ring_position(head) != worker->next_position))
-            tpool_note_rival();
-        worker->next_position = ring_position(head) + RING_STEP;
         if (UNLIKELY(!may_run || !entry.fn)) {
             worker->work.entry = entry;
             return STEP_RUN;
