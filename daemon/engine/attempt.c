@@ -66,6 +66,7 @@ static bool take_up(struct run *run, const char *thread)
     run->job.lease = NULL;
     atomic_init(&run->returned, false);
     task->running++;
+    run->host->working++;
 
     return true;
 }
@@ -77,6 +78,7 @@ static void put_down(struct run *run)
     run->thread = NULL;
     run->stopped_as = RESULT_NONE;
     run->task->running--;
+    run->host->working--;
     run_unlist(run);
 }
 
@@ -257,7 +259,7 @@ static bool take_step(struct engine *engine, struct tpool_step *step)
 {
     for (unsigned i = 0; i < engine->pools->len; i++) {
         struct pool *pool = engine->pools->pdata[i];
-        if (pool->held && tpool_step_take(pool->threads, step))
+        if (pool->held > pool->working && tpool_step_take(pool->threads, step))
             return true;
     }
     return false;

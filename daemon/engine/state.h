@@ -36,6 +36,7 @@ struct pool {
 
     size_t members;          /* runs that name it as their pool */
     size_t held;             /* runs that its threads have or will take */
+    size_t working;          /* those that they have */
     GQueue blocked;          /* wait for room */
     GQueue imminent;         /* wait for a worker that has ended its run, but is not yet free */
     GQueue yielding;         /* queued runs that give their place to one that cannot wait */

@@ -59,8 +59,11 @@ static void run_timers(struct engine *engine)
 void engine_tick(struct engine *engine)
 {
     /* Without the lock, as every step of a pool is: see engine_take(). */
-    for (unsigned i = 0; engine->options.stepped && i < engine->pools->len; i++)
-        tpool_step_expire(((struct pool *)engine->pools->pdata[i])->threads);
+    for (unsigned i = 0; engine->options.stepped && i < engine->pools->len; i++) {
+        const struct pool *pool = engine->pools->pdata[i];
+        if (pool->settings.max > pool->settings.core || pool->settings.core_timeout)
+            tpool_step_expire(pool->threads);
+    }
 
     engine_lock(engine);
     if (llabs(engine->now_wall - engine->now - engine->wall_offset) > STEP_THRESHOLD)

@@ -16,6 +16,7 @@ bench-packages:
 	command -v $(CXX) >/dev/null || missing="$$missing g++"; \
 	pkg-config --exists tbb || missing="$$missing libtbb-dev"; \
 	pkg-config --exists libuv || missing="$$missing libuv1-dev"; \
+	[ -x /usr/bin/time ] || missing="$$missing time"; \
 	command -v tsp >/dev/null || missing="$$missing task-spooler"; \
 	[ -z "$$missing" ] || { echo "The benchmark's peers need: apt-get install$$missing" >&2; exit 1; }
 
