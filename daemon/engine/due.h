@@ -3,6 +3,9 @@
 
 #include "engine/state.h"
 
+/* A due time this old is missed; a younger one is only late. */
+#define MISSED_AGE USEC_MIN
+
 static inline bool follows_wall(const struct task *task)
 {
     return schedule_follows_wall_clock(&task->conf->schedule);

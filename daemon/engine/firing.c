@@ -6,9 +6,6 @@
 #include "engine/tally.h"
 #include "engine/waits.h"
 
-/* A due time this old is missed; a younger one is only late. */
-#define MISSED_AGE USEC_MIN
-
 /* Times below are on the schedule's own clock, and count from task.due, the first not dealt with.
  */
 

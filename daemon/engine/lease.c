@@ -64,6 +64,10 @@ static void ask_again(struct run *run, usec_t wait)
 {
     usec_t due = run->due;
     admission_leave(run);
+    if (run->task->engine->phase != PHASE_RUNNING) {
+        run_make_ready(run); /* for the stop to log it */
+        return;
+    }
     run_delay(run, run->task->engine->now + wait);
     run->due = due;
 }

@@ -212,12 +212,22 @@ static bool workers_are_idle(const struct engine *engine)
     return !engine->working.length && !engine->storing;
 }
 
-/* The next daemon takes over every other kind of run that is ready. */
-static bool run_by_hand_is_ready(const struct engine *engine)
+static bool restart_would_lose(const struct run *run)
+{
+    const struct task *task = run->task;
+    if (run->owed || run->source != SOURCE_SCHEDULE)
+        return !run->owed && run->source == SOURCE_REQUEST;
+
+    /* The next daemon finds it due, but may by then count it as missed. */
+    usec_t age = task->engine->now_wall - due_as_wall(task, task->cursor);
+    return task->conf->missed == MISSED_SKIP && age > MISSED_AGE / 2;
+}
+
+static bool a_ready_run_must_go_first(const struct engine *engine)
 {
     for (const GList *link = engine->ready.head; link; link = link->next) {
         const struct run *run = link->data;
-        if (run->source == SOURCE_REQUEST && !run->owed && !pool_for(run)->paused)
+        if (restart_would_lose(run) && !pool_for(run)->paused)
             return true;
     }
     return false;
@@ -226,7 +236,7 @@ static bool run_by_hand_is_ready(const struct engine *engine)
 void stop_if_idle(struct engine *engine)
 {
     if (engine->stop_when_idle && engine->phase == PHASE_RUNNING && workers_are_idle(engine) &&
-        !run_by_hand_is_ready(engine))
+        !a_ready_run_must_go_first(engine))
         next_phase(engine);
 }
 

@@ -148,6 +148,16 @@ START_TEST(a_survivor_is_cancelled_by_the_id_that_it_started_with)
     ck_assert_uint_eq(engine_cancel(world.engine, 1, "tester"), 0);
 }
 
+START_TEST(a_restart_lets_a_long_waiting_cron_run_go_first)
+{
+    begin("tasks = ({ name = 'a'; cron = '1,2 0 * * *'; timezone = 'UTC'; command = '5min'; });");
+    pass(MINUTES(3));
+    engine_stop_when_idle(world.engine);
+    pass(MINUTES(20));
+    assert_starts("a", "60 360");
+    ck_assert(rehearsal_has_stopped(world.rehearsal));
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("engine: change");
@@ -165,5 +175,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start);
     tcase_add_test(tests, replace_ends_a_survivor_before_it_starts_another);
     tcase_add_test(tests, a_survivor_is_cancelled_by_the_id_that_it_started_with);
+    tcase_add_test(tests, a_restart_lets_a_long_waiting_cron_run_go_first);
     return suite;
 }
