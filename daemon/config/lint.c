@@ -206,6 +206,14 @@ static void lint_variables(struct loader *loader, const struct place *place,
     }
 }
 
+static void lint_env(struct loader *loader, const struct place *place, const struct task_conf *task)
+{
+    for (const char *const *entry = task->env; entry && *entry; entry++)
+        if (g_str_has_prefix(*entry, "PATH=") && strchr(*entry, '$'))
+            key_warning(loader, place, KEY_ENV,
+                        "PATH holds a $NAME, which is not expanded; write every folder out");
+}
+
 static void lint_host(struct loader *loader, const struct place *place,
                       const struct task_conf *task)
 {
@@ -218,6 +226,7 @@ static void lint_host(struct loader *loader, const struct place *place,
             lint_first_word(loader, place, task);
     }
 
+    lint_env(loader, place, task);
     if (task->user && host_has_fault(loader, ASK_USER, task->user, NULL))
         key_warning(loader, place, KEY_USER, "this host has no user \"%s\"; create it", task->user);
     else if (task->user && host_has_fault(loader, ASK_OTHER_USER, task->user, NULL))

@@ -125,6 +125,7 @@ static const struct verdict warnings[] = {
     { TASK("exec = [`ls`]; env = `PATH=/no/such`;"), "`ls` is not in the task's PATH" },
     { TASK("command = `no-such-program --all`;"), "is not in the task's PATH" },
     { TASK("exec = [`ls`, `${HOME}/x`];"), "item 2 holds a $NAME" },
+    { TASK("command = `true`; env = [`PATH=$PATH:/opt/bin`];"), "PATH holds a $NAME" },
     { TASK("exec = [`ls`, `-l` `-a`];"), "is a comma missing?" },
     { THEN("command = `ls | wc`;"), "pipefail" },
     { "tasks = (" LINKED("7", "") ");", "the number of a run" },
