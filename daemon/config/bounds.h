@@ -11,7 +11,7 @@
 #define LIST_MAX 4096
 #define NAME_BYTES_MAX 200
 #define ARGUMENT_BYTES_MAX 131071 /* the kernel's, for one argument or variable */
-#define THREADS_MAX 32767 /* libtpool's */
+#define THREADS_MAX 32767         /* libtpool's */
 #define QUEUE_SIZE_MAX 10000000
 
 #define MEGABYTE (1024 * 1024)
