@@ -1,6 +1,7 @@
 # make            build into build/; installs nothing
 # make demo       install missing packages, build, and run conf/demo.conf for ten seconds
 # make test       install missing packages, build, and run the tests
+# make deb        install missing packages, and build Debian packages into build/
 # make install    see systemd/install.mk; for check, lint and fuzz see tests/tests.mk
 # V=1 shows the commands, and WERROR=1 makes warnings errors.
 
@@ -110,5 +111,5 @@ demo:
 clean:
 	rm -rf build
 
-include daemon/fleet/module.mk systemd/install.mk tests/tests.mk
+include daemon/fleet/module.mk docs/man/man.mk systemd/install.mk debian/deb.mk tests/tests.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/plugins -name '*.d' 2>/dev/null)

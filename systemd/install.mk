@@ -8,6 +8,7 @@ live_system := $(if $(DESTDIR)$(personal),,yes)
 config := $(DESTDIR)$(if $(personal),$(or $(XDG_CONFIG_HOME),$(HOME)/.config),/etc)/tpoold
 SYSTEMDDIR ?= $(if $(personal),$(DATADIR),$(PREFIX)/lib)/systemd
 DOCDIR ?= $(DATADIR)/doc/tpoold
+MANDIR ?= $(DATADIR)/man
 ZSHDIR ?= $(DATADIR)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
 # Straight into obj/, so that `sudo make install` leaves no folder that only root can clean.
@@ -38,8 +39,9 @@ manifest := \
 	$(call into,644,$(SYSTEMDDIR)/catalog,systemd/tpoold.catalog) \
 	644:conf/completion/tpoolctl.bash:$(DATADIR)/bash-completion/completions/tpoolctl \
 	$(call into,644,$(ZSHDIR),conf/completion/_tpoolctl) \
-	$(call into,644,$(DOCDIR),README.md CHANGELOG.md LICENSE $(wildcard docs/*.md)) \
-	$(call into,644,$(DOCDIR)/images,$(wildcard docs/images/*.svg)) \
+	$(foreach page,$(man_pages),$(call into,644,$(MANDIR)/man$(subst .,,$(suffix $(page))),$(page))) \
+	$(call into,644,$(DOCDIR),README.md CHANGELOG.md LICENSE) \
+	$(foreach file,$(wildcard docs/*.md docs/images/*),644:$(file):$(DOCDIR)/$(file)) \
 	$(call into,644,$(DOCDIR)/examples,systemd/hardening.conf conf/tpoold.conf conf/demo.conf \
 		$(wildcard conf/*.yml conf/examples/*))
 library_links := libtpool.so.$(SOVERSION) libtpool.so
@@ -61,7 +63,7 @@ install: all $(foreach entry,$(manifest),$(call part,2,$(entry)))
 	$(Q)for link in $(library_links); do \
 		ln -sf libtpool.so.$(VERSION) '$(DESTDIR)$(LIBDIR)'/$$link; done
 	$(Q)[ -e '$(config).conf' ] || [ -L '$(config).conf' ] || \
-		install -D -m 644 conf/tpoold.conf '$(config).conf'
+		install -D -m 600 conf/tpoold.conf '$(config).conf'
 	$(Q)[ -e '$(config).d' ] || install -d '$(config).d'
 ifdef live_system
 	$(refresh_system)

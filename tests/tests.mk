@@ -54,7 +54,7 @@ ci-checks: $$(ci_checks)
 
 c_files = $(shell find lib daemon tests -name '*.[ch]')
 shell_scripts = $(shell grep -rlIE '^(.!/.*[/ ](ba)?sh$$|. shellcheck shell=)' \
-	--exclude='*.c' --exclude='*.md' .ci conf systemd tests)
+	--exclude='*.c' --exclude='*.md' .ci conf debian systemd tests)
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(c_files)))
 
 lint: lint-format lint-shell $(tidy_stamps)

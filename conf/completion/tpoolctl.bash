@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Completion for tpoolctl. Commands and options come from its --help, and names from the daemon.
 
-# Offers the input's lines that start with the current word. Names are never expanded.
+# Offers the input's lines that start with the current word. Each is quoted, so that it stays text.
 _tpoolctl_offer() {
     local line
     while IFS= read -r line; do
+        printf -v line %q "$line"
         if [[ $line == "$current"* ]]; then COMPREPLY+=("$line"); fi
     done
 }

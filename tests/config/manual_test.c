@@ -58,7 +58,7 @@ static void assert_checks(const char *name, const char *text)
     ck_assert_msg(loaded->warnings == of_host->len, "%s: %s", name, loaded->messages);
 }
 
-START_TEST(each_example_in_the_manual_checks)
+START_TEST(each_example_in_the_docs_checks)
 {
     g_autofree char *manual = read_whole(MANUAL);
     g_autoptr(GPtrArray) examples = find_all("^```libconfig\n(.*?)^```", manual);
