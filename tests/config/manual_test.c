@@ -98,7 +98,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("config manual");
     TCase *cases = tcase_create("manual");
     ADD_TABLE_TEST(cases, the_manual_lists_exactly_the_keys, headings);
-    tcase_add_test(cases, each_example_in_the_manual_checks);
+    tcase_add_test(cases, each_example_in_the_docs_checks);
     tcase_add_test(cases, each_shipped_config_checks);
     tcase_add_test(cases, the_installed_config_runs_nothing_until_uncommented);
     suite_add_tcase(suite, cases);
