@@ -7,7 +7,7 @@
 #include "pool.h"
 
 #define BACKUP_DELAY TPOOL_MSEC
-#define BATCH_TIME (55 * TPOOL_USEC)
+#define BATCH_TIME (61 * TPOOL_USEC)
 
 static int64_t watch_time(struct tpool *pool, int64_t due)
 {
