@@ -13,8 +13,9 @@ BEGIN { print "# Reference\n" }
 /^$/ && !in_block { end_code(); next }
 
 /^\/\* ---- / {
-    gsub(/^\/\* ---- | ---- \*\/$/, "")
-    print "## " $0 "\n"
+    in_comment = !/\*\/$/
+    split($0, parts, / ?---- ?/)
+    print "## " parts[2] "\n"
     next
 }
 

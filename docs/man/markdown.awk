@@ -41,9 +41,10 @@ function inline(text,    out, before, span, middle) {
         out = out plain(before) # only now, since it changes RSTART
         if (middle ~ /^`/)
             out = out "*" plain(span) "*"
-        else if (middle == "**")
-            out = out "*" plain(substr(span, 2, length(span) - 2)) "*"
-        else if (middle ~ /^\*/)
+        else if (middle == "**") {
+            gsub(/^\*|`|\*$/, "", span)
+            out = out "*" plain(span) "*"
+        } else if (middle ~ /^\*/)
             out = out "_" span "_"
         else {
             middle = index(span, "](")
@@ -153,6 +154,8 @@ fenced { print escape($0, "[\\\\`]"); next }
     text = substr($0, length($1) + 2)
     next
 }
+
+bullet && !/^ / { end_block() }
 
 {
     sub(/^ +/, "")

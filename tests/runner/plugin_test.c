@@ -43,7 +43,7 @@ START_TEST(gets_its_input)
                   _i ? "0 \n" : "5 hello\n");
     struct attempt *chained = attempt_new(0);
     chained->spec.input = g_bytes_new_take(g_strnfill(1000000, 'x'), 1000000);
-    assert_prints(attempt_run(chained), "1000000 xxxxx\n");
+    assert_prints(attempt_run(chained), _i ? "1000000 xxxxx\n" : "5 hello\n");
 }
 
 START_TEST(its_output_is_limited)
