@@ -1,6 +1,7 @@
 /* Kills runs whose lease has expired, and all leased runs if the daemon dies. It has a session of
  * its own, so it works on while the daemon is stopped. See runner/lease.h. */
-#include "runner/fd.h"
+#include "base/clock.h"
+#include "base/fd.h"
 #include "runner/lease.h"
 #include "runner/tree.h"
 
@@ -73,7 +74,7 @@ static bool sleep_until(int timer_fd, usec_t deadline)
 {
     struct itimerspec when = { 0 };
     if (deadline != USEC_NEVER)
-        when.it_value = (struct timespec){ deadline / USEC_SEC, deadline % USEC_SEC * 1000 };
+        when.it_value = timespec_of(deadline);
     timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
 
     struct pollfd polled[] = { { .fd = FD_CHANNEL, .events = POLLIN },

@@ -1,6 +1,7 @@
 /* Runs one plugin for the daemon, one call at a time. See runner/host_protocol.h. */
+#include "base/clock.h"
+#include "base/fd.h"
 #include "runner/exec.h"
-#include "runner/fd.h"
 #include "runner/host_meter.h"
 #include "runner/plugin_file.h"
 #include "runner/spin.h"
@@ -81,12 +82,11 @@ static bool start_watching_daemon(void)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 
-    sigset_t all, before;
+    sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_setsigmask_np(&attributes, &all);
     pthread_t thread;
     errno = pthread_create(&thread, &attributes, watch_daemon, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return errno == 0;
 }
@@ -155,7 +155,7 @@ static void limit_cpu(struct host *host, usec_t limit)
     struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGXCPU };
     if (!host->has_cpu_timer && limit)
         host->has_cpu_timer = timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &host->cpu_timer) == 0;
-    struct itimerspec when = { .it_value = { limit / USEC_SEC, limit % USEC_SEC * 1000 } };
+    struct itimerspec when = { .it_value = timespec_of(limit) };
     if (host->has_cpu_timer)
         timer_settime(host->cpu_timer, 0, &when, NULL);
 }

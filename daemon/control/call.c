@@ -1,5 +1,6 @@
 #include "control/call.h"
 
+#include "base/fd.h"
 #include "tpool.h"
 
 #include <errno.h>
@@ -40,8 +41,7 @@ void switchboard_close(struct switchboard *board)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(board->workers); i++)
         tpool_destroy(board->workers[i]);
-    if (board->doorbell >= 0)
-        close(board->doorbell);
+    fd_close(&board->doorbell);
     pthread_mutex_destroy(&board->lock);
 }
 

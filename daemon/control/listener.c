@@ -1,5 +1,6 @@
 #include "control/listener.h"
 
+#include "base/fd.h"
 #include "control/wire.h"
 
 #include <errno.h>
@@ -83,10 +84,8 @@ void listener_close(struct listener *listener)
         return;
     if (listener->path)
         unlink(listener->path);
-    if (listener->fd >= 0)
-        close(listener->fd);
-    if (listener->lock_fd >= 0)
-        close(listener->lock_fd);
+    fd_close(&listener->fd);
+    fd_close(&listener->lock_fd);
     g_free(listener->path);
     g_free(listener);
 }

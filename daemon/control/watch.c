@@ -1,5 +1,6 @@
 #include "control/watch.h"
 
+#include "base/thread.h"
 #include "report/format.h"
 
 #include <stdatomic.h>
@@ -224,8 +225,7 @@ static bool await_reader(struct watch *watch)
     usec_t until = watch->last_read + TAP_PATIENCE;
     if (watch->backlog < TAP_BACKLOG_BYTES || g_get_monotonic_time() >= until)
         return false;
-    pthread_cond_clockwait(&watch->watches->drained, &watch->watches->lock, CLOCK_MONOTONIC,
-                           &(struct timespec){ until / USEC_SEC, until % USEC_SEC * 1000 });
+    cond_wait_until(&watch->watches->drained, &watch->watches->lock, until);
     return true;
 }
 

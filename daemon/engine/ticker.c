@@ -1,11 +1,12 @@
 #include "engine/ticker.h"
 
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/thread.h"
+
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/timerfd.h>
-#include <time.h>
-#include <unistd.h>
 
 /* When timers are dense, waking for each costs most of a core; this gathers them. */
 #define SHORTEST_SLEEP 200
@@ -21,33 +22,25 @@ struct ticker {
     _Atomic usec_t last_tick;
 };
 
-static usec_t read_clock(clockid_t id)
-{
-    struct timespec now;
-    clock_gettime(id, &now);
-    return now.tv_sec * USEC_SEC + now.tv_nsec / 1000;
-}
-
 static usec_t elapsed(G_GNUC_UNUSED struct engine_clock *clock)
 {
-    return read_clock(CLOCK_BOOTTIME);
+    return boot_time();
 }
 
 static usec_t wall(G_GNUC_UNUSED struct engine_clock *clock)
 {
-    return read_clock(CLOCK_REALTIME);
+    return clock_read(CLOCK_REALTIME);
 }
 
 static void wake_at(struct engine_clock *clock, usec_t deadline)
 {
     struct ticker *ticker = (struct ticker *)clock;
-    struct itimerspec when = {
-        0
-    }; /* disarms; the floor below keeps a real deadline from being 0 */
+    /* A time of 0 disarms; the floor below keeps a real deadline from being 0. */
+    struct itimerspec when = { 0 };
     if (deadline != USEC_NEVER) {
         usec_t earliest = atomic_load(&ticker->last_tick) + SHORTEST_SLEEP;
         deadline = MAX(deadline, earliest);
-        when.it_value = (struct timespec){ deadline / USEC_SEC, deadline % USEC_SEC * 1000 };
+        when.it_value = timespec_of(deadline);
     }
     timerfd_settime(ticker->deadline_fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
@@ -68,7 +61,6 @@ static void *tick_until_stopped(void *arg)
         { .fd = ticker->deadline_fd, .events = POLLIN },
         { .fd = ticker->step_fd, .events = POLLIN },
     };
-    pthread_setname_np(pthread_self(), "timer");
     for (;;) {
         int ready = poll(fds, G_N_ELEMENTS(fds), -1);
         if (atomic_load(&ticker->stopping))
@@ -79,7 +71,7 @@ static void *tick_until_stopped(void *arg)
                 return NULL; /* that call may have undone ticker_stop()'s wake-up */
             engine_clock_changed(ticker->engine);
         }
-        atomic_store(&ticker->last_tick, read_clock(CLOCK_BOOTTIME));
+        atomic_store(&ticker->last_tick, boot_time());
         engine_tick(ticker->engine);
     }
 }
@@ -107,10 +99,8 @@ struct engine_clock *ticker_clock(struct ticker *ticker)
 bool ticker_start(struct ticker *ticker, struct engine *engine, char **error)
 {
     ticker->engine = engine;
-    int r = pthread_create(&ticker->thread, NULL, tick_until_stopped, ticker);
-    if (r)
-        *error = g_strdup_printf("cannot start the timer thread: %s", g_strerror(r));
-    ticker->started = r == 0;
+    ticker->started = thread_start(&ticker->thread, "timer", SIGNALS_INHERITED, tick_until_stopped,
+                                   ticker, error);
     return ticker->started;
 }
 
@@ -130,9 +120,7 @@ void ticker_free(struct ticker *ticker)
 {
     if (!ticker)
         return;
-    if (ticker->deadline_fd >= 0)
-        close(ticker->deadline_fd);
-    if (ticker->step_fd >= 0)
-        close(ticker->step_fd);
+    fd_close(&ticker->deadline_fd);
+    fd_close(&ticker->step_fd);
     g_free(ticker);
 }

@@ -1,4 +1,5 @@
 /* What the engine and the service ask of the link. */
+#include "base/thread.h"
 #include "fleet/link_state.h"
 
 #include "fleet/module.h"
@@ -58,14 +59,10 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
         .module_dir = g_strdup(options->module_dir),
         .host = g_strdup(options->host),
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
         .leases = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
         .awaiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&link->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
     return link;
 }
 
@@ -86,10 +83,9 @@ static void join(struct fleet_link *link, const struct postgres *postgres,
                                               link->host, conf->lease });
         link->is_outdated = true;
     }
-    int r = link->has_thread ? 0 : pthread_create(&link->thread, NULL, keep_link, link);
-    link->has_thread = r == 0;
-    if (r)
-        *error = g_strdup_printf("cannot start a thread: %s", g_strerror(r));
+    if (!link->has_thread)
+        link->has_thread =
+            thread_start(&link->thread, "fleet", SIGNALS_INHERITED, keep_link, link, error);
 }
 
 void fleet_link_configure(struct fleet_link *link, struct engine *engine,

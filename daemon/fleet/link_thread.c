@@ -1,4 +1,5 @@
 /* The link's thread. Each step is called with the lock, and lets go of it while it waits. */
+#include "base/thread.h"
 #include "fleet/link_state.h"
 
 #define RECONNECT_DELAY (500 * USEC_MS)
@@ -152,13 +153,8 @@ static void suffer(struct fleet_link *link, char *error)
 
 static void wait_until(struct fleet_link *link, usec_t deadline)
 {
-    if (deadline == USEC_NEVER) {
-        pthread_cond_wait(&link->changed, &link->lock);
-        return;
-    }
-    usec_t end = g_get_monotonic_time() + (deadline - now(link));
-    struct timespec when = { end / USEC_SEC, end % USEC_SEC * 1000 };
-    pthread_cond_timedwait(&link->changed, &link->lock, &when);
+    cond_wait_until(&link->changed, &link->lock,
+                    usec_add(deadline, g_get_monotonic_time() - now(link)));
 }
 
 static bool is_needed(struct fleet_link *link)
@@ -191,7 +187,6 @@ void *keep_link(void *arg)
 {
     struct fleet_link *link = arg;
     char *error = NULL;
-    pthread_setname_np(pthread_self(), "fleet");
     pthread_mutex_lock(&link->lock);
     while (!link->is_stopping) {
         take_step(link, &error);

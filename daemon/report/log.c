@@ -2,10 +2,11 @@
  * writing, napping or listening, and only when it listens does an event wake it. It naps after
  * each write, so a busy daemon wakes it at a steady rate and an idle one not at all. */
 #include "report/log.h"
+#include "base/clock.h"
+#include "base/writer_thread.h"
 #include "report/format.h"
 #include "report/journal.h"
 #include "report/log_queue.h"
-#include "report/writer_thread.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -150,7 +151,7 @@ struct log *log_open(enum log_format format, char **error)
     struct log *log = g_new(struct log, 1);
     *log = (struct log){ .format = format, .buffer = g_string_new(NULL), .queue = log_queue_new() };
     writer_thread_init(&log->thread);
-    if (!writer_thread_start(&log->thread, "tpoold-log", run_writer, log, error)) {
+    if (!thread_start(&log->thread.id, "tpoold-log", SIGNALS_BLOCKED, run_writer, log, error)) {
         log_free(log);
         return NULL;
     }
@@ -160,9 +161,7 @@ struct log *log_open(enum log_format format, char **error)
 /* A few milliseconds behind g_get_monotonic_time(), at a fifth of the cost. */
 static usec_t coarse_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * USEC_SEC + now.tv_nsec / 1000;
+    return clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
 void log_sink(void *context, const struct event *event)

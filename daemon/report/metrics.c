@@ -1,5 +1,5 @@
 #include "report/metrics.h"
-#include "runner/fd.h"
+#include "base/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "runner/background.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 #include "runner/keeper.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* No controller is enabled, so the daemon itself may stay in the delegated cgroup. */
 #include "runner/cgroups.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>

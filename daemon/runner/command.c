@@ -1,7 +1,7 @@
 #include "runner/command.h"
 
+#include "base/fd.h"
 #include "runner/background.h"
-#include "runner/fd.h"
 #include "runner/ledger.h"
 
 #include <errno.h>

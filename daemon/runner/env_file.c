@@ -1,6 +1,6 @@
 #include "runner/env_file.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>

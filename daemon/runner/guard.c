@@ -1,7 +1,7 @@
 #include "runner/guard.h"
 
+#include "base/fd.h"
 #include "runner/cgroups.h"
-#include "runner/fd.h"
 #include "runner/lease.h"
 #include "runner/spawn.h"
 

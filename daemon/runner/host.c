@@ -1,6 +1,6 @@
 #include "runner/host.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 #include "runner/spin.h"
 
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 #include "runner/host_meter.h"
 
+#include "base/fd.h"
 #include "runner/exec.h"
-#include "runner/fd.h"
 #include "runner/usage.h"
 
 #include <fcntl.h>

@@ -3,7 +3,8 @@
  * A thousand quick runs then share a few hosts, while slow ones hold the rest up for a moment. */
 #include "runner/host_pool.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
+#include "base/thread.h"
 #include "runner/host.h"
 #include "runner/lease.h"
 
@@ -68,10 +69,9 @@ static int wait_in_line(struct host_pool *pool, const GString *signature)
     pthread_mutex_lock(&pool->lock);
 
     usec_t deadline = MAX(arrived + PATIENCE, pool->line_moved + LINE_PATIENCE);
-    struct timespec until = { deadline / USEC_SEC, deadline % USEC_SEC * 1000 };
-    int place, status = 0;
-    while ((place = find_idle(pool, signature, 0)) < 0 && status == 0)
-        status = pthread_cond_timedwait(&pool->returned, &pool->lock, &until);
+    int place;
+    for (bool has_time = true; (place = find_idle(pool, signature, 0)) < 0 && has_time;)
+        has_time = cond_wait_until(&pool->returned, &pool->lock, deadline);
 
     pool->line_moved = g_get_monotonic_time();
     pthread_mutex_unlock(&pool->line);
@@ -168,11 +168,7 @@ struct host_pool *host_pool_new(const struct system *system, int plugin_fd)
     };
     pthread_mutex_init(&pool->line, NULL);
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&pool->returned, &attributes);
-    pthread_condattr_destroy(&attributes);
+    pthread_cond_init(&pool->returned, NULL);
     return pool;
 }
 

@@ -1,11 +1,10 @@
 #include "runner/keeper.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
+#include "base/thread.h"
 
-#include <errno.h>
 #include <glib.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -36,7 +35,6 @@ static void run_deferred(struct keeper *keeper)
 static void *serve(void *argument)
 {
     struct keeper *keeper = argument;
-    pthread_setname_np(pthread_self(), "tpoold-keeper");
     for (;;) {
         /* One at a time, since an errand may free another that is ready. */
         struct epoll_event event;
@@ -61,17 +59,6 @@ static void *serve(void *argument)
     }
 }
 
-static bool start_thread(struct keeper *keeper)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&keeper->thread, NULL, serve, keeper);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = failure;
-    return keeper->has_thread = failure == 0;
-}
-
 bool keeper_watch(struct keeper *keeper, int fd, struct errand *errand)
 {
     struct epoll_event event = { .events = EPOLLIN, .data.ptr = errand };
@@ -84,8 +71,11 @@ struct keeper *keeper_new(void)
     pthread_mutex_init(&keeper->lock, NULL);
     keeper->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     keeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (keeper->epoll_fd >= 0 && keeper->wake_fd >= 0 &&
-        keeper_watch(keeper, keeper->wake_fd, NULL) && start_thread(keeper))
+    keeper->has_thread =
+        keeper->epoll_fd >= 0 && keeper->wake_fd >= 0 &&
+        keeper_watch(keeper, keeper->wake_fd, NULL) &&
+        thread_start(&keeper->thread, "tpoold-keeper", SIGNALS_BLOCKED, serve, keeper, NULL);
+    if (keeper->has_thread)
         return keeper;
     keeper_free(keeper);
     return NULL;

@@ -9,11 +9,10 @@
  * guard finds it. Whoever frees an expired lease kills the tree too, and reuses nothing of it. */
 #pragma once
 
+#include "base/clock.h"
 #include "runner/exec.h"
-#include "schedule/usec.h"
 
 #include <stdatomic.h>
-#include <time.h>
 
 enum { LEASE_FREE = 0, LEASE_EXPIRED = -1, LEASE_COUNT = 65536 };
 
@@ -31,13 +30,6 @@ struct lease_table {
     atomic_uint used; /* the leases from here on were never handed out */
     struct lease leases[LEASE_COUNT];
 };
-
-static inline usec_t boot_time(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * USEC_SEC + now.tv_nsec / 1000;
-}
 
 /* Names the tree. Returns false if it is too late to begin. */
 static inline bool lease_sign(struct lease *lease, int leader, unsigned cgroup)

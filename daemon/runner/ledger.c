@@ -2,7 +2,7 @@
  * It needs no sync: no process outlives a crash of the machine. */
 #include "runner/ledger.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 #include "runner/lease.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "runner/plugin_file.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 
 #include <fcntl.h>
 #include <glib.h>

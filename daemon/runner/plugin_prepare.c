@@ -2,8 +2,8 @@
  * more rights than its task would have. */
 #include "runner/system_runner.h"
 
+#include "base/fd.h"
 #include "config/trust.h"
-#include "runner/fd.h"
 #include "runner/host.h"
 #include "runner/plugin_task.h"
 

@@ -1,6 +1,6 @@
 #include "runner/process.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 #include "runner/guard.h"
 #include "runner/ledger.h"
 #include "runner/usage.h"

@@ -2,7 +2,7 @@
  * closely, a worker and its host each stay awake for a moment before they block. */
 #pragma once
 
-#include "runner/fd.h"
+#include "base/fd.h"
 #include "schedule/usec.h"
 
 #include <glib.h>

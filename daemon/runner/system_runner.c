@@ -1,8 +1,8 @@
 #include "runner/system_runner.h"
 
+#include "base/fd.h"
 #include "runner/background.h"
 #include "runner/command.h"
-#include "runner/fd.h"
 #include "runner/guard.h"
 #include "runner/keeper.h"
 #include "runner/ledger.h"

@@ -1,6 +1,6 @@
 #include "runner/tree.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,4 +1,5 @@
 /* The main loop: signals, the watchdog and requests about the daemon itself. Nothing here waits. */
+#include "base/fd.h"
 #include "service/parts.h"
 #include "service/reloader.h"
 
@@ -158,6 +159,5 @@ bool loop_open(struct service *service, char **error)
 void loop_close(struct service *service)
 {
     sd_event_unref(service->loop);
-    if (service->wake_fd >= 0)
-        close(service->wake_fd);
+    fd_close(&service->wake_fd);
 }

@@ -5,7 +5,7 @@
  * Whoever has the disk merges all that was handed over into one transaction, then calls back. That
  * is the writer thread, or a worker at the start gate, for which two wake-ups would cost more than
  * the write itself. The writer is woken only if it would otherwise sleep past its work. */
-#include "report/writer_thread.h"
+#include "base/writer_thread.h"
 #include "store/database_private.h"
 #include "store/disk.h"
 #include "store/state_file.h"
@@ -369,8 +369,8 @@ struct database *database_open(const char *state_dir, struct event_bus *bus, str
     struct saved loaded;
     bool ok = state_file_load(path, &loaded, error);
     struct database *database = database_new(path, directory, bus, loaded.next_id);
-    if (!ok ||
-        !writer_thread_start(&database->thread, "tpoold-store", run_writer, database, error)) {
+    if (!ok || !thread_start(&database->thread.id, "tpoold-store", SIGNALS_BLOCKED, run_writer,
+                             database, error)) {
         saved_clear(&loaded);
         database_free(database);
         return NULL;

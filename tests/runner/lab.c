@@ -1,6 +1,6 @@
 #include "lab.h"
 
-#include "runner/fd.h"
+#include "base/fd.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
