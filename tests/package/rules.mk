@@ -3,7 +3,7 @@
 .PHONY: check-package
 
 # From the objects at hand, to be quick. So these packages lack Debian's compiler flags.
-check-package: $(BUILD)/obj/has-deb all
+check-package: $(BUILD)/obj/has-deb $(BUILD)/obj/has-lintian all
 	$(call build_packages,$(BUILD)/check-package,$(BUILD)/obj)
 	$(Q)lintian --allow-root --fail-on error,warning $(BUILD)/check-package/*.changes
 	@echo "ok    lintian"
