@@ -1,5 +1,6 @@
 #include "config/source.h"
 
+#include "base/text.h"
 #include "config/bounds.h"
 #include "config/paths.h"
 #include "config/trust.h"
@@ -10,8 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-#define UTF8_BOM "\xef\xbb\xbf"
 
 static void refuse(struct loader *loader, unsigned file, unsigned line, const char *reason)
 {

@@ -1,5 +1,8 @@
 #include "control/request.h"
 
+#include "base/text.h"
+#include "config/bounds.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -48,8 +51,6 @@ static const struct field {
     { "zone", FIELD_TEXT, 0, 0 },
 };
 
-#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 static const struct request_kind {
     const char *name;
     call_step *answer;
@@ -60,28 +61,29 @@ static const struct request_kind {
 } kinds[] = {
     { "status", answer_status, .is_public = true },
     { "pools", answer_pools, .is_public = true, .is_slow = true },
-    { "tasks", answer_tasks, .optional = NAMES("detail", "order", "match", "limit"),
+    { "tasks", answer_tasks, .optional = STRING_LIST("detail", "order", "match", "limit"),
       .is_public = true, .is_slow = true },
     { "metrics", answer_metrics, .is_public = true, .is_slow = true },
-    { "runs", answer_runs, .optional = NAMES("limit"), .is_slow = true },
-    { "show", answer_show, NAMES("task"), .is_slow = true },
-    { "next", answer_next, NAMES("task"), NAMES("count", "from", "zone"), .is_slow = true },
-    { "history", answer_history, .optional = NAMES("task", "run", "failed", "since_usec", "limit"),
+    { "runs", answer_runs, .optional = STRING_LIST("limit"), .is_slow = true },
+    { "show", answer_show, STRING_LIST("task"), .is_slow = true },
+    { "next", answer_next, STRING_LIST("task"), STRING_LIST("count", "from", "zone"),
       .is_slow = true },
-    { "fleet", answer_fleet, .optional = NAMES("task", "limit"), .is_slow = true },
-    { "logs", answer_logs, NAMES("run", "task"), NAMES("follow"), .is_slow = true },
-    { "run", answer_run, NAMES("task"), .optional = NAMES("wait", "output") },
-    { "submit", answer_submit, NAMES("argv", "commands"),
-      NAMES("pool", "priority", "delay_usec", "at_usec", "timeout_usec", "after", "directory",
-            "env", "umask", "fail_fast", "wait", "output"),
+    { "history", answer_history,
+      .optional = STRING_LIST("task", "run", "failed", "since_usec", "limit"), .is_slow = true },
+    { "fleet", answer_fleet, .optional = STRING_LIST("task", "limit"), .is_slow = true },
+    { "logs", answer_logs, STRING_LIST("run", "task"), STRING_LIST("follow"), .is_slow = true },
+    { "run", answer_run, STRING_LIST("task"), .optional = STRING_LIST("wait", "output") },
+    { "submit", answer_submit, STRING_LIST("argv", "commands"),
+      STRING_LIST("pool", "priority", "delay_usec", "at_usec", "timeout_usec", "after", "directory",
+                  "env", "umask", "fail_fast", "wait", "output"),
       .is_slow = true },
-    { "wait", answer_wait, NAMES("run"), NAMES("output"), .is_slow = true },
-    { "cancel", answer_cancel, NAMES("run"), .is_slow = true },
-    { "retry", answer_retry, NAMES("run"), NAMES("wait", "output"), .is_slow = true },
-    { "pause", answer_pause, .one_of = NAMES("task", "pool") },
-    { "resume", answer_resume, NAMES("task", "pool"), .is_slow = true },
-    { "resize", answer_resize, NAMES("pool"), NAMES("core", "max"), .is_slow = true },
-    { "reload", answer_reload, .optional = NAMES("dry_run") },
+    { "wait", answer_wait, STRING_LIST("run"), STRING_LIST("output"), .is_slow = true },
+    { "cancel", answer_cancel, STRING_LIST("run"), .is_slow = true },
+    { "retry", answer_retry, STRING_LIST("run"), STRING_LIST("wait", "output"), .is_slow = true },
+    { "pause", answer_pause, .one_of = STRING_LIST("task", "pool") },
+    { "resume", answer_resume, STRING_LIST("task", "pool"), .is_slow = true },
+    { "resize", answer_resize, STRING_LIST("pool"), STRING_LIST("core", "max"), .is_slow = true },
+    { "reload", answer_reload, .optional = STRING_LIST("dry_run") },
     { "restart", answer_restart, .is_slow = false },
 };
 
@@ -100,8 +102,8 @@ static char *check_bytes(const char *name, const json_t *value)
         return g_strdup_printf("\"%s\" takes text, or {\"base64\": \"...\"}", name);
     if (strlen(bytes) != length)
         return g_strdup_printf("\"%s\" cannot hold a NUL byte", name);
-    if (length > ARGUMENT_MAX_BYTES)
-        return g_strdup_printf("a string in \"%s\" is over %d bytes", name, ARGUMENT_MAX_BYTES);
+    if (length > ARGUMENT_BYTES_MAX)
+        return g_strdup_printf("a string in \"%s\" is over %d bytes", name, ARGUMENT_BYTES_MAX);
     return NULL;
 }
 

@@ -11,7 +11,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 #define REQUEST_MAX_BYTES ((size_t)64 << 20)
 #define BATCH_MAX_COMMANDS 1000000
 #define REQUEST_MAX_VALUES 1100000 /* the largest batch and its environment */
-#define ARGUMENT_MAX_BYTES 131071  /* the kernel's limit */
 #define LIST_MAX_ROWS 1000000
 #define WIRE_TIME_MAX INT64_C(253402214400000000) /* the last day of the year 9999 */
 

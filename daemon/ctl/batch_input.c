@@ -1,9 +1,10 @@
 #include "ctl/batch_input.h"
 
+#include "base/text.h"
+#include "config/bounds.h"
+
 #include <errno.h>
 #include <string.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Leaves room in the request for quoting and for the environment. */
 #define INPUT_MAX_BYTES (REQUEST_MAX_BYTES / 2)
@@ -40,8 +41,8 @@ static const char *add_line(json_t *commands, const char *line, size_t length)
         backslashes++;
     if (backslashes % 2)
         return "a backslash at the end; a command cannot go on to the next line";
-    if (length > ARGUMENT_MAX_BYTES)
-        return "a command may be at most " G_STRINGIFY(ARGUMENT_MAX_BYTES) " bytes";
+    if (length > ARGUMENT_BYTES_MAX)
+        return "a command may be at most " G_STRINGIFY(ARGUMENT_BYTES_MAX) " bytes";
     if (json_array_size(commands) == BATCH_MAX_COMMANDS)
         return "a batch may have at most " G_STRINGIFY(BATCH_MAX_COMMANDS) " commands";
     json_array_append_new(commands, wire_from_bytes(line, (gssize)length));
@@ -55,8 +56,8 @@ json_t *batch_read(FILE *input, char **error)
         return NULL;
 
     const char *line = text->str, *end = text->str + text->len;
-    if (g_str_has_prefix(line, BYTE_ORDER_MARK))
-        line += strlen(BYTE_ORDER_MARK);
+    if (g_str_has_prefix(line, UTF8_BOM))
+        line += strlen(UTF8_BOM);
     g_autoptr(json_t) commands = json_array();
     for (size_t number = 1; line < end; number++) {
         const char *newline = memchr(line, '\n', end - line);

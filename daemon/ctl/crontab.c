@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "ctl/crontab_reader.h"
 
 #include <string.h>
@@ -157,7 +158,7 @@ static void read_text(struct crontab_reader *reader, const char *text, size_t le
         return;
     }
     g_autofree char *copy = g_strndup(text, length);
-    read_lines(reader, copy + (g_str_has_prefix(copy, "\ufeff") ? strlen("\ufeff") : 0));
+    read_lines(reader, copy + (g_str_has_prefix(copy, UTF8_BOM) ? strlen(UTF8_BOM) : 0));
 
     reader->line = 0;
     if (reader->crontab->jobs->len == 0)

@@ -1,9 +1,9 @@
 /* reload and restart. */
 #include "ctl/reload.h"
 
+#include "base/text.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
-#include "ctl/style.h"
 #include "report/format.h"
 
 #include <inttypes.h>
@@ -41,9 +41,9 @@ int reload_daemon(bool dry_run)
     if (common_options.json && status != EXIT_NO_DAEMON)
         command_print_json(report);
     else if (status == EXIT_SUCCESS && dry_run)
-        printf("A reload would make %" PRId64 " change%s.\n", changes, style_plural(changes));
+        printf("A reload would make %" PRId64 " change%s.\n", changes, plural(changes));
     else if (status == EXIT_SUCCESS)
-        printf("Reloaded, with %" PRId64 " change%s.\n", changes, style_plural(changes));
+        printf("Reloaded, with %" PRId64 " change%s.\n", changes, plural(changes));
     return status;
 }
 

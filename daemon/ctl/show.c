@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/listing.h"
@@ -56,7 +57,7 @@ static void print_past(const json_t *task)
     g_autofree char *success = style_moment(wire_number(task, "last_success_usec"));
     if (failures)
         print_field("Last success", TONE_PLAIN, "%s (%" PRId64 " failure%s in a row)",
-                    success ? success : "never", failures, style_plural(failures));
+                    success ? success : "never", failures, plural(failures));
     g_autofree char *ended = style_counts(json_object_get(task, "counts"), ending_keys);
     if (*ended)
         print_field("Ended", TONE_PLAIN, "%s since the daemon started", ended);

@@ -148,11 +148,6 @@ char *style_counts(const json_t *counts, const char *const *keys)
     return g_string_free(text, FALSE);
 }
 
-const char *style_plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 char *style_run_name(const json_t *row)
 {
     const char *command = wire_text(row, "command");

@@ -39,8 +39,6 @@ char *style_counts(const json_t *counts, const char *const *keys);
 /* The keys of every way to end, for style_counts(). */
 extern const char *const ending_keys[];
 
-const char *style_plural(int64_t count);
-
 /* What a run is: its command if it was submitted, else its task. */
 char *style_run_name(const json_t *row);
 

@@ -1,5 +1,6 @@
 #include "engine/health.h"
 
+#include "base/text.h"
 #include "engine/chain.h"
 #include "engine/lease.h"
 #include "engine/monitor.h"
@@ -136,7 +137,7 @@ void health_note_result(struct task *task, const struct event *last, enum run_re
         health.paused == PAUSE_NONE) {
         g_autofree char *text =
             g_strdup_printf("%u failure%s in a row; `tpoolctl resume %s` restarts it", failures,
-                            failures == 1 ? "" : "s", conf->name);
+                            plural(failures), conf->name);
         health_set_pause(task, PAUSE_FAILURES, conf->origin, text);
     }
 }

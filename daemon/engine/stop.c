@@ -1,5 +1,6 @@
 #include "engine/stop.h"
 
+#include "base/text.h"
 #include "engine/admission.h"
 #include "engine/cancel.h"
 #include "engine/due.h"
@@ -125,7 +126,7 @@ static void begin(struct engine *engine)
     if (engine->working.length)
         tally_say(engine, EVENT_STOPPING, NULL, NULL,
                   "stopping: waiting up to %s for %u running task%s", timeout,
-                  engine->working.length, engine->working.length == 1 ? "" : "s");
+                  engine->working.length, plural(engine->working.length));
     else
         tally_say(engine, EVENT_STOPPING, NULL, NULL, "stopping");
 

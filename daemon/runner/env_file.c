@@ -1,13 +1,13 @@
 #include "runner/env_file.h"
 
 #include "base/fd.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 enum { SIZE_MAX_BYTES = 1024 * 1024 };
 
 /* Each reader moves *at past what it takes. A quoted one returns false if the quote never ends. */
@@ -162,8 +162,8 @@ bool env_file_read(struct env_file *file, const char *path, char **error)
         *error = g_strdup_printf("cannot read env_file %s: %s", path, fault);
         return false;
     }
-    if (g_str_has_prefix(text->str, BYTE_ORDER_MARK))
-        g_string_erase(text, 0, strlen(BYTE_ORDER_MARK));
+    if (g_str_has_prefix(text->str, UTF8_BOM))
+        g_string_erase(text, 0, strlen(UTF8_BOM));
     unify_line_ends(text->str);
 
     *file = (struct env_file){ .variables = g_ptr_array_new_with_free_func(g_free) };

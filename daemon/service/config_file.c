@@ -1,5 +1,6 @@
 #include "service/config_file.h"
 
+#include "base/text.h"
 #include "fleet/module.h"
 #include "runner/system_runner.h"
 
@@ -55,8 +56,7 @@ int config_file_check(const char *path)
     for (guint i = 0; i < diagnostics->len; i++)
         fprintf(stderr, "%s\n", ((const struct diagnostic *)diagnostics->pdata[i])->text);
     if (config)
-        printf("%s is valid: %zu task%s\n", path, config->task_count,
-               config->task_count == 1 ? "" : "s");
+        printf("%s is valid: %zu task%s\n", path, config->task_count, plural(config->task_count));
 
     int status = config ? EXIT_SUCCESS : EX_CONFIG;
     config_unref(config);

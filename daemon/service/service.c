@@ -1,6 +1,7 @@
 /* Assembles the daemon's parts in order, and takes them apart again. */
 #include "service/service.h"
 
+#include "base/text.h"
 #include "config/paths.h"
 #include "engine/ticker.h"
 #include "fleet/link.h"
@@ -172,7 +173,7 @@ static bool start_engine(struct service *service, const struct config *config,
 
     /* Before the timers, so that it opens the log. */
     event_bus_say(service->events, EVENT_READY, "tpoold %s is ready, with %zu task%s from %s",
-                  TPOOLD_VERSION, config->task_count, config->task_count == 1 ? "" : "s",
+                  TPOOLD_VERSION, config->task_count, plural(config->task_count),
                   service->options->config_path);
     return ticker_start(service->ticker, service->engine, error);
 }

@@ -1,6 +1,6 @@
 #include "simulate/forecast.h"
 
-#include "ctl/style.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 
@@ -341,8 +341,7 @@ char *forecast_verdict(const struct forecast *forecast)
     const struct outlook *outlook = &forecast->outlook;
     GString *text = g_string_new(outlook->dropped ? "" : "No run");
     if (outlook->dropped)
-        g_string_printf(text, "%" PRIu64 " run%s", outlook->dropped,
-                        style_plural(outlook->dropped));
+        g_string_printf(text, "%" PRIu64 " run%s", outlook->dropped, plural(outlook->dropped));
     g_string_append(text, " would be dropped");
     if (outlook->skipped)
         g_string_append_printf(text, ", %s %" PRIu64 " skipped", outlook->dropped ? "and" : "but",
@@ -353,6 +352,6 @@ char *forecast_verdict(const struct forecast *forecast)
         guesses += forecast_guesses(&forecast->tasks[i]);
     if (guesses)
         g_string_append_printf(text, ". This rests on %zu guessed duration%s", guesses,
-                               style_plural(guesses));
+                               plural(guesses));
     return g_string_free(g_string_append_c(text, '.'), FALSE);
 }

@@ -1,6 +1,7 @@
 /* The report in the terminal. */
 #include "simulate/summary.h"
 
+#include "base/text.h"
 #include "ctl/table.h"
 #include "report/format.h"
 #include "schedule/duration.h"
@@ -245,7 +246,7 @@ static void print_assumptions(const struct page *page)
     }
     uint64_t left = page->forecast->left_waiting;
     if (left)
-        printf("%" PRIu64 " run%s would still be waiting at the end.\n", left, style_plural(left));
+        printf("%" PRIu64 " run%s would still be waiting at the end.\n", left, plural(left));
 }
 
 void summary_print(const struct forecast *forecast, struct scenario *scenario, bool in_full)
@@ -257,7 +258,7 @@ void summary_print(const struct forecast *forecast, struct scenario *scenario, b
     g_autofree char *verdict = forecast_verdict(forecast);
     uint64_t started = forecast->outlook.started;
 
-    printf("Simulated %s: %" PRIu64 " start%s.\n\n", period, started, style_plural(started));
+    printf("Simulated %s: %" PRIu64 " start%s.\n\n", period, started, plural(started));
     if (started) {
         timeline_print(forecast, page.width);
         putchar('\n');

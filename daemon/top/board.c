@@ -1,5 +1,6 @@
 #include "top/board.h"
 
+#include "base/text.h"
 #include "ctl/client.h"
 
 #include <inttypes.h>
@@ -7,7 +8,6 @@
 
 enum { ROWS_FETCHED = 200, FAILURES_FETCHED = 50, GAUGE_WIDTH = 8 };
 #define RECENT (10 * USEC_MIN)
-#define TITLES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static json_t *tasks_request(const char *order, int limit, const char *match)
 {
@@ -174,7 +174,7 @@ static void fill_busy_task(struct item *item, const json_t *task)
 {
     name_task(item, task, "busy");
     add_word(item, wire_text(task, "state"));
-    take(item, TONE_PLAIN, style_counts(task, TITLES("running", "waiting")));
+    take(item, TONE_PLAIN, style_counts(task, STRING_LIST("running", "waiting")));
     add_field(item, task, "pool");
 }
 
@@ -194,18 +194,18 @@ static const struct source {
     const char *const *titles;
     const char *if_empty;
 } sources[] = {
-    { "pools", PANEL_POOLS, fill_pool, TITLES("POOLS", "STATE", "THREADS", "QUEUE", "REJECTED"),
-      "No pools." },
-    { "runs", PANEL_RUNS, fill_run, TITLES("RUNS", "STATE", "SINCE", "POOL", "RUN"),
+    { "pools", PANEL_POOLS, fill_pool,
+      STRING_LIST("POOLS", "STATE", "THREADS", "QUEUE", "REJECTED"), "No pools." },
+    { "runs", PANEL_RUNS, fill_run, STRING_LIST("RUNS", "STATE", "SINCE", "POOL", "RUN"),
       "Nothing is running or waiting." },
-    { "busy_tasks", PANEL_RUNS, fill_busy_task, TITLES("BUSY TASKS", "STATE", "RUNS", "POOL"),
+    { "busy_tasks", PANEL_RUNS, fill_busy_task, STRING_LIST("BUSY TASKS", "STATE", "RUNS", "POOL"),
       "No task is running or waiting." },
-    { "tasks", PANEL_TASKS, fill_task, TITLES("NEXT DUE", "STATE", "WHEN", "LAST", "SCHEDULE"),
+    { "tasks", PANEL_TASKS, fill_task, STRING_LIST("NEXT DUE", "STATE", "WHEN", "LAST", "SCHEDULE"),
       "No tasks. Add some with 'tpoolctl edit'." },
-    { "failures", PANEL_FAILURES, fill_failure, TITLES("FAILURES", "RESULT", "WHEN", "DETAIL"),
+    { "failures", PANEL_FAILURES, fill_failure, STRING_LIST("FAILURES", "RESULT", "WHEN", "DETAIL"),
       "Nothing has failed." },
     { "failing_tasks", PANEL_FAILURES, fill_failing_task,
-      TITLES("FAILING TASKS", "RESULT", "WHEN", "DETAIL"), "No task is failing." },
+      STRING_LIST("FAILING TASKS", "RESULT", "WHEN", "DETAIL"), "No task is failing." },
 };
 
 static void clear_item(void *arg)

@@ -1,4 +1,5 @@
 /* The state, drawn at whatever size the terminal has. */
+#include "base/text.h"
 #include "top/state.h"
 
 #include "schedule/duration.h"
@@ -125,8 +126,6 @@ static void draw_hints(int x, const char *const *hints)
     }
 }
 
-#define HINTS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 static void draw_footer(const struct top *top)
 {
     int y = LINES - 1;
@@ -134,24 +133,24 @@ static void draw_footer(const struct top *top)
     const struct item *item = cursor_item(top);
     if (top->proposal) {
         int x = put(y, 0, COLS - 16, A_BOLD | tones[TONE_WARNING], top->question);
-        draw_hints(x + GAP, HINTS("y", "yes", "n", "no"));
+        draw_hints(x + GAP, STRING_LIST("y", "yes", "n", "no"));
     } else if (top->edits_match) {
         int x = put(y, put(y, 0, COLS, A_BOLD, match), 1, A_REVERSE, " ");
-        draw_hints(x + GAP, HINTS("Enter", "keep", "Esc", "clear"));
+        draw_hints(x + GAP, STRING_LIST("Enter", "keep", "Esc", "clear"));
     } else if (top->notice && g_get_monotonic_time() < top->notice_until) {
         put(y, 0, COLS, tones[top->notice_tone], top->notice);
     } else if (top->pager) {
-        draw_hints(0, HINTS("↑↓", "scroll", "q", "back"));
+        draw_hints(0, STRING_LIST("↑↓", "scroll", "q", "back"));
     } else if (top->match->len) {
         draw_hints(put(y, 0, COLS / 2, tones[TONE_WARNING], match) + GAP,
-                   HINTS("Esc", "clear", "?", "help", "q", "quit"));
+                   STRING_LIST("Esc", "clear", "?", "help", "q", "quit"));
     } else if (top->read_only) {
-        draw_hints(0, HINTS("↑↓", "choose", "/", "find", "?", "help", "q", "quit"));
+        draw_hints(0, STRING_LIST("↑↓", "choose", "/", "find", "?", "help", "q", "quit"));
         put_right(y, A_DIM, "read-only ");
     } else {
-        draw_hints(0, HINTS("↑↓", "choose", "r", "run", "c", "cancel", "p",
-                            item && item->is_paused ? "resume" : "pause", "o", "output", "/",
-                            "find", "?", "help", "q", "quit"));
+        draw_hints(0, STRING_LIST("↑↓", "choose", "r", "run", "c", "cancel", "p",
+                                  item && item->is_paused ? "resume" : "pause", "o", "output", "/",
+                                  "find", "?", "help", "q", "quit"));
     }
 }
 
