@@ -182,7 +182,7 @@ int client_call(json_t *request, json_t **answer)
     return client_stream(request, NULL, NULL, answer);
 }
 
-static void collect_row(void *rows, json_t *row)
+void client_collect_row(void *rows, json_t *row)
 {
     json_array_append(rows, row);
 }
@@ -190,7 +190,7 @@ static void collect_row(void *rows, json_t *row)
 int client_list(json_t *request, json_t **rows)
 {
     g_autoptr(json_t) collected = json_array();
-    int status = client_stream(request, collect_row, collected, NULL);
+    int status = client_stream(request, client_collect_row, collected, NULL);
     if (status == EXIT_SUCCESS)
         *rows = g_steal_pointer(&collected);
     return status;

@@ -14,6 +14,9 @@ int client_list(json_t *request, json_t **rows);
 typedef void row_handler(void *context, json_t *row);
 int client_stream(json_t *request, row_handler *each_row, void *context, json_t **answer);
 
+/* A row_handler whose context is an array. */
+void client_collect_row(void *rows, json_t *row);
+
 /* Prints the rows as one JSON array, as they came. */
 int client_print_list(json_t *request, json_t **answer);
 

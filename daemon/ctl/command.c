@@ -1,3 +1,4 @@
+#include "config/load.h"
 #include "ctl/commands.h"
 
 #include "report/format.h"
@@ -65,6 +66,15 @@ void command_print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     putchar('\n');
+}
+
+void command_print_diagnostics(const GPtrArray *diagnostics)
+{
+    for (guint i = 0; i < diagnostics->len; i++) {
+        const struct diagnostic *diagnostic = diagnostics->pdata[i];
+        g_autofree char *line = text_printable(diagnostic->text, -1);
+        fprintf(stderr, "%s\n", line);
+    }
 }
 
 static void print_options(const GOptionEntry *entry)

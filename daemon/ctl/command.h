@@ -40,6 +40,9 @@ int command_usage(const char *format, ...) G_GNUC_PRINTF(1, 2); /* returns EXIT_
 /* Prints the answer to --json. */
 void command_print_json(const json_t *value);
 
+/* Prints what config_load() found, on standard error. */
+void command_print_diagnostics(const GPtrArray *diagnostics);
+
 /* Rows for a command's options. Text is taken as the bytes that were typed. */
 #define FLAG_OPTION(name, letter, variable, help)                \
     {                                                            \

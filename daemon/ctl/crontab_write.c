@@ -1,4 +1,5 @@
 /* A crontab's jobs as tasks, and those as the text of a config. */
+#include "control/wire.h"
 #include "ctl/crontab.h"
 
 #include <string.h>
@@ -8,12 +9,6 @@
 static const struct crontab_job *job_at(const struct crontab *crontab, unsigned index)
 {
     return &g_array_index(crontab->jobs, struct crontab_job, index);
-}
-
-static void set_text(json_t *task, const char *key, const char *text)
-{
-    if (text)
-        json_object_set_new(task, key, json_string(text));
 }
 
 static void set_mail(json_t *task, const struct crontab_job *job)
@@ -27,7 +22,7 @@ static void set_mail(json_t *task, const struct crontab_job *job)
 
     if (json_array_size(list) > 0) {
         json_object_set(task, "mail_to", list);
-        set_text(task, "mail_on", job->mails_failures_only ? "failure" : "output");
+        wire_set_text(task, "mail_on", job->mails_failures_only ? "failure" : "output");
     }
     json_decref(list);
 }
@@ -36,14 +31,14 @@ static void set_mail(json_t *task, const struct crontab_job *job)
 static json_t *job_settings(const struct crontab *crontab, const struct crontab_job *job)
 {
     json_t *task = json_object();
-    set_text(task, "user", job->user);
-    set_text(task, "timezone", job->settings.timezone);
-    set_text(task, "jitter", job->settings.jitter);
-    set_text(task, "overlap", "allow");
-    set_text(task, "shell", job->settings.shell);
-    set_text(task, "directory", job->settings.directory);
+    wire_set_text(task, "user", job->user);
+    wire_set_text(task, "timezone", job->settings.timezone);
+    wire_set_text(task, "jitter", job->settings.jitter);
+    wire_set_text(task, "overlap", "allow");
+    wire_set_text(task, "shell", job->settings.shell);
+    wire_set_text(task, "directory", job->settings.directory);
     set_mail(task, job);
-    set_text(task, "env_file", crontab->source.env_file);
+    wire_set_text(task, "env_file", crontab->source.env_file);
     return task;
 }
 
@@ -53,7 +48,7 @@ static void assign(json_t *variables, const struct crontab *crontab, unsigned fr
     for (unsigned i = from; i < to; i++) {
         const char *assignment = crontab->assignments->pdata[i];
         g_autofree char *name = g_strndup(assignment, strcspn(assignment, "="));
-        set_text(variables, name, assignment);
+        wire_set_text(variables, name, assignment);
     }
 }
 
@@ -78,14 +73,14 @@ struct task_maker {
 static json_t *make_task(struct task_maker *maker, const struct crontab_job *job)
 {
     json_t *task = json_object();
-    set_text(task, "name", job->name);
-    set_text(task, "cron", job->schedule);
+    wire_set_text(task, "name", job->name);
+    wire_set_text(task, "cron", job->schedule);
     json_object_update_new(task, job_settings(maker->crontab, job));
     assign(maker->variables, maker->crontab, maker->assigned, job->assignment_count);
     maker->assigned = job->assignment_count;
     set_env(task, maker->variables);
-    set_text(task, "command", job->command);
-    set_text(task, "stdin", job->input);
+    wire_set_text(task, "command", job->command);
+    wire_set_text(task, "stdin", job->input);
     return task;
 }
 

@@ -1,10 +1,10 @@
 /* The config is edited as a copy, and replaced in one step only once the copy checks. */
+#include "base/fd.h"
 #include "config/load.h"
 #include "config/paths.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/reload.h"
-#include "report/format.h"
 #include "runner/system_runner.h"
 
 #include <errno.h>
@@ -49,11 +49,10 @@ static bool read_file(const char *path, GBytes **bytes)
 
 static bool write_and_close(int fd, GBytes *bytes)
 {
-    FILE *file = fdopen(fd, "w");
-    size_t length = bytes ? g_bytes_get_size(bytes) : 0;
-    bool ok = file && (!length || fwrite(g_bytes_get_data(bytes, NULL), length, 1, file) == 1) &&
-              fflush(file) == 0 && fsync(fd) == 0;
-    return file && fclose(file) == 0 && ok;
+    size_t length = 0;
+    const char *data = bytes ? g_bytes_get_data(bytes, &length) : NULL;
+    bool ok = fd_write_all(fd, data, length) && fsync(fd) == 0;
+    return close(fd) == 0 && ok;
 }
 
 /* Follows a link, and keeps the owner and mode: a config may hold secrets. */
@@ -161,11 +160,8 @@ static bool checks(const struct edit *edit, GBytes *text)
     struct config *config =
         config_load_replacing(edit->config, edit->file, bytes, length, &options, &diagnostics);
     bool ok = config != NULL;
-    for (size_t i = 0; i < diagnostics->len && !(ok && edit->has_daemon); i++) {
-        const struct diagnostic *diagnostic = g_ptr_array_index(diagnostics, i);
-        g_autofree char *line = text_printable(diagnostic->text, -1);
-        fprintf(stderr, "%s\n", line);
-    }
+    if (!ok || !edit->has_daemon)
+        command_print_diagnostics(diagnostics);
     config_unref(config);
     system_runner_free(runner);
     return ok;

@@ -152,14 +152,11 @@ const struct command tasks_command = {
 
 static void add_run(void *table, json_t *run)
 {
-    usec_t time = wire_number(run, "started_usec");
-    if (!time)
-        time = MAX(wire_number(run, "not_before_usec"), wire_number(run, "scheduled_usec"));
     table_add_field(table, TONE_PLAIN, run, "run");
     table_add_field(table, TONE_PLAIN, run, "batch");
     table_add_field(table, TONE_PLAIN, run, "pool");
     add_state(table, run, "state");
-    table_take(table, TONE_PLAIN, style_relative(time));
+    table_take(table, TONE_PLAIN, style_run_time(run));
     table_add_field(table, TONE_PLAIN, run, "attempt");
     table_take(table, TONE_PLAIN, style_run_name(run));
 }

@@ -4,14 +4,12 @@
 #include "base/text.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
+#include "ctl/stream.h"
 #include "report/format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#define RESTART_POLL (20 * USEC_MS)
-#define RESTART_PATIENCE (30 * USEC_SEC)
 
 static gboolean is_dry_run, waits;
 

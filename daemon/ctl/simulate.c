@@ -62,11 +62,7 @@ static struct config *load_config(usec_t from)
     g_autoptr(GPtrArray) diagnostics = NULL;
     struct config *config =
         config_load(path, &(struct load_options){ .now = from - 1 }, &diagnostics);
-    for (unsigned i = 0; i < diagnostics->len; i++) {
-        g_autofree char *line =
-            text_printable(((struct diagnostic *)diagnostics->pdata[i])->text, -1);
-        fprintf(stderr, "%s\n", line);
-    }
+    command_print_diagnostics(diagnostics);
     return config;
 }
 

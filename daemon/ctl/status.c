@@ -9,8 +9,7 @@
 
 static void print_tasks(const json_t *status)
 {
-    static const char *const keys[] = { "failing_tasks", "overdue_tasks", "paused_tasks", NULL };
-    g_autofree char *notable = style_counts(status, keys);
+    g_autofree char *notable = style_counts(status, unwell_keys);
     print_field("Tasks", *notable ? TONE_WARNING : TONE_PLAIN, "%" PRId64 "%s%s%s",
                 wire_number(status, "tasks"), *notable ? " (" : "", notable, *notable ? ")" : "");
 }

@@ -7,9 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define RESTART_PATIENCE (30 * USEC_SEC)
-#define RESTART_POLL (20 * USEC_MS)
-
 bool row_is(const json_t *row, const char *event)
 {
     return g_strcmp0(wire_text(row, "event"), event) == 0;

@@ -2,8 +2,13 @@
 #pragma once
 
 #include "control/wire.h"
+#include "schedule/usec.h"
 
 #include <stdio.h>
+
+/* How a client waits for a daemon that restarts. */
+#define RESTART_PATIENCE (30 * USEC_SEC)
+#define RESTART_POLL (20 * USEC_MS)
 
 bool row_is(const json_t *row, const char *event);
 

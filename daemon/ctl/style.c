@@ -13,6 +13,8 @@
 const char *const ending_keys[] = { "ok",   "failed",  "timeout", "cancelled", "interrupted",
                                     "lost", "dropped", "skipped", "missed",    NULL };
 
+const char *const unwell_keys[] = { "failing_tasks", "overdue_tasks", "paused_tasks", NULL };
+
 static bool takes_colour(void)
 {
     static int answer = -1;
@@ -156,6 +158,13 @@ char *style_run_name(const json_t *row)
     if (command && wire_number(row, "batch") && g_shell_parse_argv(command, &count, &argv, NULL))
         return g_strdup(argv[count - 1]); /* the line, without the shell that runs it */
     return g_strdup(command ? command : wire_text(row, "task"));
+}
+
+char *style_run_time(const json_t *run)
+{
+    usec_t started = wire_number(run, "started_usec");
+    usec_t due = MAX(wire_number(run, "not_before_usec"), wire_number(run, "scheduled_usec"));
+    return style_relative(started ? started : due);
 }
 
 const char *style_result(const json_t *entry)

@@ -36,11 +36,14 @@ char *style_moment(usec_t time);   /* "2027-03-01 09:00:00 CET; 3min ago" */
 /* "3 ok, 1 failed": those of an object's numbers that keys names and that are not 0; or "". */
 char *style_counts(const json_t *counts, const char *const *keys);
 
-/* The keys of every way to end, for style_counts(). */
-extern const char *const ending_keys[];
+/* For style_counts(): every way for a run to end, and the status's tasks that need a look. */
+extern const char *const ending_keys[], *const unwell_keys[];
 
 /* What a run is: its command if it was submitted, else its task. */
 char *style_run_name(const json_t *row);
+
+/* When an unfinished run started or, if it has not, when it is due. */
+char *style_run_time(const json_t *run);
 
 /* Of an event from history: "failed" (which belongs to entry), and "status 3, attempt 2" or NULL.
  */

@@ -37,12 +37,7 @@ void svg_append_text(GString *out, const char *text)
 {
     g_autofree char *printable = text_printable(text, -1);
     g_autofree char *escaped = g_markup_escape_text(printable, -1);
-    g_autoptr(GString) legal = g_string_new(escaped);
-
-    /* XML has no way to write these two. */
-    g_string_replace(legal, "\xef\xbf\xbe", "\xef\xbf\xbd", 0);
-    g_string_replace(legal, "\xef\xbf\xbf", "\xef\xbf\xbd", 0);
-    g_string_append(out, legal->str);
+    g_string_append(out, escaped);
 }
 
 static void draw_text(struct drawing *drawing, int x, int y, const char *attributes,

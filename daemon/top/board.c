@@ -121,13 +121,6 @@ static void fill_pool(struct item *item, const json_t *pool)
          last ? g_strdup_printf("%" PRId64 ", %s", wire_number(pool, "rejected"), when) : NULL);
 }
 
-static char *describe_run_time(const json_t *run)
-{
-    usec_t started = wire_number(run, "started_usec");
-    usec_t due = MAX(wire_number(run, "not_before_usec"), wire_number(run, "scheduled_usec"));
-    return style_relative(started ? started : due);
-}
-
 static void fill_run(struct item *item, const json_t *run)
 {
     item->task = wire_text(run, "task");
@@ -135,7 +128,7 @@ static void fill_run(struct item *item, const json_t *run)
     item->key = g_strdup_printf("run %" PRId64, item->run);
     take(item, TONE_PLAIN, style_run_name(run));
     add_word(item, wire_text(run, "state"));
-    take(item, TONE_PLAIN, describe_run_time(run));
+    take(item, TONE_PLAIN, style_run_time(run));
     add_field(item, run, "pool");
     add_run_id(item);
 }

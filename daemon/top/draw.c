@@ -78,8 +78,7 @@ static const char *trouble_of(const struct top *top)
 
 static void draw_counts(const json_t *status)
 {
-    static const char *const health[] = { "failing_tasks", "overdue_tasks", "paused_tasks", NULL };
-    g_autofree char *unwell = style_counts(status, health);
+    g_autofree char *unwell = style_counts(status, unwell_keys);
     g_autofree char *ends = style_counts(json_object_get(status, "counts"), ending_keys);
     g_autofree char *tasks =
         g_strdup_printf("Tasks: %" PRId64 "%s", wire_number(status, "tasks"), *unwell ? ", " : "");

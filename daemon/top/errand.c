@@ -15,11 +15,6 @@ int errands_open(void)
     return pipe2(way_back, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : way_back[0];
 }
 
-static void collect_row(void *rows, json_t *row)
-{
-    json_array_append(rows, row);
-}
-
 json_t *errand_ask(json_t *requests)
 {
     json_t *answers = json_object(), *request;
@@ -27,7 +22,7 @@ json_t *errand_ask(json_t *requests)
     json_object_foreach(requests, name, request)
     {
         json_t *rows = json_array(), *answer;
-        client_try(json_incref(request), collect_row, rows, &answer);
+        client_try(json_incref(request), client_collect_row, rows, &answer);
         json_object_set_new(answer, "rows", rows);
         json_object_set_new(answers, name, answer);
     }
