@@ -181,6 +181,12 @@ static char *section_diff(enum config_section section, key_set ignored, const vo
     return names ? g_string_free(names, false) : NULL;
 }
 
+char *config_settings_diff(const struct config *a, const struct config *b)
+{
+    key_set entries = KEY_BIT(TOP_DEFAULTS) | KEY_BIT(TOP_POOLS) | KEY_BIT(TOP_TASKS);
+    return section_diff(SECTION_TOP, entries, a, b);
+}
+
 char *pool_conf_diff(const struct pool_conf *a, const struct pool_conf *b)
 {
     /* A preset shows in the keys that it sets. */

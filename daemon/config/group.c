@@ -22,7 +22,8 @@ static struct position piece_position(const struct loader *loader, unsigned line
     return at;
 }
 
-struct position setting_position(const struct loader *loader, const config_setting_t *setting)
+static struct position setting_position(const struct loader *loader,
+                                        const config_setting_t *setting)
 {
     return piece_position(loader, config_setting_source_line(setting));
 }

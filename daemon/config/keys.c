@@ -10,7 +10,7 @@ const char *const reject_policy_names[] = {
     "abort", "discard", "discard_oldest", "caller_runs", "block", "grow", NULL,
 };
 const char *const overlap_policy_names[] = { "wait", "skip", "allow", "replace", NULL };
-const char *const missed_policy_names[] = { "skip", "run_once", "run_all", NULL };
+static const char *const missed_policy_names[] = { "skip", "run_once", "run_all", NULL };
 static const char *const mail_trigger_names[] = { "failure", "output", "always", NULL };
 static const char *const scope_names[] = { "host", "fleet", NULL };
 static const char *const pool_type_names[] = {

@@ -51,7 +51,6 @@ struct loader {
 
 /* Parses the current piece's text. Returns its root, or NULL with the fault reported. */
 const config_setting_t *piece_parse(struct loader *loader, config_t *tree, const char *text);
-struct position setting_position(const struct loader *loader, const config_setting_t *setting);
 
 /* Stores each setting of group in conf. */
 struct place group_read(struct loader *loader, enum config_section section,

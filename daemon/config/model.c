@@ -54,6 +54,14 @@ void config_unref(struct config *config)
     g_free(box);
 }
 
+const struct pool_conf *config_find_pool(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (g_str_equal(config->pools[i].name, name))
+            return &config->pools[i];
+    return NULL;
+}
+
 struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
                                  struct task_conf *defaults, size_t *bytes)
 {

@@ -37,7 +37,6 @@ enum task_scope { SCOPE_HOST, SCOPE_FLEET };
 extern const char *const queue_kind_names[];
 extern const char *const reject_policy_names[];
 extern const char *const overlap_policy_names[];
-extern const char *const missed_policy_names[];
 
 struct pool_conf {
     const char *name;
@@ -146,6 +145,10 @@ void task_conf_unref(struct task_conf *task);
  * copied. The caller may set plain fields before sharing it. */
 struct task_conf *task_conf_new(const char *name, const char *pool, const char *const *argv);
 
+/* NULL if there is none of that name. */
+const struct pool_conf *config_find_pool(const struct config *config, const char *name);
+
 /* The keys whose values differ, as "core, max", or NULL if none does. Origins do not count. */
+char *config_settings_diff(const struct config *a, const struct config *b); /* the top level's */
 char *pool_conf_diff(const struct pool_conf *a, const struct pool_conf *b);
 char *task_conf_diff(const struct task_conf *a, const struct task_conf *b);

@@ -80,23 +80,12 @@ static GPtrArray *describe_changes(const struct config *old, const struct config
 {
     static const struct section pools = { "pool", pool_count, pool_item, pool_diff };
     static const struct section tasks = { "task", task_count, task_item, task_diff };
-    const struct {
-        const char *key;
-        bool differs;
-    } settings[] = {
-        { "stop_timeout", old->stop_timeout != new->stop_timeout },
-        { "history", old->history != new->history },
-        { "control_group", g_strcmp0(old->control_group, new->control_group) != 0 },
-        { "metrics_file", g_strcmp0(old->metrics_file, new->metrics_file) != 0 },
-        { "fleet", g_strcmp0(old->fleet.name, new->fleet.name) != 0 ||
-                       g_strcmp0(old->fleet.postgres, new->fleet.postgres) != 0 ||
-                       old->fleet.lease != new->fleet.lease },
-    };
+    g_autofree char *settings = config_settings_diff(old, new);
+    g_auto(GStrv) keys = g_strsplit(settings ? settings : "", ", ", -1);
 
     GPtrArray *changes = g_ptr_array_new_with_free_func(g_free);
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
-        if (settings[i].differs)
-            g_ptr_array_add(changes, g_strconcat("changed ", settings[i].key, NULL));
+    for (char **key = keys; *key; key++)
+        g_ptr_array_add(changes, g_strconcat("changed ", *key, NULL));
     describe_section(&pools, old, new, changes);
     describe_section(&tasks, old, new, changes);
     return changes;
@@ -118,14 +107,6 @@ static void free_pool(void *pool)
         pool_free(pool);
 }
 
-static bool config_has_pool(const struct config *config, const char *name)
-{
-    for (size_t i = 0; i < config->pool_count; i++)
-        if (g_str_equal(config->pools[i].name, name))
-            return true;
-    return false;
-}
-
 /* By index in the new config: a pool for each name that the old one lacks, else NULL. */
 static GPtrArray *make_new_pools(struct engine *engine, const struct config *old,
                                  const struct config *new, char **error)
@@ -133,7 +114,7 @@ static GPtrArray *make_new_pools(struct engine *engine, const struct config *old
     g_autoptr(GPtrArray) pools = g_ptr_array_new_with_free_func(free_pool);
     for (size_t i = 0; i < new->pool_count; i++) {
         struct pool *pool = NULL;
-        if (!config_has_pool(old, new->pools[i].name) &&
+        if (!config_find_pool(old, new->pools[i].name) &&
             !(pool = pool_new(engine, &new->pools[i], error)))
             return NULL;
         g_ptr_array_add(pools, pool);

@@ -35,7 +35,7 @@ struct event run_event(const struct run *run, enum event_kind kind)
 
 static void count_event(struct run_counts *counts, const struct event *event)
 {
-    uint64_t count = MAX(event->count, 1);
+    uint64_t count = event_count(event);
     switch (event->kind) {
     case EVENT_STARTED:
         counts->started++;

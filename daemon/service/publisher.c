@@ -36,10 +36,8 @@ static void on_event(void *context, const struct event *event)
 
 static bool core_threads_expire(const struct config *config, const char *pool)
 {
-    for (size_t i = 0; i < config->pool_count; i++)
-        if (g_str_equal(config->pools[i].name, pool))
-            return config->pools[i].core_timeout;
-    return false;
+    const struct pool_conf *conf = config_find_pool(config, pool);
+    return conf && conf->core_timeout;
 }
 
 /* No event tells of a run that joins a queue, nor of a thread that expires. */
