@@ -1,6 +1,7 @@
 #include "control/watch.h"
 
 #include "base/thread.h"
+#include "control/backlog.h"
 #include "report/format.h"
 
 #include <stdatomic.h>
@@ -9,21 +10,8 @@
 #define TAP_PATIENCE (2 * USEC_SEC)
 
 enum {
-    BACKLOG_MAX_BYTES = 8 << 20, /* past it, what a client has not read is only counted */
     TAP_BACKLOG_BYTES = 1 << 20,
-    CHUNK_BYTES = 32 << 10, /* of output in one row */
     SEND_BYTES = 128 << 10, /* turned into rows at one go */
-    NOTE_BYTES = 128,       /* what a note is taken to cost, beside its content */
-    EVENT_BYTES = 1024,
-};
-
-/* An event, a stretch of output, or a gap where some of those were left out. */
-struct note {
-    uint64_t run;
-    struct event *event;
-    GString *text;
-    const char *stream; /* NULL for earlier output, which is kept as one stream */
-    uint64_t lost_bytes, lost_events;
 };
 
 struct watch {
@@ -36,8 +24,7 @@ struct watch {
 
     /* Guarded by the lock. */
     GList link; /* among the watches of its id or task */
-    GQueue notes;
-    size_t backlog;
+    struct backlog backlog;
     struct watch_tally tally;
     usec_t last_read; /* monotonic; or when it last had nothing to read */
     bool is_parked;
@@ -70,69 +57,6 @@ void watches_free(struct watches *watches)
     g_free(watches);
 }
 
-static size_t note_cost(const struct note *note)
-{
-    return NOTE_BYTES + (note->text ? note->text->len : 0) + (note->event ? EVENT_BYTES : 0);
-}
-
-static void note_free(void *data)
-{
-    struct note *note = data;
-    if (note->event)
-        event_free(note->event);
-    if (note->text)
-        g_string_free(note->text, TRUE);
-    g_free(note);
-}
-
-static struct note *add_note(struct watch *watch, struct note content)
-{
-    struct note *note = g_memdup2(&content, sizeof content);
-    g_queue_push_tail(&watch->notes, note);
-    watch->backlog += note_cost(note);
-    return note;
-}
-
-static struct note *take_note(struct watch *watch, GList *link)
-{
-    struct note *note = link->data;
-    g_queue_delete_link(&watch->notes, link);
-    watch->backlog -= note_cost(note);
-    return note;
-}
-
-static void note_gap(struct watch *watch, const struct event *event)
-{
-    struct note *gap = g_queue_peek_tail(&watch->notes);
-    if (gap->event || gap->text)
-        gap = add_note(watch, (struct note){ 0 });
-    if (event->kind == EVENT_OUTPUT)
-        gap->lost_bytes += event->line_length + !event->is_partial;
-    else
-        gap->lost_events++;
-}
-
-static void note_output(struct watch *watch, const struct event *event)
-{
-    const char *stream = output_stream_names[event->stream];
-    struct note *note = g_queue_peek_tail(&watch->notes);
-    if (!note || note->run != event->run || note->stream != stream || note->text->len > CHUNK_BYTES)
-        note = add_note(
-            watch,
-            (struct note){ .run = event->run, .text = g_string_new(NULL), .stream = stream });
-    g_string_append_len(note->text, event->line, (gssize)event->line_length);
-    if (!event->is_partial)
-        g_string_append_c(note->text, '\n');
-    watch->backlog += event->line_length + !event->is_partial;
-}
-
-static struct event *copy_without_output(const struct event *event)
-{
-    struct event bare = *event;
-    bare.last_output = NULL;
-    return event_copy(&bare);
-}
-
 static void count_end(struct watch *watch, const struct event *event)
 {
     struct watch_tally *tally = &watch->tally;
@@ -145,7 +69,7 @@ static void count_end(struct watch *watch, const struct event *event)
     else
         tally->totals.skipped += count;
     if (watch->id && event->run == watch->id && !tally->last)
-        tally->last = copy_without_output(event);
+        tally->last = event_copy_without_output(event);
 }
 
 /* Of a batch's runs only the failures are told, so that one that succeeds costs next to nothing. */
@@ -167,7 +91,7 @@ static void wake(struct watch *watch)
 
 static void wake_if_due(struct watch *watch)
 {
-    if (watch->notes.length > 0 || watch->tally.ended >= watch->wake_at_ended)
+    if (watch->backlog.notes.length > 0 || watch->tally.ended >= watch->wake_at_ended)
         wake(watch);
 }
 
@@ -175,14 +99,8 @@ static void hear(struct watch *watch, const struct event *event)
 {
     if (event->ends_run)
         count_end(watch, event);
-    if (is_worth_telling(watch, event)) {
-        if (watch->backlog > BACKLOG_MAX_BYTES)
-            note_gap(watch, event);
-        else if (event->kind == EVENT_OUTPUT)
-            note_output(watch, event);
-        else
-            add_note(watch, (struct note){ event->run, .event = copy_without_output(event) });
-    }
+    if (is_worth_telling(watch, event))
+        backlog_add(&watch->backlog, event);
     wake_if_due(watch);
 }
 
@@ -223,7 +141,7 @@ static struct watch *find_tapping(struct watches *watches, uint64_t run)
 static bool await_reader(struct watch *watch)
 {
     usec_t until = watch->last_read + TAP_PATIENCE;
-    if (watch->backlog < TAP_BACKLOG_BYTES || g_get_monotonic_time() >= until)
+    if (watch->backlog.bytes < TAP_BACKLOG_BYTES || g_get_monotonic_time() >= until)
         return false;
     cond_wait_until(&watch->watches->drained, &watch->watches->lock, until);
     return true;
@@ -241,7 +159,7 @@ void watches_tap(void *context, uint64_t run, enum output_stream stream, const c
     while ((watch = find_tapping(watches, run)) && await_reader(watch))
         continue;
     if (watch) {
-        if (watch->backlog == 0)
+        if (watch->backlog.bytes == 0)
             watch->last_read = g_get_monotonic_time();
         struct event piece = { .kind = EVENT_OUTPUT,
                                .run = run,
@@ -249,7 +167,7 @@ void watches_tap(void *context, uint64_t run, enum output_stream stream, const c
                                .line = data,
                                .line_length = length,
                                .is_partial = true };
-        (watch->backlog > BACKLOG_MAX_BYTES ? note_gap : note_output)(watch, &piece);
+        backlog_add(&watch->backlog, &piece);
         wake(watch);
     }
     pthread_mutex_unlock(&watches->lock);
@@ -299,22 +217,10 @@ void watch_free(struct watch *watch)
     pthread_cond_broadcast(&watch->watches->drained);
     pthread_mutex_unlock(&watch->watches->lock);
 
-    g_queue_clear_full(&watch->notes, note_free);
-    if (watch->tally.last)
-        event_free((struct event *)watch->tally.last);
+    backlog_clear(&watch->backlog);
+    event_free((struct event *)watch->tally.last);
     g_free(watch->task);
     g_free(watch);
-}
-
-/* Drops the run's notes from link back to the first. */
-static void forget_run(struct watch *watch, uint64_t run, GList *link)
-{
-    while (link) {
-        GList *earlier = link->prev;
-        if (((struct note *)link->data)->run == run)
-            note_free(take_note(watch, link));
-        link = earlier;
-    }
 }
 
 void watch_catch_up(void *context, uint64_t run, const char *text, size_t length)
@@ -322,9 +228,7 @@ void watch_catch_up(void *context, uint64_t run, const char *text, size_t length
     struct watch *watch = context;
     watch->saw_running = true;
     pthread_mutex_lock(&watch->watches->lock);
-    forget_run(watch, run, watch->notes.tail);
-    if (length > 0)
-        add_note(watch, (struct note){ run, .text = g_string_new_len(text, (gssize)length) });
+    backlog_replace_run(&watch->backlog, run, text, length);
     pthread_mutex_unlock(&watch->watches->lock);
 }
 
@@ -333,25 +237,10 @@ bool watch_saw_running(const struct watch *watch)
     return watch->saw_running;
 }
 
-static json_t *output_row(uint64_t run, const char *stream, const char *text, size_t length)
-{
-    return json_pack("{ss sI ss* so}", "event", "output", "run", (json_int_t)run, "stream", stream,
-                     "text", wire_from_bytes(text, (gssize)length));
-}
-
-static bool tells_of(const struct note *note, const struct event *event)
-{
-    return note->event && note->event->kind == event->kind && note->run == event->run &&
-           note->event->attempt == event->attempt;
-}
-
 void watch_replay(struct watch *watch, const struct event *past)
 {
     pthread_mutex_lock(&watch->watches->lock);
-    GList *link = watch->notes.tail;
-    while (link && !tells_of(link->data, past))
-        link = link->prev;
-    forget_run(watch, past->run, link);
+    backlog_forget_until(&watch->backlog, past);
     pthread_mutex_unlock(&watch->watches->lock);
 
     size_t length = 0;
@@ -361,32 +250,17 @@ void watch_replay(struct watch *watch, const struct event *past)
     call_row(watch->call, event_json(past));
 }
 
-static json_t *note_row(const struct note *note)
-{
-    if (note->event)
-        return event_json(note->event);
-    if (note->text)
-        return output_row(note->run, note->stream, note->text->str, note->text->len);
-    return json_pack("{ss sI sI}", "event", "gap", "bytes", (json_int_t)note->lost_bytes, "events",
-                     (json_int_t)note->lost_events);
-}
-
 static bool send_notes(struct watch *watch, size_t bytes, struct watch_tally *tally)
 {
-    GQueue taken = G_QUEUE_INIT;
     pthread_mutex_lock(&watch->watches->lock);
-    size_t before = watch->backlog;
-    while (watch->notes.head && before - watch->backlog < bytes)
-        g_queue_push_tail(&taken, take_note(watch, watch->notes.head));
-    bool is_all = watch->notes.length == 0;
+    struct backlog taken = backlog_take(&watch->backlog, bytes);
+    bool is_all = watch->backlog.notes.length == 0;
     *tally = watch->tally;
     watch->last_read = g_get_monotonic_time();
     pthread_cond_broadcast(&watch->watches->drained);
     pthread_mutex_unlock(&watch->watches->lock);
 
-    for (GList *link = taken.head; link; link = link->next)
-        call_row(watch->call, note_row(link->data));
-    g_queue_clear_full(&taken, note_free);
+    backlog_send(&taken, watch->call);
     return is_all;
 }
 

@@ -60,6 +60,13 @@ struct event *event_copy(const struct event *event)
     return copy;
 }
 
+struct event *event_copy_without_output(const struct event *event)
+{
+    struct event bare = *event;
+    bare.last_output = NULL;
+    return event_copy(&bare);
+}
+
 void event_free(struct event *event)
 {
     if (event && event->last_output)

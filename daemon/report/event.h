@@ -81,6 +81,7 @@ struct event {
 
 /* A copy that owns what it points to. event_free() accepts NULL. */
 struct event *event_copy(const struct event *event);
+struct event *event_copy_without_output(const struct event *event);
 void event_free(struct event *event);
 
 /* The bytes that a copy takes, beside last_output. */
