@@ -1,7 +1,7 @@
 /* Scraps of text handling that many folders need. */
 #pragma once
 
-#include <stddef.h>
+#include <glib.h>
 #include <stdint.h>
 
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -13,4 +13,13 @@
 static inline const char *plural(int64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+/* The place of a word in such an array, or that of its NULL. The word may be NULL. */
+static inline unsigned word_index(const char *const *words, const char *word)
+{
+    unsigned index = 0;
+    while (words[index] && g_strcmp0(words[index], word) != 0)
+        index++;
+    return index;
 }

@@ -1,4 +1,5 @@
 /* The requests that only look. */
+#include "base/text.h"
 #include "control/request.h"
 
 #include "config/describe.h"
@@ -62,12 +63,10 @@ void answer_pools(struct call *call)
 /* -1 if the request's word is not known. */
 static int task_detail(const struct call *call)
 {
-    static const char *const names[] = { "name", "brief", "full" };
+    static const char *const names[] = { "name", "brief", "full", NULL };
     const char *name = wire_text(call->request, "detail");
-    int detail = DETAIL_FULL;
-    while (name && detail >= 0 && !g_str_equal(name, names[detail]))
-        detail--;
-    return detail;
+    unsigned detail = name ? word_index(names, name) : DETAIL_FULL;
+    return names[detail] ? (int)detail : -1;
 }
 
 static void write_task(struct call *call, void *views, size_t index)

@@ -1,7 +1,7 @@
 /* What the engine and the service ask of the link. */
-#include "base/thread.h"
 #include "fleet/link_state.h"
 
+#include "base/thread.h"
 #include "fleet/module.h"
 
 #define LONGEST_POLL USEC_SEC

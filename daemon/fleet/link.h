@@ -34,5 +34,5 @@ json_t *fleet_link_report(struct fleet_link *link, const char *task, unsigned li
 /* Sends the last releases and ends the thread. Call it when the engine has stopped. */
 void fleet_link_stop(struct fleet_link *link);
 
-/* After engine_free().  */
+/* After engine_free(). */
 void fleet_link_free(struct fleet_link *link);

@@ -1,6 +1,7 @@
 /* The link's thread. Each step is called with the lock, and lets go of it while it waits. */
-#include "base/thread.h"
 #include "fleet/link_state.h"
+
+#include "base/thread.h"
 
 #define RECONNECT_DELAY (500 * USEC_MS)
 

@@ -1,11 +1,12 @@
 #include "fleet/session.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #define SCHEMA_VERSION "1"
 #define QUERY_TIMEOUT (5 * USEC_SEC)
-#define PARAMETERS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* A number as a parameter, good to the end of the block. */
 #define NUMBER(value) number_text((char[24]){ 0 }, (int64_t)(value))
@@ -102,15 +103,6 @@ void session_close(struct session *session)
     g_free(session);
 }
 
-/* The index of a word, or that of the NULL that ends the list. */
-static int index_of(const char *const *words, const char *word)
-{
-    int index = 0;
-    while (words[index] && !g_str_equal(words[index], word))
-        index++;
-    return index;
-}
-
 bool session_claim(struct session *session, const struct claim *claim, struct claim_answer *answer,
                    char **error)
 {
@@ -126,14 +118,14 @@ bool session_claim(struct session *session, const struct claim *claim, struct cl
     const struct membership *member = &session->member;
     g_autoptr(GPtrArray) rows =
         query(session, "select * from tpoold_claim($1, $2, $3, $4, $5, $6, $7)",
-              PARAMETERS(member->fleet, claim->task, NUMBER(claim->due), claim->overlap,
-                         member->host, NUMBER(claim->run), NUMBER(member->lease)),
+              STRING_LIST(member->fleet, claim->task, NUMBER(claim->due), claim->overlap,
+                          member->host, NUMBER(claim->run), NUMBER(member->lease)),
               error);
     if (!rows)
         return false;
 
     int64_t number = g_ascii_strtoll(field(rows, 0, 1), NULL, 10);
-    answer->verdict = index_of(verdicts, field(rows, 0, 0));
+    answer->verdict = word_index(verdicts, field(rows, 0, 0));
     if (answer->verdict == CLAIM_WON)
         answer->lease.id = number;
     else if (answer->verdict == CLAIM_EARLY)
@@ -146,7 +138,7 @@ bool session_claim(struct session *session, const struct claim *claim, struct cl
 bool session_release(struct session *session, uint64_t lease, enum run_result result, char **error)
 {
     return execute(session, "select tpoold_release($1, $2, $3)",
-                   PARAMETERS(NUMBER(lease), session->member.host, run_result_names[result]),
+                   STRING_LIST(NUMBER(lease), session->member.host, run_result_names[result]),
                    error);
 }
 
@@ -165,7 +157,7 @@ static bool read_news(GPtrArray *rows, news_reader *read, void *context)
     if (!rows)
         return false;
     for (unsigned i = 0; i < rows->len; i++)
-        read(context, &(struct news){ index_of(kinds, field(rows, i, 0)),
+        read(context, &(struct news){ word_index(kinds, field(rows, i, 0)),
                                       g_ascii_strtoll(field(rows, i, 1), NULL, 10),
                                       field(rows, i, 2), field(rows, i, 3) });
     g_ptr_array_unref(rows);
@@ -184,8 +176,8 @@ bool session_beat(struct session *session, const GArray *leases, usec_t since, b
 
     return read_news(
         query(session, "select * from tpoold_beat($1, $2, $3, $4, $5, $6, $7)",
-              PARAMETERS(member->fleet, member->host, TPOOLD_VERSION, NUMBER(member->lease),
-                         held->str, NUMBER(since), reaps ? "true" : "false"),
+              STRING_LIST(member->fleet, member->host, TPOOLD_VERSION, NUMBER(member->lease),
+                          held->str, NUMBER(since), reaps ? "true" : "false"),
               error),
         read, context);
 }
@@ -199,14 +191,14 @@ bool session_marks(struct session *session, const char *const *tasks, news_reade
                            "select 'mark', coalesce(mark, 0), name, ''"
                            " from unnest(string_to_array($2, chr(10))) name"
                            " left join tpoold_marks on fleet = $1 and task = name",
-                           PARAMETERS(session->member.fleet, names), error),
+                           STRING_LIST(session->member.fleet, names), error),
                      read, context);
 }
 
 bool session_leave(struct session *session, char **error)
 {
     return execute(session, "delete from tpoold_hosts where fleet = $1 and host = $2",
-                   PARAMETERS(session->member.fleet, session->member.host), error);
+                   STRING_LIST(session->member.fleet, session->member.host), error);
 }
 
 json_t *session_report(struct session *session, const char *task, unsigned limit, char **error)
@@ -226,7 +218,7 @@ json_t *session_report(struct session *session, const char *task, unsigned limit
     const struct membership *member = &session->member;
     g_autoptr(GPtrArray) rows =
         query(session, sql,
-              PARAMETERS(member->fleet, member->host, task ? task : "", NUMBER(limit)), error);
+              STRING_LIST(member->fleet, member->host, task ? task : "", NUMBER(limit)), error);
     if (!rows)
         return NULL;
     json_error_t fault;

@@ -383,13 +383,6 @@ struct database *database_open(const char *state_dir, struct event_bus *bus, str
     return database;
 }
 
-void saved_clear(struct saved *saved)
-{
-    g_clear_pointer(&saved->tasks, g_array_unref);
-    g_clear_pointer(&saved->runs, g_array_unref);
-    g_clear_pointer(&saved->paused_pools, g_ptr_array_unref);
-}
-
 struct store *database_store(struct database *database)
 {
     return &database->store;

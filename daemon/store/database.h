@@ -12,9 +12,6 @@ struct database;
 struct database *database_open(const char *state_dir, struct event_bus *bus, struct saved *saved,
                                char **error);
 
-/* Frees what database_open() put in saved. */
-void saved_clear(struct saved *saved);
-
 struct store *database_store(struct database *database);
 
 /* For event_bus_add(), with the database as its context. */

@@ -137,6 +137,13 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
     return ok;
 }
 
+void saved_clear(struct saved *saved)
+{
+    g_clear_pointer(&saved->tasks, g_array_unref);
+    g_clear_pointer(&saved->runs, g_array_unref);
+    g_clear_pointer(&saved->paused_pools, g_ptr_array_unref);
+}
+
 /* SQLite would create the file for all to read. A restored backup may be so too. */
 static void make_private(const char *path)
 {

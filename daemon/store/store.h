@@ -40,6 +40,8 @@ struct saved {
     GPtrArray *paused_pools; /* names */
 };
 
+void saved_clear(struct saved *saved);
+
 enum durability {
     COMMIT_BEHIND,  /* within a second or so */
     COMMIT_WRITTEN, /* at once: survives a kill */

@@ -1,5 +1,7 @@
 #include "store/table.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 void table_create(struct sql *sql, const struct table *table)
@@ -88,9 +90,7 @@ void table_put(struct sql *sql, struct table *table, const void *row)
 
 static unsigned read_enum(struct sql *sql, const char *const *names, const char *name)
 {
-    unsigned value = 0;
-    while (names[value] && g_strcmp0(names[value], name) != 0)
-        value++;
+    unsigned value = word_index(names, name);
     if (name && !names[value])
         sql_fail(sql, SQLITE_CORRUPT, "a row holds an unknown keyword");
     return value;
