@@ -62,6 +62,13 @@ struct inheritance {
     sigset_t signals;
 };
 
+/* What submitters saw of a full queue. */
+struct congestion {
+    uint64_t head;   /* the ring's, at the last look */
+    int64_t since;   /* when the current sample of its speed began */
+    uint64_t starts; /* how many runs had begun by then */
+};
+
 struct tpool_worker {
     /* The worker's own; before it starts and while it is parked, the lock holder's. */
     struct run run;
@@ -124,7 +131,7 @@ struct tpool {
     unsigned blocked;     /* at least the submitters asleep on room_signal */
     struct tpool_settings settings;
     uint64_t rejected;
-    uint64_t congested_at; /* the ring's head when a submitter last found it nearly full */
+    struct congestion congestion;
     futex_t room_signal;
 
     struct link workers;
@@ -253,6 +260,12 @@ static inline bool pool_dismisses(struct tpool *pool, const struct load *load)
 
 /* balance.c */
 void tpool_pool_unlock(struct tpool *pool);
+
+/* congestion.c. A submitter that keeps a long queue brim-full comes back for every few free places,
+ * and each look stalls the workers. These say for how many pauses it should stand back, and for how
+ * long it may sleep, if at all, and still find half of the queue there. */
+unsigned tpool_congestion_pauses(struct tpool *pool);
+int64_t tpool_congestion_rest(struct tpool *pool);
 
 /* settings.c */
 bool tpool_settings_are_valid(const struct tpool_settings *settings); /* unlocked */

@@ -18,13 +18,21 @@ static struct segment *obtain_segment(struct ring *ring)
     return segment;
 }
 
+/* Each producer's swap waits for the store before it, so cache lines that workers still share would
+ * come over one by one. These stores overlap. A prefetch does not do: AMD's CPUs drop one for a line
+ * that they can already read. */
+static void take_over_lines(struct segment *segment)
+{
+    for (size_t i = 0; i < SEGMENT_CELLS; i += CACHE_LINE / sizeof(struct cell))
+        store_relaxed(&segment->cells[i].arg, NULL);
+}
+
 static int extend(struct ring *ring, uint64_t tail)
 {
     struct segment *segment = obtain_segment(ring);
     if (!segment)
         return -ENOMEM;
-    for (size_t i = 0; i < RING_PREFETCH_CELLS; i++)
-        prefetch_for_write(&segment->cells[i]);
+    take_over_lines(segment);
     store_relaxed(&segment->lap, load_relaxed(&segment->lap) + 1);
     segment->next = NULL;
     store_release(&segment->first, tail);
@@ -97,7 +105,7 @@ bool tpool_ring_peek(struct ring *ring, struct entry *entry)
         return false;
     for (struct spin spin = { 0 }; !read_first(ring, head, entry);)
         if (!tpool_spin(&spin))
-            tpool_nap();
+            tpool_nap(NAP_TIME);
     return true;
 }
 

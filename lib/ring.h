@@ -28,7 +28,6 @@
 
 enum {
     SEGMENT_CELLS = 2048,
-    RING_PREFETCH_CELLS = 64,
     RING_PREFETCH_JOBS = 16,
     RING_GUARDED = 1,
     RING_CALLED = 2,
@@ -91,8 +90,6 @@ static inline void cell_fill(struct segment *segment, uint64_t word, int site,
                              const struct entry *entry)
 {
     struct cell *cell = &segment->cells[ring_index(word)];
-    if (LIKELY(ring_index(word) < SEGMENT_CELLS - RING_PREFETCH_CELLS))
-        prefetch_for_write(cell + RING_PREFETCH_CELLS); /* or the next swap would wait for it */
     store_relaxed(&cell->arg, entry->arg);
     store_release(&cell->label, (uint64_t)entry->thread << LABEL_THREAD_SHIFT |
                                     (uint64_t)site << LABEL_SITE_SHIFT |

@@ -1,13 +1,7 @@
 /* The ways in that obey the rejection policy. */
 #include "pool.h"
 
-enum {
-    LONG_QUEUE = 64,
-    NEARLY_FULL = 4,
-    TASKS_PER_PAUSE = 8,
-    MAX_PAUSES = 96,
-    CALLER_RUNS_PER_YIELD = 16
-};
+enum { LONG_QUEUE = 64, CALLER_RUNS_PER_YIELD = 16 };
 
 static bool push(struct ring *ring, const struct entry *entry)
 {
@@ -22,22 +16,16 @@ static bool push(struct ring *ring, const struct entry *entry)
     return true;
 }
 
-/* A submitter that keeps a long queue brim-full comes back for every few free places, and each look
- * stalls the workers. Returns for how many pauses it should stand back. Needs the lock. */
-static unsigned congestion(struct tpool *pool)
+static int64_t time_to_rest(struct tpool *pool, const struct spin *spin)
 {
-    struct load load = pool_load(pool);
-    if (pool_free_places(pool, &load) >= load.waiting / NEARLY_FULL)
-        return 0;
-    bool moving = ring_position(load.head) != pool->congested_at;
-    pool->congested_at = ring_position(load.head);
-    return moving ? MIN(load.waiting / TASKS_PER_PAUSE, MAX_PAUSES) : 0;
+    int64_t rest = tpool_congestion_rest(pool);
+    return rest || !spin->over ? rest : NAP_TIME;
 }
 
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
 {
     struct race *race = entry_job(entry) ? entry_job(entry)->race : NULL;
-    bool napped = false;
+    bool rested = false;
     for (struct spin spin = { .rounds = SPIN_NO_PAUSES, .progress = &pool->ring.head };;) {
         /* One that may have slept goes through the lock, to wake the next. */
         if (!spin.over && push(&pool->ring, entry))
@@ -48,18 +36,20 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
         if (r == -EAGAIN && deadline_passed(deadline))
             r = -ETIMEDOUT;
         /* Being woken for each free place of a long queue is slow, so it gets a nap to drain. */
-        bool naps = r == -EAGAIN && spin.over && !napped && pool_load(pool).waiting >= LONG_QUEUE;
-        bool sleeps = r == -EAGAIN && spin.over && !naps;
+        int64_t rest = 0;
+        if (r == -EAGAIN && !rested && pool_load(pool).waiting >= LONG_QUEUE)
+            rest = time_to_rest(pool, &spin);
+        bool sleeps = r == -EAGAIN && spin.over && !rest;
         pool->blocked += sleeps;
-        napped |= naps;
-        unsigned pauses = congestion(pool);
+        rested |= rest > 0;
+        unsigned pauses = rest ? 0 : tpool_congestion_pauses(pool);
         tpool_pool_unlock(pool);
         cpu_pause(pauses);
 
         if (r != -EAGAIN)
             return r;
-        if (naps)
-            tpool_nap();
+        if (rest)
+            tpool_nap(MIN(rest, deadline - tpool_now()));
         else if (sleeps)
             tpool_futex_wait(&pool->room_signal, signal, deadline);
         else
@@ -120,7 +110,7 @@ static int admit_or_reject(struct tpool *pool, struct entry *entry)
         pool->rejected += first && is_rejection(r);
         enum tpool_policy policy = pool->settings.policy;
         int64_t block_timeout = pool->settings.block_timeout;
-        unsigned pauses = r == 0 || policy == TPOOL_CALLER_RUNS ? congestion(pool) : 0;
+        unsigned pauses = r == 0 || policy == TPOOL_CALLER_RUNS ? tpool_congestion_pauses(pool) : 0;
         /* Workers that wait for this CPU would otherwise leave the caller to do everything. */
         bool yields = r == -EAGAIN && policy == TPOOL_CALLER_RUNS &&
                       pool->rejected % CALLER_RUNS_PER_YIELD == 0;

@@ -9,7 +9,6 @@
 
 enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256, RIVALS_PER_CHECK = 8 };
 #define SPIN_TIME (20 * TPOOL_USEC)
-#define NAP_TIME (20 * TPOOL_USEC)
 #define FIGHT_TIME (RIVALS_PER_CHECK * TPOOL_USEC)
 
 /* On a busy machine a yield gives a stranger a whole time slice, where a sleeper would be woken at
@@ -71,10 +70,10 @@ bool tpool_yield(_Atomic uint64_t *progress)
     return try_yield(tpool_now(), progress);
 }
 
-void tpool_nap(void)
+void tpool_nap(int64_t duration)
 {
     futex_t never = 0;
-    tpool_futex_wait(&never, 0, tpool_now() + NAP_TIME);
+    tpool_futex_wait(&never, 0, tpool_now() + duration);
 }
 
 void tpool_note_rival(void)

@@ -81,8 +81,9 @@ static inline void prefetch_for_write(const void *address)
 bool tpool_yield(_Atomic uint64_t *progress);
 #define PROGRESS_STEP (UINT64_C(1) << 18)
 
-/* Sleeps for some tens of microseconds. */
-void tpool_nap(void);
+/* A sleep that nobody ends. */
+void tpool_nap(int64_t duration);
+#define NAP_TIME (20 * TPOOL_USEC)
 
 /* Another thread has changed the word that this one is working on. Two that keep fighting over its
  * cache line are slower than one, so this yields if that happens more than once a microsecond. */

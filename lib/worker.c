@@ -157,7 +157,7 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
         load = pool_load(pool);
         if (load.waiting > 0 && !pool->paused) {
             tpool_pool_unlock(pool);
-            tpool_nap(); /* a producer lost its CPU between claiming a cell and filling it */
+            tpool_nap(NAP_TIME); /* a producer lost its CPU between claiming a cell and filling it */
             return STEP_SEARCH;
         }
         int64_t expiry = tpool_crew_expiry(worker, &load, now);
