@@ -33,7 +33,7 @@ int tpool_offer(struct tpool *pool, const struct tpool_task *task, struct tpool_
 {
     if (!task->fn)
         return -EINVAL;
-    struct tpool_future *job = tpool_job_new(pool, task, NULL, false);
+    struct tpool_future *job = job_new(pool, task, NULL, false);
     if (!job)
         return -ENOMEM;
     struct entry entry = job_entry(job);

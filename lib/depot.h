@@ -1,11 +1,14 @@
-/* A pool's stock of spent jobs. Reusing one takes half the time of free() and malloc().
+/* A pool's stock of memory for jobs, in slabs. Blocks go out in the order of their addresses, so a
+ * burst of jobs moves through the caches as a stream, which a free list's would not.
  *
- * Anyone pushes on `returned`. Takers go one at a time, under `taking`, and move the whole stack to
- * `stock` rather than pop it, which leaves no room for the ABA problem. A push releases the job's
- * memory, and the move acquires it.
+ * A slab has a bit for each block that has come back. Whoever sets the first pushes the slab on the
+ * depot's `returned`. Takers go one at a time, under the depot's lock. They move that whole stack
+ * to `stock` rather than pop it, which leaves no room for the ABA problem, and then claim all of a
+ * slab's bits at once. Setting a bit releases the block's memory, and claiming acquires it.
  *
- * Futures outlive their pool, so the depot counts the blocks that exist, and goes with the last.
- * Closing swaps in a mark, after which a block that comes back is freed. */
+ * Futures outlive their pool, so the depot counts its slabs, and goes with the last. Closing swaps
+ * a mark into `returned`. From then on a slab that is or would be on a stack gets its header's bit
+ * instead, and whoever sets its last bit frees it. */
 #ifndef TPOOL_DEPOT_H
 #define TPOOL_DEPOT_H
 
@@ -15,16 +18,17 @@ enum { DEPOT_BLOCK_SIZE = 2 * CACHE_LINE };
 
 struct depot;
 
-/* NULL if memory ran out. */
-struct depot *tpool_depot_create(void);
-void *tpool_depot_take(struct depot *depot);
+/* Both return NULL if memory ran out. *place, never 0, is needed to give the block back. */
+struct depot *tpool_depot_create(struct tpool *pool);
+void *tpool_depot_take(struct depot *depot, uint8_t *place);
 
-void tpool_depot_give(struct depot *depot, void *block);
+void tpool_depot_give(void *block, uint8_t place);
+struct tpool *tpool_depot_pool(void *block, uint8_t place);
 
 /* How many blocks exist, in use or not. */
 size_t tpool_depot_size(struct depot *depot);
 
-/* Frees the blocks that are not in use. */
+/* Frees the slabs that have no block in use. */
 void tpool_depot_trim(struct depot *depot);
 
 /* After this, blocks may only be given back. */

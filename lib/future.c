@@ -52,7 +52,7 @@ static struct tpool_outcome final_outcome(const struct tpool_future *job)
         outcome_of(state, ran ? job->code : 0, job->task.origin, job->thread);
     if (ran) {
         outcome.result = job->result;
-        if (job->message)
+        if (job_message(job))
             outcome.message = job->message;
     }
     return outcome;
@@ -101,9 +101,9 @@ bool tpool_future_cancel(struct tpool_future *future, bool stop)
 {
     enum tpool_state was = tpool_job_cancel(future, stop);
     if (was == TPOOL_WAITING)
-        take_back(future->pool, future);
+        take_back(job_pool(future), future);
     else if (was == TPOOL_RUNNING && stop)
-        futex_broadcast(&future->pool->stop_requests);
+        futex_broadcast(&job_pool(future)->stop_requests);
     return was != TPOOL_CANCELLED;
 }
 

@@ -29,7 +29,7 @@ static int prepare(struct invocation *call, const struct tpool_task *tasks, cons
     size_t made = 0;
     call->jobs = calloc(MAX(call->count, 1), sizeof *call->jobs);
     for (; call->jobs && made < call->count; made++) {
-        struct tpool_future *job = tpool_job_new(call->pool, &tasks[made], origin, true);
+        struct tpool_future *job = job_new(call->pool, &tasks[made], origin, true);
         if (!job)
             break;
         job->race = call->race;

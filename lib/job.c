@@ -3,30 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void init(struct tpool_future *job, struct tpool *pool, const struct tpool_task *task,
-                 const char *origin, bool has_owner)
-{
-    atomic_init(&job->word, TPOOL_WAITING | JOB_POOL_HOLDS | (has_owner ? JOB_OWNER_HOLDS : 0));
-    job->message = NULL;
-    job->listed = job->racing = false;
-    job->thread = thread_id();
-    job->task = *task;
-    job->task.origin = task->origin ? task->origin : origin;
-    job->pool = pool;
-    job->race = NULL;
-}
-
-struct tpool_future *tpool_job_new(struct tpool *pool, const struct tpool_task *task,
-                                   const char *origin, bool has_owner)
-{
-    struct tpool_future *job = tpool_depot_take(pool->depot);
-    if (!job)
-        return NULL;
-    init(job, pool, task, origin, has_owner);
-    job->depot = pool->depot;
-    return job;
-}
-
 struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_task *task,
                                          const char *origin, bool has_owner,
                                          const struct tpool_timing *timing)
@@ -34,8 +10,8 @@ struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_
     struct timed_job *timed = malloc(sizeof *timed);
     if (!timed)
         return NULL;
-    init(&timed->job, pool, task, origin, has_owner);
-    timed->job.depot = NULL;
+    job_init(&timed->job, 0, task, origin, has_owner);
+    timed->pool = pool;
     timed->timing = *timing;
     return &timed->job;
 }
@@ -45,7 +21,7 @@ int tpool_job_wrap(struct tpool *pool, struct entry *entry)
     if (entry_job(entry))
         return 0;
     struct tpool_task task = entry_task(entry);
-    struct tpool_future *job = tpool_job_new(pool, &task, NULL, false);
+    struct tpool_future *job = job_new(pool, &task, NULL, false);
     if (!job)
         return -ENOMEM;
     job->thread = entry->thread;
@@ -104,8 +80,8 @@ bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome)
     job->ending = outcome->state;
     job->code = outcome->code;
     job->result = outcome->result;
-    job->message =
-        held && outcome->state == TPOOL_FAILED ? tpool_copy_message(outcome->message) : NULL;
+    if (outcome->state == TPOOL_FAILED)
+        job->message = held ? tpool_copy_message(outcome->message) : NULL;
     return held;
 }
 
@@ -113,7 +89,7 @@ static void finish_race(struct race *race, struct tpool_future *job)
 {
     struct tpool_future *none = NULL;
     if (job->ending == TPOOL_SUCCEEDED && atomic_compare_exchange_strong(&race->winner, &none, job))
-        futex_broadcast(&job->pool->room_signal); /* the invoker may still be waiting for room */
+        futex_broadcast(&job_pool(job)->room_signal); /* the invoker may be waiting for room */
     futex_broadcast(&race->ended);
 }
 
@@ -139,10 +115,10 @@ void tpool_job_free(struct tpool_future *job)
 {
     if (!job)
         return;
-    if (UNLIKELY(job->message))
+    if (UNLIKELY(job_message(job)))
         free(job->message);
     if (job_is_timed(job))
         free(job);
     else
-        tpool_depot_give(job->depot, job);
+        tpool_depot_give(job, job->place);
 }

@@ -41,25 +41,25 @@ static inline bool race_is_won(struct race *race)
     return race && atomic_load(&race->winner);
 }
 
-/* A worker that runs a simple job touches only its first cache line. */
+/* Nobody touches more than the first cache line of a simple job that succeeds. */
 struct tpool_future {
     futex_t word;
     int code;
     void *result;
-    char *message;
-    struct depot *depot; /* NULL for a struct timed_job, which is allocated on its own */
-    uint8_t ending;      /* the state to publish */
-    bool listed;         /* in the backlog; guarded by the pool's lock, as node is */
+    uint8_t place;  /* in the depot; 0 for a struct timed_job, which is allocated on its own */
+    uint8_t ending; /* the state to publish */
+    bool listed;    /* in the backlog; guarded by the pool's lock, as node is */
     bool racing;
     int thread;
     struct tpool_task task;
-    struct tpool *pool;
+    char *message;     /* if the ending is a failure; may be NULL */
     struct race *race; /* if racing */
     struct node node;
 };
 
 struct timed_job {
     struct tpool_future job;
+    struct tpool *pool;
     struct tpool_timing timing;
     tpool_timer timer;
 };
@@ -71,12 +71,27 @@ static inline struct tpool_future *job_of_node(struct node *node)
 
 static inline bool job_is_timed(const struct tpool_future *job)
 {
-    return !job->depot;
+    return job->place == 0;
 }
 
 static inline struct timed_job *job_timed(struct tpool_future *job)
 {
     return CONTAINER_OF(job, struct timed_job, job);
+}
+
+static inline struct tpool *job_pool(struct tpool_future *job)
+{
+    return job_is_timed(job) ? job_timed(job)->pool : tpool_depot_pool(job, job->place);
+}
+
+static inline struct race *job_race(const struct tpool_future *job)
+{
+    return job && job->racing ? job->race : NULL;
+}
+
+static inline char *job_message(const struct tpool_future *job)
+{
+    return job->ending == TPOOL_FAILED ? job->message : NULL;
 }
 
 static inline bool job_is_periodic(struct tpool_future *job)
@@ -108,9 +123,7 @@ static inline int entry_call(const struct entry *entry)
     return entry_job(entry)->task.fn(entry_job(entry)->task.arg);
 }
 
-/* Submitted by this thread from `origin`, unless the task names its own. NULL if memory ran out. */
-struct tpool_future *tpool_job_new(struct tpool *pool, const struct tpool_task *task,
-                                   const char *origin, bool has_owner);
+/* As job_new(). */
 struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_task *task,
                                          const char *origin, bool has_owner,
                                          const struct tpool_timing *timing);

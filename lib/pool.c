@@ -66,7 +66,7 @@ int tpool_create(const struct tpool_config *config, struct tpool **pool)
         tpool_factory_init(&factory, &config->threads) < 0)
         return -EINVAL;
     struct tpool *created = aligned_alloc(_Alignof(struct tpool), sizeof *created);
-    struct depot *depot = created ? tpool_depot_create() : NULL;
+    struct depot *depot = created ? tpool_depot_create(created) : NULL;
     if (!depot) {
         free(created);
         return -ENOMEM;

@@ -80,6 +80,7 @@ struct tpool_worker {
     bool fired_last;  /* its last task was a timer's */
     bool spins;       /* work came quickly last time */
     bool precise;     /* its timer slack has been lowered */
+    unsigned streak;  /* tasks taken one after another, with no search between */
     unsigned helping; /* stolen forks on its stack */
 
     /* Guarded by the lock. */
@@ -204,6 +205,30 @@ static inline void pool_lock(struct tpool *pool)
 {
     lock_acquire(&pool->lock);
     ring_revoke(&pool->ring);
+}
+
+static inline void job_init(struct tpool_future *job, uint8_t place, const struct tpool_task *task,
+                            const char *origin, bool has_owner)
+{
+    atomic_init(&job->word, TPOOL_WAITING | JOB_POOL_HOLDS | (has_owner ? JOB_OWNER_HOLDS : 0));
+    job->place = place;
+    job->ending = TPOOL_WAITING;
+    job->listed = job->racing = false;
+    job->thread = thread_id();
+    /* Field by field: a wide load of what the caller has just stored would stall. */
+    job->task = (struct tpool_task){ task->fn, task->arg, task->done, task->priority,
+                                     task->origin ? task->origin : origin };
+}
+
+/* Submitted by this thread from `origin`, unless the task names its own. NULL if memory ran out. */
+static inline struct tpool_future *job_new(struct tpool *pool, const struct tpool_task *task,
+                                           const char *origin, bool has_owner)
+{
+    uint8_t place;
+    struct tpool_future *job = tpool_depot_take(pool->depot, &place);
+    if (job)
+        job_init(job, place, task, origin, has_owner);
+    return job;
 }
 
 /* From here on, a function needs the lock unless it is marked "unlocked". */

@@ -24,7 +24,7 @@ static int64_t time_to_rest(struct tpool *pool, const struct spin *spin)
 
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
 {
-    struct race *race = entry_job(entry) ? entry_job(entry)->race : NULL;
+    struct race *race = job_race(entry_job(entry));
     bool rested = false;
     for (struct spin spin = { .rounds = SPIN_NO_PAUSES, .progress = &pool->ring.head };;) {
         /* One that may have slept goes through the lock, to wake the next. */
@@ -155,15 +155,19 @@ int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, voi
     return execute_slowly(origin, pool, fn, arg);
 }
 
+static NOINLINE int submit_job_slowly(struct tpool *pool, struct tpool_future *job)
+{
+    return submit_entry(pool, job_entry(job));
+}
+
 static inline int submit_job(const char *origin, struct tpool *pool, const struct tpool_task *task,
                              struct tpool_future **future)
 {
-    struct tpool_future *job = tpool_job_new(pool, task, origin, future != NULL);
+    struct tpool_future *job = job_new(pool, task, origin, future != NULL);
     if (!job)
         return -ENOMEM;
     struct entry entry = job_entry(job);
-    int r =
-        ring_try_push(&pool->ring, SITE_OF_JOBS, &entry) ? 0 : submit_entry(pool, job_entry(job));
+    int r = ring_try_push(&pool->ring, SITE_OF_JOBS, &entry) ? 0 : submit_job_slowly(pool, job);
     if (r == 0 && future)
         *future = job;
     return r;

@@ -7,7 +7,8 @@
 #define SHORT_SLEEP (200 * TPOOL_USEC)
 /* How long an idle pool keeps the memory of a queue that was long. */
 #define SPARES_KEPT_FOR TPOOL_SEC
-enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512, STREAM_PAUSES = 128 };
+enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
+enum { STREAM_TASKS = 2, STREAM_PAUSES = 128, JOB_STREAM_PAUSES = 320 };
 
 enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
 
@@ -157,7 +158,8 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
         load = pool_load(pool);
         if (load.waiting > 0 && !pool->paused) {
             tpool_pool_unlock(pool);
-            tpool_nap(NAP_TIME); /* a producer lost its CPU between claiming a cell and filling it */
+            /* A producer lost its CPU between claiming a cell and filling it. */
+            tpool_nap(NAP_TIME);
             return STEP_SEARCH;
         }
         int64_t expiry = tpool_crew_expiry(worker, &load, now);
@@ -201,6 +203,11 @@ static enum step search(struct tpool_worker *worker)
     struct tpool *pool = worker->pool;
     struct spin spin = { .progress = &pool->ring.head,
                          .over = !worker->spins || worker->fired_last };
+    /* Having caught up with a stream, let it get ahead again. Taking each task as it is written
+     * would drag the cell's cache line between two CPUs every time. Jobs come more slowly. */
+    if (worker->streak >= STREAM_TASKS)
+        cpu_pause(entry_job(&worker->work.entry) ? JOB_STREAM_PAUSES : STREAM_PAUSES);
+    worker->streak = 0;
     for (;;) {
         uint64_t head;
         enum ring_result result = take(pool, true, &worker->work.entry, &head);
@@ -225,7 +232,7 @@ static enum step search(struct tpool_worker *worker)
 static enum step move_on(struct tpool_worker *worker, bool may_run)
 {
     struct tpool *pool = worker->pool;
-    for (bool streaming = false;; streaming = true) {
+    for (;; worker->streak++) {
         struct entry entry;
         uint64_t head;
         enum ring_result result = take(pool, false, &entry, &head);
@@ -233,13 +240,11 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
             return visit(worker, false);
         if (UNLIKELY(result == RING_EMPTY)) {
             worker->searching = true;
-            /* Having caught up with a stream, let it get ahead again. Taking each task as it is
-             * written would drag the cell's cache line between two CPUs every time. */
-            cpu_pause(streaming ? STREAM_PAUSES : 0);
             return STEP_SEARCH;
         }
         if (UNLIKELY(!may_run || !entry.fn)) {
             worker->work.entry = entry;
+            worker->streak++;
             return STEP_RUN;
         }
         run_reset(&worker->run, NULL);

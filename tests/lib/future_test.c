@@ -359,11 +359,57 @@ START_TEST(an_invalid_task_keeps_the_others_from_being_invoked)
 }
 END_TEST
 
+static int echo(void *arg)
+{
+    tpool_set_result(arg);
+    return 0;
+}
+
+static void expect_echo(struct tpool_future **future)
+{
+    void *result = NULL;
+    REQUIRE(tpool_future_get(*future, &result) == 0 && result == future);
+}
+
+/* Futures share slabs of memory, so one in every few is kept while the rest come and go. */
+START_TEST(kept_futures_survive_reuse_trimming_and_their_pool)
+{
+    enum { ROUNDS = 3, FUTURES = 1000 };
+    static const int keep_every[] = { 1, 7, 100, FUTURES };
+    static struct tpool_future *futures[ROUNDS][FUTURES];
+    struct tpool_config config = sized(0, 2, FUTURES);
+    config.settings.keep_alive = MS;
+    struct tpool *own;
+    assert_ok(tpool_create(&config, &own));
+    for (int round = 0; round < ROUNDS; round++) {
+        struct tpool_future **row = futures[round];
+        for (int i = 0; i < FUTURES; i++)
+            REQUIRE(tpool_submit(own, echo, &row[i], &row[i]) == 0);
+        for (int i = 0; i < FUTURES; i++) {
+            expect_echo(&row[i]);
+            if (i % keep_every[_i] != 0)
+                tpool_future_release(row[i]);
+        }
+        if (round == 0)
+            WAIT_UNTIL(tpool_get_stats(own).pool_size == 0); /* the last worker to go trims */
+    }
+    assert_ok(tpool_destroy(own));
+
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < FUTURES; i += keep_every[_i]) {
+            expect_echo(&futures[round][i]);
+            tpool_future_release(futures[round][i]);
+        }
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("lib/future");
     TCase *tcase = fixture_case(suite, "future");
     add_in_both_modes(tcase, a_future_holds_the_result_and_outlives_its_pool);
+    tcase_add_loop_test(tcase, kept_futures_survive_reuse_trimming_and_their_pool, 0, 4);
     add_in_both_modes(tcase, a_released_future_leaves_its_task_running);
     add_in_both_modes(tcase, a_task_needs_a_function);
     tcase_add_test(tcase, a_message_is_cut_to_fit_and_belongs_to_one_run);
