@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define NAP (20 * USEC_MS)
+#define BREATH 50 /* within a backlog, for any worker that waits for this CPU */
 #define RETRY_DELAY (100 * USEC_MS)
 #define BUFFER_BYTES 16000
 
@@ -95,12 +96,16 @@ static void write_event(void *context, const struct event *event)
         flush_buffer(log->buffer);
 }
 
+static void nap(struct log *log, usec_t duration)
+{
+    usec_t end = g_get_monotonic_time() + duration;
+    while (!log->closing && writer_thread_wait(&log->thread, end))
+        continue;
+}
+
 static void rest(struct log *log)
 {
-    usec_t nap_end = g_get_monotonic_time() + NAP;
-    while (!log->closing && writer_thread_wait(&log->thread, nap_end))
-        continue;
-
+    nap(log, NAP);
     while (!log->closing && log_queue_next_due(log->queue) > g_get_monotonic_time()) {
         log->listening = true;
         writer_thread_wait(&log->thread, log_queue_next_due(log->queue));
@@ -121,7 +126,9 @@ static void *run_writer(void *context)
         flush_buffer(log->buffer);
         pthread_mutex_lock(&log->thread.lock);
 
-        if (!has_more)
+        if (has_more)
+            nap(log, BREATH);
+        else
             rest(log);
     }
     log->finished = true;
