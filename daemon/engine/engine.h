@@ -137,6 +137,13 @@ void engine_status(struct engine *engine, struct status_view *status);
 struct config *engine_config(struct engine *engine); /* a new reference */
 GArray *engine_pools(struct engine *engine);         /* struct pool_view */
 
+/* Of the config's pool with that index, cheaply enough to ask after every event. Only for a stepped
+ * engine that has had no reload, and has no run for engine_take(). */
+struct load_view {
+    size_t active, queued, blocked;
+};
+struct load_view engine_pool_load(const struct engine *engine, size_t index);
+
 /* struct task_view, in config order, then the daemon's own tasks that have had runs. With a name,
  * that task alone, or none. Lets go of the lock as it copies, so a long list delays no run. */
 GArray *engine_tasks(struct engine *engine, const char *name);

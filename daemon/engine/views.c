@@ -90,6 +90,16 @@ GArray *engine_pools(struct engine *engine)
     return views;
 }
 
+struct load_view engine_pool_load(const struct engine *engine, size_t index)
+{
+    const struct pool *pool = engine->pools->pdata[index];
+    return (struct load_view){
+        .active = pool->working,
+        .queued = pool->held - pool->working,
+        .blocked = pool->blocked.length + pool->imminent.length,
+    };
+}
+
 static void clear_task_view(void *view)
 {
     task_conf_unref(((struct task_view *)view)->conf);

@@ -196,16 +196,13 @@ static bool on_settled(void *context, struct engine *engine, usec_t now)
     struct observer *observer = context;
     carry_load(observer, now);
 
-    g_autoptr(GArray) views = engine_pools(engine);
-    for (unsigned i = 0; i < views->len; i++) {
-        const struct pool_view *view = &g_array_index(views, struct pool_view, i);
+    for (size_t i = 0; i < observer->forecast->scenario->config->pool_count; i++) {
+        struct load_view load = engine_pool_load(engine, i);
         struct pool_forecast *pool = &observer->forecast->pools[i];
-        pool->now.active = view->active;
-        pool->now.queued = view->queued + view->blocked;
-        pool->peak_active = MAX(pool->peak_active, view->active);
-        pool->peak_queued = MAX(pool->peak_queued, view->queued);
-        pool->peak_threads = view->largest_size;
-        pool->last_max = view->max;
+        pool->now.active = load.active;
+        pool->now.queued = load.queued + load.blocked;
+        pool->peak_active = MAX(pool->peak_active, load.active);
+        pool->peak_queued = MAX(pool->peak_queued, load.queued);
         if (pool->open_incidents->len)
             g_ptr_array_set_size(pool->open_incidents, 0);
     }
@@ -219,6 +216,13 @@ static void on_ended(void *context, struct engine *engine)
     struct forecast *forecast = observer->forecast;
     usec_t end = forecast->scenario->from + forecast->scenario->span;
     carry_load(observer, end);
+
+    g_autoptr(GArray) pools = engine_pools(engine);
+    for (unsigned i = 0; i < pools->len; i++) {
+        const struct pool_view *view = &g_array_index(pools, struct pool_view, i);
+        forecast->pools[i].peak_threads = view->largest_size;
+        forecast->pools[i].last_max = view->max;
+    }
 
     g_autoptr(GArray) runs = engine_runs(engine, 0);
     for (unsigned i = 0; i < runs->len; i++) {

@@ -40,9 +40,8 @@ static bool goes_on(void *context, G_GNUC_UNUSED struct engine *engine, G_GNUC_U
 static bool measure(void *context, struct engine *engine, usec_t now)
 {
     struct trial *trial = context;
-    g_autoptr(GArray) views = engine_pools(engine);
-    const struct pool_view *view = &g_array_index(views, struct pool_view, trial->search->pool);
-    uint64_t used = trial->search->knob == KNOB_THREADS ? view->active : view->queued;
+    struct load_view load = engine_pool_load(engine, trial->search->pool);
+    uint64_t used = trial->search->knob == KNOB_THREADS ? load.active : load.queued;
     trial->peak = MAX(trial->peak, used);
     return goes_on(trial, engine, now);
 }
