@@ -79,9 +79,10 @@ static void free_slab(struct slab *slab)
 static bool set_bits(struct slab *slab, uint64_t bits)
 {
     uint64_t before = atomic_fetch_add(&slab->returned, bits);
-    if (UNLIKELY((before | bits) == UINT64_MAX))
-        free_slab(slab);
-    return before == 0;
+    if (LIKELY((before | bits) != UINT64_MAX))
+        return before == 0;
+    free_slab(slab);
+    return false;
 }
 
 static void push(struct slab *slab)
