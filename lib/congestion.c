@@ -22,7 +22,7 @@ int64_t tpool_congestion_rest(struct tpool *pool)
 {
     struct congestion *sample = &pool->congestion;
     struct load load = pool_load(pool);
-    uint64_t starts = pool->starts + tpool_ring_departures(&pool->ring, load.head);
+    uint64_t starts = pool_runs_begun(pool, &load);
     int64_t now = tpool_now(), elapsed = now - sample->since;
     uint64_t gone = starts - sample->starts;
 

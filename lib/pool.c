@@ -124,7 +124,7 @@ struct tpool_stats tpool_get_stats(struct tpool *pool)
         .active = running + handed,
         .queued = load.waiting - handed,
         .scheduled = pool->timers.pending + pool->timers.held,
-        .completed = pool->starts + tpool_ring_departures(&pool->ring, load.head) - running,
+        .completed = pool_runs_begun(pool, &load) - running,
         .rejected = pool->rejected,
         .paused = pool->paused,
     };

@@ -244,6 +244,11 @@ static inline struct load pool_load(struct tpool *pool)
     return load;
 }
 
+static inline uint64_t pool_runs_begun(struct tpool *pool, const struct load *load)
+{
+    return pool->starts + tpool_ring_departures(&pool->ring, load->head);
+}
+
 /* How many more tasks the idle workers and the queue will take. */
 static inline size_t pool_free_places(const struct tpool *pool, const struct load *load)
 {

@@ -19,8 +19,8 @@ static struct segment *obtain_segment(struct ring *ring)
 }
 
 /* Each producer's swap waits for the store before it, so cache lines that workers still share would
- * come over one by one. These stores overlap. A prefetch does not do: AMD's CPUs drop one for a
- * line that they can already read. */
+ * come over one by one. These stores overlap. Prefetching for write in their place gained nothing
+ * on an AMD EPYC. */
 static void take_over_lines(struct segment *segment)
 {
     for (size_t i = 0; i < SEGMENT_CELLS; i += CACHE_LINE / sizeof(struct cell))

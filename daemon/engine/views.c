@@ -49,6 +49,11 @@ static void clear_pool_view(void *view)
     g_free(((struct pool_view *)view)->name);
 }
 
+static size_t blocked_count(const struct pool *pool)
+{
+    return pool->blocked.length + pool->imminent.length;
+}
+
 static struct pool_view view_pool(const struct pool *pool)
 {
     struct tpool_stats stats = tpool_get_stats(pool->threads);
@@ -70,7 +75,7 @@ static struct pool_view view_pool(const struct pool *pool)
         .active = MIN(stats.active, pool->held),
         .queued = pool->held - MIN(stats.active, pool->held),
         .completed = stats.completed + ending,
-        .blocked = pool->blocked.length + pool->imminent.length,
+        .blocked = blocked_count(pool),
         .rejected = pool->rejected,
         .last_rejection = pool->last_rejection,
     };
@@ -96,7 +101,7 @@ struct load_view engine_pool_load(const struct engine *engine, size_t index)
     return (struct load_view){
         .active = pool->working,
         .queued = pool->held - pool->working,
-        .blocked = pool->blocked.length + pool->imminent.length,
+        .blocked = blocked_count(pool),
     };
 }
 
