@@ -45,7 +45,7 @@ announce = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,@echo "Built $@"
 parallel = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 lib_objects := $(call objects,$(wildcard lib/*.c))
-daemon_objects := $(call objects,$(filter-out daemon/plugins/%,$(wildcard daemon/*/*.c)))
+daemon_objects := $(call objects,$(filter-out daemon/plugins/%,$(wildcard daemon/*/*.c daemon/ctl/*/*.c)))
 programs := $(patsubst daemon/%.c,$(BUILD)/%,$(wildcard daemon/*.c))
 plugins := $(patsubst daemon/plugins/%.c,$(BUILD)/plugins/%.so,$(wildcard daemon/plugins/*.c))
 archives := $(BUILD)/obj/daemon.a $(BUILD)/libtpool.a

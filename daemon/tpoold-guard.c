@@ -2,8 +2,8 @@
  * its own, so it works on while the daemon is stopped. See runner/lease.h. */
 #include "base/clock.h"
 #include "base/fd.h"
-#include "runner/lease.h"
-#include "runner/tree.h"
+#include "supervise/lease.h"
+#include "supervise/tree.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* Runs one plugin for the daemon, one call at a time. See runner/host_protocol.h. */
 #include "base/clock.h"
 #include "base/fd.h"
-#include "runner/exec.h"
-#include "runner/host_meter.h"
-#include "runner/plugin_file.h"
-#include "runner/spin.h"
+#include "plugin/host_meter.h"
+#include "plugin/plugin_file.h"
+#include "plugin/spin.h"
+#include "supervise/exec.h"
 
 #include <fcntl.h>
 #include <glib.h>

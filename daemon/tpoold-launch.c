@@ -1,6 +1,6 @@
 /* Becomes a task's user, then its program. The daemon cannot do this in its own child, which
  * shares the daemon's memory until it executes something. The arguments are in runner/exec.h. */
-#include "runner/exec.h"
+#include "supervise/exec.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
-#include "runner/init.h"
 #include "service/config_file.h"
 #include "service/options.h"
 #include "service/service.h"
+#include "supervise/init.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/reload.h"
-#include "runner/system_runner.h"
+#include "supervise/system_runner.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,10 +3,10 @@
 #include "config/paths.h"
 #include "ctl/arguments.h"
 #include "ctl/commands.h"
+#include "ctl/simulate/summary.h"
+#include "ctl/simulate/timeline.h"
 #include "report/format.h"
 #include "schedule/duration.h"
-#include "simulate/summary.h"
-#include "simulate/timeline.h"
 #include "store/history.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "top/top.h"
+#include "ctl/top/top.h"
 
 #include "ctl/arguments.h"
 #include "ctl/commands.h"

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "engine/fleet.h"
-#include "report/event.h"
+#include "model/event.h"
+#include "model/job.h"
 #include "report/view.h"
-#include "runner/runner.h"
 #include "store/store.h"
 
 struct engine;

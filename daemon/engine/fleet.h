@@ -1,7 +1,7 @@
 /* What the engine needs of a fleet, and what a fleet tells the engine. */
 #pragma once
 
-#include "config/run_spec.h"
+#include "model/run_spec.h"
 
 struct engine;
 

@@ -1,7 +1,7 @@
 /* The named fields of an event, which the journal and JSON share. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 enum field_type { FIELD_TEXT, FIELD_NUMBER, FIELD_FLAG };
 

@@ -1,7 +1,7 @@
 /* Events as text and as JSON. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 #include <jansson.h>
 

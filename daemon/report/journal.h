@@ -1,7 +1,7 @@
 /* Events as entries of the systemd journal. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"
 

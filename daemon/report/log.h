@@ -1,7 +1,7 @@
 /* The sink that writes events to the journal or to standard error, from a thread of its own. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 enum log_format { LOG_FORMAT_AUTO, LOG_FORMAT_JOURNAL, LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
 

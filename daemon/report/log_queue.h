@@ -2,7 +2,7 @@
  * `now` is any clock that never steps back. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 #define LOG_EVENTS_PER_TASK 20 /* of one kind, in a second */
 #define LOG_EVENTS_PER_SECOND 2000

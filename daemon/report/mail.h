@@ -1,7 +1,7 @@
 /* The mail that tells of a run. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 /* The whole message, for `sendmail -t -i`, about a finished, rejected or overdue event.
  * output may be NULL. Does no I/O. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/model.h"
-#include "config/run_spec.h"
+#include "model/run_spec.h"
 
 /* Since the daemon started. At every moment
  * due = sum of finished - retried + dropped + skipped + missed + unfinished. */

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "fleet/module.h"
-#include "runner/system_runner.h"
+#include "supervise/system_runner.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Loading the config with its plugins, the same way for a check, a start and a reload. */
 #pragma once
 
-#include "report/event.h"
-#include "runner/runner.h"
+#include "model/event.h"
+#include "model/job.h"
 
 /* As config_load(). */
 struct config *config_file_load(const char *path, struct runner *runner, GPtrArray **diagnostics);

@@ -3,15 +3,15 @@
 
 #include "base/text.h"
 #include "config/paths.h"
-#include "engine/ticker.h"
 #include "fleet/link.h"
-#include "runner/account.h"
-#include "runner/system_runner.h"
 #include "service/config_file.h"
 #include "service/parts.h"
 #include "service/publisher.h"
 #include "service/reloader.h"
+#include "service/ticker.h"
 #include "store/database.h"
+#include "supervise/account.h"
+#include "supervise/system_runner.h"
 
 #include <malloc.h>
 #include <stdio.h>

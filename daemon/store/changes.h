@@ -2,7 +2,7 @@
  * there is much of it, so their size is bounded by the number of tasks and stored runs. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 #include "store/store.h"
 
 #define CHANGES_EVENTS_UNFOLDED 2000 /* and as many again for failures */

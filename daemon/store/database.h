@@ -1,7 +1,7 @@
 /* The store that keeps state and history in SQLite. Errors are freed with g_free(). */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 #include "store/store.h"
 
 struct database;

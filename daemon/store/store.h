@@ -1,7 +1,7 @@
 /* What the engine keeps across restarts, and the interface that it keeps it through. */
 #pragma once
 
-#include "config/run_spec.h"
+#include "model/run_spec.h"
 #include "report/view.h"
 
 struct task_record {

@@ -1,7 +1,7 @@
 /* Events to log. */
 #pragma once
 
-#include "report/event.h"
+#include "model/event.h"
 
 #define SAMPLE_TIME (INT64_C(1800000000) * USEC_SEC)
 

@@ -1,6 +1,6 @@
 #include "lab.h"
 
-#include "runner/env_file.h"
+#include "supervise/env_file.h"
 
 #include <pwd.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* job->kill_at, for a command and for a hosted plugin. */
 #include "lab.h"
 
-#include "runner/lease.h"
+#include "supervise/lease.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* The real runner in a temporary folder, with the test in the engine's place. */
 #pragma once
 
-#include "runner/system_runner.h"
+#include "supervise/system_runner.h"
 #include "support/program.h"
 #include "support/suite.h"
 #include "support/wait.h"

@@ -1,6 +1,6 @@
 #include "lab.h"
 
-#include "runner/output.h"
+#include "output/lines.h"
 
 #include <sys/resource.h>
 

@@ -2,7 +2,7 @@
  * tests/container/checks/process-trees. */
 #include "lab.h"
 
-#include "runner/ledger.h"
+#include "supervise/ledger.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* tpoolctl simulate as its user sees it. */
 #include "config/load.h"
+#include "ctl/simulate/forecast.h"
+#include "ctl/simulate/remedy.h"
 #include "ctl/style.h"
-#include "simulate/forecast.h"
-#include "simulate/remedy.h"
 #include "support/rig.h"
 #include "support/suite.h"
 

@@ -1,6 +1,6 @@
 /* screen-svg COLUMNS: turns the output of `tmux capture-pane -peN` into an SVG. */
+#include "ctl/simulate/svg.h"
 #include "ctl/style.h"
-#include "simulate/svg.h"
 
 #include <stdio.h>
 #include <stdlib.h>

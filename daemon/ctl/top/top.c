@@ -1,0 +1,186 @@
+#include "ctl/top/top.h"
+
+#include "ctl/client.h"
+#include "ctl/command.h"
+#include "ctl/top/curses.h"
+#include "ctl/top/state.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { ESCAPE_DELAY_MS = 50, REDRAW_MS = 1000 };
+
+static volatile sig_atomic_t is_told_to_quit;
+
+static void look(struct top *top)
+{
+    bool reads_output = top->pager && top->pager->request;
+    json_t *requests = reads_output
+                           ? json_pack("{so}", "output", json_deep_copy(top->pager->request))
+                           : board_requests(top->read_only, top->match->str);
+    usec_t now = g_get_monotonic_time();
+    top->look_at = now + top->interval;
+    if (errand_send(ERRAND_LOOK, requests, g_strdup(top->match->str)))
+        top->asked_at = now;
+}
+
+static void take_board(struct top *top, const struct errand *errand)
+{
+    const json_t *failure = board_failure(errand->answers);
+    if (client_error_is(failure, WIRE_DENIED) && !top->read_only) {
+        top->read_only = true;
+        top->look_at = 0;
+        return;
+    }
+    g_free(top->outage);
+    top->outage = g_strdup(wire_text(failure, "message"));
+    if (failure)
+        return;
+    board_free(top->board);
+    top->board = board_new(errand->answers, errand->label);
+    cursor_follow(top);
+}
+
+static void take_look(struct top *top, const struct errand *errand)
+{
+    const json_t *output = json_object_get(errand->requests, "output");
+    top->asked_at = 0;
+    if (!output)
+        take_board(top, errand);
+    else if (top->pager && json_equal(top->pager->request, output))
+        pager_fill(top->pager, json_object_get(errand->answers, "output"));
+}
+
+static void take_outcome(struct top *top, const struct errand *errand)
+{
+    const json_t *answer = json_object_get(errand->answers, "action");
+    if (wire_flag(answer, "ok"))
+        top_notice(top, TONE_GOOD, "%s", errand->label);
+    else
+        top_notice(top, TONE_BAD, "%s", wire_text(answer, "message"));
+    top->look_at = 0;
+}
+
+/* Returns false once the terminal has gone. */
+static bool wait_for_news(const struct top *top, int errands)
+{
+    usec_t to_look = top->asked_at ? USEC_DAY : top->look_at - g_get_monotonic_time();
+    struct pollfd watched[] = { { STDIN_FILENO, POLLIN, 0 }, { errands, POLLIN, 0 } };
+    poll(watched, G_N_ELEMENTS(watched), (int)CLAMP(to_look / USEC_MS + 1, 0, REDRAW_MS));
+    return !(watched[0].revents & (POLLHUP | POLLERR | POLLNVAL));
+}
+
+static void serve(struct top *top, int errands)
+{
+    do {
+        for (struct errand *errand; (errand = errand_collect()); errand_free(errand))
+            (errand->kind == ERRAND_LOOK ? take_look : take_outcome)(top, errand);
+        wint_t key;
+        for (int kind; !top->quits && (kind = get_wch(&key)) != ERR;)
+            top_press(top, key, kind == KEY_CODE_YES);
+        if (top->quits || is_told_to_quit)
+            return;
+        if (!top->asked_at && g_get_monotonic_time() >= top->look_at)
+            look(top);
+        draw_screen(top);
+    } while (wait_for_news(top, errands));
+}
+
+static void on_quit_signal(G_GNUC_UNUSED int signal)
+{
+    is_told_to_quit = true;
+}
+
+/* Before newterm(), which would put its own handlers there and exit from them. */
+static void catch_quit_signals(void)
+{
+    struct sigaction action = { .sa_handler = on_quit_signal };
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static SCREEN *open_screen(void)
+{
+    SCREEN *screen = newterm(NULL, stdout, stdin);
+    if (!screen)
+        return NULL;
+    if (!tigetstr("cup")) {
+        endwin();
+        delscreen(screen);
+        return NULL;
+    }
+    cbreak();
+    noecho();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    set_escdelay(ESCAPE_DELAY_MS);
+    draw_prepare();
+    return screen;
+}
+
+static void top_clear(struct top *top)
+{
+    top_drop_proposal(top);
+    board_free(top->board);
+    g_clear_pointer(&top->pager, pager_free);
+    g_string_free(top->match, TRUE);
+    g_free(top->cursor.key);
+    g_free(top->outage);
+    g_free(top->notice);
+}
+
+int top_run(usec_t interval)
+{
+    /* As with any command, no daemon at the start is an error. Later it is news. */
+    int status = client_call(client_request("status"), NULL);
+    if (status != EXIT_SUCCESS)
+        return status;
+    int errands = errands_open();
+    if (errands < 0)
+        return command_fail("cannot make a pipe: %s", g_strerror(errno));
+    catch_quit_signals();
+    SCREEN *screen = open_screen();
+    if (!screen)
+        return command_fail("this terminal cannot show a live screen; check $TERM");
+
+    struct top top = { .interval = interval, .match = g_string_new(NULL) };
+    serve(&top, errands);
+    endwin();
+    delscreen(screen);
+    top_clear(&top);
+    return EXIT_SUCCESS;
+}
+
+static json_t *ask_for_board(bool read_only)
+{
+    g_autoptr(json_t) requests = board_requests(read_only, "");
+    return errand_ask(requests);
+}
+
+int top_print_json(void)
+{
+    g_autoptr(json_t) answers = ask_for_board(false);
+    if (client_error_is(board_failure(answers), WIRE_DENIED)) {
+        json_decref(answers);
+        answers = ask_for_board(true);
+    }
+    g_autoptr(json_t) snapshot = json_object();
+    const char *name;
+    json_t *answer;
+    json_object_foreach(answers, name, answer)
+    {
+        if (!wire_flag(answer, "ok"))
+            return client_report(answer);
+        json_object_set(snapshot, name, json_object_get(answer, "rows"));
+    }
+    json_t *status = json_object_get(answers, "status");
+    json_object_del(status, "ok");
+    json_object_del(status, "rows");
+    json_object_set(snapshot, "status", status);
+    command_print_json(snapshot);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,117 @@
+#include "model/event.h"
+
+#include <string.h>
+
+static size_t string_size(const char *text)
+{
+    return text ? strlen(text) + 1 : 0;
+}
+
+static size_t argv_slots(const char *const *argv)
+{
+    return argv ? g_strv_length((char **)argv) + 1 : 0;
+}
+
+size_t event_size(const struct event *event)
+{
+    size_t size = sizeof *event + string_size(event->task) + string_size(event->pool) +
+                  string_size(event->origin) + string_size(event->text) +
+                  string_size(event->reason) + string_size(event->thread) +
+                  (event->line ? event->line_length + 1 : 0);
+    for (size_t i = argv_slots(event->argv); i-- > 0;)
+        size += sizeof(char *) + string_size(event->argv[i]);
+    return size;
+}
+
+static const char *place_string(char **space, const char *text)
+{
+    if (!text)
+        return NULL;
+    char *start = *space;
+    *space = stpcpy(start, text) + 1;
+    return start;
+}
+
+/* One allocation: the event, then the argv array, then the strings. */
+struct event *event_copy(const struct event *event)
+{
+    struct event *copy = g_malloc(event_size(event));
+    *copy = *event;
+
+    size_t slots = argv_slots(event->argv);
+    const char **argv = (const char **)(copy + 1);
+    char *space = (char *)(argv + slots);
+    for (size_t i = 0; i < slots; i++)
+        argv[i] = place_string(&space, event->argv[i]);
+    copy->argv = slots ? argv : NULL;
+
+    copy->task = place_string(&space, event->task);
+    copy->pool = place_string(&space, event->pool);
+    copy->origin = place_string(&space, event->origin);
+    copy->text = place_string(&space, event->text);
+    copy->reason = place_string(&space, event->reason);
+    copy->thread = place_string(&space, event->thread);
+    if (event->line) {
+        copy->line = memcpy(space, event->line, event->line_length);
+        space[event->line_length] = '\0';
+    }
+    if (event->last_output)
+        g_bytes_ref(event->last_output);
+    return copy;
+}
+
+struct event *event_copy_without_output(const struct event *event)
+{
+    struct event bare = *event;
+    bare.last_output = NULL;
+    return event_copy(&bare);
+}
+
+void event_free(struct event *event)
+{
+    if (event && event->last_output)
+        g_bytes_unref(event->last_output);
+    g_free(event);
+}
+
+bool event_is_failure(const struct event *event)
+{
+    if (event->kind == EVENT_REJECTED)
+        return event->dropped;
+    return event->kind == EVENT_FINISHED && event->result != RESULT_OK &&
+           event->result != RESULT_CANCELLED;
+}
+
+bool event_is_routine(const struct event *event)
+{
+    if (event->kind == EVENT_SKIPPED)
+        return g_strcmp0(event->reason, "elsewhere") == 0;
+    return event->kind == EVENT_STARTED ||
+           (event->kind == EVENT_FINISHED && !event_is_failure(event));
+}
+
+static uint64_t mix(uint64_t hash, uint32_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = mix(hash, (unsigned char)*text);
+    return mix(hash, 0);
+}
+
+uint64_t event_likeness(const struct event *event)
+{
+    uint64_t hash = mix(1, event->kind);
+    if (event->kind == EVENT_FINISHED)
+        hash = mix(mix(mix(hash, event->result << 1 | event->ends_run), event->exit_status),
+                   event->signal);
+    else if (event->kind == EVENT_REJECTED)
+        hash = mix(hash, event->policy << 1 | event->dropped);
+    else if (event->kind == EVENT_OUTPUT)
+        hash = mix(hash, event->stream);
+    return mix_text(mix_text(hash, event->reason), event->pool);
+}

@@ -1,0 +1,45 @@
+/* What a run is and how an attempt ended: the words that engine, runner, store and report share. */
+#pragma once
+
+#include "model/submission.h"
+
+#include <glib.h>
+
+enum run_result {
+    RESULT_OK,
+    RESULT_FAILED,
+    RESULT_TIMEOUT,
+    RESULT_CANCELLED,
+    RESULT_INTERRUPTED,
+    RESULT_LOST,
+    RESULT_REJECTED, /* never in a `finished` event: only a chained run's parent ends so */
+    RESULT_OVERDUE,  /* likewise */
+    RESULT_NONE,
+};
+#define FINISHED_RESULT_COUNT (RESULT_LOST + 1)
+
+/* Indexed by result, ending with NULL. */
+extern const char *const run_result_names[];
+
+enum output_stream { STREAM_STDOUT, STREAM_STDERR };
+
+/* Everything that sets one run apart from its task's other runs. It owns what it points to. */
+struct run_spec {
+    uint64_t id;
+    usec_t scheduled;  /* wall time */
+    usec_t not_before; /* wall time; 0: at once */
+    uint64_t after;    /* a run or batch that must succeed first; 0: none */
+    unsigned attempt;  /* from 1 */
+    char *origin;      /* NULL: the submission's, or else the task's own place in the config */
+
+    struct submission *submission; /* NULL unless submitted */
+    char **argv;                   /* replaces the task's: for submitted runs and for mail */
+
+    char *parent_task; /* NULL unless chained */
+    uint64_t parent_run;
+    enum run_result parent_result;
+    GBytes *input; /* replaces the task's standard input; may be NULL */
+};
+
+void run_spec_copy(struct run_spec *to, const struct run_spec *from);
+void run_spec_clear(struct run_spec *spec);

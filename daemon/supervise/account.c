@@ -1,0 +1,128 @@
+#include "supervise/account.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdint.h>
+#include <unistd.h>
+
+enum { FIRST_BUFFER_SIZE = 4096 };
+
+/* The highest value is left out: to setresuid() it means "no change". */
+static bool parse_id(const char *text, guint64 *id)
+{
+    return g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX - 1, id, NULL);
+}
+
+static char *describe_failure(const char *kind, const char *name, int failure)
+{
+    if (failure == 0 || failure == ENOENT)
+        return g_strdup_printf("%s \"%s\" does not exist", kind, name);
+    return g_strdup_printf("cannot look up %s \"%s\": %s", kind, name, g_strerror(failure));
+}
+
+static bool find_user(struct account *account, const char *user, char **error)
+{
+    guint64 id = 0;
+    bool is_number = parse_id(user, &id);
+    g_autoptr(GString) buffer = g_string_new(NULL);
+    for (size_t size = FIRST_BUFFER_SIZE;; size *= 4) {
+        g_string_set_size(buffer, size);
+        struct passwd entry, *found = NULL;
+        int failure = is_number ? getpwuid_r(id, &entry, buffer->str, size, &found)
+                                : getpwnam_r(user, &entry, buffer->str, size, &found);
+        if (failure == ERANGE)
+            continue;
+        if (!found) {
+            *error = describe_failure("user", user, failure);
+            return false;
+        }
+        *account = (struct account){
+            .uid = found->pw_uid,
+            .gid = found->pw_gid,
+            .name = g_strdup(found->pw_name),
+            .home = g_strdup(found->pw_dir[0] ? found->pw_dir : "/"),
+        };
+        return true;
+    }
+}
+
+static bool find_group(gid_t *gid, const char *group, char **error)
+{
+    guint64 id;
+    if (parse_id(group, &id)) {
+        *gid = id;
+        return true;
+    }
+    g_autoptr(GString) buffer = g_string_new(NULL);
+    for (size_t size = FIRST_BUFFER_SIZE;; size *= 4) {
+        g_string_set_size(buffer, size);
+        struct group entry, *found = NULL;
+        int failure = getgrnam_r(group, &entry, buffer->str, size, &found);
+        if (failure == ERANGE)
+            continue;
+        if (!found) {
+            *error = describe_failure("group", group, failure);
+            return false;
+        }
+        *gid = found->gr_gid;
+        return true;
+    }
+}
+
+static char *list_ids(const struct account *account)
+{
+    int count = 64;
+    gid_t *groups = g_new(gid_t, count);
+    while (getgrouplist(account->name, account->gid, groups, &count) < 0)
+        groups = g_renew(gid_t, groups, count);
+
+    GString *ids = g_string_new(NULL);
+    g_string_printf(ids, "%u:%u", account->uid, account->gid);
+    for (int i = 0; i < count; i++)
+        g_string_append_printf(ids, ":%u", groups[i]);
+    g_free(groups);
+    return g_string_free(ids, false);
+}
+
+void account_find_self(struct account *account)
+{
+    g_autofree char *number = g_strdup_printf("%u", geteuid());
+    g_autofree char *error = NULL;
+    if (!find_user(account, number, &error))
+        *account = (struct account){
+            .uid = geteuid(),
+            .name = g_strdup(number),
+            .home = g_strdup("/"),
+        };
+    account->gid = getegid();
+}
+
+bool account_find(struct account *account, const char *user, const char *group, char **error)
+{
+    if (!user)
+        account_find_self(account);
+    else if (!find_user(account, user, error))
+        return false;
+
+    if (group && !find_group(&account->gid, group, error)) {
+        account_clear(account);
+        return false;
+    }
+
+    /* An ordinary user's daemon may name that user, although it may not call setgroups(). */
+    bool is_own =
+        geteuid() != 0 && account->uid == geteuid() && (!group || account->gid == getegid());
+    if (!is_own)
+        account->ids = list_ids(account);
+    return true;
+}
+
+void account_clear(struct account *account)
+{
+    g_free(account->name);
+    g_free(account->home);
+    g_free(account->ids);
+    *account = (struct account){ 0 };
+}
