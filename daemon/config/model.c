@@ -119,3 +119,28 @@ void task_conf_unref(struct task_conf *task)
     task_conf_unref(box->defaults);
     g_free(box);
 }
+
+struct pool_conf *pool_conf_copy(const struct pool_conf *pool)
+{
+    struct pool_conf *copy = shared_new(sizeof *copy);
+    *copy = *pool;
+    copy->name = g_strdup(pool->name);
+    copy->origin = g_strdup(pool->origin);
+    copy->thread_name = g_strdup(pool->thread_name);
+    copy->cpus = pool->cpus ? g_memdup2(pool->cpus, sizeof *pool->cpus) : NULL;
+    return copy;
+}
+
+static void clear_pool_copy(void *memory)
+{
+    struct pool_conf *pool = memory;
+    g_free((char *)pool->name);
+    g_free((char *)pool->origin);
+    g_free((char *)pool->thread_name);
+    g_free(pool->cpus);
+}
+
+void pool_conf_unref(const struct pool_conf *pool)
+{
+    shared_unref((void *)pool, clear_pool_copy);
+}

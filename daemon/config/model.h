@@ -152,3 +152,7 @@ const struct pool_conf *config_find_pool(const struct config *config, const char
 char *config_settings_diff(const struct config *a, const struct config *b); /* the top level's */
 char *pool_conf_diff(const struct pool_conf *a, const struct pool_conf *b);
 char *task_conf_diff(const struct task_conf *a, const struct task_conf *b);
+
+/* A counted copy, so that a long run keeps no more of an old config alive. Unref accepts NULL. */
+struct pool_conf *pool_conf_copy(const struct pool_conf *pool);
+void pool_conf_unref(const struct pool_conf *pool);

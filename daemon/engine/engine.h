@@ -25,9 +25,9 @@ struct engine_options {
     struct fleet *fleet; /* NULL runs fleet tasks as this host's own */
     struct event_bus *events;
     uint64_t boot; /* differs between boots of the host */
-    bool stepped;  /* no threads: the caller plays the workers, with engine_take() */
+    uint64_t records; /* the identity of the runner's records; 0 if they do not outlive it */
 
-    /* Called once, under the lock, when a stop is complete. May be NULL. */
+    /* Called once, under the lock, when a stop or a restart is complete. May be NULL. */
     void (*stopped)(void *context);
     void *context;
 };
@@ -38,23 +38,25 @@ struct engine_options {
 struct engine *engine_new(const struct engine_options *options, struct config *config,
                           char **error);
 
-/* saved and survivors (of struct survivor) may be NULL, and stay the caller's. */
-void engine_start(struct engine *engine, const struct saved *saved, const GArray *survivors);
+/* Adopts the attempts (struct found_attempt, oldest first) that the runner has found. Both
+ * arguments may be NULL, and stay the caller's. */
+void engine_start(struct engine *engine, const struct saved *saved, const GArray *found);
 
-/* Starts no more runs; gives those running stop_timeout, then TERM, then KILL.
- * Each further call skips one wait. Emits `stopping`. */
+/* Starts no more runs; gives those running stop_timeout, then TERM, then KILL. Each further call
+ * skips one wait. It takes the place of a restart that is under way. Emits `stopping`. */
 void engine_stop(struct engine *engine);
 
-/* Goes on as before, and stops at the first moment when nothing is running. */
-void engine_stop_when_idle(struct engine *engine);
+/* Stores every waiting run for the next daemon, and leaves the running ones to their supervisors.
+ * Only in-process plugins are waited for, and all else goes on meanwhile; with `interrupt` they are
+ * asked to stop, and given up on as in a stop. Emits `stopping`. */
+void engine_restart(struct engine *engine, bool interrupt);
 
 /* The longest that a stop begun now can take. */
 usec_t engine_stop_limit(struct engine *engine);
 
-/* After a stop, or before a start; the clock's thread must have ended and the store must have
- * made its last call back. Returns false, and frees nothing, if an in-process plugin ignored the
- * stop and still holds a worker: then the process should just exit. */
-bool engine_free(struct engine *engine);
+/* After a stop or a restart, or before a start. The clock, the runner, the fleet and the store must
+ * have made their last calls back. */
+void engine_free(struct engine *engine);
 
 /* Switches to config, wholly or not at all, and takes a reference to it. Emits `reloaded`.
  * Returns a new array of lines that say what changed, or NULL. One reload at a time; a large one
@@ -67,14 +69,6 @@ void engine_tick(struct engine *engine);
 
 /* The wall clock was set, or the host woke. */
 void engine_clock_changed(struct engine *engine);
-
-/* Stepped mode */
-
-/* Starts the next run that a worker would start now, or returns NULL. */
-struct job *engine_take(struct engine *engine);
-
-/* Ends a job from engine_take(), with the outcome that the caller has put in it. */
-void engine_finish(struct engine *engine, struct job *job);
 
 /* Requests. origin says who asks. */
 
@@ -102,17 +96,19 @@ typedef void request_done(void *context, const struct request_result *result);
 void engine_run_task(struct engine *engine, const char *name, const char *origin,
                      request_done *done, void *context);
 
-/* Stores the runs, then answers. commands holds one argv for each run, and is consumed, as is the
- * reference to submission. A batch's runs have the ids that follow the batch's own. */
-void engine_submit(struct engine *engine, struct submission *submission, GPtrArray *commands,
-                   usec_t not_before, uint64_t after, request_done *done, void *context);
+/* Stores the commands, then answers. Consumes both references. A batch's runs have the ids that
+ * follow the batch's own. */
+void engine_submit(struct engine *engine, struct submission *submission,
+                   struct command_list *commands, usec_t not_before, uint64_t after,
+                   request_done *done, void *context);
 
-/* Runs submitted runs (struct saved_run, FAILED, of one submission) again under their own ids,
- * as their next attempt. Those that are unfinished are left alone. */
-void engine_retry(struct engine *engine, const GArray *runs, request_done *done, void *context);
+/* Runs the commands of failed submitted runs again under their own ids, as their next attempt.
+ * Those that are unfinished are left alone. */
+void engine_retry(struct engine *engine, const struct saved_batch *failed, request_done *done,
+                  void *context);
 
-/* id is a run or a batch. Each returns how many unfinished runs it has, or had. A cancel also
- * waits for the disk, so call it off the main loop. */
+/* id is a run or a batch. Each returns how many unfinished runs it has, or had. A cancel is sure to
+ * outlive a crash once the store has written what is committed. */
 uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin);
 uint64_t engine_unfinished(struct engine *engine, uint64_t id);
 
@@ -125,24 +121,18 @@ bool engine_pause_pool(struct engine *engine, const char *name, bool paused, con
 bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,
                         const char *origin, char **error);
 
-/* Gets all the output of the runs that requests start, on their workers and without the lock.
- * Setting another, or NULL, waits for the calls that are under way. */
-typedef void output_tap(void *context, uint64_t run, enum output_stream stream, const char *data,
-                        size_t length);
-void engine_set_tap(struct engine *engine, output_tap *tap, void *context);
-
 /* Views. Each array is new, and frees what it holds. */
 
 void engine_status(struct engine *engine, struct status_view *status);
 struct config *engine_config(struct engine *engine); /* a new reference */
 GArray *engine_pools(struct engine *engine);         /* struct pool_view */
 
-/* Of the config's pool with that index, cheaply enough to ask after every event. Only for a stepped
- * engine that has had no reload, and has no run for engine_take(). */
+/* Of the config's pool with that index, cheaply enough to ask after every event. Only for an
+ * engine that has had no reload. */
 struct load_view {
     size_t active, queued, blocked;
 };
-struct load_view engine_pool_load(const struct engine *engine, size_t index);
+struct load_view engine_pool_load(struct engine *engine, size_t index);
 
 /* struct task_view, in config order, then the daemon's own tasks that have had runs. With a name,
  * that task alone, or none. Lets go of the lock as it copies, so a long list delays no run. */
@@ -157,9 +147,3 @@ GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
 
 /* struct run_view: running ones first, then oldest first; limit 0 gives them all. */
 GArray *engine_runs(struct engine *engine, size_t limit);
-
-/* Calls seen, under the lock, with the last output of each running run that id or task (either
- * may be 0) names. A sink that starts listening inside seen misses no line and repeats none. */
-void engine_peek_output(struct engine *engine, uint64_t id, const char *task,
-                        void (*seen)(void *context, uint64_t run, const char *text, size_t length),
-                        void *context);

@@ -1,7 +1,7 @@
 /* What the engine needs of a fleet, and what a fleet tells the engine. */
 #pragma once
 
-#include "model/run_spec.h"
+#include "model/job.h"
 
 struct engine;
 
@@ -22,12 +22,6 @@ enum claim_verdict {
     CLAIM_AWAY,       /* there was no answer */
 };
 
-/* On the engine's elapsed clock. Both times lie before the lease's end. */
-struct fleet_lease {
-    uint64_t id; /* 0: none */
-    usec_t term_at, kill_at;
-};
-
 struct claim_answer {
     enum claim_verdict verdict;
     struct fleet_lease lease; /* WON */
@@ -35,15 +29,18 @@ struct claim_answer {
     char host[256];           /* TAKEN, OVERLAPPED: who has it */
 };
 
+/* These are called under the engine's lock. None waits, or calls the engine before it returns. */
 struct fleet {
-    /* Called on a worker without the engine's lock. It waits a few seconds at most. */
-    struct claim_answer (*claim)(struct fleet *fleet, const struct claim *claim);
-
-    /* These two are called under the lock, and never wait. */
+    /* Copies the claim. Exactly one engine_fleet_answered() follows, within a few seconds. */
+    void (*claim)(struct fleet *fleet, const struct claim *claim);
+    /* Goes on renewing a lease that an earlier daemon won. */
+    void (*adopt)(struct fleet *fleet, uint64_t lease, uint64_t run);
     void (*release)(struct fleet *fleet, uint64_t lease, enum run_result result);
     /* engine_fleet_mark() follows, as soon as the database can answer. */
     void (*ask_mark)(struct fleet *fleet, const char *task);
 };
+
+void engine_fleet_answered(struct engine *engine, uint64_t id, const struct claim_answer *answer);
 
 /* The fleet has dealt with the task's due times up to mark; 0 if with none. */
 void engine_fleet_mark(struct engine *engine, const char *name, usec_t mark);

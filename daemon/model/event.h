@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/model.h"
+#include "model/receipt.h"
 #include "model/run_spec.h"
 
 enum event_kind {
@@ -45,6 +46,8 @@ struct event {
     /* This is the run's last event: `finished` with no retry to come, `rejected` and dropped, or
      * `skipped`. A run that is cancelled before it starts has a `finished` and no `started`. */
     bool ends_run;
+
+    struct receipt receipt; /* output, finished */
 
     /* started, finished, rejected, skipped, missed */
     usec_t scheduled;

@@ -1,67 +1,87 @@
-/* How one attempt of a run executes. The engine decides when to start and stop it. */
+/* One attempt of a run, between the engine, which decides, and the runner, which sees to it. */
 #pragma once
 
 #include "config/model.h"
+#include "model/deadlines.h"
+#include "model/receipt.h"
 #include "model/run_spec.h"
 
-#include <stdatomic.h>
+/* On the boot clock. Both times lie before the lease's end. */
+struct fleet_lease {
+    uint64_t id; /* 0: none */
+    usec_t term_at, kill_at;
+};
 
-enum stop_level { STOP_NONE, STOP_TERM, STOP_KILL };
-
-/* A process that a crashed daemon left running. */
-struct survivor {
-    uint64_t run;
-    char *task;
-    usec_t started; /* wall time */
-    int pid;
-    uint64_t identity; /* tells it from a later process with the same id */
+/* What the next daemon needs to know of an attempt's start. The runner keeps it in the record. */
+struct job_start {
+    usec_t time; /* on the boot clock */
+    usec_t wall_time, late;
+    uint64_t lease;       /* the fleet's, or 0 */
+    bool is_outside_pool; /* under `caller_runs` */
 };
 
 struct job_outcome {
     bool ok;
-    int exit_status; /* -1 if there is none */
-    int signal;      /* 0 if there is none */
+    enum run_result stopped_as; /* NONE unless it was stopped; LOST too if its supervisor died */
+    int exit_status;            /* -1 if there is none */
+    int signal;                 /* 0 if there is none */
+    usec_t ended;               /* on the boot clock */
     usec_t cpu;
     uint64_t max_rss_kb;
-    char *error; /* why it could not start, or a plugin's failure message; the engine frees it */
+    char *error;    /* why it could not start, failed or is lost; the engine frees it */
+    GBytes *output; /* its end, and more for a task with mail_to; the engine releases it */
+
+    uint64_t serial;        /* rises with each end that has a record, as reported; else 0 */
+    struct receipt receipt; /* for the `finished` event */
 };
 
+/* The engine's fields do not change while the runner has the job. */
 struct job {
     const struct task_conf *task;
     const struct run_spec *spec;
-    const char *pool;
-    const struct survivor *survivor; /* if set, start nothing: only see this process to its end */
+    const struct pool_conf *pool; /* shared_ref() keeps it; see pool_conf_unref() */
+    struct job_start start;
+    struct deadlines deadlines; /* as at the start */
 
-    /* Called during execute, for each line that is to be logged, without its newline and under
-     * 4,000 bytes. is_partial says that no newline followed it. */
-    void (*output)(struct job *job, enum output_stream stream, const char *line, size_t length,
-                   bool is_partial);
+    /* The runner calls this once, with the outcome set, from a thread of its own and with no lock
+     * held. It frees the job, and may call the runner. */
+    void (*ended)(struct job *job);
 
-    /* May be NULL. Gets every byte as it comes, whatever the output_limit. It may wait a while. */
-    void (*tap)(struct job *job, enum output_stream stream, const char *data, size_t length);
-
-    /* On CLOCK_BOOTTIME; 0: none. The whole process tree is killed then even if the daemon is
-     * frozen, and at once if the daemon dies. Nothing begins after it. It does not bind an
-     * in-process plugin. Set it before execute, and move it only with extend. */
-    _Atomic(usec_t) kill_at;
-
-    struct job_outcome outcome; /* set by execute */
-
-    /* The runner's own; all are zero before each attempt. */
-    _Atomic(enum stop_level) stop;
-    _Atomic(void *) handle;
-    struct lease *lease;
+    struct job_outcome outcome;
+    void *handle; /* the runner's own */
 };
 
+static inline bool runs_in_process(const struct task_conf *task)
+{
+    return task->action == ACTION_PLUGIN && task->in_process;
+}
+
+/* An attempt that an earlier daemon started, and whose end is not in the store. */
+struct found_attempt {
+    uint64_t run;
+    unsigned attempt;
+    enum run_cause cause;
+    char *task, *pool;
+    usec_t scheduled;
+    struct job_start start;
+    struct deadlines deadlines;
+    bool has_ended;
+    void *handle; /* the runner's own */
+};
+
+/* These are called under the engine's lock. None waits, or calls back before it returns. */
 struct runner {
-    /* Runs the job on the calling worker and returns when it has ended. A job that was told to
-     * stop has ended only when its whole process tree is gone. */
-    void (*execute)(struct runner *runner, struct job *job);
+    void (*start)(struct runner *runner, struct job *job);
 
-    /* Never blocks, and calls nothing back. It may come from any thread just before, during or
-     * just after execute, always while the job is still valid. */
-    void (*stop)(struct runner *runner, struct job *job, enum stop_level level);
+    /* Takes the place of start. job->handle is the found attempt's. Each must be adopted. */
+    void (*adopt)(struct runner *runner, struct job *job);
 
-    /* Puts off a kill_at that is set, unless the kill has been made. Called as stop is. */
-    void (*extend)(struct runner *runner, struct job *job, usec_t kill_at);
+    /* These two may come at any time until `ended` has the engine's lock. A job that was stopped
+     * has ended only when its whole process tree is gone. */
+    void (*stop)(struct runner *runner, struct job *job, enum run_result reason,
+                 enum stop_level level);
+    void (*renew)(struct runner *runner, struct job *job, const struct fleet_lease *lease);
+
+    /* The store has the ends up to this serial number, so their records may be used again. */
+    void (*forget)(struct runner *runner, uint64_t serial);
 };

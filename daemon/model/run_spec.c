@@ -12,6 +12,11 @@ const char *const run_result_names[] = {
     [RESULT_NONE] = NULL,
 };
 
+const char *const run_cause_names[] = {
+    [CAUSE_SCHEDULE] = "schedule", [CAUSE_CATCH_UP] = "catch_up",     [CAUSE_REQUEST] = "request",
+    [CAUSE_CHAIN] = "chain",       [CAUSE_SUBMISSION] = "submission", NULL,
+};
+
 void run_spec_copy(struct run_spec *to, const struct run_spec *from)
 {
     *to = *from;

@@ -1,31 +1,26 @@
-/* What a run is and how an attempt ended: the words that engine, runner, store and report share. */
+/* What a run is. */
 #pragma once
 
+#include "model/result.h"
 #include "model/submission.h"
 
 #include <glib.h>
 
-enum run_result {
-    RESULT_OK,
-    RESULT_FAILED,
-    RESULT_TIMEOUT,
-    RESULT_CANCELLED,
-    RESULT_INTERRUPTED,
-    RESULT_LOST,
-    RESULT_REJECTED, /* never in a `finished` event: only a chained run's parent ends so */
-    RESULT_OVERDUE,  /* likewise */
-    RESULT_NONE,
+enum run_cause {
+    CAUSE_SCHEDULE,
+    CAUSE_CATCH_UP, /* one of a series of due times that had passed */
+    CAUSE_REQUEST,
+    CAUSE_CHAIN,
+    CAUSE_SUBMISSION,
 };
-#define FINISHED_RESULT_COUNT (RESULT_LOST + 1)
 
-/* Indexed by result, ending with NULL. */
-extern const char *const run_result_names[];
-
-enum output_stream { STREAM_STDOUT, STREAM_STDERR };
+/* Indexed by cause, ending with NULL. */
+extern const char *const run_cause_names[];
 
 /* Everything that sets one run apart from its task's other runs. It owns what it points to. */
 struct run_spec {
     uint64_t id;
+    enum run_cause cause;
     usec_t scheduled;  /* wall time */
     usec_t not_before; /* wall time; 0: at once */
     uint64_t after;    /* a run or batch that must succeed first; 0: none */

@@ -1,6 +1,7 @@
 /* What the engine keeps across restarts, and the interface that it keeps it through. */
 #pragma once
 
+#include "model/command_list.h"
 #include "model/run_spec.h"
 #include "report/view.h"
 
@@ -19,24 +20,50 @@ struct saved_task {
 };
 
 enum saved_state {
-    SAVED_OWED,    /* goes ahead after a restart */
-    SAVED_STARTED, /* is lost after a restart */
-    SAVED_FAILED,  /* a submitted run that ended without success: kept for `tpoolctl retry` */
+    SAVED_OWED,     /* goes ahead after a restart */
+    SAVED_STARTING, /* may have started: the supervisors' records say, if they are still there */
+    SAVED_STARTED,  /* has started inside the daemon, and is lost with it */
+    SAVED_FAILED,   /* a submitted run that ended without success: kept for `tpoolctl retry` */
 };
 
 struct saved_run {
     char *task;
     enum saved_state state;
-    usec_t started; /* STARTED: wall time */
+    usec_t started; /* STARTING, STARTED: wall time */
+    bool cancelled;
+    uint64_t lease; /* the fleet's, or 0 */
     struct run_spec spec;
+};
+
+/* What holds for the commands of a submission, single or batch, that are not yet runs. It is
+ * forgotten, with the submission, when none of its commands or runs is left. */
+struct saved_batch {
+    struct submission *submission;
+    uint64_t last_run; /* its runs have the ids from the submission's up to this */
+    usec_t scheduled, not_before;
+    uint64_t after;
+    bool accepted;      /* if not, the client got no answer: the next start discards it all */
+    char *cancelled_by; /* set while it is being cancelled */
+    struct command_list *commands; /* only when loaded; may be empty */
+};
+
+/* Frees what a batch holds. */
+void saved_batch_clear(void *batch);
+
+/* How the store stands to the supervisors' records. */
+struct saved_marks {
+    uint64_t records;    /* the identity of the records that SAVED_STARTING refers to; 0: none */
+    uint64_t last_end;   /* the ends up to this serial number are in the store */
+    usec_t restarted_at; /* wall time, if the last daemon left for a restart; else 0 */
 };
 
 /* Everything that a starting engine needs. The arrays free what they hold. */
 struct saved {
-    uint64_t next_id;        /* above every id ever given out, even if the daemon was killed */
+    uint64_t next_id; /* above every id ever given out, even if the daemon was killed */
+    struct saved_marks marks;
     GArray *tasks;           /* struct saved_task */
-    GArray *runs;            /* struct saved_run, OWED or STARTED, by id; a batch's runs share
-                                one submission */
+    GArray *runs;            /* struct saved_run, all but FAILED, by id */
+    GArray *batches;         /* struct saved_batch, by id: those with a command or such a run */
     GPtrArray *paused_pools; /* names */
 };
 
@@ -58,18 +85,24 @@ struct store {
     void (*save_task)(struct store *store, const char *name, const struct task_record *record);
     void (*forget_task)(struct store *store, const char *name);
     void (*save_pool)(struct store *store, const char *name, bool paused);
-    void (*save_run)(struct store *store, const char *task, const struct run_spec *spec,
-                     enum saved_state state, usec_t started);
+    void (*save_marks)(struct store *store, const struct saved_marks *marks);
+
+    /* Both also remove the command of that id, if there is one. */
+    void (*save_run)(struct store *store, const struct saved_run *run);
     void (*forget_run)(struct store *store, uint64_t id);
+
+    /* batch->commands is ignored. */
+    void (*save_batch)(struct store *store, const struct saved_batch *batch);
+    /* Adds or removes `count` commands from index `first` on. Takes a reference to the list. A
+     * command for a retry stands beside its FAILED run. */
+    void (*save_commands)(struct store *store, uint64_t submission, struct command_list *commands,
+                          size_t first, size_t count);
+    void (*forget_commands)(struct store *store, uint64_t submission,
+                            struct command_list *commands, size_t first, size_t count);
 
     /* next_id is the first id not yet given out. done may be NULL. It is called once, from another
      * thread with no lock held, and may call the engine. A unit that failed is tried again later.
      */
     void (*commit)(struct store *store, uint64_t next_id, enum durability durability,
                    store_done *done, void *context);
-
-    /* For a caller that will wait: commits as above, and returns a ticket for write_through. That
-     * one is called without the engine's lock, and returns when the write is done or has failed. */
-    uint64_t (*seal)(struct store *store, uint64_t next_id, enum durability durability);
-    void (*write_through)(struct store *store, uint64_t ticket);
 };
