@@ -6,7 +6,7 @@
  * is the writer thread, or a worker at the start gate, for which two wake-ups would cost more than
  * the write itself. The writer is woken only if it would otherwise sleep past its work. */
 #include "base/writer_thread.h"
-#include "store/database_private.h"
+#include "store/database.h"
 #include "store/disk.h"
 #include "store/state_file.h"
 

@@ -23,6 +23,13 @@ void database_set_retention(struct database *database, usec_t age);
 /* NULL while all is well, else a new string that says why changes are not reaching the disk. */
 char *database_trouble(struct database *database);
 
+/* Waits until everything committed so far has been written, or has failed to be, and its calls back
+ * have been made. Not for a call back, a sink, or under the engine's lock. */
+void database_flush(struct database *database);
+
+/* The database's file. */
+const char *database_path(const struct database *database);
+
 /* Writes everything, makes the last calls back and frees the database. Call it after the engine
  * has stopped and before engine_free(), with the sink off the bus and no query under way. */
 void database_close(struct database *database);

@@ -1,7 +1,6 @@
 /* Each question has a connection of its own, so it never delays the writer and costs no memory
  * afterwards. */
 #include "store/history.h"
-#include "store/database_private.h"
 #include "store/history_rows.h"
 #include "store/state_file.h"
 #include "store/state_rows.h"

@@ -33,9 +33,11 @@ struct history_totals {
 bool history_totals(struct database *database, uint64_t id, struct history_totals *totals,
                     char **error);
 
-/* A new array of struct saved_run, by id, which frees them: the SAVED_FAILED runs of a run or batch
- * id. They share one submission, as engine_retry() wants. */
-GArray *history_failed_runs(struct database *database, uint64_t id, char **error);
+/* The SAVED_FAILED runs of a run or batch id, as engine_retry() wants them: each command has the
+ * attempt that failed. If there is none, `commands` is empty and `submission` is NULL. limit 0
+ * gives them all. Free it with saved_batch_clear(), also after a failure. */
+bool history_failed_runs(struct database *database, uint64_t id, size_t limit,
+                         struct saved_batch *failed, char **error);
 
 /* Needs no daemon, and changes nothing. A new table from task name to usec_t *: the median duration
  * of its latest successful runs, or of its latest runs if none succeeded. The table is empty if
