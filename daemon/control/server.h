@@ -12,6 +12,7 @@
 struct control_server;
 struct database;
 struct fleet_link;
+struct outputs;
 
 /* The arrays may be NULL, and stay the caller's. */
 struct reload_outcome {
@@ -28,11 +29,12 @@ struct control_options {
     struct event_bus *events;
     struct database *database;
     struct fleet_link *fleet;
+    struct outputs *outputs;
     const char *config_path; /* absolute */
 
     /* Must call done exactly once, from any thread, and before control_server_free(). */
     void (*reload)(void *context, bool dry_run, reload_done *done, void *request);
-    /* Begins a restart at the next idle moment, or says why not. origin says who asks. */
+    /* Begins a restart, or says why not. origin says who asks. */
     bool (*restart)(void *context, const char *origin, char **error);
     void *context;
 };

@@ -74,6 +74,23 @@ void event_free(struct event *event)
     g_free(event);
 }
 
+GBytes *output_tail(GBytes *output)
+{
+    if (!output)
+        return NULL;
+    size_t length;
+    const char *text = g_bytes_get_data(output, &length);
+    if (length <= OUTPUT_TAIL_BYTES)
+        return g_bytes_ref(output);
+    const char *start = text + length - OUTPUT_TAIL_BYTES;
+    const char *newline = memchr(start - 1, '\n', OUTPUT_TAIL_BYTES / 2);
+    if (newline)
+        start = newline + 1;
+
+    /* A copy, so that whoever keeps it does not hold on to megabytes. */
+    return g_bytes_new(start, text + length - start);
+}
+
 bool event_is_failure(const struct event *event)
 {
     if (event->kind == EVENT_REJECTED)

@@ -87,6 +87,11 @@ struct event *event_copy(const struct event *event);
 struct event *event_copy_without_output(const struct event *event);
 void event_free(struct event *event);
 
+/* What history keeps of an attempt's output: its last 8 KB, from a line's start if one is near.
+ * Returns a new reference, or NULL for NULL. */
+#define OUTPUT_TAIL_BYTES 8192
+GBytes *output_tail(GBytes *output);
+
 /* The bytes that a copy takes, beside last_output. */
 size_t event_size(const struct event *event);
 
