@@ -50,7 +50,7 @@ programs := $(patsubst daemon/%.c,$(BUILD)/%,$(wildcard daemon/*.c))
 plugins := $(patsubst daemon/plugins/%.c,$(BUILD)/plugins/%.so,$(wildcard daemon/plugins/*.c))
 archives := $(BUILD)/obj/daemon.a $(BUILD)/libtpool.a
 
-.PHONY: all demo clean always
+.PHONY: all clean always
 .SECONDARY:
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -98,18 +98,9 @@ $(BUILD)/plugins/%.so: daemon/plugins/%.c | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)
 	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $<
 
-# A fresh state each time, outside the tree: a socket's path has to be short.
-demo:
-	$(Q).ci/packages install build
-	@echo "Building..."
-	$(Q)$(MAKE) $(parallel) all
-	@printf '\nRunning conf/demo.conf for ten seconds:\n\n'
-	$(Q)dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && trap : INT && \
-	timeout --foreground --preserve-status 10.5 $(BUILD)/tpoold -c conf/demo.conf --log=text \
-		--state-dir "$$dir/state" --socket "$$dir/control"
-
 clean:
 	rm -rf build
 
-include daemon/fleet/module.mk docs/man/man.mk systemd/install.mk debian/deb.mk tests/tests.mk
+include conf/demo.mk daemon/fleet/module.mk docs/man/man.mk systemd/install.mk debian/deb.mk \
+	tests/tests.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/plugins -name '*.d' 2>/dev/null)
