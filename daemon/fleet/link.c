@@ -4,29 +4,36 @@
 #include "base/thread.h"
 #include "fleet/module.h"
 
-#define LONGEST_POLL USEC_SEC
+/* How long a restart lets the thread finish its calls to the database. */
+#define RESTART_PATIENCE (30 * USEC_MS)
 
-static struct claim_answer claim(struct fleet *fleet, const struct claim *request)
+static void start_thread(struct fleet_link *link, char **error)
+{
+    if (!link->has_thread && !link->is_stopping)
+        link->has_thread =
+            thread_start(&link->thread, "fleet", SIGNALS_INHERITED, keep_link, link, error);
+}
+
+static void claim(struct fleet *fleet, const struct claim *request)
 {
     struct fleet_link *link = (struct fleet_link *)fleet;
-    struct pending_claim pending = { .claim = request, .answer.verdict = CLAIM_AWAY };
-    sem_init(&pending.answered, 0, 0);
-
+    struct claim *copy = g_memdup2(request, sizeof *request);
+    copy->task = g_strdup(request->task);
+    copy->overlap = g_strdup(request->overlap);
     pthread_mutex_lock(&link->lock);
-    usec_t poll = CLAMP(link->member.lease / BEATS_PER_LEASE, 100 * USEC_MS, LONGEST_POLL);
-    bool is_sent = link->is_up;
-    if (is_sent) {
-        g_queue_push_tail(&link->claims, &pending);
-        pthread_cond_signal(&link->changed);
-    }
+    g_queue_push_tail(&link->claims, copy);
+    if (link->engine)
+        start_thread(link, NULL);
+    pthread_cond_broadcast(&link->changed);
     pthread_mutex_unlock(&link->lock);
+}
 
-    while (is_sent && sem_wait(&pending.answered) < 0)
-        continue;
-    sem_destroy(&pending.answered);
-    if (!pending.answer.ask_again_in)
-        pending.answer.ask_again_in = poll;
-    return pending.answer;
+static void adopt(struct fleet *fleet, uint64_t lease, uint64_t run)
+{
+    struct fleet_link *link = (struct fleet_link *)fleet;
+    pthread_mutex_lock(&link->lock);
+    link_hold(link, lease, run);
+    pthread_mutex_unlock(&link->lock);
 }
 
 static void release(struct fleet *fleet, uint64_t lease, enum run_result result)
@@ -36,7 +43,8 @@ static void release(struct fleet *fleet, uint64_t lease, enum run_result result)
     pthread_mutex_lock(&link->lock);
     g_hash_table_remove(link->leases, &lease);
     g_queue_push_tail(&link->releases, g_memdup2(&ended, sizeof ended));
-    pthread_cond_signal(&link->changed);
+    link->has_new_releases = true;
+    pthread_cond_broadcast(&link->changed);
     pthread_mutex_unlock(&link->lock);
 }
 
@@ -45,7 +53,7 @@ static void ask_mark(struct fleet *fleet, const char *task)
     struct fleet_link *link = (struct fleet_link *)fleet;
     pthread_mutex_lock(&link->lock);
     g_hash_table_add(link->awaiting, g_strdup(task));
-    pthread_cond_signal(&link->changed);
+    pthread_cond_broadcast(&link->changed);
     pthread_mutex_unlock(&link->lock);
 }
 
@@ -53,16 +61,19 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
 {
     struct fleet_link *link = g_new(struct fleet_link, 1);
     *link = (struct fleet_link){
-        .interface = { claim, release, ask_mark },
+        .interface = { claim, adopt, release, ask_mark },
         .clock = options->clock,
         .events = options->events,
         .module_dir = g_strdup(options->module_dir),
         .host = g_strdup(options->host),
+        .state_dir = g_strdup(options->state_dir),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .leases = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
         .awaiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
+    releases_load(link->state_dir, &link->releases);
+    link->has_saved_releases = link->releases.length > 0;
     return link;
 }
 
@@ -72,7 +83,7 @@ struct fleet *fleet_link_interface(struct fleet_link *link)
 }
 
 static void join(struct fleet_link *link, const struct postgres *postgres,
-                 const struct fleet_conf *conf, char **error)
+                 const struct fleet_conf *conf)
 {
     struct membership *member = &link->member;
     if (g_strcmp0(member->fleet, conf->name) != 0 || member->lease != conf->lease ||
@@ -83,9 +94,6 @@ static void join(struct fleet_link *link, const struct postgres *postgres,
                                               link->host, conf->lease });
         link->is_outdated = true;
     }
-    if (!link->has_thread)
-        link->has_thread =
-            thread_start(&link->thread, "fleet", SIGNALS_INHERITED, keep_link, link, error);
 }
 
 void fleet_link_configure(struct fleet_link *link, struct engine *engine,
@@ -99,13 +107,15 @@ void fleet_link_configure(struct fleet_link *link, struct engine *engine,
         link->engine = engine;
     link->is_configured = conf->name != NULL;
     if (postgres)
-        join(link, postgres, conf, &error);
+        join(link, postgres, conf);
+    if (postgres || link->claims.length)
+        start_thread(link, error ? NULL : &error);
     if (error) {
         event_bus_say(link->events, EVENT_TROUBLE, "fleet tasks do not start: %s", error);
         g_free(link->trouble);
         link->trouble = error;
     }
-    pthread_cond_signal(&link->changed);
+    pthread_cond_broadcast(&link->changed);
     pthread_mutex_unlock(&link->lock);
 }
 
@@ -145,28 +155,37 @@ json_t *fleet_link_report(struct fleet_link *link, const char *task, unsigned li
     return report;
 }
 
-void fleet_link_stop(struct fleet_link *link)
+void fleet_link_stop(struct fleet_link *link, bool is_restart)
 {
-    if (!link || !link->has_thread)
+    if (!link)
         return;
+    usec_t deadline = is_restart ? g_get_monotonic_time() + RESTART_PATIENCE : USEC_NEVER;
     pthread_mutex_lock(&link->lock);
     link->is_stopping = true;
-    pthread_cond_signal(&link->changed);
+    link->is_restarting = is_restart;
+    pthread_cond_broadcast(&link->changed);
+    while (link->has_thread && !link->has_ended &&
+           cond_wait_until(&link->changed, &link->lock, deadline))
+        continue;
+
+    link->is_cut_off = true;
+    while (link->is_calling)
+        pthread_cond_wait(&link->changed, &link->lock);
+    link_save_releases(link);
     pthread_mutex_unlock(&link->lock);
-    pthread_join(link->thread, NULL);
+
+    /* One that hangs in a call to the database is left behind. */
+    if (link->has_thread)
+        pthread_detach(link->thread);
 }
 
 void fleet_link_free(struct fleet_link *link)
 {
     if (!link)
         return;
-    g_queue_clear_full(&link->releases, g_free);
-    g_hash_table_unref(link->awaiting);
-    g_hash_table_unref(link->leases);
-    membership_clear(&link->member);
-    pthread_cond_destroy(&link->changed);
-    g_free(link->trouble);
-    g_free(link->host);
-    g_free(link->module_dir);
-    g_free(link);
+    pthread_mutex_lock(&link->lock);
+    bool is_in_use = link->is_unowned = link->has_thread && !link->has_ended;
+    pthread_mutex_unlock(&link->lock);
+    if (!is_in_use)
+        link_destroy(link);
 }

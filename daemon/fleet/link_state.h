@@ -7,39 +7,33 @@
 #pragma once
 
 #include "fleet/link.h"
+#include "fleet/releases.h"
 #include "fleet/session.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 
 enum { BEATS_PER_LEASE = 6 };
-
-/* On the stack of the worker that waits for it. */
-struct pending_claim {
-    const struct claim *claim;
-    struct claim_answer answer;
-    sem_t answered;
-};
-
-struct release {
-    uint64_t lease;
-    enum run_result result;
-};
 
 struct fleet_link {
     struct fleet interface; /* first, so that a cast leads back from it */
     struct engine_clock *clock;
     struct event_bus *events;
-    char *module_dir, *host;
+    char *module_dir, *host, *state_dir;
 
-    pthread_mutex_t lock; /* guards what follows */
-    pthread_cond_t changed;
+    pthread_mutex_t lock;   /* guards what follows */
+    pthread_cond_t changed; /* always broadcast */
     struct engine *engine;
     struct membership member; /* stays after the fleet is removed, for the runs that are going */
-    bool is_configured, is_outdated, is_stopping, has_thread, is_up;
-    char *trouble;        /* why there is no connection; NULL also while the first is being made */
-    GQueue claims;        /* struct pending_claim */
-    GQueue releases;      /* struct release */
+    bool is_configured, is_outdated, is_stopping, has_thread;
+    bool is_restarting;
+    bool is_calling;            /* the thread is in a call to the engine or the bus */
+    bool has_ended, is_cut_off; /* once it is cut off, the thread makes no such call */
+    bool is_unowned;            /* the thread is left to free the link */
+    char *trouble;         /* why there is no connection; NULL also while the first is being made */
+    GQueue claims;         /* struct claim, which owns its strings */
+    GQueue releases;       /* struct release */
+    bool has_new_releases; /* since they were last saved */
+    bool has_saved_releases;
     GHashTable *leases;   /* lease -> run, both as pointers to uint64_t */
     GHashTable *awaiting; /* the names of the tasks that wait for their marks */
     pthread_t thread;
@@ -55,3 +49,9 @@ struct fleet_link {
 
 /* The thread's function. */
 void *keep_link(void *arg);
+
+/* These two are called with the lock. The second makes the saved releases agree with the queue. */
+void link_hold(struct fleet_link *link, uint64_t lease, uint64_t run);
+void link_save_releases(struct fleet_link *link);
+
+void link_destroy(struct fleet_link *link);

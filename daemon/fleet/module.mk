@@ -11,4 +11,4 @@ $(BUILD)/tpoold-fleet.so: daemon/fleet/postgres/postgres.c daemon/fleet/postgres
 		$(LDFLAGS) -o $@ $< $(shell pkg-config --libs libpq glib-2.0)
 	$(announce)
 
-$(BUILD)/obj/daemon/fleet/session.o: daemon/fleet/schema.sql
+$(BUILD)/obj/daemon/fleet/schema.o: $(wildcard daemon/fleet/schema/*.sql)

@@ -1,21 +1,15 @@
 #include "fleet/session.h"
 
 #include "base/text.h"
+#include "fleet/schema.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#define SCHEMA_VERSION "1"
 #define QUERY_TIMEOUT (5 * USEC_SEC)
 
 /* A number as a parameter, good to the end of the block. */
 #define NUMBER(value) number_text((char[24]){ 0 }, (int64_t)(value))
-
-__asm__(".pushsection .rodata\n"
-        "fleet_schema: .incbin \"daemon/fleet/schema.sql\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char fleet_schema[] __attribute__((visibility("hidden")));
 
 /* Whatever the server's defaults: a claim must see the one before it, and outlive a crash. */
 static const char session_settings[] = "set default_transaction_isolation = 'read committed';"
@@ -72,11 +66,13 @@ static bool prepare(struct session *session, char **error)
 {
     if (!execute(session, session_settings, NULL, error))
         return false;
-    g_autoptr(GPtrArray) rows = query(session, fleet_schema, NULL, error);
-    if (rows && !g_str_equal(field(rows, 0, 0), SCHEMA_VERSION))
-        *error = g_strdup_printf("its tables are version %s, and this tpoold knows version %s; "
+    g_autofree char *script = schema_script(schema_steps);
+    g_autoptr(GPtrArray) rows = query(session, script, NULL, error);
+    unsigned known = g_strv_length((char **)schema_steps);
+    if (rows && g_ascii_strtoull(field(rows, 0, 0), NULL, 10) != known)
+        *error = g_strdup_printf("its tables are version %s, and this tpoold knows version %u; "
                                  "upgrade tpoold",
-                                 field(rows, 0, 0), SCHEMA_VERSION);
+                                 field(rows, 0, 0), known);
     return !*error;
 }
 

@@ -17,7 +17,7 @@ void membership_clear(struct membership *membership);
 
 struct session;
 
-/* Connects, and makes the tables if there are none. */
+/* Connects, and makes the tables or brings them up to date. */
 struct session *session_open(const struct membership *membership, char **error);
 void session_close(struct session *session); /* accepts NULL */
 

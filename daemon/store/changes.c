@@ -4,11 +4,35 @@
 
 #define OUTPUT_BYTES_HELD (16 << 20) /* and as much again for failures */
 
+/* Each takes a few milliseconds to write. */
+#define LARGE_RUNS 1000
+#define LARGE_OUTPUT_BYTES (1 << 20)
+
 void saved_run_clear(void *run)
 {
     struct saved_run *saved = run;
     g_clear_pointer(&saved->task, g_free);
     run_spec_clear(&saved->spec);
+}
+
+void saved_batch_clear(void *batch)
+{
+    struct saved_batch *saved = batch;
+    submission_unref(saved->submission);
+    command_list_unref(saved->commands);
+    g_free(saved->cancelled_by);
+    *saved = (struct saved_batch){ 0 };
+}
+
+static void saved_batch_free(void *batch)
+{
+    saved_batch_clear(batch);
+    g_free(batch);
+}
+
+static void command_change_clear(void *change)
+{
+    command_list_unref(((struct command_change *)change)->list);
 }
 
 static void run_change_free(void *change)
@@ -28,11 +52,15 @@ struct changes *changes_new(uint64_t first_new_id)
     struct changes *changes = g_new(struct changes, 1);
     *changes = (struct changes){
         .first_new_id = first_new_id,
+        .batches = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, saved_batch_free),
+        .commands = g_array_new(FALSE, FALSE, sizeof(struct command_change)),
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
         .runs = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, run_change_free),
         .pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .events = g_ptr_array_new_with_free_func(event_change_free),
+        .folded_outputs = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
     };
+    g_array_set_clear_func(changes->commands, command_change_clear);
     return changes;
 }
 
@@ -40,17 +68,27 @@ void changes_free(struct changes *changes)
 {
     if (!changes)
         return;
+    g_hash_table_unref(changes->batches);
+    g_array_unref(changes->commands);
     g_hash_table_unref(changes->tasks);
     g_hash_table_unref(changes->runs);
     g_hash_table_unref(changes->pools);
     g_ptr_array_unref(changes->events);
+    g_array_unref(changes->folded_outputs);
     g_free(changes);
 }
 
 bool changes_are_empty(const struct changes *changes)
 {
     return !g_hash_table_size(changes->tasks) && !g_hash_table_size(changes->runs) &&
-           !g_hash_table_size(changes->pools) && !changes->events->len && !changes->id_limit;
+           !g_hash_table_size(changes->pools) && !changes->events->len && !changes->id_limit &&
+           !g_hash_table_size(changes->batches) && !changes->commands->len && !changes->has_marks;
+}
+
+bool changes_are_large(const struct changes *changes)
+{
+    return g_hash_table_size(changes->runs) >= LARGE_RUNS ||
+           changes->output_bytes >= LARGE_OUTPUT_BYTES;
 }
 
 static struct task_change *task_change_for(struct changes *changes, const char *name)
@@ -80,6 +118,79 @@ void changes_set_pool(struct changes *changes, const char *name, bool paused)
     g_hash_table_insert(changes->pools, g_strdup(name), paused ? changes : NULL);
 }
 
+void changes_set_marks(struct changes *changes, const struct saved_marks *marks)
+{
+    changes->marks = *marks;
+    changes->has_marks = true;
+}
+
+void changes_save_batch(struct changes *changes, const struct saved_batch *batch)
+{
+    struct saved_batch *copy = g_memdup2(batch, sizeof *batch);
+    copy->submission = submission_ref(batch->submission);
+    copy->cancelled_by = g_strdup(batch->cancelled_by);
+    copy->commands = NULL;
+    g_hash_table_replace(changes->batches, &copy->submission->id, copy);
+}
+
+void changes_save_commands(struct changes *changes, uint64_t submission, struct command_list *list,
+                           size_t first, size_t count)
+{
+    if (!count)
+        return;
+    struct command_change change = { submission, command_list_ref(list), first, count };
+    g_array_append_val(changes->commands, change);
+    for (size_t i = first; i < first + count; i++) {
+        struct run_change *run = g_hash_table_lookup(changes->runs, &command_list_at(list, i)->id);
+        if (run)
+            run->keeps_command = true;
+    }
+}
+
+static bool saves_only_within(const struct command_change *change,
+                              const struct command_change *forgotten)
+{
+    return change->list && command_list_at(change->list, change->first)->id >= forgotten->first &&
+           command_list_at(change->list, change->first + change->count - 1)->id <
+               forgotten->first + forgotten->count;
+}
+
+/* A submission that was refused before it reached the disk takes up no room there, or here. */
+static bool withdraw(struct changes *changes, const struct command_change *forgotten)
+{
+    if (forgotten->submission < changes->first_new_id)
+        return false;
+    bool is_gone = true;
+    for (guint i = changes->commands->len; i-- > 0;) {
+        const struct command_change *change =
+            &g_array_index(changes->commands, struct command_change, i);
+        if (change->submission == forgotten->submission && saves_only_within(change, forgotten))
+            g_array_remove_index(changes->commands, i);
+        else if (change->submission == forgotten->submission)
+            is_gone = false;
+    }
+    for (uint64_t i = 0; is_gone && i < forgotten->count; i++)
+        is_gone = !g_hash_table_contains(changes->runs, &(uint64_t){ forgotten->first + i });
+    return is_gone && g_hash_table_remove(changes->batches, &forgotten->submission);
+}
+
+static void forget_ids(struct changes *changes, const struct command_change *forgotten)
+{
+    if (!withdraw(changes, forgotten))
+        g_array_append_vals(changes->commands, forgotten, 1);
+}
+
+void changes_forget_commands(struct changes *changes, uint64_t submission,
+                             const struct command_list *list, size_t first, size_t count)
+{
+    for (size_t i = first; i < first + count;) {
+        struct command_change ids = { submission, NULL, command_list_at(list, i)->id, 0 };
+        for (; i < first + count && command_list_at(list, i)->id == ids.first + ids.count; i++)
+            ids.count++;
+        forget_ids(changes, &ids);
+    }
+}
+
 static struct run_change *replace_run(struct changes *changes, uint64_t id, enum change_kind kind)
 {
     struct run_change *change = g_new(struct run_change, 1);
@@ -91,15 +202,14 @@ static struct run_change *replace_run(struct changes *changes, uint64_t id, enum
 void changes_save_run(struct changes *changes, const struct saved_run *run)
 {
     struct saved_run *copy = &replace_run(changes, run->spec.id, CHANGE_SAVE)->run;
+    *copy = *run;
     copy->task = g_strdup(run->task);
-    copy->state = run->state;
-    copy->started = run->started;
     run_spec_copy(&copy->spec, &run->spec);
 }
 
 void changes_forget_run(struct changes *changes, uint64_t id)
 {
-    if (id >= changes->first_new_id)
+    if (id >= changes->first_new_id && !changes->commands->len)
         g_hash_table_remove(changes->runs, &id);
     else
         replace_run(changes, id, CHANGE_FORGET);
@@ -120,12 +230,16 @@ static void set_event(struct changes *changes, struct event_change *change,
         g_clear_pointer(&copy->last_output, g_bytes_unref);
     changes->output_bytes += output_size(copy);
 
+    if (change->has_output)
+        g_array_append_vals(changes->folded_outputs,
+                            &((struct attempt_key){ change->event->run, change->event->attempt }),
+                            1);
     event_free(change->event);
     change->event = copy;
     change->order = changes->next_order++;
 }
 
-void changes_add_event(struct changes *changes, const struct event *event)
+static void add_event(struct changes *changes, const struct event *event, bool has_output)
 {
     struct event_change **place = &task_change_for(changes, event->task)->latest_events;
     uint64_t likeness = event_likeness(event);
@@ -142,6 +256,12 @@ void changes_add_event(struct changes *changes, const struct event *event)
         *place = change;
     }
     set_event(changes, *place, event, allowance);
+    (*place)->has_output = has_output;
+}
+
+void changes_add_event(struct changes *changes, const struct event *event)
+{
+    add_event(changes, event, event->last_output != NULL);
 }
 
 static int compare_order(const void *a, const void *b)
@@ -156,6 +276,17 @@ void changes_sort_events(struct changes *changes)
     g_ptr_array_sort(changes->events, compare_order);
 }
 
+GPtrArray *changes_in_order(GHashTable *table, GCompareFunc compare)
+{
+    GPtrArray *values = g_ptr_array_sized_new(g_hash_table_size(table));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);)
+        g_ptr_array_add(values, value);
+    g_ptr_array_sort(values, compare);
+    return values;
+}
+
 static void merge_task(void *name, void *value, void *changes)
 {
     const struct task_change *change = value;
@@ -168,13 +299,27 @@ static void merge_pool(void *name, void *paused, void *changes)
     changes_set_pool(changes, name, paused != NULL);
 }
 
-static void merge_run(void *id, void *value, void *changes)
+static void merge_batch(G_GNUC_UNUSED void *id, void *batch, void *changes)
+{
+    changes_save_batch(changes, batch);
+}
+
+static void merge_commands(struct changes *changes, const struct command_change *change)
+{
+    if (change->list)
+        changes_save_commands(changes, change->submission, change->list, change->first,
+                              change->count);
+    else
+        forget_ids(changes, change);
+}
+
+static void merge_run(G_GNUC_UNUSED void *id, void *value, void *changes)
 {
     struct run_change *change = value;
-    if (change->kind == CHANGE_FORGET) {
-        changes_forget_run(changes, *(uint64_t *)id);
+    if (change->kind == CHANGE_FORGET && !change->keeps_command) {
+        changes_forget_run(changes, change->id);
     } else {
-        replace_run(changes, change->id, CHANGE_SAVE)->run = change->run;
+        *replace_run(changes, change->id, change->kind) = *change;
         change->run = (struct saved_run){ 0 };
     }
 }
@@ -184,11 +329,20 @@ void changes_merge(struct changes *changes, struct changes *later)
     if (later->id_limit)
         changes->id_limit = later->id_limit;
     changes->needs_sync |= later->needs_sync;
+    if (later->has_marks)
+        changes_set_marks(changes, &later->marks);
+    g_hash_table_foreach(later->batches, merge_batch, changes);
+    for (guint i = 0; i < later->commands->len; i++)
+        merge_commands(changes, &g_array_index(later->commands, struct command_change, i));
     g_hash_table_foreach(later->tasks, merge_task, changes);
     g_hash_table_foreach(later->pools, merge_pool, changes);
     g_hash_table_foreach(later->runs, merge_run, changes);
     changes_sort_events(later);
-    for (guint i = 0; i < later->events->len; i++)
-        changes_add_event(changes, ((struct event_change *)later->events->pdata[i])->event);
+    for (guint i = 0; i < later->events->len; i++) {
+        const struct event_change *change = later->events->pdata[i];
+        add_event(changes, change->event, change->has_output);
+    }
+    g_array_append_vals(changes->folded_outputs, later->folded_outputs->data,
+                        later->folded_outputs->len);
     changes_free(later);
 }

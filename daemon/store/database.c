@@ -2,11 +2,12 @@
  * an urgent commit hands them to the writer, and the writer takes them itself once `behind_due`
  * has come. If it finds a unit half staged, it sets `is_wanted` and the next commit hands over.
  *
- * Whoever has the disk merges all that was handed over into one transaction, then calls back. That
- * is the writer thread, or a worker at the start gate, for which two wake-ups would cost more than
- * the write itself. The writer is woken only if it would otherwise sleep past its work. */
-#include "base/writer_thread.h"
+ * The writer merges all that was handed over into one transaction, then calls back. Between two
+ * transactions it takes at most one short step of tidying, since a start may be waiting. It is
+ * woken only if it would otherwise sleep past its work. */
 #include "store/database.h"
+
+#include "base/writer_thread.h"
 #include "store/disk.h"
 #include "store/state_file.h"
 
@@ -30,13 +31,12 @@ struct database {
     struct event_bus *bus;
     int directory; /* locked */
 
-    /* Whoever has set `disk_is_taken` owns these, but for the path, which never changes. */
+    /* The writer's own, but for the path, which never changes. */
     struct disk disk;
     GArray *spare_waiters;
 
     struct writer_thread thread; /* its lock guards the rest */
-    bool disk_is_taken;
-    pthread_cond_t disk_freed;
+    pthread_cond_t written;
     usec_t writer_wakes_at; /* 0 while it is awake */
     struct changes *staged;
     GArray *staged_waiters; /* of the units in `staged` */
@@ -81,17 +81,41 @@ static void save_pool(struct store *store, const char *name, bool paused)
     end_staging(store);
 }
 
-static void save_run(struct store *store, const char *task, const struct run_spec *spec,
-                     enum saved_state state, usec_t started)
+static void save_marks(struct store *store, const struct saved_marks *marks)
 {
-    changes_save_run(begin_staging(store),
-                     &(struct saved_run){ (char *)task, state, started, *spec });
+    changes_set_marks(begin_staging(store), marks);
+    end_staging(store);
+}
+
+static void save_run(struct store *store, const struct saved_run *run)
+{
+    changes_save_run(begin_staging(store), run);
     end_staging(store);
 }
 
 static void forget_run(struct store *store, uint64_t id)
 {
     changes_forget_run(begin_staging(store), id);
+    end_staging(store);
+}
+
+static void save_batch(struct store *store, const struct saved_batch *batch)
+{
+    changes_save_batch(begin_staging(store), batch);
+    end_staging(store);
+}
+
+static void save_commands(struct store *store, uint64_t submission, struct command_list *commands,
+                          size_t first, size_t count)
+{
+    changes_save_commands(begin_staging(store), submission, commands, first, count);
+    end_staging(store);
+}
+
+static void forget_commands(struct store *store, uint64_t submission, struct command_list *commands,
+                            size_t first, size_t count)
+{
+    changes_forget_commands(begin_staging(store), submission, commands, first, count);
     end_staging(store);
 }
 
@@ -155,7 +179,9 @@ static usec_t end_unit(struct database *database, uint64_t next_id, enum durabil
         hand_over(database);
         return 0;
     }
-    if (has_news && database->behind_due == USEC_NEVER)
+    if (changes_are_large(database->staged))
+        database->behind_due = 0;
+    else if (has_news && database->behind_due == USEC_NEVER)
         database->behind_due = g_get_monotonic_time() + database->behind_delay;
     return database->behind_due;
 }
@@ -171,37 +197,7 @@ static void commit(struct store *store, uint64_t next_id, enum durability durabi
     pthread_mutex_unlock(&database->thread.lock);
 }
 
-static uint64_t seal(struct store *store, uint64_t next_id, enum durability durability)
-{
-    struct database *database = (struct database *)store;
-    pthread_mutex_lock(&database->thread.lock);
-    end_unit(database, next_id, durability);
-    uint64_t ticket = database->hand_overs;
-    pthread_mutex_unlock(&database->thread.lock);
-    return ticket;
-}
-
-/* The disk's side */
-
-/* Both are called with the lock held. The first lets go of it, and the second takes it back. */
-static void take_disk(struct database *database)
-{
-    database->disk_is_taken = true;
-    pthread_mutex_unlock(&database->thread.lock);
-}
-
-static void free_disk(struct database *database)
-{
-    pthread_mutex_lock(&database->thread.lock);
-    database->disk_is_taken = false;
-    pthread_cond_broadcast(&database->disk_freed);
-    wake_writer_by(database, database->disk.tidy_at);
-}
-
-static void await_disk(struct database *database)
-{
-    pthread_cond_wait(&database->disk_freed, &database->thread.lock);
-}
+/* The writer's side */
 
 static void tell_trouble(struct database *database)
 {
@@ -232,9 +228,9 @@ static void write_handed(struct database *database)
     database->handed_waiters = database->spare_waiters;
     database->spare_waiters = waiters;
     uint64_t hand_overs = database->hand_overs;
-    take_disk(database);
+    pthread_mutex_unlock(&database->thread.lock);
 
-    /* While writes fail, a start does not wait for yet another try. A submission gets one. */
+    /* While writes fail, only a synced unit is worth yet another try. */
     struct disk *disk = &database->disk;
     bool worth_trying = !disk->unwritten;
     usec_t delay = 0;
@@ -251,26 +247,18 @@ static void write_handed(struct database *database)
     }
     g_array_set_size(waiters, 0);
 
-    free_disk(database);
+    pthread_mutex_lock(&database->thread.lock);
     database->behind_delay = CLAMP(delay, BEHIND_DELAY, BEHIND_DELAY_LONGEST);
     database->hand_overs_done = hand_overs;
-}
-
-static void write_through(struct store *store, uint64_t ticket)
-{
-    struct database *database = (struct database *)store;
-    pthread_mutex_lock(&database->thread.lock);
-    while (database->hand_overs_done < ticket)
-        (database->disk_is_taken ? await_disk : write_handed)(database);
-    pthread_mutex_unlock(&database->thread.lock);
+    pthread_cond_broadcast(&database->written);
 }
 
 static void tidy(struct database *database)
 {
-    take_disk(database);
+    pthread_mutex_unlock(&database->thread.lock);
     disk_tidy(&database->disk);
     tell_trouble(database);
-    free_disk(database);
+    pthread_mutex_lock(&database->thread.lock);
 }
 
 static void serve(struct database *database)
@@ -304,8 +292,8 @@ static void *run_writer(void *context)
 {
     struct database *database = context;
     pthread_mutex_lock(&database->thread.lock);
-    while (!database->closing || database->disk_is_taken)
-        (database->disk_is_taken ? await_disk : serve)(database);
+    while (!database->closing)
+        serve(database);
 
     /* Gives back the ids that were not used. A call back may commit again. */
     do {
@@ -314,7 +302,6 @@ static void *run_writer(void *context)
         write_handed(database);
     } while (database->handed.length || database->staged_waiters->len ||
              !changes_are_empty(database->staged));
-    tidy(database);
     pthread_mutex_unlock(&database->thread.lock);
     return NULL;
 }
@@ -322,24 +309,24 @@ static void *run_writer(void *context)
 /* The owner's side */
 
 static struct database *database_new(const char *path, int directory, struct event_bus *bus,
-                                     uint64_t next_id)
+                                     struct outputs *outputs, uint64_t next_id)
 {
     struct database *database = g_new(struct database, 1);
     *database = (struct database){
-        .store = { save_task, forget_task, save_pool, save_run, forget_run, commit, seal,
-                   write_through },
+        .store = { save_task, forget_task, save_pool, save_marks, save_run, forget_run, save_batch,
+                   save_commands, forget_commands, commit },
         .bus = bus,
         .directory = directory,
         .staged = changes_new(next_id),
         .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
         .handed_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
         .spare_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
-        .disk_freed = PTHREAD_COND_INITIALIZER,
+        .written = PTHREAD_COND_INITIALIZER,
         .behind_due = USEC_NEVER,
         .behind_delay = BEHIND_DELAY,
         .next_id = next_id,
     };
-    disk_init(&database->disk, path);
+    disk_init(&database->disk, path, outputs, next_id);
     writer_thread_init(&database->thread);
     return database;
 }
@@ -352,14 +339,14 @@ static void database_free(struct database *database)
     g_array_unref(database->staged_waiters);
     g_array_unref(database->handed_waiters);
     g_array_unref(database->spare_waiters);
-    pthread_cond_destroy(&database->disk_freed);
+    pthread_cond_destroy(&database->written);
     writer_thread_destroy(&database->thread);
     g_free(database->trouble);
     g_free(database);
 }
 
-struct database *database_open(const char *state_dir, struct event_bus *bus, struct saved *saved,
-                               char **error)
+struct database *database_open(const char *state_dir, struct event_bus *bus,
+                               struct outputs *outputs, struct saved *saved, char **error)
 {
     int directory = state_folder_lock(state_dir, error);
     if (directory < 0)
@@ -368,7 +355,7 @@ struct database *database_open(const char *state_dir, struct event_bus *bus, str
     g_autofree char *path = state_file_path(state_dir);
     struct saved loaded;
     bool ok = state_file_load(path, &loaded, error);
-    struct database *database = database_new(path, directory, bus, loaded.next_id);
+    struct database *database = database_new(path, directory, bus, outputs, loaded.next_id);
     if (!ok || !thread_start(&database->thread.id, "tpoold-store", SIGNALS_BLOCKED, run_writer,
                              database, error)) {
         saved_clear(&loaded);
@@ -403,7 +390,7 @@ void database_flush(struct database *database)
         pthread_cond_broadcast(&database->thread.changed);
     }
     while (database->hand_overs_done < awaited)
-        await_disk(database);
+        pthread_cond_wait(&database->written, &database->thread.lock);
     pthread_mutex_unlock(&database->thread.lock);
 }
 

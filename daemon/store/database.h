@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/event.h"
+#include "output/outputs.h"
 #include "store/store.h"
 
 struct database;
@@ -9,8 +10,8 @@ struct database;
 /* Makes state_dir if need be, locks it against a second daemon, fills saved, and starts the writer
  * thread with every signal blocked. A damaged or newer file is left as it is, and the error says
  * what to do. A full disk is no error: it is told on the bus, now or later, as is the recovery. */
-struct database *database_open(const char *state_dir, struct event_bus *bus, struct saved *saved,
-                               char **error);
+struct database *database_open(const char *state_dir, struct event_bus *bus,
+                               struct outputs *outputs, struct saved *saved, char **error);
 
 struct store *database_store(struct database *database);
 

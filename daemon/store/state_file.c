@@ -1,5 +1,6 @@
 #include "store/state_file.h"
 #include "store/history_rows.h"
+#include "store/migrations.h"
 #include "store/state_rows.h"
 #include "store/table.h"
 
@@ -11,7 +12,7 @@
 
 #define APPLICATION_ID 1953525612 /* "tpol" */
 
-/* Checking every page of a larger file would hold up the start. */
+/* Checking every page of a larger file would hold up the start, as any check would a restart. */
 #define FULL_CHECK_BYTES (32 << 20)
 
 /* Not an error of SQLite's: the message is complete as it stands. */
@@ -51,27 +52,49 @@ char *state_file_explain(const struct sql *sql, const char *path)
         path, sql->message);
 }
 
-/* Returns true if the file has our tables. A file with none at all is no error. */
-static bool check_format(struct sql *sql)
+/* Returns the format, or 0. A file with no tables at all is no error. */
+static int check_format(struct sql *sql)
 {
     sql_script(sql, "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY");
     int64_t application = sql_number(sql, "PRAGMA application_id", NULL);
     int64_t version = sql_number(sql, "PRAGMA user_version", NULL);
     if (!application && !version && !sql_number(sql, "SELECT count(*) FROM sqlite_master", NULL))
-        return false;
+        return 0;
 
-    if (application != APPLICATION_ID) {
+    if (application != APPLICATION_ID || version < 1) {
         sql_fail(sql, STATUS_UNSUITABLE,
                  "is not a database of tpoold's, and is left as it is. Move it away, or choose "
                  "another --state-dir");
-    } else if (version != STATE_FILE_VERSION) {
+    } else if (version > STATE_FORMAT) {
         g_autofree char *message = g_strdup_printf(
             "has format %d, from a newer tpoold; this one reads format %d. It is left as it is. "
             "Install the newer tpoold, or move the file and its -wal file away to start afresh",
-            (int)version, STATE_FILE_VERSION);
+            (int)version, STATE_FORMAT);
         sql_fail(sql, STATUS_UNSUITABLE, message);
     }
-    return sql_ok(sql);
+    return sql_ok(sql) ? (int)version : 0;
+}
+
+void state_file_stamp(struct sql *sql)
+{
+    /* clang-format off */
+    sql_script(sql, "PRAGMA application_id = " G_STRINGIFY(APPLICATION_ID) ";"
+                    "PRAGMA user_version = " G_STRINGIFY(STATE_FORMAT));
+    /* clang-format on */
+}
+
+/* Leaves its transaction open. */
+static void bring_up_to_date(struct sql *sql, int format)
+{
+    sql_script(sql, "BEGIN");
+    if (format)
+        migrate(sql, format);
+    state_rows_complete(sql);
+    history_rows_complete(sql);
+    if (!format)
+        sql_script(sql, "INSERT INTO ids VALUES (1)");
+    if (format != STATE_FORMAT)
+        state_file_stamp(sql);
 }
 
 static void check_pages(struct sql *sql)
@@ -101,6 +124,21 @@ static void open_for_loading(struct sql *sql, const char *path)
         sql_fail(sql, SQLITE_READONLY, "it is not writable");
 }
 
+/* An earlier format is migrated in memory, and never committed here, so that it loads on a full
+ * disk too. The writer does the same again. */
+static void load(struct sql *sql, off_t size, struct saved *saved)
+{
+    int format = check_format(sql);
+    if (!format)
+        return;
+    sql_script(sql, "PRAGMA cache_spill = OFF");
+    bring_up_to_date(sql, format);
+    state_rows_load(sql, saved);
+    sql_script(sql, "ROLLBACK");
+    if (size <= FULL_CHECK_BYTES && !saved->marks.restarted_at)
+        check_pages(sql);
+}
+
 static void saved_task_clear(void *task)
 {
     g_free(((struct saved_task *)task)->name);
@@ -112,10 +150,12 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
         .next_id = 1,
         .tasks = g_array_new(FALSE, FALSE, sizeof(struct saved_task)),
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
+        .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
         .paused_pools = g_ptr_array_new_with_free_func(g_free),
     };
     g_array_set_clear_func(saved->tasks, saved_task_clear);
     g_array_set_clear_func(saved->runs, saved_run_clear);
+    g_array_set_clear_func(saved->batches, saved_batch_clear);
 
     struct sql sql = { 0 };
     off_t size = size_of(path, "");
@@ -124,11 +164,7 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
         sql_fail(&sql, SQLITE_CORRUPT, "it is missing or cut short");
     } else if (size) {
         open_for_loading(&sql, path);
-        if (check_format(&sql)) {
-            if (size <= FULL_CHECK_BYTES)
-                check_pages(&sql);
-            state_rows_load(&sql, saved);
-        }
+        load(&sql, size, saved);
     }
     bool ok = sql_ok(&sql);
     if (!ok)
@@ -141,6 +177,7 @@ void saved_clear(struct saved *saved)
 {
     g_clear_pointer(&saved->tasks, g_array_unref);
     g_clear_pointer(&saved->runs, g_array_unref);
+    g_clear_pointer(&saved->batches, g_array_unref);
     g_clear_pointer(&saved->paused_pools, g_ptr_array_unref);
 }
 
@@ -163,37 +200,27 @@ static const char writer_settings[] =
     "PRAGMA journal_mode = WAL;"
     "PRAGMA synchronous = NORMAL;"
     "PRAGMA secure_delete = ON;"
-    "PRAGMA wal_autocheckpoint = 4000;"
     "PRAGMA journal_size_limit = 16000000;";
-
-static const char format_marks[] =
-    "PRAGMA application_id = " G_STRINGIFY(APPLICATION_ID) ";"
-    "PRAGMA user_version = " G_STRINGIFY(STATE_FILE_VERSION) ";";
 /* clang-format on */
 
 void state_file_open_writer(struct sql *sql, const char *path)
 {
     make_private(path);
     sql_open(sql, path, SQLITE_OPEN_READWRITE);
-    bool has_tables = check_format(sql);
+    int format = check_format(sql);
     sql_script(sql, writer_settings);
-    if (has_tables)
-        return;
-    sql_script(sql, "BEGIN IMMEDIATE");
-    sql_script(sql, format_marks);
-    state_rows_create(sql);
-    history_rows_create(sql);
+    bring_up_to_date(sql, format);
     sql_script(sql, "COMMIT");
 }
 
-bool state_file_open_reader(struct sql *sql, const char *path)
+int state_file_open_reader(struct sql *sql, const char *path)
 {
     if (access(path, F_OK) < 0 && errno == ENOENT) {
         *sql = (struct sql){ 0 };
-        return false;
+        return 0;
     }
     sql_open(sql, path, SQLITE_OPEN_READONLY);
-    bool has_tables = check_format(sql);
+    int format = check_format(sql);
     sql_script(sql, "BEGIN");
-    return has_tables;
+    return format;
 }

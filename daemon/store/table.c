@@ -4,34 +4,70 @@
 
 #include <string.h>
 
-void table_create(struct sql *sql, const struct table *table)
+static void append_declaration(GString *text, const struct column *column)
 {
     static const char *const declared_types[] = {
         [COLUMN_INT64] = "INTEGER", [COLUMN_INT] = "INTEGER",  [COLUMN_BOOL] = "INTEGER",
         [COLUMN_ENUM] = "TEXT",     [COLUMN_TEXT] = "TEXT",    [COLUMN_STRINGS] = "BLOB",
         [COLUMN_BYTES] = "BLOB",    [COLUMN_PADDING] = "BLOB",
     };
+    g_string_append_printf(text, "%s %s", column->name, declared_types[column->type]);
+}
+
+static void add_column(struct sql *sql, const struct table *table, const struct column *column)
+{
     g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "CREATE TABLE %s (", table->name);
-    for (const struct column *column = table->columns; column->name; column++)
-        g_string_append_printf(text, "%s %s, ", column->name, declared_types[column->type]);
+    g_string_printf(text, "ALTER TABLE %s ADD COLUMN ", table->name);
+    append_declaration(text, column);
+    if (column->type == COLUMN_ENUM)
+        g_string_append_printf(text, " DEFAULT '%s'", column->names[0]);
+    else if (column->type < COLUMN_ENUM)
+        g_string_append(text, " DEFAULT 0");
+    sql_script(sql, text->str);
+}
+
+static void create(struct sql *sql, const struct table *table)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "CREATE TABLE IF NOT EXISTS %s (", table->name);
+    for (const struct column *column = table->columns; column->name; column++) {
+        append_declaration(text, column);
+        g_string_append(text, ", ");
+    }
     g_string_append_printf(text, "PRIMARY KEY (%s))%s", table->columns->name,
                            table->columns->type == COLUMN_TEXT ? " WITHOUT ROWID" : "");
     sql_script(sql, text->str);
 }
 
+void table_complete(struct sql *sql, const struct table *table)
+{
+    create(sql, table);
+    g_autoptr(GHashTable) present = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    sqlite3_stmt *select =
+        sql_query(sql, "SELECT name FROM pragma_table_info(?)", VALUES(STRING(table->name)));
+    while (sql_next(sql, select))
+        g_hash_table_add(present, g_strdup((const char *)sqlite3_column_text(select, 0)));
+
+    for (const struct column *column = table->columns; column->name; column++)
+        if (!g_hash_table_contains(present, column->name))
+            add_column(sql, table, column);
+    if (table->companions)
+        sql_script(sql, table->companions);
+}
+
 static const char *insert_statement(struct table *table)
 {
-    const char *insert = table->insert;
-    if (insert)
-        return insert;
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "REPLACE INTO %s VALUES (", table->name);
-    for (const struct column *column = table->columns; column->name; column++)
-        g_string_append(text, column[1].name ? "?, " : "?)");
-    insert = g_intern_string(text->str);
-    table->insert = insert;
-    return insert;
+    if (table->insert)
+        return table->insert;
+    g_autoptr(GString) names = g_string_new(NULL), places = g_string_new(NULL);
+    for (const struct column *column = table->columns; column->name; column++) {
+        g_string_append_printf(names, "%s%s", column->name, column[1].name ? ", " : "");
+        g_string_append(places, column[1].name ? "?, " : "?");
+    }
+    g_autofree char *text =
+        g_strdup_printf("REPLACE INTO %s (%s) VALUES (%s)", table->name, names->str, places->str);
+    table->insert = g_intern_string(text);
+    return table->insert;
 }
 
 static int bind_strings(sqlite3_stmt *statement, int index, char *const *strings)
@@ -133,13 +169,44 @@ static void read_column(struct sql *sql, sqlite3_stmt *select, int index,
         *(GBytes **)field = g_bytes_new(data, size);
 }
 
+/* A file has its columns in the order in which they were added, which need not be the list's. */
+static const struct column *column_named(const struct table *table, const struct column *likely,
+                                         const char *name)
+{
+    if (likely->name && strcmp(likely->name, name) == 0)
+        return likely;
+    for (const struct column *column = table->columns; column->name; column++)
+        if (strcmp(column->name, name) == 0)
+            return column;
+    return NULL;
+}
+
 bool table_next(struct sql *sql, sqlite3_stmt *select, const struct table *table, void *row)
 {
     if (!sql_next(sql, select))
         return false;
-    for (int i = 0; table->columns[i].name; i++)
-        read_column(sql, select, i, &table->columns[i], (char *)row + table->columns[i].offset);
+    const struct column *likely = table->columns;
+    for (int i = 0, count = sqlite3_column_count(select); i < count; i++) {
+        const struct column *column = column_named(table, likely, sqlite3_column_name(select, i));
+        if (!column)
+            continue;
+        read_column(sql, select, i, column, (char *)row + column->offset);
+        likely = column + 1;
+    }
     return true;
+}
+
+bool table_get(struct sql *sql, struct table *table, int64_t key, void *row)
+{
+    if (!table->select) {
+        g_autofree char *text =
+            g_strdup_printf("SELECT * FROM %s WHERE %s = ?", table->name, table->columns->name);
+        table->select = g_intern_string(text);
+    }
+    sqlite3_stmt *select = sql_query(sql, table->select, VALUES(NUMBER(key)));
+    bool found = table_next(sql, select, table, row);
+    sqlite3_reset(select);
+    return found;
 }
 
 void table_clear_row(const struct table *table, void *row)

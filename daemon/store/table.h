@@ -1,4 +1,5 @@
-/* A table whose rows are structs. One list of columns creates it, writes it and reads it. */
+/* A table whose rows are structs. One list of columns creates it, writes it and reads it.
+ * A column that joins the list is added to existing files, whose rows then read as zero there. */
 #pragma once
 
 #include "store/sql.h"
@@ -27,16 +28,21 @@ struct column {
 struct table {
     const char *name;
     const struct column *columns; /* ends with a NULL name */
-    _Atomic(const char *) insert; /* filled in on first use */
+    const char *companions; /* SQL for its indexes and triggers, with IF NOT EXISTS; may be NULL */
+    _Atomic(const char *) insert, select; /* filled in on first use */
 };
 
-void table_create(struct sql *sql, const struct table *table);
+/* Creates the table, or the columns that it lacks. Writes nothing if it is complete. */
+void table_complete(struct sql *sql, const struct table *table);
 
 /* Replaces a row that has the same key. */
 void table_put(struct sql *sql, struct table *table, const void *row);
 
 /* Steps a `SELECT *` and fills a zeroed row, whose pointers are then the caller's. */
 bool table_next(struct sql *sql, sqlite3_stmt *select, const struct table *table, void *row);
+
+/* The same for the one row with that key. */
+bool table_get(struct sql *sql, struct table *table, int64_t key, void *row);
 
 /* Frees what table_next() put in a row. */
 void table_clear_row(const struct table *table, void *row);

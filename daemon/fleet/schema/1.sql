@@ -2,15 +2,6 @@
 -- Each function is called as a transaction of its own, so a frozen daemon never holds a lock.
 -- A task's row in tpoold_marks is locked before any of its rows in tpoold_runs.
 
-select pg_advisory_xact_lock(hashtext('tpoold_schema'));
-create table if not exists tpoold_schema (version integer not null);
-
-do $create$ begin
-if exists (select from tpoold_schema) then
-    return;
-end if;
-insert into tpoold_schema values (1);
-
 -- Never pruned: the mark is what makes a due time claimable only once.
 create table tpoold_marks (
     fleet text,
@@ -161,7 +152,3 @@ begin
                           order by ended limit 10000 for update skip locked));
     delete from tpoold_hosts where fleet = a_fleet and last_seen < v_forgotten;
 end $$;
-
-end $create$;
-
-select version from tpoold_schema;

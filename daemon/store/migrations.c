@@ -1,0 +1,45 @@
+/* A step moves and converts rows. It names the tables as they were in its day, and is never changed
+ * once released. A table or column that starts out empty needs no step: see table_complete(). */
+#include "store/migrations.h"
+
+static const char to_format_2[] =
+    "ALTER TABLE runs ADD COLUMN cause TEXT;"
+    "CREATE TABLE batches (id INTEGER PRIMARY KEY, last_run INTEGER, scheduled INTEGER,"
+    " not_before INTEGER, after_run INTEGER, accepted INTEGER);"
+    "CREATE TABLE commands (id INTEGER PRIMARY KEY, submission INTEGER, attempt INTEGER, text "
+    "BLOB);"
+
+    "INSERT INTO batches SELECT submission, max(id), max(scheduled), 0, 0, 1 FROM runs"
+    " WHERE submission > 0 GROUP BY submission;"
+
+    /* With min(), SQLite takes a group's other columns from the row that has the minimum. */
+    "UPDATE batches"
+    " SET scheduled = owed.scheduled, not_before = owed.not_before, after_run = owed.after_run"
+    " FROM (SELECT min(id), submission, scheduled, not_before, after_run FROM runs"
+    "       WHERE state = 'owed' GROUP BY submission) AS owed"
+    " WHERE owed.submission = batches.id;"
+
+    /* Owed runs become commands, but for retries, which have times of their own. A batch's commands
+     * are its lines, without the 11 bytes of "/bin/sh" and "-c". */
+    "INSERT INTO commands"
+    " SELECT runs.id, submission, attempt, CASE WHEN is_batch THEN substr(argv, 12) ELSE argv END"
+    " FROM runs CROSS JOIN batches ON batches.id = submission"
+    " CROSS JOIN submissions ON submissions.id = submission"
+    " WHERE state = 'owed' AND attempt = 1 AND runs.not_before = batches.not_before"
+    " AND runs.after_run = batches.after_run;"
+    "DELETE FROM runs WHERE id IN (SELECT id FROM commands);"
+
+    "UPDATE runs SET cause = CASE WHEN submission > 0 THEN 'submission'"
+    " WHEN parent_task NOT NULL THEN 'chain' WHEN origin NOT NULL THEN 'request'"
+    " ELSE 'schedule' END;";
+
+/* By the format that they start from. */
+static const char *const steps[STATE_FORMAT] = {
+    [1] = to_format_2,
+};
+
+void migrate(struct sql *sql, int format)
+{
+    for (; format < STATE_FORMAT; format++)
+        sql_script(sql, steps[format]);
+}
