@@ -1,5 +1,6 @@
 /* Three real daemons, and a PostgreSQL that each test starts for itself. What ran is judged by a
  * file that the runs themselves write. */
+#include "fleet/schema.h"
 #include "support/rig.h"
 #include "support/suite.h"
 
@@ -22,6 +23,7 @@ enum { HOSTS = 3 };
 static struct rig *shared, *hosts[HOSTS];
 static struct program *server;
 static char *server_dir;
+static const char *lease = "3s";
 
 static const char *sql(const char *statement)
 {
@@ -50,9 +52,9 @@ static void stop_database(int signal)
 static void configure(struct rig *host, const char *settings, const char *more)
 {
     g_autofree char *config = g_strdup_printf(
-        "fleet = { name = 'test'; lease = '3s'; postgres = '%s'; };\n"
+        "fleet = { name = 'test'; lease = '%s'; postgres = '%s'; };\n"
         "defaults = { scope = 'fleet'; timezone = 'UTC'; env = ['SHARED=%s']; };\n%s\n",
-        settings, shared->dir, more);
+        lease, settings, shared->dir, more);
     rig_config(host, "%s", g_strdelimit(config, "'", '"'));
 }
 
@@ -242,6 +244,140 @@ START_TEST(a_run_outlives_its_first_lease_but_not_a_long_outage)
     ck_assert(!process_is_alive(pid_of_the_run()));
 }
 
+#define REQUESTED_TASK                                                           \
+    "tasks = ({ name = 'long'; at = '2999-01-01 00:00'; on_failure = ['alert'];" \
+    "           command = '" ALONE "'; },"                                       \
+    "         { name = 'alert'; scope = 'host'; command = 'true'; });"
+
+static void wait_for_sql(const char *statement, const char *answer)
+{
+    WAIT_UNTIL(g_str_equal(sql(statement), answer));
+}
+
+static void wait_for_renewal(void)
+{
+    g_autofree char *statement = g_strdup_printf("select lease_until > %s from tpoold_runs",
+                                                 sql("select lease_until from tpoold_runs"));
+    wait_for_sql(statement, "t");
+}
+
+static void restart(struct rig *host)
+{
+    size_t starts = rig_count(host, "event=ready");
+    rig_ctl_ok(host, "restart");
+    rig_wait_nth(host, starts + 1, "event=ready");
+}
+
+START_TEST(a_run_keeps_its_lease_through_a_restart_or_a_kill)
+{
+    lease = "9s";
+    start_all(REQUESTED_TASK);
+    rig_ctl_ok(hosts[0], "run", "long");
+    pid_t run = pid_of_the_run();
+    if (_i) {
+        rig_kill(hosts[0]);
+        rig_start(hosts[0]);
+    } else {
+        restart(hosts[0]);
+    }
+    rig_ctl_ok(hosts[1], "run", "long");
+
+    /* Past the time at which the first daemon's lease would have stopped the run. */
+    wait_for_sql("select lease_until > started + 16000000 from tpoold_runs", "t");
+    ck_assert(process_is_alive(run));
+    rig_open_gate(shared, "gate");
+    rig_wait(hosts[0], "event=finished task=long run=1 result=ok");
+    wait_for_sql("select string_agg(result, ' ') from tpoold_runs", "ok ok");
+    ck_assert_str_eq(rig_read(shared, "overlapped"), "");
+    ck_assert_uint_eq(count_all("task=alert"), 0);
+}
+
+START_TEST(a_run_that_ends_with_no_daemon_is_released_by_the_next)
+{
+    lease = "60s";
+    start_all(REQUESTED_TASK);
+    rig_ctl_ok(hosts[0], "run", "long");
+    pid_t run = pid_of_the_run();
+    rig_kill(hosts[0]);
+    rig_open_gate(shared, "gate");
+    WAIT_UNTIL(!process_is_alive(run));
+    rig_start(hosts[0]);
+    wait_for_sql("select result from tpoold_runs", "ok");
+}
+
+START_TEST(with_no_daemon_a_run_is_killed_before_its_lease_runs_out)
+{
+    start_all(REQUESTED_TASK);
+    rig_ctl_ok(hosts[0], "run", "long");
+    pid_t run = pid_of_the_run();
+    wait_for_renewal();
+    rig_kill(hosts[0]);
+    wait_for_sql("select result from tpoold_runs", "lost");
+    ck_assert(!process_is_alive(run));
+    rig_start(hosts[0]);
+    rig_wait(hosts[0], "event=finished task=long run=1 result=lost");
+}
+
+START_TEST(a_release_waits_through_a_restart_for_the_database)
+{
+    lease = "60s";
+    start_all(REQUESTED_TASK);
+    rig_ctl_ok(hosts[0], "run", "long");
+    pid_of_the_run();
+    stop_database(SIGINT);
+    rig_open_gate(shared, "gate");
+    rig_wait(hosts[0], "event=finished task=long result=ok");
+    restart(hosts[0]);
+    start_database();
+    wait_for_sql("select result from tpoold_runs", "ok");
+    WAIT_UNTIL(!*rig_read(hosts[0], "state/fleet-releases"));
+}
+
+START_TEST(a_restart_does_not_wait_for_a_database_that_hangs)
+{
+    g_autofree char *settings =
+        g_strdup_printf("host=%s user=postgres connect_timeout=0", server_dir);
+    configure(hosts[0], settings, "");
+    start_database();
+    kill(server->pid, SIGSTOP);
+    rig_start(hosts[0]);
+    restart(hosts[0]);
+    kill(server->pid, SIGCONT);
+    rig_wait(hosts[0], "message~'joined fleet'");
+}
+
+static int64_t due_total(struct rig *host)
+{
+    static const char name[] = "task_due_total{task=\"tick\"} ";
+    const char *line = strstr(rig_ctl_ok(host, "metrics"), name);
+    ck_assert_ptr_nonnull(line);
+    return strtol(line + strlen(name), NULL, 10);
+}
+
+/* A claim is made to hang until the database goes away under it. */
+START_TEST(a_run_whose_claim_finds_the_database_away_has_a_last_event)
+{
+    lease = "60s";
+    g_autofree char *settings = g_strdup_printf("host=%s user=postgres", server_dir);
+    configure(hosts[0], settings, "tasks = (" TICK ");");
+    start_database();
+    rig_start(hosts[0]);
+    rig_wait(hosts[0], TICKED);
+    sql("create or replace function tpoold_claim(a_fleet text, a_task text, a_due bigint,"
+        " a_overlap text, a_host text, a_run bigint, a_lease bigint, out verdict text,"
+        " out number bigint, out other text)"
+        " language sql as 'select null, 0::bigint, null from pg_sleep(999)'");
+    wait_for_sql("select count(*) from pg_stat_activity where wait_event = 'PgSleep'", "1");
+    g_autofree char *run = g_strdup_printf(
+        "%d", (int)field_number(json_array_get(rig_ctl_json(hosts[0], "runs"), 0), "run"));
+    int64_t due = due_total(hosts[0]);
+
+    stop_database(SIGQUIT);
+    rig_wait(hosts[0], "event=skipped run=%s", run);
+    ck_assert_int_ne(rig_ctl(hosts[0], "wait", run)->status, 0);
+    ck_assert_int_ge(due_total(hosts[0]), due);
+}
+
 START_TEST(replace_stops_the_run_on_another_host)
 {
     start_all("tasks = ({ name = 'long'; at = '2999-01-01 00:00'; overlap = 'replace';"
@@ -331,11 +467,51 @@ START_TEST(a_success_on_one_host_counts_on_all)
 START_TEST(tables_of_a_later_version_are_left_alone)
 {
     start_all("tasks = (" TICK ");");
-    sql("update tpoold_schema set version = 2");
+    sql("update tpoold_schema set version = 99");
     rig_stop(hosts[0]);
     rig_start(hosts[0]);
     rig_wait(hosts[0], "message~'upgrade tpoold'");
-    ck_assert_str_eq(sql("select version from tpoold_schema"), "2");
+    ck_assert_str_eq(sql("select version from tpoold_schema"), "99");
+}
+
+static void install_version_1(void)
+{
+    start_database();
+    g_autoptr(Program) psql =
+        program_run(ARGV("psql", "-Xq1", "-v", "ON_ERROR_STOP=1", "-h", server_dir, "-U",
+                         "postgres", "-f", SOURCE_DIR "/tests/fleet/version-1.sql"),
+                    NULL);
+    ck_assert_msg(psql->status == 0, "%s", psql->err);
+}
+
+START_TEST(tables_of_version_1_keep_their_marks_and_runs)
+{
+    install_version_1();
+    const char *mark = sql("select mark from tpoold_marks where task = 'once'");
+    configure_all("tasks = (" TICK ");");
+    rig_start(hosts[0]);
+    rig_wait(hosts[0], TICKED);
+    ck_assert_int_eq(strtol(sql("select version from tpoold_schema"), NULL, 10),
+                     g_strv_length((char **)schema_steps));
+    ck_assert_int_gt(strtol(mark, NULL, 10), 0);
+    ck_assert_str_eq(sql("select mark from tpoold_marks where task = 'once'"), mark);
+    ck_assert_ptr_nonnull(strstr(rig_ctl_ok(hosts[0], "fleet", "once"), "old-host"));
+}
+
+START_TEST(the_steps_that_tables_lack_are_taken_once_or_not_at_all)
+{
+    install_version_1();
+    const char *steps[] = { schema_steps[0], "alter table tpoold_marks add added int;",
+                            "select no_such_function();", NULL };
+    g_autofree char *failing = schema_script(steps);
+    ck_assert_str_eq(sql(failing), "");
+    ck_assert_str_eq(sql("select version from tpoold_schema"), "1");
+
+    steps[2] = "update tpoold_marks set added = coalesce(added, 0) + 1;";
+    g_autofree char *script = schema_script(steps);
+    for (int i = 0; i < 2; i++)
+        ck_assert(g_str_has_suffix(sql(script), "3"));
+    ck_assert_str_eq(sql("select added from tpoold_marks where task = 'once'"), "1");
 }
 
 START_TEST(a_misread_connection_string_is_not_quoted)
@@ -389,11 +565,19 @@ Suite *test_suite(void)
     tcase_add_test(tests, with_the_database_away_only_host_tasks_run_and_missed_decides_later);
     tcase_add_loop_test(tests, a_silent_hosts_run_is_gone_before_another_starts, 0, 2);
     tcase_add_test(tests, a_run_outlives_its_first_lease_but_not_a_long_outage);
+    tcase_add_loop_test(tests, a_run_keeps_its_lease_through_a_restart_or_a_kill, 0, 2);
+    tcase_add_test(tests, a_run_that_ends_with_no_daemon_is_released_by_the_next);
+    tcase_add_test(tests, with_no_daemon_a_run_is_killed_before_its_lease_runs_out);
+    tcase_add_test(tests, a_release_waits_through_a_restart_for_the_database);
+    tcase_add_test(tests, a_restart_does_not_wait_for_a_database_that_hangs);
+    tcase_add_test(tests, a_run_whose_claim_finds_the_database_away_has_a_last_event);
     tcase_add_test(tests, replace_stops_the_run_on_another_host);
     tcase_add_test(tests, a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_alarm);
     tcase_add_test(tests, the_mark_follows_the_databases_clock_and_outlives_pruning);
     tcase_add_test(tests, a_success_on_one_host_counts_on_all);
     tcase_add_test(tests, tables_of_a_later_version_are_left_alone);
+    tcase_add_test(tests, tables_of_version_1_keep_their_marks_and_runs);
+    tcase_add_test(tests, the_steps_that_tables_lack_are_taken_once_or_not_at_all);
     tcase_add_test(tests, a_misread_connection_string_is_not_quoted);
     suite_add_tcase(suite, tests);
     return suite;

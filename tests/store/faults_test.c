@@ -3,26 +3,14 @@
 #include "store/table.h"
 #include "support/wait.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-static atomic_bool disk_is_full;
-
-static ssize_t write_if_room(int fd, const void *bytes, size_t size, off64_t offset)
+static void withdraw(uint64_t id)
 {
-    if (!disk_is_full)
-        return pwrite64(fd, bytes, size, offset);
-    errno = ENOSPC;
-    return -1;
-}
-
-/* Through SQLite's own table of system calls, which is there for this purpose. */
-static void install_disk(void)
-{
-    sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
-    ck_assert_int_eq(vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_if_room), 0);
+    struct command_list *commands = batch_of(id)->commands;
+    the.store->forget_commands(the.store, id, commands, 0, commands->items->len);
 }
 
 START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
@@ -30,7 +18,7 @@ START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
     disk_is_full = true;
     uint64_t refused = submit(1, "A=b");
     ck_assert(!commit(COMMIT_SYNCED));
-    the.store->forget_run(the.store, refused);
+    withdraw(refused);
     for (int i = 1; i <= 10000; i++) {
         record(finished("tick", the.next_id++, RESULT_OK));
         the.store->save_task(the.store, "tick", &(struct task_record){ .position = i });
@@ -49,7 +37,7 @@ START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
     ck_assert_uint_le(held->len, CHANGES_EVENTS_UNFOLDED);
     ck_assert_uint_gt(event_count(held->pdata[0]), 10000 - CHANGES_EVENTS_UNFOLDED);
     ck_assert_int_eq(ask("SELECT position FROM tasks"), 10000);
-    ck_assert_int_eq(ask("SELECT count(*) FROM runs"), 0);
+    ck_assert_int_eq(ask("SELECT count(*) FROM submissions"), 0);
 }
 
 static void refuse_and_recover(void)
@@ -58,7 +46,7 @@ static void refuse_and_recover(void)
     uint64_t refused = submit(1, "A=b");
     ck_assert(!commit(COMMIT_SYNCED));
     g_usleep(200 * USEC_MS); /* so that the retry falls due well before the write behind */
-    the.store->forget_run(the.store, refused);
+    withdraw(refused);
     commit_behind();
     disk_is_full = false;
     WAIT_UNTIL(the.recoveries == 1);
@@ -67,7 +55,7 @@ static void refuse_and_recover(void)
 START_TEST(a_refused_submission_does_not_come_back)
 {
     crash_after(refuse_and_recover);
-    ck_assert_uint_eq(the.saved.runs->len, 0);
+    ck_assert_uint_eq(the.saved.batches->len, 0);
 }
 
 START_TEST(the_daemon_starts_on_a_full_disk)
@@ -81,14 +69,14 @@ START_TEST(the_daemon_starts_on_a_full_disk)
 
     disk_is_full = true;
     open_database();
-    ck_assert_uint_eq(the.saved.runs->len, !is_first_start);
+    ck_assert_uint_eq(the.saved.batches->len, !is_first_start);
     ck_assert_int_eq(the.troubles, 1);
 
     disk_is_full = false;
     submit(1, "A=b");
     ck_assert(commit(COMMIT_SYNCED));
     reopen_database();
-    ck_assert_uint_eq(the.saved.runs->len, 1 + !is_first_start);
+    ck_assert_uint_eq(the.saved.batches->len, 1 + !is_first_start);
 }
 
 static GBytes *contents(void)
@@ -118,7 +106,7 @@ enum spoiling { NEWER, FOREIGN, BAD_HEADER, BAD_PAGE, BAD_ROW, CUT_SHORT, ONE_BY
 static const char *spoil(enum spoiling spoiling)
 {
     if (spoiling == NEWER)
-        return ask("PRAGMA user_version = 2"), "Install the newer tpoold";
+        return ask("PRAGMA user_version = 99"), "Install the newer tpoold";
     if (spoiling == FOREIGN)
         return ask("PRAGMA application_id = 5"), "not a database of tpoold's";
     if (spoiling == BAD_ROW)

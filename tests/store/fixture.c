@@ -2,6 +2,7 @@
 #include "store/sql.h"
 #include "support/program.h"
 
+#include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -20,7 +21,7 @@ static void count_reports(void *context, const struct event *event)
 void open_database(void)
 {
     char *error = NULL;
-    the.database = database_open(the.folder, the.bus, &the.saved, &error);
+    the.database = database_open(the.folder, the.bus, the.outputs, &the.saved, &error);
     ck_assert_pstr_eq(error, NULL);
     the.store = database_store(the.database);
     the.next_id = the.saved.next_id;
@@ -42,13 +43,14 @@ char *open_error(void)
 {
     char *error = NULL;
     struct saved saved;
-    ck_assert_ptr_null(database_open(the.folder, the.bus, &saved, &error));
+    ck_assert_ptr_null(database_open(the.folder, the.bus, the.outputs, &saved, &error));
     return error;
 }
 
-static void release(void *submission)
+static void release(void *batch)
 {
-    submission_unref(submission);
+    saved_batch_clear(batch);
+    g_free(batch);
 }
 
 static void set_up(void)
@@ -57,6 +59,7 @@ static void set_up(void)
     the.file = g_build_filename(the.folder, "state.db", NULL);
     the.bus = event_bus_new();
     event_bus_add(the.bus, count_reports, &the);
+    the.outputs = outputs_new(the.folder, the.bus);
     submissions = g_ptr_array_new_with_free_func(release);
     open_database();
 }
@@ -66,6 +69,7 @@ static void tear_down(void)
     close_database();
     program_free(program_run(ARGV("rm", "-r", the.folder), NULL));
     g_ptr_array_unref(submissions);
+    outputs_free(the.outputs);
     event_bus_free(the.bus);
     g_free(the.file);
     g_free(the.folder);
@@ -134,20 +138,37 @@ uint64_t submit(int count, const char *variable)
         .umask = 027,
         .env = g_strdupv((char **)ARGV("HOME=/root", variable)),
     };
-    g_ptr_array_add(submissions, submission);
     the.next_id += submission->is_batch;
+    struct saved_batch batch = { submission, .accepted = true, .commands = command_list_new() };
     for (int i = 0; i < count; i++)
-        save_submitted(submission->id, the.next_id++, SAVED_OWED);
+        command_list_add_argv(batch.commands, submission, the.next_id++, 1, (char **)WORDS);
+    batch.last_run = the.next_id - 1;
+    g_ptr_array_add(submissions, g_memdup2(&batch, sizeof batch));
+    the.store->save_batch(the.store, &batch);
+    the.store->save_commands(the.store, submission->id, batch.commands, 0, count);
     return submission->id;
+}
+
+struct saved_batch *batch_of(uint64_t submission)
+{
+    for (guint i = 0; i < submissions->len; i++)
+        if (((struct saved_batch *)submissions->pdata[i])->submission->id == submission)
+            return submissions->pdata[i];
+    ck_abort_msg("no such submission");
+    return NULL;
 }
 
 void save_submitted(uint64_t submission, uint64_t run, enum saved_state state)
 {
-    struct run_spec spec = { .id = run, .attempt = 1, .argv = (char **)ARGV("echo", "", "\xff") };
-    for (guint i = 0; i < submissions->len; i++)
-        if (((struct submission *)submissions->pdata[i])->id == submission)
-            spec.submission = submissions->pdata[i];
-    the.store->save_run(the.store, TASK_SUBMITTED, &spec, state, 0);
+    struct run_spec spec = {
+        .id = run,
+        .cause = CAUSE_SUBMISSION,
+        .attempt = 1,
+        .submission = batch_of(submission)->submission,
+        .argv = (char **)WORDS,
+    };
+    the.store->save_run(the.store,
+                        &(struct saved_run){ (char *)TASK_SUBMITTED, state, .spec = spec });
 }
 
 void record(struct event event)
@@ -183,6 +204,39 @@ uint64_t count_events(struct history_query query)
     for (guint i = 0; i < events->len; i++)
         count += event_count(events->pdata[i]);
     return count;
+}
+
+void install_format_1(const char *folder)
+{
+    g_autofree char *dump = NULL, *path = g_build_filename(folder, "state.db", NULL);
+    ck_assert(g_file_get_contents(SOURCE_DIR "/tests/store/format-1.sql", &dump, NULL, NULL));
+    g_mkdir_with_parents(folder, 0700);
+    unlink(path);
+    sqlite3 *handle;
+    ck_assert_int_eq(sqlite3_open(path, &handle), SQLITE_OK);
+    ck_assert_int_eq(sqlite3_exec(handle, dump, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(handle);
+}
+
+atomic_bool disk_is_full;
+atomic_int writes_left;
+
+static ssize_t write_if_allowed(int fd, const void *bytes, size_t size, off64_t offset)
+{
+    if (writes_left && --writes_left == 0)
+        raise(SIGKILL);
+    if (!disk_is_full)
+        return pwrite64(fd, bytes, size, offset);
+    errno = ENOSPC;
+    return -1;
+}
+
+/* Through SQLite's own table of system calls, which is there for this purpose. */
+void install_disk(void)
+{
+    sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
+    ck_assert_int_eq(vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_if_allowed),
+                     0);
 }
 
 int64_t ask(const char *text)

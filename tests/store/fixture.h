@@ -2,13 +2,18 @@
 #pragma once
 
 #include "store/history.h"
+#include "support/program.h"
 #include "support/suite.h"
 
 #include <stdatomic.h>
 
+/* The argv of each submitted command. Of a batch's, the last word is the line. */
+#define WORDS ARGV("echo", "", "\xff")
+
 extern struct fixture {
     char *folder, *file;
     struct event_bus *bus;
+    struct outputs *outputs;
     struct database *database;
     struct store *store;
     struct saved saved;
@@ -33,8 +38,9 @@ void crash_after(void (*work)(void));
 bool commit(enum durability durability);
 void commit_behind(void);
 
-/* Stages the runs of a new submission. A batch's runs follow the id returned. */
+/* Stages the commands of a new submission. A batch's runs follow the id returned. */
 uint64_t submit(int count, const char *variable);
+struct saved_batch *batch_of(uint64_t submission); /* as submit() made it */
 void save_submitted(uint64_t submission, uint64_t run, enum saved_state state);
 
 void record(struct event event);
@@ -43,6 +49,15 @@ GPtrArray *list(struct history_query query);
 
 /* How many events the entries stand for. */
 uint64_t count_events(struct history_query query);
+
+/* Puts what tpoold 0.1.0 wrote in the place of a closed database. */
+void install_format_1(const char *folder);
+
+/* From now on, SQLite's writes fail if disk_is_full, and the process is killed at a write when
+ * writes_left has counted down from above 0. */
+extern atomic_bool disk_is_full;
+extern atomic_int writes_left;
+void install_disk(void);
 
 /* A statement on a connection of the test's own; the first value that it gives. */
 int64_t ask(const char *text);

@@ -1,7 +1,7 @@
 #include "report/format.h"
 #include "store/fixture.h"
 #include "store/history_rows.h"
-#include "support/program.h"
+#include "store/sweep.h"
 #include "support/wait.h"
 
 #define QUERY(...) ((struct history_query){ __VA_ARGS__ })
@@ -164,10 +164,21 @@ START_TEST(totals_count_each_run_by_its_latest_end)
 static guint count_retryable(uint64_t id)
 {
     char *error = NULL;
-    g_autoptr(GArray) runs = history_failed_runs(the.database, id, &error);
-    for (guint i = 0; i < runs->len; i++)
-        ck_assert_str_eq(g_array_index(runs, struct saved_run, i).spec.submission->env[1], "A=b");
-    return runs->len;
+    struct saved_batch failed;
+    ck_assert(history_failed_runs(the.database, id, 0, &failed, &error));
+    guint count = failed.commands->items->len;
+    ck_assert_int_eq(failed.submission != NULL, count > 0);
+    for (guint i = 0; i < count; i++) {
+        const struct queued_command *command = command_list_at(failed.commands, i);
+        g_auto(GStrv) argv = queued_command_argv(command, failed.submission);
+        ck_assert_str_eq(argv[0], failed.submission->is_batch ? "/bin/sh" : "echo");
+        ck_assert_str_eq(argv[2], "\xff");
+        ck_assert_uint_eq(command->attempt, 1);
+        ck_assert_str_eq(failed.submission->env[1], "A=b");
+        ck_assert_uint_eq(failed.last_run, batch_of(failed.submission->id)->last_run);
+    }
+    saved_batch_clear(&failed);
+    return count;
 }
 
 START_TEST(failed_runs_are_found_by_run_or_batch)
@@ -241,6 +252,73 @@ START_TEST(an_idle_database_prunes_when_a_row_expires)
     ck_assert_int_eq(ask("SELECT count(*) FROM shelves"), 0);
 }
 
+static char *output_path(int run)
+{
+    return g_strdup_printf("%s/output/%d.1", the.folder, run);
+}
+
+static bool has_output(int run)
+{
+    g_autofree char *path = output_path(run);
+    return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+static void write_output(int run)
+{
+    g_autofree char *path = output_path(run), *folder = g_path_get_dirname(path);
+    g_mkdir_with_parents(folder, 0700);
+    ck_assert(g_file_set_contents_full(path, "hello", -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+}
+
+/* Stages the end of a run that has printed something. */
+static void end_with_output(int run, usec_t age)
+{
+    g_autoptr(GBytes) output = g_bytes_new_static("hello", 5);
+    struct event event = finished("a", run, RESULT_OK);
+    event.attempt = 1;
+    event.time -= age;
+    event.last_output = output;
+    write_output(run);
+    database_history_sink(the.database, &event);
+}
+
+START_TEST(output_goes_when_its_row_is_pruned)
+{
+    end_with_output(1, 2 * USEC_DAY);
+    end_with_output(2, 0);
+    file_rows();
+    ck_assert(has_output(1));
+    database_set_retention(the.database, USEC_DAY);
+    WAIT_UNTIL(!has_output(1));
+    ck_assert(has_output(2));
+}
+
+START_TEST(output_goes_when_its_row_is_folded_away)
+{
+    for (int run = 1; run < CHANGES_EVENTS_UNFOLDED; run++) {
+        struct event event = finished("a", run, RESULT_OK);
+        database_history_sink(the.database, &event);
+    }
+    end_with_output(5000, 0);
+    end_with_output(5001, 0);
+    commit_behind();
+    WAIT_UNTIL(!has_output(5000));
+    ck_assert(has_output(5001));
+}
+
+START_TEST(output_that_has_no_row_is_swept)
+{
+    end_with_output(1, 0);
+    file_rows();
+    end_with_output(2, 0);
+    commit_behind();
+    write_output(3);
+    struct sweep *sweep = sweep_start(the.database, the.outputs);
+    WAIT_UNTIL(!has_output(3));
+    sweep_free(sweep);
+    ck_assert(has_output(1) && has_output(2));
+}
+
 START_TEST(typical_durations_are_medians_of_successes)
 {
     for (int i = 0; i < 5; i++) {
@@ -274,6 +352,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_cap_keeps_failures_and_the_file_levels_off);
     tcase_add_test(tests, old_rows_are_pruned);
     tcase_add_test(tests, an_idle_database_prunes_when_a_row_expires);
+    tcase_add_test(tests, output_goes_when_its_row_is_pruned);
+    tcase_add_test(tests, output_goes_when_its_row_is_folded_away);
+    tcase_add_test(tests, output_that_has_no_row_is_swept);
     tcase_add_test(tests, typical_durations_are_medians_of_successes);
     return database_suite("history", tests);
 }

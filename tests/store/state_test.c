@@ -11,6 +11,12 @@ static struct saved_run *saved_run(guint index)
     return &g_array_index(the.saved.runs, struct saved_run, index);
 }
 
+static struct saved_batch *saved_batch(guint index)
+{
+    ck_assert_uint_lt(index, the.saved.batches->len);
+    return &g_array_index(the.saved.batches, struct saved_batch, index);
+}
+
 static void save_position(const char *task, usec_t position)
 {
     the.store->save_task(the.store, task, &(struct task_record){ .position = position });
@@ -42,6 +48,7 @@ START_TEST(tasks_and_pauses_survive_a_restart)
     the.store->save_task(the.store, "b", &records[1]);
     the.store->forget_task(the.store, "gone");
     the.store->save_pool(the.store, "resumed", false);
+    the.store->save_marks(the.store, &(struct saved_marks){ UINT64_MAX, 2, 3 });
     commit_behind();
     reopen_database();
 
@@ -53,22 +60,36 @@ START_TEST(tasks_and_pauses_survive_a_restart)
     }
     ck_assert_uint_eq(the.saved.paused_pools->len, 1);
     ck_assert_str_eq(the.saved.paused_pools->pdata[0], "io");
+    struct saved_marks marks = the.saved.marks;
+    ck_assert(marks.records == UINT64_MAX && marks.last_end == 2 && marks.restarted_at == 3);
 }
 
 START_TEST(a_chained_run_survives_a_restart)
 {
     g_autoptr(GBytes) input = g_bytes_new("a\0b", 3);
     struct run_spec spec = {
-        the.next_id++,  2,    3, 4, 5, (char *)"run 6", NULL, NULL, (char *)"dump", 6,
-        RESULT_OVERDUE, input
+        .id = the.next_id++,
+        .cause = CAUSE_CHAIN,
+        .scheduled = 2,
+        .not_before = 3,
+        .after = 4,
+        .attempt = 5,
+        .origin = (char *)"run 6",
+        .parent_task = (char *)"dump",
+        .parent_run = 6,
+        .parent_result = RESULT_OVERDUE,
+        .input = input,
     };
-    the.store->save_run(the.store, "alert", &spec, SAVED_STARTED, 77);
+    the.store->save_run(the.store,
+                        &(struct saved_run){ (char *)"alert", SAVED_STARTING, .started = 77,
+                                             .cancelled = true, .lease = 8, .spec = spec });
     commit_behind();
     reopen_database();
 
     const struct saved_run *run = saved_run(0);
     ck_assert_str_eq(run->task, "alert");
-    ck_assert(run->state == SAVED_STARTED && run->started == 77);
+    ck_assert(run->state == SAVED_STARTING && run->started == 77);
+    ck_assert(run->cancelled && run->lease == 8 && run->spec.cause == CAUSE_CHAIN);
     ck_assert(run->spec.id == 1 && run->spec.scheduled == 2 && run->spec.not_before == 3);
     ck_assert(run->spec.after == 4 && run->spec.attempt == 5 && run->spec.parent_run == 6);
     ck_assert_str_eq(run->spec.origin, "run 6");
@@ -90,17 +111,129 @@ static void submit_and_start(void)
 START_TEST(a_batch_survives_a_kill)
 {
     crash_after(submit_and_start);
-    ck_assert_uint_eq(the.saved.runs->len, 2);
+    ck_assert(the.saved.runs->len == 1 && the.saved.batches->len == 1);
     ck_assert(saved_run(0)->spec.id == 4 && saved_run(0)->state == SAVED_STARTED);
-    ck_assert(saved_run(1)->spec.id == 5 && saved_run(1)->state == SAVED_OWED);
-    ck_assert(g_strv_equal((const char **)saved_run(1)->spec.argv, ARGV("echo", "", "\xff")));
+    ck_assert(g_strv_equal((const char **)saved_run(0)->spec.argv, WORDS));
+    const struct saved_batch *batch = saved_batch(0);
+    ck_assert(batch->last_run == 5 && batch->commands->items->len == 1);
+    ck_assert_uint_eq(command_list_at(batch->commands, 0)->id, 5);
+    ck_assert_str_eq(command_list_at(batch->commands, 0)->text, "\xff");
 
     const struct submission *submission = saved_run(0)->spec.submission;
-    ck_assert_ptr_eq(saved_run(1)->spec.submission, submission);
+    ck_assert_ptr_eq(batch->submission, submission);
     ck_assert(submission->id == 1 && submission->is_batch && submission->priority == -3);
     ck_assert(submission->timeout == USEC_HOUR && submission->umask == 027);
     ck_assert_str_eq(submission->directory, "/caf\xe9");
     ck_assert(g_strv_equal((const char **)submission->env, ARGV("HOME=/root", "A=\xfe")));
+}
+
+static void submit_without_accepting(void)
+{
+    submit(2, "A=b");
+    struct saved_batch *batch = batch_of(submit(5000, "TOKEN=swordfish"));
+    batch->accepted = false;
+    the.store->save_batch(the.store, batch);
+    submit(1, "A=b");
+    ck_assert(commit(COMMIT_WRITTEN));
+}
+
+START_TEST(a_batch_that_was_never_accepted_is_discarded)
+{
+    crash_after(submit_without_accepting);
+    ck_assert_uint_eq(the.saved.batches->len, 2);
+    ck_assert(saved_batch(0)->submission->id == 1 && saved_batch(1)->submission->id == 5005);
+
+    /* One that this daemon is still storing stays. */
+    struct saved_batch *batch = batch_of(submit(2, "A=b"));
+    batch->accepted = false;
+    the.store->save_batch(the.store, batch);
+    ck_assert(commit(COMMIT_WRITTEN));
+    WAIT_UNTIL(ask("SELECT count(*) FROM submissions") == 3);
+    ck_assert_int_eq(ask("SELECT count(*) FROM commands"), 5);
+}
+
+/* What the store should hold of one id. */
+struct expected {
+    uint64_t submission;
+    bool has_command, has_run, has_failed;
+};
+
+static void change_at_random(GRand *random, struct expected *ids, uint64_t id)
+{
+    struct expected *entry = &ids[id];
+    struct saved_batch *batch = batch_of(entry->submission);
+    size_t index = id - command_list_at(batch->commands, 0)->id;
+    int choice = g_rand_int_range(random, 0, 5);
+    if (choice == 0) {
+        the.store->save_batch(the.store, batch);
+        the.store->save_commands(the.store, entry->submission, batch->commands, index, 1);
+    } else if (choice == 1) {
+        the.store->forget_commands(the.store, entry->submission, batch->commands, index, 1);
+    } else if (choice == 2) {
+        the.store->forget_run(the.store, id);
+        entry->has_run = false;
+    } else {
+        save_submitted(entry->submission, id, choice == 3 ? SAVED_STARTING : SAVED_FAILED);
+        entry->has_run = true;
+        entry->has_failed = choice == 4;
+    }
+    entry->has_command = choice == 0;
+}
+
+static void assert_loaded(const struct expected *ids, uint64_t count)
+{
+    guint runs = 0, batches = 0, commands = 0, kept = 0;
+    for (uint64_t id = 1, loaded = 0, stored = 0; id < count; id++) {
+        const struct expected *entry = &ids[id];
+        bool is_unfinished = entry->has_run && !entry->has_failed;
+        if ((entry->has_command || entry->has_run) && stored != entry->submission) {
+            stored = entry->submission;
+            kept++;
+        }
+        if ((entry->has_command || is_unfinished) && loaded != entry->submission) {
+            loaded = entry->submission;
+            ck_assert_uint_eq(saved_batch(batches++)->submission->id, loaded);
+            commands = 0;
+        }
+        if (entry->has_command)
+            ck_assert_uint_eq(command_list_at(saved_batch(batches - 1)->commands, commands++)->id,
+                              id);
+        if (is_unfinished)
+            ck_assert_uint_eq(saved_run(runs++)->spec.id, id);
+    }
+    ck_assert(the.saved.runs->len == runs && the.saved.batches->len == batches);
+    ck_assert_int_eq(ask("SELECT count(*) FROM submissions"), kept);
+}
+
+/* While the disk is full, units pile up and are merged. */
+START_TEST(changes_take_effect_in_their_order)
+{
+    install_disk();
+    g_autoptr(GRand) random = g_rand_new_with_seed(_i);
+    struct expected ids[400] = { 0 };
+    while (the.next_id < G_N_ELEMENTS(ids) - 4) {
+        uint64_t first = submit(g_rand_int_range(random, 1, 4), "A=b");
+        for (uint64_t id = first + batch_of(first)->submission->is_batch; id < the.next_id; id++)
+            ids[id] = (struct expected){ first, .has_command = true };
+        for (int i = 0; i < 12; i++) {
+            uint64_t back = g_rand_int_range(random, 1, 9),
+                     id = the.next_id - MIN(back, the.next_id);
+            if (ids[id].submission)
+                change_at_random(random, ids, id);
+            if (g_rand_int_range(random, 0, 6) == 0) {
+                disk_is_full = g_rand_boolean(random);
+                commit(COMMIT_SYNCED);
+            }
+        }
+    }
+    disk_is_full = false;
+    ck_assert(commit(COMMIT_SYNCED));
+    reopen_database();
+    assert_loaded(ids, G_N_ELEMENTS(ids));
+    int commands = 0;
+    for (size_t id = 0; id < G_N_ELEMENTS(ids); id++)
+        commands += ids[id].has_command;
+    ck_assert_int_eq(ask("SELECT count(*) FROM commands"), commands);
 }
 
 static void stage_half_a_unit(void)
@@ -234,6 +367,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, tasks_and_pauses_survive_a_restart);
     tcase_add_test(tests, a_chained_run_survives_a_restart);
     tcase_add_test(tests, a_batch_survives_a_kill);
+    tcase_add_test(tests, a_batch_that_was_never_accepted_is_discarded);
+    tcase_add_loop_test(tests, changes_take_effect_in_their_order, 0, 4);
     tcase_add_test(tests, half_a_unit_is_never_written);
     tcase_add_test(tests, changes_behind_are_written_unasked);
     tcase_add_test(tests, a_short_run_leaves_nothing_to_write);
