@@ -2,6 +2,7 @@
 #include "control/request.h"
 
 #include "config/load.h"
+#include "store/database.h"
 
 #include <inttypes.h>
 
@@ -19,6 +20,7 @@ void answer_cancel(struct call *call)
 {
     uint64_t id = wire_number(call->request, "run");
     uint64_t count = engine_cancel(call->daemon->engine, id, call->origin);
+    database_flush(call->daemon->database);
     if (count)
         call_succeed(call, json_pack("{sI sI}", "run", (json_int_t)id, "count", (json_int_t)count));
     else
@@ -33,6 +35,7 @@ static void set_paused(struct call *call, bool paused)
     char *error = NULL;
     bool ok = task ? engine_pause_task(engine, task, paused, call->origin, &error)
                    : engine_pause_pool(engine, pool, paused, call->origin, &error);
+    database_flush(call->daemon->database);
     conclude(call, ok, error);
 }
 

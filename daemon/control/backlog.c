@@ -1,34 +1,23 @@
 #include "control/backlog.h"
 
-#include "report/format.h"
-
 enum {
     BACKLOG_MAX_BYTES = 8 << 20,
-    CHUNK_BYTES = 32 << 10, /* of output in one row */
-    NOTE_BYTES = 128,       /* what a note is taken to cost, beside its content */
-    EVENT_BYTES = 1024,
-};
-
-/* An event, a stretch of output, or a gap where some of those were left out. */
-struct note {
-    uint64_t run;
-    struct event *event;
-    GString *text;
-    const char *stream; /* NULL for earlier output, which is kept as one stream */
-    uint64_t lost_bytes, lost_events;
+    ALL_BACKLOGS_MAX_BYTES = 32 << 20,
+    BACKLOG_ASSURED_BYTES = 32 << 10, /* so that stalled clients cost the others nothing */
+    NOTE_BYTES = 128,
+    OUTPUT_BYTES = 256,
 };
 
 static size_t note_cost(const struct note *note)
 {
-    return NOTE_BYTES + (note->text ? note->text->len : 0) + (note->event ? EVENT_BYTES : 0);
+    return NOTE_BYTES + (note->output ? OUTPUT_BYTES : 0) +
+           (note->event ? event_size(note->event) : 0);
 }
 
-static void note_free(void *data)
+void note_free(void *note)
 {
-    struct note *note = data;
-    event_free(note->event);
-    if (note->text)
-        g_string_free(note->text, TRUE);
+    output_unref(((struct note *)note)->output);
+    event_free(((struct note *)note)->event);
     g_free(note);
 }
 
@@ -36,121 +25,65 @@ static struct note *add_note(struct backlog *backlog, struct note content)
 {
     struct note *note = g_memdup2(&content, sizeof content);
     g_queue_push_tail(&backlog->notes, note);
-    backlog->bytes += note_cost(note);
+    size_t cost = note_cost(note);
+    backlog->bytes += cost;
+    *backlog->total_bytes += cost;
     return note;
 }
 
-static struct note *take_note(struct backlog *backlog, GList *link)
+static bool is_full(const struct backlog *backlog)
 {
-    struct note *note = link->data;
-    g_queue_delete_link(&backlog->notes, link);
-    backlog->bytes -= note_cost(note);
-    return note;
+    return backlog->bytes > (*backlog->total_bytes > ALL_BACKLOGS_MAX_BYTES ? BACKLOG_ASSURED_BYTES
+                                                                            : BACKLOG_MAX_BYTES);
 }
 
-static void note_gap(struct backlog *backlog, const struct event *event)
+static struct note *last_gap(struct backlog *backlog)
 {
-    struct note *gap = g_queue_peek_tail(&backlog->notes);
-    if (gap->event || gap->text)
-        gap = add_note(backlog, (struct note){ 0 });
-    if (event->kind == EVENT_OUTPUT)
-        gap->lost_bytes += event->line_length + !event->is_partial;
-    else
-        gap->lost_events++;
+    struct note *last = g_queue_peek_tail(&backlog->notes);
+    return last->event || last->output ? add_note(backlog, (struct note){ 0 }) : last;
 }
 
-static void note_output(struct backlog *backlog, const struct event *event)
+void backlog_add_event(struct backlog *backlog, const struct event *event, struct output *output)
 {
-    const char *stream = output_stream_names[event->stream];
-    struct note *note = g_queue_peek_tail(&backlog->notes);
-    if (!note || note->run != event->run || note->stream != stream || note->text->len > CHUNK_BYTES)
-        note = add_note(
-            backlog,
-            (struct note){ .run = event->run, .text = g_string_new(NULL), .stream = stream });
-    g_string_append_len(note->text, event->line, (gssize)event->line_length);
-    if (!event->is_partial)
-        g_string_append_c(note->text, '\n');
-    backlog->bytes += event->line_length + !event->is_partial;
+    if (is_full(backlog)) {
+        last_gap(backlog)->lost_events++;
+        output_unref(output);
+        return;
+    }
+    add_note(backlog, (struct note){ output, .to = OUTPUT_POSITION_NONE,
+                                     .event = event_copy_without_output(event) });
+    if (output && backlog->growing)
+        g_hash_table_remove(backlog->growing, output);
 }
 
-/* Drops the run's notes from link back to the first. */
-static void forget_run(struct backlog *backlog, uint64_t run, GList *link)
+void backlog_add_news(struct backlog *backlog, const struct output_news *news)
 {
-    while (link) {
-        GList *earlier = link->prev;
-        if (((struct note *)link->data)->run == run)
-            note_free(take_note(backlog, link));
-        link = earlier;
+    if (!backlog->growing)
+        backlog->growing = g_hash_table_new(NULL, NULL);
+    struct note *note = g_hash_table_lookup(backlog->growing, news->output);
+    if (note) {
+        note->to = news->to;
+    } else if (is_full(backlog)) {
+        last_gap(backlog)->lost_bytes += news->to - news->from;
+    } else {
+        note = add_note(backlog, (struct note){ output_ref(news->output), news->from, news->to,
+                                                .is_background = news->is_background });
+        g_hash_table_insert(backlog->growing, note->output, note);
     }
 }
 
-static bool tells_of(const struct note *note, const struct event *event)
+void backlog_take(struct backlog *backlog, size_t bytes, GQueue *notes)
 {
-    return note->event && note->event->kind == event->kind && note->run == event->run &&
-           note->event->attempt == event->attempt;
-}
-
-json_t *output_row(uint64_t run, const char *stream, const char *text, size_t length)
-{
-    return json_pack("{ss sI ss* so}", "event", "output", "run", (json_int_t)run, "stream", stream,
-                     "text", wire_from_bytes(text, (gssize)length));
-}
-
-static json_t *note_row(const struct note *note)
-{
-    if (note->event)
-        return event_json(note->event);
-    if (note->text)
-        return output_row(note->run, note->stream, note->text->str, note->text->len);
-    return json_pack("{ss sI sI}", "event", "gap", "bytes", (json_int_t)note->lost_bytes, "events",
-                     (json_int_t)note->lost_events);
-}
-
-void backlog_add(struct backlog *backlog, const struct event *event)
-{
-    if (backlog->bytes > BACKLOG_MAX_BYTES)
-        note_gap(backlog, event);
-    else if (event->kind == EVENT_OUTPUT)
-        note_output(backlog, event);
-    else
-        add_note(backlog, (struct note){ event->run, .event = event_copy_without_output(event) });
-}
-
-void backlog_clear(struct backlog *backlog)
-{
-    g_queue_clear_full(&backlog->notes, note_free);
-    backlog->bytes = 0;
-}
-
-void backlog_replace_run(struct backlog *backlog, uint64_t run, const char *text, size_t length)
-{
-    forget_run(backlog, run, backlog->notes.tail);
-    if (length > 0)
-        add_note(backlog, (struct note){ run, .text = g_string_new_len(text, (gssize)length) });
-}
-
-void backlog_forget_until(struct backlog *backlog, const struct event *past)
-{
-    GList *link = backlog->notes.tail;
-    while (link && !tells_of(link->data, past))
-        link = link->prev;
-    forget_run(backlog, past->run, link);
-}
-
-struct backlog backlog_take(struct backlog *backlog, size_t bytes)
-{
-    struct backlog taken = { 0 };
-    while (backlog->notes.head && taken.bytes < bytes) {
-        struct note *note = take_note(backlog, backlog->notes.head);
-        g_queue_push_tail(&taken.notes, note);
-        taken.bytes += note_cost(note);
+    for (size_t taken = 0; backlog->notes.head && taken < bytes;) {
+        struct note *note = g_queue_pop_head(&backlog->notes);
+        g_queue_push_tail(notes, note);
+        if (backlog->growing && g_hash_table_lookup(backlog->growing, note->output) == note)
+            g_hash_table_remove(backlog->growing, note->output);
+        size_t cost = note_cost(note);
+        taken += cost;
+        backlog->bytes -= cost;
+        *backlog->total_bytes -= cost;
     }
-    return taken;
-}
-
-void backlog_send(struct backlog *backlog, struct call *call)
-{
-    for (GList *link = backlog->notes.head; link; link = link->next)
-        call_row(call, note_row(link->data));
-    backlog_clear(backlog);
+    if (!backlog->notes.head)
+        g_clear_pointer(&backlog->growing, g_hash_table_unref);
 }

@@ -1,28 +1,30 @@
-/* What a waiting client has not been sent yet. Past a limit it is only counted, as a gap.
- * It has no lock of its own, and all zeros is an empty one. */
+/* What a waiting client has not been sent yet. Output is only pointed to. Past a limit, for one
+ * client or for all together, the rest is only counted, as a gap. It has no lock of its own. */
 #pragma once
 
-#include "control/call.h"
+#include "output/output.h"
+
+/* A stretch of output, then an event; either may be missing. With neither, it is a gap. */
+struct note {
+    struct output *output;
+    uint64_t from, to; /* to is OUTPUT_POSITION_NONE for "all that there is" */
+    bool is_background;
+    struct event *event;
+    uint64_t lost_bytes, lost_events;
+};
+
+void note_free(void *note);
 
 struct backlog {
     GQueue notes;
-    size_t bytes; /* about what the notes take */
+    GHashTable *growing; /* from an output to the note that takes its news; may be NULL */
+    size_t bytes;        /* about what the notes take */
+    size_t *total_bytes; /* the same for all backlogs */
 };
 
-void backlog_add(struct backlog *backlog, const struct event *event);
-void backlog_clear(struct backlog *backlog);
+/* Consumes output, which may be NULL. */
+void backlog_add_event(struct backlog *backlog, const struct event *event, struct output *output);
+void backlog_add_news(struct backlog *backlog, const struct output_news *news);
 
-/* The text takes the place of all that is held of the run. */
-void backlog_replace_run(struct backlog *backlog, uint64_t run, const char *text, size_t length);
-
-/* If an event from history is held too, drops it and what came before it of its run. */
-void backlog_forget_until(struct backlog *backlog, const struct event *past);
-
-/* Takes out the oldest part, of about so many bytes. */
-struct backlog backlog_take(struct backlog *backlog, size_t bytes);
-
-/* Turns it all into the call's rows, and empties it. */
-void backlog_send(struct backlog *backlog, struct call *call);
-
-/* stream is NULL for earlier output, which is kept as one stream. */
-json_t *output_row(uint64_t run, const char *stream, const char *text, size_t length);
+/* Moves the oldest notes, of about so many bytes, to the end of a queue. */
+void backlog_take(struct backlog *backlog, size_t bytes, GQueue *notes);

@@ -11,6 +11,9 @@
 #include "control/wire.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
+
+#define RESTARTING "the daemon is restarting"
 
 struct call;
 struct connection;
@@ -24,6 +27,7 @@ struct switchboard {
     struct watches *watches;
     struct tpool *workers[ACCESS_FULL + 1]; /* by access, so that readers cannot hold up root */
     size_t away;                            /* calls; the loop's alone */
+    atomic_bool is_restarting;              /* waiting clients are to go on with the next daemon */
 
     pthread_mutex_t lock; /* guards the mailbox; nothing is taken under it */
     GQueue mailbox;       /* calls that are coming home */

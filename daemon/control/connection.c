@@ -32,16 +32,16 @@ struct connection {
     size_t written; /* of call->out */
 };
 
-static void send_failure(int fd, enum wire_error error, const char *message)
+static void send_failure(int fd, enum wire_error error, const char *message, json_t *fields)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    append_failure(line, error, message, NULL);
+    append_failure(line, error, message, fields);
     send(fd, line->str, line->len, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 void refuse_client(int fd, enum wire_error error, const char *message)
 {
-    send_failure(fd, error, message);
+    send_failure(fd, error, message, NULL);
     close(fd);
 }
 
@@ -66,7 +66,10 @@ static void hang_up_saying(struct connection *connection, enum wire_error error,
 {
     /* It cannot be said in the middle of another line. */
     if (connection->written == 0)
-        send_failure(connection->fd, error, message);
+        send_failure(connection->fd, error, message,
+                     error == WIRE_RESTARTING && !connection->call
+                         ? json_pack("{sb}", "resend", true)
+                         : NULL);
     hang_up(connection);
 }
 

@@ -12,7 +12,14 @@ enum { SHORT_LINE_BYTES = 16 * 1024 };
 
 #define DURATION_MAX (100 * 366 * USEC_DAY)
 
-enum field_type { FIELD_FLAG, FIELD_NUMBER, FIELD_TEXT, FIELD_BYTES, FIELD_BYTES_LIST };
+enum field_type {
+    FIELD_FLAG,
+    FIELD_NUMBER,
+    FIELD_TEXT,
+    FIELD_BYTES,
+    FIELD_BYTES_LIST,
+    FIELD_SEEN_LIST
+};
 
 /* A field means the same in every request that takes it. */
 static const struct field {
@@ -23,6 +30,7 @@ static const struct field {
     { "after", FIELD_NUMBER, 1, INT64_MAX },
     { "argv", FIELD_BYTES_LIST, 1, INT_MAX },
     { "at_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
+    { "binary", FIELD_FLAG, 0, 0 },
     { "commands", FIELD_BYTES_LIST, 1, BATCH_MAX_COMMANDS },
     { "core", FIELD_NUMBER, 0, INT_MAX },
     { "count", FIELD_NUMBER, 1, 100000 },
@@ -36,14 +44,18 @@ static const struct field {
     { "follow", FIELD_FLAG, 0, 0 },
     { "from", FIELD_TEXT, 0, 0 },
     { "limit", FIELD_NUMBER, 1, LIST_MAX_ROWS },
+    { "lines", FIELD_NUMBER, 0, INT64_MAX },
     { "match", FIELD_TEXT, 0, 0 },
     { "max", FIELD_NUMBER, 1, INT_MAX },
     { "order", FIELD_TEXT, 0, 0 },
     { "output", FIELD_FLAG, 0, 0 },
+    { "pace", FIELD_FLAG, 0, 0 },
     { "pool", FIELD_TEXT, 0, 0 },
     { "priority", FIELD_NUMBER, INT_MIN, INT_MAX },
     { "run", FIELD_NUMBER, 1, INT64_MAX },
+    { "seen", FIELD_SEEN_LIST, 0, INT_MAX },
     { "since_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
+    { "stream", FIELD_TEXT, 0, 0 },
     { "task", FIELD_TEXT, 0, 0 },
     { "timeout_usec", FIELD_NUMBER, 0, DURATION_MAX },
     { "umask", FIELD_NUMBER, 0, 0777 },
@@ -71,16 +83,19 @@ static const struct request_kind {
     { "history", answer_history,
       .optional = STRING_LIST("task", "run", "failed", "since_usec", "limit"), .is_slow = true },
     { "fleet", answer_fleet, .optional = STRING_LIST("task", "limit"), .is_slow = true },
-    { "logs", answer_logs, STRING_LIST("run", "task"), STRING_LIST("follow"), .is_slow = true },
-    { "run", answer_run, STRING_LIST("task"), .optional = STRING_LIST("wait", "output") },
+    { "logs", answer_logs, STRING_LIST("run", "task"),
+      STRING_LIST("follow", "lines", "stream", "binary", "since_usec", "seen"), .is_slow = true },
+    { "run", answer_run, STRING_LIST("task"), .optional = STRING_LIST("wait", "output", "binary") },
     { "submit", answer_submit, STRING_LIST("argv", "commands"),
       STRING_LIST("pool", "priority", "delay_usec", "at_usec", "timeout_usec", "after", "directory",
-                  "env", "umask", "fail_fast", "wait", "output"),
+                  "env", "umask", "fail_fast", "wait", "output", "binary"),
       .is_slow = true },
-    { "wait", answer_wait, STRING_LIST("run"), STRING_LIST("output"), .is_slow = true },
+    { "wait", answer_wait, STRING_LIST("run"),
+      STRING_LIST("output", "binary", "pace", "since_usec", "seen"), .is_slow = true },
     { "cancel", answer_cancel, STRING_LIST("run"), .is_slow = true },
-    { "retry", answer_retry, STRING_LIST("run"), STRING_LIST("wait", "output"), .is_slow = true },
-    { "pause", answer_pause, .one_of = STRING_LIST("task", "pool") },
+    { "retry", answer_retry, STRING_LIST("run"), STRING_LIST("wait", "output", "binary"),
+      .is_slow = true },
+    { "pause", answer_pause, STRING_LIST("task", "pool"), .is_slow = true },
     { "resume", answer_resume, STRING_LIST("task", "pool"), .is_slow = true },
     { "resize", answer_resize, STRING_LIST("pool"), STRING_LIST("core", "max"), .is_slow = true },
     { "reload", answer_reload, .optional = STRING_LIST("dry_run") },
@@ -107,6 +122,17 @@ static char *check_bytes(const char *name, const json_t *value)
     return NULL;
 }
 
+static char *check_seen(json_t *item)
+{
+    json_int_t run, attempt, position;
+    int ended;
+    if (json_unpack(item, "{sI sI sI sb !}", "run", &run, "attempt", &attempt, "position",
+                    &position, "ended", &ended) == 0 &&
+        position >= 0)
+        return NULL;
+    return g_strdup("each item of \"seen\" must have run, attempt, position and ended");
+}
+
 static char *check_list(const struct field *field, const json_t *list)
 {
     int64_t length = (int64_t)json_array_size(list);
@@ -118,7 +144,8 @@ static char *check_list(const struct field *field, const json_t *list)
                                field->max);
     char *fault = NULL;
     for (size_t i = 0; !fault && i < json_array_size(list); i++)
-        fault = check_bytes(field->name, json_array_get(list, i));
+        fault = field->type == FIELD_SEEN_LIST ? check_seen(json_array_get(list, i))
+                                               : check_bytes(field->name, json_array_get(list, i));
     return fault;
 }
 

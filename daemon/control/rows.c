@@ -3,7 +3,7 @@
 #include "report/format.h"
 
 static const char *const run_state_names[] = {
-    [RUN_STORING] = "storing",   [RUN_DELAYED] = "delayed", [RUN_AFTER] = "after",
+    [RUN_CLAIMING] = "starting", [RUN_DELAYED] = "delayed", [RUN_AFTER] = "after",
     [RUN_IN_LINE] = "in_line",   [RUN_BLOCKED] = "blocked", [RUN_QUEUED] = "queued",
     [RUN_STARTING] = "starting", [RUN_RUNNING] = "running",
 };

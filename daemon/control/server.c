@@ -127,7 +127,7 @@ bool control_server_start(struct control_server *server, const struct control_op
     server->is_started = true;
     board->watches = watches_new();
     event_bus_add(options->events, watches_sink, board->watches);
-    engine_set_tap(options->engine, watches_tap, board->watches);
+    outputs_listen(options->outputs, watches_hear_output, board->watches);
     if (!switchboard_open(board, options, error))
         return false;
 
@@ -155,13 +155,14 @@ static void stop_serving(struct control_server *server)
 
     struct status_view status;
     engine_status(board->daemon.engine, &status);
+    board->is_restarting = status.restart_pending;
     if (status.restart_pending)
-        connections_close(&server->connections, WIRE_RESTARTING, "the daemon is restarting");
+        connections_close(&server->connections, WIRE_RESTARTING, RESTARTING);
     else
         connections_close(&server->connections, WIRE_STOPPING, "the daemon has stopped");
 
     event_bus_remove(board->daemon.events, watches_sink, board->watches);
-    engine_set_tap(board->daemon.engine, NULL, NULL);
+    outputs_listen(board->daemon.outputs, NULL, NULL);
     watches_free(board->watches);
     switchboard_close(board);
 }

@@ -5,18 +5,28 @@
 #include "control/waiting.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <string.h>
+
+enum { LARGE_BATCH = 10000 };
 
 /* What the engine's answer is about. */
 struct start {
     bool is_batch;
-    uint64_t id;    /* 0: the engine gives one */
-    uint64_t count; /* of the runs that were asked for */
+    uint64_t id;                   /* 0: the engine gives one */
+    uint64_t count;                /* of the runs that were asked for */
+    struct command_list *commands; /* a submission's, in case it has to be made again */
 };
+
+static void start_free(void *start)
+{
+    command_list_unref(((struct start *)start)->commands);
+    g_free(start);
+}
 
 static void expect(struct call *call, struct start start)
 {
-    call_set_state(call, g_memdup2(&start, sizeof start), g_free);
+    call_set_state(call, g_memdup2(&start, sizeof start), start_free);
 }
 
 static void submit_again(struct call *call);
@@ -28,6 +38,10 @@ static void on_started(void *context, const struct request_result *result)
     struct start start = *(struct start *)call->state;
     if (result->status == REQUEST_AFTER_ENDED) {
         call_then(call, submit_again);
+        return;
+    }
+    if (result->status == REQUEST_RESTARTING) {
+        call_fail_with(call, WIRE_RESTARTING, RESTARTING, json_pack("{sb}", "resend", true));
         return;
     }
     if (result->status == REQUEST_REFUSED) {
@@ -64,17 +78,24 @@ static char **strv_from(const json_t *list)
     return strings;
 }
 
-static GPtrArray *commands_from(const json_t *request)
+/* Takes a batch out of the request, where it is many times larger, and too long for the loop to
+ * free. */
+static struct command_list *take_commands(json_t *request)
 {
+    struct command_list *commands = command_list_new();
     const json_t *lines = json_object_get(request, "commands");
-    GPtrArray *commands = g_ptr_array_new_full(json_array_size(lines), (GDestroyNotify)g_strfreev);
-    if (!lines)
-        g_ptr_array_add(commands, strv_from(json_object_get(request, "argv")));
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        char *argv[] = { g_strdup("/bin/sh"), g_strdup("-c"),
-                         wire_to_bytes(json_array_get(lines, i), NULL), NULL };
-        g_ptr_array_add(commands, g_memdup2(argv, sizeof argv));
+    if (!lines) {
+        g_auto(GStrv) argv = strv_from(json_object_get(request, "argv"));
+        command_list_add_argv(commands, &(struct submission){ .is_batch = false }, 0, 1, argv);
     }
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        size_t length;
+        g_autofree char *line = wire_to_bytes(json_array_get(lines, i), &length);
+        command_list_add(commands, (struct queued_command){ 0, 1, length + 1, line });
+    }
+    json_object_del(request, "commands");
+    if (commands->items->len >= LARGE_BATCH)
+        malloc_trim(0);
     return commands;
 }
 
@@ -85,7 +106,7 @@ static struct submission *submission_from(const struct call *call)
     const char *pool = wire_text(request, "pool");
 
     struct submission *submission = submission_new();
-    submission->is_batch = json_object_get(request, "commands") != NULL;
+    submission->is_batch = ((struct start *)call->state)->is_batch;
     submission->fail_fast = wire_flag(request, "fail_fast");
     submission->origin = g_strdup(call->origin);
     submission->pool = g_strdup(pool ? pool : POOL_SUBMITTED);
@@ -115,18 +136,25 @@ static void refuse_dependency(struct call *call, const char *noun, uint64_t id)
               id);
 }
 
+static bool names_batch(const struct saved_batch *failed, uint64_t id)
+{
+    return command_list_at(failed->commands, 0)->id != id;
+}
+
 /* The engine knows nothing of a batch's runs that ended before a restart, or before a retry of
  * others. Passes the call if it returns false. */
 static bool has_no_failure_yet(struct call *call, uint64_t id)
 {
     g_autofree char *error = NULL;
-    g_autoptr(GArray) failed = history_failed_runs(call->daemon->database, id, &error);
-    if (!failed)
+    struct saved_batch failed = { 0 };
+    bool is_known = history_failed_runs(call->daemon->database, id, 1, &failed, &error);
+    bool has_none = is_known && !failed.submission;
+    if (!is_known)
         call_fail(call, WIRE_REFUSED, "%s", error);
-    else if (failed->len)
-        refuse_dependency(
-            call, g_array_index(failed, struct saved_run, 0).spec.id == id ? "run" : "batch", id);
-    return failed && !failed->len;
+    else if (!has_none)
+        refuse_dependency(call, names_batch(&failed, id) ? "batch" : "run", id);
+    saved_batch_clear(&failed);
+    return has_none;
 }
 
 /* The engine takes only a dependency that is unfinished; history has the rest. Clears *after if it
@@ -153,8 +181,9 @@ static bool settle_dependency(struct call *call, uint64_t *after)
     return false;
 }
 
-void answer_submit(struct call *call)
+static void submit(struct call *call)
 {
+    const struct start *start = call->state;
     uint64_t after = wire_number(call->request, "after");
     if (!settle_dependency(call, &after))
         return;
@@ -168,17 +197,22 @@ void answer_submit(struct call *call)
     }
     usec_t delay = wire_number(call->request, "delay_usec");
     usec_t not_before = delay ? g_get_real_time() + delay : wire_number(call->request, "at_usec");
-    GPtrArray *commands = commands_from(call->request);
-    if (!after)
-        json_object_del(call->request, "commands"); /* too long for the loop to free */
-    expect(call, (struct start){ .is_batch = submission->is_batch, .count = commands->len });
-    engine_submit(call->daemon->engine, submission, commands, not_before, after, on_started, call);
+    engine_submit(call->daemon->engine, submission, command_list_ref(start->commands), not_before,
+                  after, on_started, call);
+}
+
+void answer_submit(struct call *call)
+{
+    bool is_batch = json_object_get(call->request, "commands");
+    struct command_list *commands = take_commands(call->request);
+    expect(call, (struct start){ is_batch, .count = commands->items->len, .commands = commands });
+    submit(call);
 }
 
 /* The dependency ended just before the engine saw the request. */
 static void submit_again(struct call *call)
 {
-    call_offload(call, answer_submit);
+    call_offload(call, submit);
 }
 
 static void refuse_retry(struct call *call, uint64_t id)
@@ -204,14 +238,15 @@ void answer_retry(struct call *call)
 {
     uint64_t id = wire_number(call->request, "run");
     g_autofree char *error = NULL;
-    g_autoptr(GArray) runs = history_failed_runs(call->daemon->database, id, &error);
-    if (!runs) {
+    struct saved_batch failed = { 0 };
+    if (!history_failed_runs(call->daemon->database, id, 0, &failed, &error)) {
         call_fail(call, WIRE_REFUSED, "%s", error);
-    } else if (runs->len == 0) {
+    } else if (!failed.submission) {
         refuse_retry(call, id);
     } else {
-        bool is_batch = g_array_index(runs, struct saved_run, 0).spec.id != id;
-        expect(call, (struct start){ .is_batch = is_batch, .id = id, .count = runs->len });
-        engine_retry(call->daemon->engine, runs, on_started, call);
+        expect(call, (struct start){ names_batch(&failed, id), id,
+                                     .count = failed.commands->items->len });
+        engine_retry(call->daemon->engine, &failed, on_started, call);
     }
+    saved_batch_clear(&failed);
 }

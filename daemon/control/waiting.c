@@ -5,16 +5,20 @@
 #include "control/outcome.h"
 #include "control/request.h"
 #include "control/watch.h"
+#include "report/format.h"
 
 #define PROGRESS_INTERVAL (100 * USEC_MS)
-enum { REPLAY_MAX_RUNS = 1000 };
+enum { PAST_MAX_RUNS = 1000, MISSED_MAX_RUNS = 100000 };
 
 struct waiter {
     struct watch *watch;
     uint64_t id; /* 0 when it follows a task, which has no end */
     uint64_t total;
+    call_step *after_sending;
     uint64_t told_ended;
     bool has_told;
+    bool follows;           /* else it tells only of the past */
+    bool has_more;          /* of the past than it tells */
     sd_event_source *pause; /* on while progress was told a moment ago */
 };
 
@@ -30,7 +34,8 @@ static struct waiter *start_listening(struct call *call, uint64_t id, enum watch
 {
     struct waiter *waiter = g_new(struct waiter, 1);
     const char *task = id ? NULL : wire_text(call->request, "task");
-    *waiter = (struct waiter){ .watch = watch_new(call, id, task, output), .id = id };
+    *waiter =
+        (struct waiter){ .watch = watch_new(call, id, task, output), .id = id, .follows = true };
     call_set_state(call, waiter, waiter_free);
     return waiter;
 }
@@ -48,13 +53,32 @@ static void end_from_history(struct call *call)
         request_fail_unknown_run(call, waiter->id);
 }
 
-/* Nothing is unfinished, so the watch has heard all that it will. */
+static void send_some(struct call *call)
+{
+    const struct waiter *waiter = call->state;
+    watch_send(waiter->watch);
+    call_then(call, waiter->after_sending);
+}
+
+/* Passes: step comes after some rows. */
+static void send_then(struct call *call, call_step *step)
+{
+    ((struct waiter *)call->state)->after_sending = step;
+    if (call->board->is_restarting)
+        call_fail(call, WIRE_RESTARTING, RESTARTING);
+    else
+        call_offload(call, send_some);
+}
+
 static void end_wait(struct call *call)
 {
     const struct waiter *waiter = call->state;
     struct watch_tally tally;
-    if (!watch_send(waiter->watch, &tally))
-        call_then(call, end_wait);
+    watch_stop_listening(waiter->watch);
+    if (watch_look(waiter->watch, &tally))
+        send_then(call, end_wait);
+    else if (!waiter->follows)
+        call_succeed(call, json_pack("{sb}", "more", waiter->has_more));
     else if (tally.last)
         call_succeed(call, run_outcome(tally.last));
     else if (waiter->total && tally.ended == waiter->total)
@@ -73,16 +97,20 @@ static int on_pause_over(sd_event_source *source, uint64_t now, void *context)
     return 0;
 }
 
-static void tell_progress(struct call *call, const struct watch_tally *tally, uint64_t unfinished)
+/* told_until is 0, or a time before which the client has been sent everything. */
+static void tell_progress(struct call *call, const struct watch_tally *tally, uint64_t unfinished,
+                          usec_t told_until)
 {
     struct waiter *waiter = call->state;
     if (waiter->pause || (waiter->has_told && tally->ended == waiter->told_ended))
         return;
     waiter->has_told = true;
     waiter->told_ended = tally->ended;
-    call_row(call, json_pack("{ss sI sI sI}", "event", "progress", "unfinished",
-                             (json_int_t)unfinished, "ended", (json_int_t)tally->ended, "succeeded",
-                             (json_int_t)tally->totals.finished[RESULT_OK]));
+    json_t *row = json_pack("{ss sI sI sI}", "event", "progress", "unfinished",
+                            (json_int_t)unfinished, "ended", (json_int_t)tally->ended, "succeeded",
+                            (json_int_t)tally->totals.finished[RESULT_OK]);
+    wire_set_nonzero(row, "time_usec", told_until);
+    call_row(call, row);
     sd_event_add_time_relative(call->daemon->loop, &waiter->pause, CLOCK_MONOTONIC,
                                PROGRESS_INTERVAL, USEC_MS, on_pause_over, waiter);
 }
@@ -91,7 +119,8 @@ static void relay(struct call *call)
 {
     const struct waiter *waiter = call->state;
     struct watch_tally tally;
-    watch_send(waiter->watch, &tally);
+    usec_t now = g_get_real_time();
+    bool has_news = watch_look(waiter->watch, &tally);
 
     uint64_t wake_at = UINT64_MAX;
     if (waiter->id) {
@@ -101,10 +130,12 @@ static void relay(struct call *call)
             end_wait(call);
             return;
         }
-        tell_progress(call, &tally, unfinished);
+        tell_progress(call, &tally, unfinished, has_news ? 0 : now);
         wake_at = tally.ended + (waiter->pause ? unfinished : 1);
     }
-    if (call->out->len > 0)
+    if (has_news)
+        send_then(call, relay);
+    else if (call->out->len > 0)
         call_then(call, relay);
     else
         watch_park(waiter->watch, wake_at, relay);
@@ -112,58 +143,68 @@ static void relay(struct call *call)
 
 void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch)
 {
-    /* A batch's runs print side by side, so theirs has to come in whole lines. */
-    enum watch_output output = is_batch ? WATCH_LOGGED_OUTPUT : WATCH_TAPPED_OUTPUT;
+    enum watch_output output = is_batch ? WATCH_OUTPUT : WATCH_PACED_OUTPUT;
     start_listening(call, id, wire_flag(call->request, "output") ? output : WATCH_NO_OUTPUT)
         ->total = total;
     call_then(call, relay);
 }
 
-static bool replay_id(struct call *call, size_t *count, char **error)
+static GPtrArray *last_end_of(struct database *database, const char *task, char **error)
 {
-    const struct waiter *waiter = call->state;
-    struct history_query query = { .id = waiter->id,
-                                   .limit = REPLAY_MAX_RUNS,
-                                   .with_output = true };
-    g_autoptr(GPtrArray) events = history_list(call->daemon->database, &query, error);
-    *count = events ? events->len : 0;
-    for (size_t i = *count; i-- > 0;)
-        watch_replay(waiter->watch, g_ptr_array_index(events, i));
-    return events != NULL;
-}
-
-static bool replay_task(struct call *call, const char *task, size_t *count, char **error)
-{
-    const struct waiter *waiter = call->state;
     struct event *event = NULL;
-    if (watch_saw_running(waiter->watch))
-        return true;
-    if (!history_last_output(call->daemon->database, 0, task, &event, error))
-        return false;
-    if (event) {
-        watch_replay(waiter->watch, event);
-        event_free(event);
-        *count = 1;
-    }
-    return true;
+    if (!history_last_output(database, 0, task, &event, error))
+        return NULL;
+    GPtrArray *events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free);
+    if (event)
+        g_ptr_array_add(events, event);
+    return events;
 }
 
-/* Listens, and sends what was printed before. Passes the call if it returns false. */
-static bool catch_up(struct call *call)
+/* What history has for the request, newest first. */
+static GPtrArray *past_events(struct call *call, bool with_output, bool has_running, char **error)
+{
+    struct waiter *waiter = call->state;
+    struct history_query query = { .task = wire_text(call->request, "task"),
+                                   .id = waiter->id,
+                                   .failed = !with_output,
+                                   .since = wire_number(call->request, "since_usec") };
+    if (query.task && !query.since)
+        return has_running ? g_ptr_array_new()
+                           : last_end_of(call->daemon->database, query.task, error);
+
+    size_t limit = query.since ? MISSED_MAX_RUNS : PAST_MAX_RUNS;
+    query.limit = limit + 1;
+    query.with_output = with_output && !query.since;
+    GPtrArray *events = history_list(call->daemon->database, &query, error);
+    waiter->has_more = events && events->len > limit;
+    if (waiter->has_more)
+        g_ptr_array_set_size(events, limit);
+    return events;
+}
+
+/* Listens, and notes what came before. Passes the call if it returns false. */
+static bool catch_up(struct call *call, enum watch_output output)
 {
     uint64_t id = wire_number(call->request, "run");
     const char *task = wire_text(call->request, "task");
-    struct waiter *waiter = start_listening(call, id, WATCH_LOGGED_OUTPUT);
-    engine_peek_output(call->daemon->engine, id, task, watch_catch_up, waiter->watch);
+    bool resumes = wire_number(call->request, "since_usec");
+    struct watch *watch = start_listening(call, id, output)->watch;
+    g_autoptr(GPtrArray) running = outputs_running(call->daemon->outputs, id, task);
     bool is_unfinished = id && engine_unfinished(call->daemon->engine, id);
 
     g_autofree char *error = NULL;
-    size_t count = 0;
-    if (!(id ? replay_id(call, &count, &error) : replay_task(call, task, &count, &error))) {
+    g_autoptr(GPtrArray) events = past_events(call, output, running->len, &error);
+    if (!events) {
         call_fail(call, WIRE_REFUSED, "%s", error);
         return false;
     }
-    if (count > 0 || is_unfinished)
+    for (size_t i = events->len; i-- > 0;)
+        if (!resumes || ((struct event *)events->pdata[i])->kind == EVENT_FINISHED)
+            watch_add_past(watch, events->pdata[i]);
+    for (size_t i = 0; output && i < running->len; i++)
+        watch_add_running(watch, running->pdata[i]);
+
+    if (events->len || running->len || is_unfinished || resumes)
         return true;
     if (id) {
         request_fail_unknown_run(call, id);
@@ -175,20 +216,25 @@ static bool catch_up(struct call *call)
 
 void answer_wait(struct call *call)
 {
+    enum watch_output output = wire_flag(call->request, "pace") ? WATCH_PACED_OUTPUT : WATCH_OUTPUT;
     if (!wire_flag(call->request, "output"))
+        output = WATCH_NO_OUTPUT;
+    if (!output && !wire_number(call->request, "since_usec"))
         wait_for_new_runs(call, wire_number(call->request, "run"), 0, false);
-    else if (catch_up(call))
+    else if (catch_up(call, output))
         call_then(call, relay);
 }
 
 void answer_logs(struct call *call)
 {
-    if (!catch_up(call))
-        return;
-    if (wire_flag(call->request, "follow")) {
-        call_then(call, relay);
+    const char *stream = wire_text(call->request, "stream");
+    if (stream && !g_strv_contains(output_stream_names, stream)) {
+        call_fail(call, WIRE_BAD_REQUEST, "\"stream\" must be stdout or stderr");
         return;
     }
-    watch_send_all(((struct waiter *)call->state)->watch);
-    call_succeed(call, NULL);
+    if (!catch_up(call, WATCH_OUTPUT))
+        return;
+    struct waiter *waiter = call->state;
+    waiter->follows = wire_flag(call->request, "follow");
+    call_then(call, waiter->follows ? relay : end_wait);
 }

@@ -1,18 +1,10 @@
 #include "control/watch.h"
 
-#include "base/thread.h"
-#include "control/backlog.h"
-#include "report/format.h"
+#include "control/news.h"
 
 #include <stdatomic.h>
 
-/* How long a run waits for a tapping client that reads nothing. */
-#define TAP_PATIENCE (2 * USEC_SEC)
-
-enum {
-    TAP_BACKLOG_BYTES = 1 << 20,
-    SEND_BYTES = 128 << 10, /* turned into rows at one go */
-};
+enum { TAKE_BYTES = 32 << 10 };
 
 struct watch {
     struct watches *watches;
@@ -20,13 +12,12 @@ struct watch {
     uint64_t id;
     char *task;
     enum watch_output output;
-    bool saw_running;
+    struct news news;
 
     /* Guarded by the lock. */
-    GList link; /* among the watches of its id or task */
+    GList link; /* among the watches of its id or task; its data is set while it listens */
     struct backlog backlog;
     struct watch_tally tally;
-    usec_t last_read; /* monotonic; or when it last had nothing to read */
     bool is_parked;
     uint64_t wake_at_ended;
 };
@@ -34,7 +25,7 @@ struct watch {
 struct watches {
     atomic_size_t count;
     pthread_mutex_t lock;
-    pthread_cond_t drained;      /* a watch has been read from, or freed */
+    size_t backlog_bytes;
     GHashTable *by_id, *by_task; /* to a GQueue of watches */
 };
 
@@ -42,7 +33,6 @@ struct watches *watches_new(void)
 {
     struct watches *watches = g_new0(struct watches, 1);
     pthread_mutex_init(&watches->lock, NULL);
-    pthread_cond_init(&watches->drained, NULL);
     watches->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
     watches->by_task = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return watches;
@@ -52,7 +42,6 @@ void watches_free(struct watches *watches)
 {
     g_hash_table_unref(watches->by_id);
     g_hash_table_unref(watches->by_task);
-    pthread_cond_destroy(&watches->drained);
     pthread_mutex_destroy(&watches->lock);
     g_free(watches);
 }
@@ -72,14 +61,20 @@ static void count_end(struct watch *watch, const struct event *event)
         tally->last = event_copy_without_output(event);
 }
 
-/* Of a batch's runs only the failures are told, so that one that succeeds costs next to nothing. */
+/* Of a batch's runs only the failures are told, and the ends of those whose output is, so that one
+ * that succeeds costs next to nothing. */
 static bool is_worth_telling(const struct watch *watch, const struct event *event)
 {
-    if (event->kind == EVENT_OUTPUT)
-        return watch->output == WATCH_LOGGED_OUTPUT;
     if (watch->id && event->run != watch->id)
-        return event_is_failure(event);
+        return event_is_failure(event) || (watch->output && event->last_output);
     return true;
+}
+
+static struct output *output_before(const struct watch *watch, const struct event *event)
+{
+    return watch->output && event->kind == EVENT_FINISHED
+               ? output_get(watch->call->daemon->outputs, event->run, event->attempt)
+               : NULL;
 }
 
 static void wake(struct watch *watch)
@@ -95,82 +90,59 @@ static void wake_if_due(struct watch *watch)
         wake(watch);
 }
 
-static void hear(struct watch *watch, const struct event *event)
+static void hear_event(struct watch *watch, const void *subject)
 {
+    const struct event *event = subject;
     if (event->ends_run)
         count_end(watch, event);
     if (is_worth_telling(watch, event))
-        backlog_add(&watch->backlog, event);
+        backlog_add_event(&watch->backlog, event,
+                          event->last_output ? output_before(watch, event) : NULL);
     wake_if_due(watch);
 }
 
-static void tell(GHashTable *table, const void *key, const struct event *event)
+static void hear_output(struct watch *watch, const void *news)
+{
+    if (watch->output)
+        backlog_add_news(&watch->backlog, news);
+    wake_if_due(watch);
+}
+
+typedef void hearing(struct watch *watch, const void *subject);
+
+static void tell_some(GHashTable *table, const void *key, hearing *hear, const void *subject)
 {
     const GQueue *listeners = g_hash_table_size(table) ? g_hash_table_lookup(table, key) : NULL;
     for (GList *link = listeners ? listeners->head : NULL; link; link = link->next)
-        hear(link->data, event);
+        hear(link->data, subject);
 }
 
-/* A watch is added before its holder next takes the engine's lock, so an event that this load lets
- * pass is one whose effect the holder then finds in the engine. */
+/* A watch is added before its holder next asks the engine or the outputs, so whatever this load
+ * lets pass is something whose effect the holder then finds there. */
+static void tell(struct watches *watches, uint64_t run, uint64_t batch, const char *task,
+                 hearing *hear, const void *subject)
+{
+    if (atomic_load(&watches->count) == 0)
+        return;
+
+    pthread_mutex_lock(&watches->lock);
+    tell_some(watches->by_id, &run, hear, subject);
+    if (batch)
+        tell_some(watches->by_id, &batch, hear, subject);
+    if (task)
+        tell_some(watches->by_task, task, hear, subject);
+    pthread_mutex_unlock(&watches->lock);
+}
+
 void watches_sink(void *context, const struct event *event)
 {
-    struct watches *watches = context;
-    if (atomic_load(&watches->count) == 0)
-        return;
-
-    pthread_mutex_lock(&watches->lock);
-    tell(watches->by_id, &event->run, event);
-    if (event->batch)
-        tell(watches->by_id, &event->batch, event);
-    if (event->task)
-        tell(watches->by_task, event->task, event);
-    pthread_mutex_unlock(&watches->lock);
+    if (event->kind != EVENT_OUTPUT)
+        tell(context, event->run, event->batch, event->task, hear_event, event);
 }
 
-static struct watch *find_tapping(struct watches *watches, uint64_t run)
+void watches_hear_output(void *context, const struct output_news *news)
 {
-    const GQueue *listeners = g_hash_table_lookup(watches->by_id, &run);
-    for (GList *link = listeners ? listeners->head : NULL; link; link = link->next)
-        if (((struct watch *)link->data)->output == WATCH_TAPPED_OUTPUT)
-            return link->data;
-    return NULL;
-}
-
-/* Returns false if there is no need to wait, or no use in it. */
-static bool await_reader(struct watch *watch)
-{
-    usec_t until = watch->last_read + TAP_PATIENCE;
-    if (watch->backlog.bytes < TAP_BACKLOG_BYTES || g_get_monotonic_time() >= until)
-        return false;
-    cond_wait_until(&watch->watches->drained, &watch->watches->lock, until);
-    return true;
-}
-
-void watches_tap(void *context, uint64_t run, enum output_stream stream, const char *data,
-                 size_t length)
-{
-    struct watches *watches = context;
-    if (atomic_load(&watches->count) == 0)
-        return;
-
-    pthread_mutex_lock(&watches->lock);
-    struct watch *watch;
-    while ((watch = find_tapping(watches, run)) && await_reader(watch))
-        continue;
-    if (watch) {
-        if (watch->backlog.bytes == 0)
-            watch->last_read = g_get_monotonic_time();
-        struct event piece = { .kind = EVENT_OUTPUT,
-                               .run = run,
-                               .stream = stream,
-                               .line = data,
-                               .line_length = length,
-                               .is_partial = true };
-        backlog_add(&watch->backlog, &piece);
-        wake(watch);
-    }
-    pthread_mutex_unlock(&watches->lock);
+    tell(context, news->output->key.run, news->batch, news->task, hear_output, news);
 }
 
 static GHashTable *table_of(const struct watch *watch)
@@ -191,7 +163,11 @@ struct watch *watch_new(struct call *call, uint64_t id, const char *task, enum w
                              .id = id,
                              .task = g_strdup(task),
                              .output = output,
+                             .backlog.total_bytes = &call->board->watches->backlog_bytes,
                              .link.data = watch };
+    news_init(&watch->news, call->request);
+    watch->news.is_pacing =
+        output == WATCH_PACED_OUTPUT && outputs_begin_pacing(call->daemon->outputs, id);
 
     pthread_mutex_lock(&watch->watches->lock);
     GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
@@ -206,73 +182,63 @@ struct watch *watch_new(struct call *call, uint64_t id, const char *task, enum w
     return watch;
 }
 
-void watch_free(struct watch *watch)
+void watch_stop_listening(struct watch *watch)
 {
     pthread_mutex_lock(&watch->watches->lock);
-    GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
-    g_queue_unlink(listeners, &watch->link);
-    if (g_queue_is_empty(listeners))
-        g_hash_table_remove(table_of(watch), key_of(watch));
-    atomic_fetch_sub(&watch->watches->count, 1);
-    pthread_cond_broadcast(&watch->watches->drained);
+    if (g_steal_pointer(&watch->link.data)) {
+        GQueue *listeners = g_hash_table_lookup(table_of(watch), key_of(watch));
+        g_queue_unlink(listeners, &watch->link);
+        if (g_queue_is_empty(listeners))
+            g_hash_table_remove(table_of(watch), key_of(watch));
+        atomic_fetch_sub(&watch->watches->count, 1);
+    }
     pthread_mutex_unlock(&watch->watches->lock);
+}
 
-    backlog_clear(&watch->backlog);
+static void take_notes(struct watch *watch, size_t bytes)
+{
+    pthread_mutex_lock(&watch->watches->lock);
+    backlog_take(&watch->backlog, bytes, &watch->news.notes);
+    pthread_mutex_unlock(&watch->watches->lock);
+}
+
+void watch_free(struct watch *watch)
+{
+    watch_stop_listening(watch);
+    take_notes(watch, SIZE_MAX);
+    if (watch->news.is_pacing)
+        outputs_end_pacing(watch->call->daemon->outputs, watch->id,
+                           watch->call->board->is_restarting);
+    news_clear(&watch->news);
     event_free((struct event *)watch->tally.last);
     g_free(watch->task);
     g_free(watch);
 }
 
-void watch_catch_up(void *context, uint64_t run, const char *text, size_t length)
+void watch_add_past(struct watch *watch, const struct event *past)
 {
-    struct watch *watch = context;
-    watch->saw_running = true;
-    pthread_mutex_lock(&watch->watches->lock);
-    backlog_replace_run(&watch->backlog, run, text, length);
-    pthread_mutex_unlock(&watch->watches->lock);
+    news_add_past(&watch->news, watch->call, output_before(watch, past), past);
 }
 
-bool watch_saw_running(const struct watch *watch)
+void watch_add_running(struct watch *watch, struct output *output)
 {
-    return watch->saw_running;
+    news_add_past(&watch->news, watch->call, output_ref(output), NULL);
 }
 
-void watch_replay(struct watch *watch, const struct event *past)
+bool watch_look(struct watch *watch, struct watch_tally *tally)
 {
     pthread_mutex_lock(&watch->watches->lock);
-    backlog_forget_until(&watch->backlog, past);
-    pthread_mutex_unlock(&watch->watches->lock);
-
-    size_t length = 0;
-    const char *text = past->last_output ? g_bytes_get_data(past->last_output, &length) : NULL;
-    if (length > 0)
-        call_row(watch->call, output_row(past->run, NULL, text, length));
-    call_row(watch->call, event_json(past));
-}
-
-static bool send_notes(struct watch *watch, size_t bytes, struct watch_tally *tally)
-{
-    pthread_mutex_lock(&watch->watches->lock);
-    struct backlog taken = backlog_take(&watch->backlog, bytes);
-    bool is_all = watch->backlog.notes.length == 0;
     *tally = watch->tally;
-    watch->last_read = g_get_monotonic_time();
-    pthread_cond_broadcast(&watch->watches->drained);
+    bool has_notes = watch->backlog.notes.head || watch->news.notes.head;
     pthread_mutex_unlock(&watch->watches->lock);
-
-    backlog_send(&taken, watch->call);
-    return is_all;
+    return has_notes;
 }
 
-bool watch_send(struct watch *watch, struct watch_tally *tally)
+void watch_send(struct watch *watch)
 {
-    return send_notes(watch, SEND_BYTES, tally);
-}
-
-void watch_send_all(struct watch *watch)
-{
-    struct watch_tally tally;
-    send_notes(watch, SIZE_MAX, &tally);
+    if (!watch->news.notes.head)
+        take_notes(watch, TAKE_BYTES);
+    news_send(&watch->news, watch->call);
 }
 
 void watch_park(struct watch *watch, uint64_t ended, call_step *step)

@@ -61,7 +61,7 @@ char *wire_to_bytes(const json_t *value, size_t *length)
     size_t size = json_string_length(value);
     const char *encoded = wire_text(value, "base64");
     char *bytes =
-        encoded ? decode_base64(encoded, &size) : g_strndup(json_string_value(value), size);
+        encoded ? decode_base64(encoded, &size) : g_memdup2(json_string_value(value), size + 1);
     if (length)
         *length = size;
     return bytes;
@@ -77,6 +77,20 @@ void wire_append(GString *out, const json_t *value)
 {
     json_dump_callback(value, append_chunk, out, JSON_COMPACT | JSON_ENSURE_ASCII);
     g_string_append_c(out, '\n');
+}
+
+void wire_append_with_text(GString *out, json_t *row, const char *text, size_t length,
+                           bool is_binary)
+{
+    if (!is_binary) {
+        json_object_set_new(row, "text", wire_from_bytes(text, (gssize)length));
+        wire_append(out, row);
+        return;
+    }
+    g_autoptr(json_t) sized = json_pack("{sI}", "size", (json_int_t)length);
+    json_object_update(sized, row);
+    wire_append(out, sized);
+    g_string_append_len(out, text, (gssize)length);
 }
 
 const char *wire_text(const json_t *object, const char *key)

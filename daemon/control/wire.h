@@ -17,6 +17,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 /* The last line of an answer starts so, and no row does. */
 #define WIRE_LAST_LINE "{\"ok\":"
 
+/* Under "binary", a row whose text follows it as plain bytes starts so, and goes on with their
+ * count. */
+#define WIRE_SIZED_ROW "{\"size\":"
+
 enum wire_error {
     WIRE_BAD_REQUEST,
     WIRE_TOO_LARGE,
@@ -44,6 +48,10 @@ char *wire_to_bytes(const json_t *value, size_t *length);
 
 /* Appends value and a newline, in ASCII. */
 void wire_append(GString *out, const json_t *value);
+
+/* The same for an object, with bytes as its "text" or, if is_binary, after its line. */
+void wire_append_with_text(GString *out, json_t *row, const char *text, size_t length,
+                           bool is_binary);
 
 /* An object's fields. One that is absent, or of another type, reads as NULL, 0 or false. */
 const char *wire_text(const json_t *object, const char *key);

@@ -12,7 +12,10 @@
 
 enum { READ_BYTES = 64 * 1024 };
 
-/* A newline follows the length bytes. */
+/* How long any request waits for a daemon that has left runs behind, and so should be back. */
+#define ABSENCE_LIMIT (2 * USEC_SEC)
+
+/* A newline follows the length bytes, and then the text of a sized row. */
 typedef void line_handler(void *context, const char *line, size_t length);
 
 G_GNUC_PRINTF(2, 3) static json_t *failure(enum wire_error error, const char *format, ...)
@@ -24,6 +27,24 @@ G_GNUC_PRINTF(2, 3) static json_t *failure(enum wire_error error, const char *fo
     json_t *answer = json_pack("{sb ss}", "ok", false, "error", wire_error_names[error]);
     wire_set_text(answer, "message", message);
     return answer;
+}
+
+/* A last line of the client's own making, with a flag that says why. */
+static json_t *flagged(json_t *answer, const char *flag)
+{
+    wire_set_flag(answer, flag, true);
+    return answer;
+}
+
+bool client_found_no_daemon(const json_t *answer)
+{
+    return wire_flag(answer, "no_daemon");
+}
+
+bool client_lost_daemon(const json_t *answer)
+{
+    return client_found_no_daemon(answer) || wire_flag(answer, "hung_up") ||
+           client_error_is(answer, WIRE_RESTARTING);
 }
 
 /* A user with no daemon of their own means the system's. */
@@ -39,6 +60,23 @@ static char *socket_path(void)
     return g_steal_pointer(&path);
 }
 
+static bool nothing_listens(void)
+{
+    return errno == ENOENT || errno == ECONNREFUSED;
+}
+
+static bool connect_when_back(int fd, const struct sockaddr_un *address)
+{
+    g_autofree char *runs = g_strconcat(address->sun_path, ".runs", NULL);
+    usec_t deadline = g_get_monotonic_time() + (access(runs, F_OK) == 0 ? ABSENCE_LIMIT : 0);
+    while (connect(fd, (const struct sockaddr *)address, sizeof *address) < 0) {
+        if (!nothing_listens() || g_get_monotonic_time() >= deadline)
+            return false;
+        g_usleep(RESTART_POLL);
+    }
+    return true;
+}
+
 static int connect_to_daemon(json_t **answer)
 {
     g_autofree char *path = socket_path();
@@ -49,11 +87,13 @@ static int connect_to_daemon(json_t **answer)
         return -1;
     }
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+    if (fd >= 0 && connect_when_back(fd, &address))
         return fd;
 
-    if (errno == ENOENT || errno == ECONNREFUSED)
-        *answer = failure(WIRE_STOPPING, "tpoold is not running: nothing listens on %s", path);
+    if (nothing_listens())
+        *answer =
+            flagged(failure(WIRE_STOPPING, "tpoold is not running: nothing listens on %s", path),
+                    "no_daemon");
     else
         *answer = failure(WIRE_REFUSED, "cannot connect to %s: %s", path, g_strerror(errno));
     if (fd >= 0)
@@ -62,16 +102,15 @@ static int connect_to_daemon(json_t **answer)
 }
 
 /* If the daemon hangs up part of the way, its answer says why. */
-static void send_request(int fd, const json_t *request)
+static bool send_request(int fd, const GString *line)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
-    wire_append(line, request);
     for (size_t sent = 0; sent < line->len;) {
         ssize_t count = send(fd, line->str + sent, line->len - sent, MSG_NOSIGNAL);
         if (count < 0)
-            return;
+            return false;
         sent += (size_t)count;
     }
+    return true;
 }
 
 static json_t *parse_last_line(const char *line, size_t length)
@@ -80,7 +119,14 @@ static json_t *parse_last_line(const char *line, size_t length)
     return answer ? answer : failure(WIRE_REFUSED, "the daemon's answer is not JSON");
 }
 
-static json_t *receive_answer(int fd, line_handler *each_line, void *context)
+static size_t text_size(const char *line)
+{
+    return strncmp(line, WIRE_SIZED_ROW, strlen(WIRE_SIZED_ROW)) == 0
+               ? strtoull(line + strlen(WIRE_SIZED_ROW), NULL, 10)
+               : 0;
+}
+
+static json_t *receive_answer(int fd, bool is_sent, line_handler *each_line, void *context)
 {
     g_autoptr(GString) in = g_string_new(NULL);
     char buffer[READ_BYTES];
@@ -88,7 +134,9 @@ static json_t *receive_answer(int fd, line_handler *each_line, void *context)
     while ((count = recv(fd, buffer, sizeof buffer, 0)) > 0) {
         g_string_append_len(in, buffer, count);
         const char *line = in->str, *end = in->str + in->len, *newline;
-        for (; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
+        for (; (newline = memchr(line, '\n', end - line)) &&
+               text_size(line) < (size_t)(end - newline);
+             line = newline + 1 + text_size(line)) {
             if (strncmp(line, WIRE_LAST_LINE, strlen(WIRE_LAST_LINE)) == 0)
                 return parse_last_line(line, newline - line);
             each_line(context, line, newline - line);
@@ -96,21 +144,41 @@ static json_t *receive_answer(int fd, line_handler *each_line, void *context)
         g_string_erase(in, 0, line - in->str);
         fflush(stdout); /* what the rows printed must show before the next wait */
     }
-    return failure(WIRE_STOPPING, "the daemon hung up before it had answered");
+
+    /* The kernel reports a reset only if the daemon left some of the request unread. */
+    bool is_unread = !is_sent || (count < 0 && errno == ECONNRESET);
+    json_t *answer = failure(WIRE_STOPPING, "the daemon hung up before it had answered");
+    wire_set_flag(answer, "resend", is_unread);
+    return flagged(answer, "hung_up");
 }
 
-static json_t *exchange(json_t *request, line_handler *each_line, void *context)
+static json_t *exchange_once(const GString *request, line_handler *each_line, void *context)
 {
     json_t *answer = NULL;
     int fd = connect_to_daemon(&answer);
-    if (fd >= 0)
-        send_request(fd, request);
-    json_decref(request);
     if (fd >= 0) {
-        answer = receive_answer(fd, each_line, context);
+        answer = receive_answer(fd, send_request(fd, request), each_line, context);
         close(fd);
     }
     return answer;
+}
+
+/* A request that is known to have had no effect goes to the next daemon. */
+static json_t *exchange(json_t *request, line_handler *each_line, void *context)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    wire_append(line, request);
+    json_decref(request);
+
+    bool is_restarting = false;
+    for (usec_t deadline = g_get_monotonic_time() + RESTART_PATIENCE;; g_usleep(RESTART_POLL)) {
+        json_t *answer = exchange_once(line, each_line, context);
+        is_restarting |= client_error_is(answer, WIRE_RESTARTING);
+        if (!(wire_flag(answer, "resend") || (is_restarting && client_found_no_daemon(answer))) ||
+            g_get_monotonic_time() >= deadline)
+            return answer;
+        json_decref(answer);
+    }
 }
 
 bool client_error_is(const json_t *answer, enum wire_error error)
@@ -160,6 +228,9 @@ static void parse_row(void *context, const char *line, size_t length)
 {
     const struct row_reader *reader = context;
     g_autoptr(json_t) row = json_loadb(line, length, JSON_ALLOW_NUL, NULL);
+    if (row && text_size(line))
+        json_object_set_new(row, "text", json_stringn_nocheck(line + length + 1, text_size(line)));
+    json_object_del(row, "size");
     if (row && reader->each_row)
         reader->each_row(reader->context, row);
 }

@@ -3,6 +3,11 @@
 #pragma once
 
 #include "control/wire.h"
+#include "schedule/usec.h"
+
+/* How a client waits for a daemon that restarts. */
+#define RESTART_PATIENCE (30 * USEC_SEC)
+#define RESTART_POLL (20 * USEC_MS)
 
 /* On success *answer is the last line, for the caller to release. answer may be NULL. */
 int client_call(json_t *request, json_t **answer);
@@ -31,6 +36,11 @@ int client_try(json_t *request, row_handler *each_row, void *context, json_t **a
 int client_report(const json_t *answer);
 
 bool client_error_is(const json_t *answer, enum wire_error error);
+
+bool client_found_no_daemon(const json_t *answer);
+
+/* The daemon is away, is restarting, or went without a word. It did not say that it had stopped. */
+bool client_lost_daemon(const json_t *answer);
 
 /* {"command": name} */
 json_t *client_request(const char *name);

@@ -2,6 +2,7 @@
 
 #include "ctl/client.h"
 #include "ctl/command.h"
+#include "ctl/follow.h"
 #include "ctl/stream.h"
 #include "ctl/style.h"
 #include "schedule/duration.h"
@@ -76,13 +77,10 @@ static void show_accepted(struct launch *launch, const json_t *row)
 static void show_output(struct launch *launch, const json_t *row)
 {
     FILE *file = stream_file(row);
-    if (!common_options.json) {
+    if (common_options.json)
+        stream_append_text(launch->output[file == stderr], row);
+    else
         stream_write(row, file, !isatty(fileno(file)));
-        return;
-    }
-    size_t length;
-    g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), &length);
-    g_string_append_len(launch->output[file == stderr], text, (gssize)length);
 }
 
 static void name_failure(const json_t *event)
@@ -190,14 +188,10 @@ int launch(json_t *request, json_t *results)
                              .output = { out, err } };
 
     g_autoptr(json_t) answer = NULL;
-    client_try(request, show_row, &launch, &answer);
-    while (launch.id && stream_outlasts_restart(answer)) {
-        json_decref(answer);
-        launch.began = g_get_monotonic_time();
-        client_try(json_pack("{ss sI sb}", "command", "wait", "run", (json_int_t)launch.id,
-                             "output", launch.wants_output),
-                   show_row, &launch, &answer);
-    }
+    /* Runs that print side by side must do so in whole lines. */
+    bool may_be_batch =
+        !g_str_equal(wire_text(request, "command"), "run") && !json_object_get(request, "argv");
+    follow_runs(request, may_be_batch, show_row, &launch, &answer);
     clear_progress(&launch);
     return conclude(&launch, answer, results);
 }

@@ -1,6 +1,7 @@
 #include "ctl/arguments.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
+#include "ctl/follow.h"
 #include "ctl/stream.h"
 #include "ctl/style.h"
 
@@ -32,6 +33,7 @@ static void emit_json_lines(struct log_view *view, json_t *row)
     size_t length;
     g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), &length);
     json_object_del(row, "text");
+    json_object_del(row, "position");
     for (const char *line = text, *end = text + length; line < end;) {
         const char *newline = memchr(line, '\n', end - line);
         const char *stop = newline ? newline : end;
@@ -90,10 +92,7 @@ static int show_logs(char **arguments)
     g_autoptr(json_t) lines = common_options.json && !follow ? json_array() : NULL;
     struct log_view view = { .lines = lines };
     g_autoptr(json_t) answer = NULL;
-    do {
-        json_decref(answer);
-        client_try(json_incref(request), show_row, &view, &answer);
-    } while (stream_outlasts_restart(answer));
+    follow_runs(json_incref(request), true, show_row, &view, &answer);
 
     int status = client_report(answer);
     if (status == EXIT_SUCCESS && lines)

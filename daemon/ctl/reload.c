@@ -4,12 +4,14 @@
 #include "base/text.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
-#include "ctl/stream.h"
 #include "report/format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+/* A daemon that still answers after this is waiting for runs that it cannot leave behind. */
+#define PROMPT_RESTART (2 * USEC_SEC)
 
 static gboolean is_dry_run, waits;
 
@@ -61,11 +63,16 @@ const struct command reload_command = {
     .run = reload,
 };
 
-/* Waits for a daemon that started after old_start: without --wait, only while nothing is running.
+static bool is_called_off(const json_t *status)
+{
+    return g_strcmp0(wire_text(status, "state"), "running") == 0;
+}
+
+/* Waits for a daemon that started after old_start: without --wait, only if no run holds it up.
  * *status is the last answer. */
 static bool await_new_daemon(usec_t old_start, json_t **status)
 {
-    usec_t last_seen = g_get_monotonic_time();
+    usec_t asked = g_get_monotonic_time(), last_seen = asked;
     for (;; g_usleep(RESTART_POLL)) {
         g_clear_pointer(status, json_decref);
         if (client_try(client_request("status"), NULL, NULL, status) != EXIT_SUCCESS) {
@@ -73,7 +80,8 @@ static bool await_new_daemon(usec_t old_start, json_t **status)
                 return false;
         } else if (wire_number(*status, "started_usec") != old_start) {
             return true;
-        } else if (!waits && wire_number(*status, "running") > 0) {
+        } else if (last_seen - asked > PROMPT_RESTART &&
+                   (is_called_off(*status) || (!waits && wire_number(*status, "running") > 0))) {
             return false;
         } else {
             last_seen = g_get_monotonic_time();
@@ -97,22 +105,24 @@ static int restart(char **arguments)
         return EXIT_NO_DAEMON;
     }
 
-    int64_t running = wire_number(daemon, "running");
+    if (status == EXIT_SUCCESS && !is_done && is_called_off(daemon))
+        return command_fail("the daemon did not restart after all; see its log");
+
     wire_set_flag(report, "restarted", is_done);
     if (common_options.json)
         command_print_json(report);
     else if (is_done)
         printf("Restarted: tpoold %s is running.\n", wire_text(daemon, "version"));
     else if (status == EXIT_SUCCESS)
-        printf("The daemon will restart when nothing is running; %" PRId64 " run%s now.\n", running,
-               running == 1 ? " is" : "s are");
+        puts("The daemon will restart once the runs that it cannot leave behind have ended.");
     return status;
 }
 
 const struct command restart_command = {
     .name = "restart",
-    .summary = "Start the installed daemon once nothing is running",
-    .details = "Schedules go on until then, and no run is killed. A bad config is refused.",
+    .summary = "Put the installed daemon in place of the running one",
+    .details = "Runs go on, and the new daemon adopts them. Only in-process plugin runs are\n"
+               "waited for. A bad config is refused.",
     .options =
         (const GOptionEntry[]){
             FLAG_OPTION("wait", 'w', &waits, "Return only when the new daemon answers"), { 0 } },

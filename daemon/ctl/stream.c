@@ -1,6 +1,5 @@
 #include "ctl/stream.h"
 
-#include "ctl/client.h"
 #include "ctl/command.h"
 #include "report/format.h"
 
@@ -10,6 +9,13 @@
 bool row_is(const json_t *row, const char *event)
 {
     return g_strcmp0(wire_text(row, "event"), event) == 0;
+}
+
+void stream_append_text(GString *text, const json_t *row)
+{
+    size_t length;
+    g_autofree char *bytes = wire_to_bytes(json_object_get(row, "text"), &length);
+    g_string_append_len(text, bytes, (gssize)length);
 }
 
 void stream_write(const json_t *row, FILE *file, bool raw)
@@ -40,22 +46,23 @@ FILE *stream_file(const json_t *row)
     return g_strcmp0(wire_text(row, "stream"), "stderr") == 0 ? stderr : stdout;
 }
 
-void stream_warn_of_gap(const json_t *row)
+char *stream_describe_gap(const json_t *row)
 {
-    command_warn("%" PRId64 " bytes of output and %" PRId64 " events were left out here: they came "
-                 "faster than they were read",
-                 wire_number(row, "bytes"), wire_number(row, "events"));
+    const char *reason = wire_text(row, "reason");
+    g_autofree char *size = g_format_size(wire_number(row, "bytes"));
+    if (g_strcmp0(reason, "not_kept") == 0)
+        return g_strdup_printf(
+            "%s of output were not kept here (past keep_output, or the disk was full)", size);
+    if (g_strcmp0(reason, "lines") == 0)
+        return g_strdup_printf("%s came before this; for all of it: tpoolctl logs %" PRId64, size,
+                               wire_number(row, "run"));
+    return g_strdup_printf("%s of output and %" PRId64 " events were left out here: they came "
+                           "faster than they were read",
+                           size, wire_number(row, "events"));
 }
 
-bool stream_outlasts_restart(const json_t *answer)
+void stream_warn_of_gap(const json_t *row)
 {
-    if (!client_error_is(answer, WIRE_RESTARTING))
-        return false;
-    for (usec_t deadline = g_get_monotonic_time() + RESTART_PATIENCE;
-         g_get_monotonic_time() < deadline; g_usleep(RESTART_POLL)) {
-        g_autoptr(json_t) status = NULL;
-        if (client_try(client_request("status"), NULL, NULL, &status) != EXIT_NO_DAEMON)
-            return true;
-    }
-    return false;
+    g_autofree char *text = stream_describe_gap(row);
+    command_warn("%s", text);
 }

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "control/wire.h"
-#include "schedule/usec.h"
 
 #include <stdio.h>
 
-/* How a client waits for a daemon that restarts. */
-#define RESTART_PATIENCE (30 * USEC_SEC)
-#define RESTART_POLL (20 * USEC_MS)
-
 bool row_is(const json_t *row, const char *event);
+
+/* Appends the text of an `output` row, which may be NULL. */
+void stream_append_text(GString *text, const json_t *row);
 
 /* Writes an `output` row: byte for byte if raw, else with control characters made visible. */
 void stream_write(const json_t *row, FILE *file, bool raw);
@@ -18,8 +16,6 @@ void stream_write(const json_t *row, FILE *file, bool raw);
 /* Where an `output` row belongs: standard output or standard error. */
 FILE *stream_file(const json_t *row);
 
-/* Warns of a `gap` row. */
+/* What a `gap` row says: as a new string, or as a warning. */
+char *stream_describe_gap(const json_t *row);
 void stream_warn_of_gap(const json_t *row);
-
-/* If answer says that the daemon is restarting, waits for the new one and returns true. */
-bool stream_outlasts_restart(const json_t *answer);

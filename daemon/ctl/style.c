@@ -42,7 +42,7 @@ enum tone tone_of(const char *word)
     static const char *const good[] = { "ok", "running", "starting", NULL };
     static const char *const bad[] = { "failed",   "timeout", "interrupted", "lost",
                                        "rejected", "overdue", NULL };
-    static const char *const plain[] = { "idle", "queued", "delayed", "after", "storing", NULL };
+    static const char *const plain[] = { "idle", "queued", "delayed", "after", NULL };
     if (!word || g_strv_contains(plain, word))
         return TONE_PLAIN;
     if (g_strv_contains(good, word))

@@ -10,6 +10,9 @@
 /* A position is the count of bytes that an attempt has printed, on both streams together. */
 #define OUTPUT_POSITION_NONE UINT64_MAX
 
+/* How long an attempt waits at a client's hold, unless the hold is renewed. */
+#define OUTPUT_HOLD_TIME (2 * USEC_SEC)
+
 struct output_chunk {
     uint64_t position; /* of its first byte */
     size_t length;

@@ -13,11 +13,9 @@
 
 struct feed;
 
-/* Asks that the attempt's pipes be read no further than a position, for the next
- * OUTPUT_HOLD_TIME; OUTPUT_POSITION_NONE lets go. It is called from any thread until feed_free(),
- * under a lock: it must neither wait nor call the feed. */
+/* Asks that the attempt's pipes be read no further than a position; OUTPUT_POSITION_NONE lets go.
+ * It is called from any thread until feed_free(), under a lock that the feed takes too. */
 typedef void feed_hold(void *context, uint64_t position);
-#define OUTPUT_HOLD_TIME (2 * USEC_SEC)
 
 /* The strings are copied. */
 struct feed_options {

@@ -29,6 +29,8 @@ struct output_record {
     int64_t time;
 };
 
+enum { RECORD_POSITION_SHIFT = 16, RECORD_STREAM_SHIFT = 15, RECORD_LENGTH_MASK = 0x7fff };
+
 static inline uint64_t output_header_check(const struct output_header *header)
 {
     const uint64_t fields[] = { header->block_size, header->printed, header->length,

@@ -1,37 +1,32 @@
-/* Turns a run's bytes into lines, within its output_limit and in bounded memory. */
+/* Turns an attempt's bytes into lines, in bounded memory. Where it ends a line does not depend on
+ * how the bytes were divided into chunks, so a later daemon finds the same lines. */
 #pragma once
 
-#include "model/job.h"
+#include "output/chunk.h"
 
-enum { STREAM_COUNT = 2, OUTPUT_LINE_MAX = 3968 };
+enum { OUTPUT_LINE_MAX = 3968 };
 
-typedef void output_sink(void *context, enum output_stream stream, const char *line, size_t length,
-                         bool is_partial);
-
-/* It allocates nothing until it has to, and may be moved. A zeroed one drops everything. */
-struct output {
-    output_sink *sink;
-    void *context;
-    struct job *tapped; /* NULL unless the job has a tap */
-    uint64_t limit, logged;
-    struct output_line *unfinished[STREAM_COUNT];
-    struct output_tail *tail; /* set once the limit is reached */
+struct output_line {
+    enum output_stream stream;
+    const char *text;
+    size_t length;
+    bool is_partial; /* no newline followed */
+    uint64_t end;    /* the position by which it was known to be complete */
+    usec_t time;
 };
 
-/* Sends the lines to the job. */
-void output_init(struct output *output, struct job *job);
+typedef void line_sink(void *context, const struct output_line *line);
 
-void output_write(struct output *output, enum output_stream stream, const char *data,
-                  size_t length);
+/* All zero is an empty one. */
+struct lines {
+    struct unfinished_line *unfinished[STREAM_COUNT];
+};
 
-/* Logs a line of the daemon's own, whatever the limit. */
-void output_remark(struct output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void lines_add(struct lines *lines, const struct output_chunk *chunk, line_sink *sink,
+               void *context);
 
-/* Logs all that is held back, and frees it. More may be written afterwards. */
-void output_flush(struct output *output);
+/* Passes on the lines that have no newline yet, or drops them if sink is NULL. */
+void lines_flush(struct lines *lines, line_sink *sink, void *context);
 
-/* Reads a pipe that is ready. Returns how many bytes it took: 0 at the end. */
-size_t output_read(struct output *output, enum output_stream stream, int fd);
-
-/* Reads what a pipe holds now, and no more. */
-void output_drain(struct output *output, enum output_stream stream, int fd);
+/* The bytes that those have. */
+size_t lines_held(const struct lines *lines);

@@ -5,9 +5,12 @@
 #include "output/chunk.h"
 #include "output/format.h"
 
+/* A file that keeps less may overwrite a chunk before its readers get there. */
+#define OUTPUT_DEPENDABLE_KEEP (4 << 20)
+
 struct output_writer {
     const char *path;
-    uint64_t keep;
+    uint64_t keep, stored;
     int fd;
     struct output_header header; /* header.printed is the position of the next byte */
 };

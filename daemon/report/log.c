@@ -20,7 +20,8 @@
 
 struct log {
     enum log_format format;
-    GString *buffer; /* the writer's own */
+    GString *buffer;  /* the writer's own */
+    GArray *receipts; /* likewise: of the lines in the buffer */
 
     struct writer_thread thread; /* its lock guards the rest */
     struct log_queue *queue;
@@ -45,8 +46,9 @@ bool log_format_parse(const char *name, enum log_format *format)
 }
 
 /* Waits out a full pipe or disk. A reader that has gone for good gets nothing. */
-static void flush_buffer(GString *buffer)
+static void flush_buffer(struct log *log)
 {
+    GString *buffer = log->buffer;
     for (size_t done = 0; done < buffer->len;) {
         ssize_t written = write(STDERR_FILENO, buffer->str + done, buffer->len - done);
         if (written >= 0)
@@ -58,6 +60,9 @@ static void flush_buffer(GString *buffer)
         else if (errno != EINTR)
             break;
     }
+    for (size_t i = log->receipts->len; i-- > 0;)
+        receipt_sign(g_array_index(log->receipts, struct receipt, i));
+    g_array_set_size(log->receipts, 0);
     g_string_truncate(buffer, 0);
 }
 
@@ -87,13 +92,16 @@ static void write_event(void *context, const struct event *event)
     if (log->format == LOG_FORMAT_JOURNAL) {
         while (!journal_send(event))
             g_usleep(RETRY_DELAY);
+        receipt_sign(event->receipt);
         return;
     }
     g_autofree char *line =
         log->format == LOG_FORMAT_JSON ? event_json_text(event) : text_line(event);
     g_string_append_c(g_string_append(log->buffer, line), '\n');
+    if (event->receipt.word)
+        g_array_append_val(log->receipts, event->receipt);
     if (log->buffer->len >= BUFFER_BYTES)
-        flush_buffer(log->buffer);
+        flush_buffer(log);
 }
 
 static void nap(struct log *log, usec_t duration)
@@ -123,7 +131,7 @@ static void *run_writer(void *context)
 
         pthread_mutex_unlock(&log->thread.lock);
         log_entries_consume(&entries, write_event, log);
-        flush_buffer(log->buffer);
+        flush_buffer(log);
         pthread_mutex_lock(&log->thread.lock);
 
         if (has_more)
@@ -141,6 +149,7 @@ static void log_free(struct log *log)
 {
     log_queue_free(log->queue);
     g_string_free(log->buffer, TRUE);
+    g_array_unref(log->receipts);
     writer_thread_destroy(&log->thread);
     g_free(log);
 }
@@ -156,7 +165,10 @@ struct log *log_open(enum log_format format, char **error)
     }
 
     struct log *log = g_new(struct log, 1);
-    *log = (struct log){ .format = format, .buffer = g_string_new(NULL), .queue = log_queue_new() };
+    *log = (struct log){ .format = format,
+                         .buffer = g_string_new(NULL),
+                         .receipts = g_array_new(FALSE, FALSE, sizeof(struct receipt)),
+                         .queue = log_queue_new() };
     writer_thread_init(&log->thread);
     if (!thread_start(&log->thread.id, "tpoold-log", SIGNALS_BLOCKED, run_writer, log, error)) {
         log_free(log);
@@ -174,6 +186,8 @@ static usec_t coarse_now(void)
 void log_sink(void *context, const struct event *event)
 {
     struct log *log = context;
+    if (receipt_is_signed(event->receipt))
+        return;
     pthread_mutex_lock(&log->thread.lock);
     bool wake = log_queue_push(log->queue, event, coarse_now()) && log->listening;
     if (wake)

@@ -47,6 +47,7 @@ struct entry {
 
 struct line {
     usec_t time;
+    uint64_t receipt;
     uint32_t length, is_partial;
 };
 
@@ -104,6 +105,7 @@ static void entry_consume(struct entry *entry, event_sink *sink, void *context)
         struct line line;
         memcpy(&line, entry->lines->str + at, sizeof line);
         event->time = line.time;
+        event->receipt.value = line.receipt;
         event->line = entry->lines->str + at + sizeof line;
         event->line_length = line.length;
         event->is_partial = line.is_partial;
@@ -218,11 +220,11 @@ static bool append_line(struct log_queue *queue, const struct event *event)
     struct entry *last = g_queue_peek_tail(&queue->entries);
     if (event->kind != EVENT_OUTPUT || !last || last->rank != RANK_OUTPUT ||
         last->bytes >= LINES_BYTES || last->event->run != event->run ||
-        last->event->attempt != event->attempt || last->event->stream != event->stream ||
+        last->event->receipt.word != event->receipt.word || last->event->stream != event->stream ||
         g_strcmp0(last->event->task, event->task) != 0)
         return false;
 
-    struct line line = { event->time, event->line_length, event->is_partial };
+    struct line line = { event->time, event->receipt.value, event->line_length, event->is_partial };
     if (!last->lines)
         last->lines = g_string_new(NULL);
     g_string_append_len(last->lines, (const char *)&line, sizeof line);
@@ -257,6 +259,7 @@ static bool open_fold(struct log_queue *queue, struct source *source, const stru
                       usec_t now)
 {
     struct entry *fold = entry_new(event);
+    fold->event->receipt = (struct receipt){ 0 }; /* it may overtake lines of its run */
     fold->likeness = event_likeness(event);
     fold->count = event_count(event);
     fold->source = source;

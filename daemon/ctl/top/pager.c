@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { TAB_WIDTH = 8 };
+enum { TAB_WIDTH = 8, OUTPUT_LINES = 500 };
 
 static void clear_cell(void *cell)
 {
@@ -82,6 +82,7 @@ struct pager *pager_for_help(void)
 struct pager *pager_for_output(const char *name, const char *task, int64_t run)
 {
     json_t *request = client_request("logs");
+    wire_set_number(request, "lines", OUTPUT_LINES);
     wire_set_nonzero(request, "run", run);
     wire_set_text(request, "task", run ? NULL : task);
     return pager_new(run ? g_strdup_printf("Output of run %" PRId64 ": %s", run, name)
@@ -89,12 +90,23 @@ struct pager *pager_for_output(const char *name, const char *task, int64_t run)
                      request);
 }
 
-static void add_row(struct pager *pager, const json_t *row)
+/* Rows may end anywhere in a line, so output is gathered until something else comes. */
+static void add_gathered(struct pager *pager, GString *output)
+{
+    add_text(pager, TONE_PLAIN, output->str, output->len);
+    g_string_truncate(output, 0);
+}
+
+static void add_row(struct pager *pager, const json_t *row, GString *output)
 {
     if (row_is(row, "output")) {
-        size_t length;
-        g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), &length);
-        add_text(pager, TONE_PLAIN, text, length);
+        stream_append_text(output, row);
+        return;
+    }
+    add_gathered(pager, output);
+    if (row_is(row, "gap")) {
+        g_autofree char *gap = stream_describe_gap(row), *line = g_strconcat("-- ", gap, NULL);
+        add_line(pager, TONE_FAINT, line);
     } else if (wire_text(row, "message")) {
         g_autofree char *time = style_local(wire_number(row, "time_usec"));
         g_autofree char *line = g_strjoin(" ", "--", time, wire_text(row, "message"), NULL);
@@ -106,8 +118,10 @@ void pager_fill(struct pager *pager, const json_t *answer)
 {
     const json_t *rows = json_object_get(answer, "rows");
     g_array_set_size(pager->lines, 0);
+    g_autoptr(GString) output = g_string_new(NULL);
     for (size_t i = 0; i < json_array_size(rows); i++)
-        add_row(pager, json_array_get(rows, i));
+        add_row(pager, json_array_get(rows, i), output);
+    add_gathered(pager, output);
     if (!wire_flag(answer, "ok"))
         add_line(pager, TONE_BAD, wire_text(answer, "message"));
     if (!pager->lines->len)
