@@ -52,6 +52,18 @@ static void finish(struct tpool_worker *worker, int code)
     unlock_and_notify(pool);
 }
 
+/* False if the worker's task has been cancelled. */
+static bool begin(struct tpool_worker *worker, struct tpool_step *step)
+{
+    struct tpool_future *job = entry_job(&worker->work.entry);
+    run_reset(&worker->run, job);
+    if (job && !job_move(job, TPOOL_RUNNING))
+        return false;
+    *step = (struct tpool_step){ entry_task(&worker->work.entry), worker, worker->name,
+                                 worker->number };
+    return true;
+}
+
 bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
 {
     while (pool->stepped) {
@@ -61,16 +73,34 @@ bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
         if (!worker)
             break;
 
-        struct tpool_future *job = entry_job(&worker->work.entry);
-        run_reset(&worker->run, job);
-        if (!job || job_move(job, TPOOL_RUNNING)) {
-            *step = (struct tpool_step){ entry_task(&worker->work.entry), worker, worker->name,
-                                         worker->number };
+        if (begin(worker, step))
             return true;
-        }
         finish(worker, 0);
     }
     return false;
+}
+
+int tpool_step_adopt(struct tpool *pool, const struct tpool_task *task, struct tpool_step *step)
+{
+    if (!pool->stepped || !task->fn)
+        return -EINVAL;
+    struct tpool_future *job = job_new(pool, task, NULL, false);
+    if (!job)
+        return -ENOMEM;
+    struct entry entry = job_entry(job);
+
+    pool_lock(pool);
+    int r = pool_state(pool) == POOL_RUNNING ? tpool_crew_add(pool, &entry) : -ESHUTDOWN;
+    struct tpool_worker *worker = r == 0 ? worker_in_queue(pool->starters.previous) : NULL;
+    if (worker)
+        list_remove(&worker->queue);
+    tpool_pool_unlock(pool);
+
+    if (worker)
+        begin(worker, step);
+    else
+        tpool_job_free(job);
+    return r;
 }
 
 int tpool_step_run(const struct tpool_step *step)

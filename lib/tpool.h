@@ -460,6 +460,10 @@ struct tpool_step {
 /* Starts the next task that a worker has been handed, or a timer that is due. False if none. */
 bool tpool_step_take(struct tpool *pool, struct tpool_step *step);
 
+/* Starts a step for work that is under way already, on a new worker, even if the pool is paused or
+ * has max of them. Fails with -ESHUTDOWN, -ENOMEM or -EINVAL. */
+int tpool_step_adopt(struct tpool *pool, const struct tpool_task *task, struct tpool_step *step);
+
 /* Optional: calls the task here as its worker would, between the before and after hooks, and
  * returns its code. */
 int tpool_step_run(const struct tpool_step *step);

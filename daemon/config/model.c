@@ -1,5 +1,7 @@
 #include "config/loader.h"
 
+#include "schedule/shared.h"
+
 #include <stdatomic.h>
 #include <string.h>
 

@@ -1,201 +1,153 @@
 #include "engine/admission.h"
 
-#include "engine/attempt.h"
 #include "engine/ending.h"
-#include "engine/monitor.h"
+#include "engine/place.h"
 #include "engine/pool.h"
-#include "engine/rejection.h"
 #include "engine/run.h"
-#include "engine/stop.h"
+#include "engine/tally.h"
 
-#include <errno.h>
-
-#define THREAD_RETRY USEC_SEC
-
-struct pool *pool_for(const struct run *run)
+struct event rejection_event(struct run *run, const char *reason, uint64_t count)
 {
-    if (run->pool)
-        return run->pool;
-
-    struct engine *engine = run->task->engine;
-    const struct submission *submission = run->spec.submission;
-    struct pool *pool = submission ? pool_find(engine, submission->pool) : run->task->pool;
-
-    /* A run that is owed outlives the pool that it named. */
-    return pool ? pool : pool_find(engine, submission ? POOL_SUBMITTED : POOL_DEFAULT);
+    struct pool *pool = pool_for(run);
+    struct tpool_stats stats = pool_stats(pool);
+    struct event event = run_event(run, EVENT_REJECTED);
+    event.count = count;
+    event.reason = reason;
+    event.policy = pool->conf->on_reject;
+    event.pool_size = stats.pool_size;
+    event.active = stats.active;
+    event.queued = stats.queued;
+    event.completed = stats.completed;
+    pool->rejected += count;
+    pool->last_rejection = pool->engine->now_wall;
+    return event;
 }
 
-int priority_of(const struct run *run)
+void rejection_drop(struct run *run, struct event *event, enum run_result result)
 {
-    return run->spec.submission ? run->spec.submission->priority : run->task->conf->priority;
+    event->dropped = true;
+    run_end(run, event, result, NULL);
 }
 
-static void release_schedule(struct run *run)
+static void hold_schedule(struct run *run)
 {
-    if (run->task->held_back == run->spec.id)
-        run->task->held_back = 0;
+    if (run_is_scheduled(run))
+        run->task->held_back = run->spec.id;
 }
 
-int admission_offer(struct run *run, struct pool *host)
+/* The run to drop so that `run` fits: a queued one, or `run` itself. */
+static struct run *displace(struct run *run)
 {
-    struct tpool_task task = { .fn = attempt_work, .arg = run, .priority = priority_of(run) };
-    int r = tpool_offer(host->threads, &task, &run->ticket);
-    if (r < 0)
-        return r;
-
-    run->host = host;
-    host->held++;
-    run->state = RUN_QUEUED;
-    if (run->patient)
-        run_append(run, &host->yielding, RUN_QUEUED);
-    else
-        run_unlist(run);
-    if (host == run->pool)
-        release_schedule(run);
-    run_answer(run, NULL);
-    return 0;
-}
-
-void admission_unhost(struct run *run)
-{
-    run_unlist(run);
-    if (run->host)
-        run->host->held--;
-    run->host = NULL;
-}
-
-static void on_thread_retry(void *arg)
-{
-    admit_waiting(arg);
-}
-
-static void offer_blocked(struct pool *pool)
-{
-    struct engine *engine = pool->engine;
-    struct run *run;
-    while ((run = g_queue_peek_head(&pool->blocked))) {
-        if (admission_offer(run, pool) == 0)
-            continue;
-        tpool_arm_room(pool->threads);
-        int r = admission_offer(run, pool);
-        if (r == 0)
-            continue;
-        /* With no thread there may be no worker to report room. */
-        if (r != -EAGAIN)
-            timer_set(engine, &pool->retry_timer, engine->now + THREAD_RETRY, on_thread_retry,
-                      pool);
-        return;
+    struct pool *pool = run->pool;
+    struct run *waiter = place_displace_oldest(pool);
+    if (!waiter)
+        return run;
+    if (pool->conf->queue == QUEUE_PRIORITY && priority_of(run) < priority_of(waiter)) {
+        place_offer(waiter, pool);
+        return run;
     }
+
+    /* A queue that a reload has shrunk may still be over its size. */
+    if (!place_offer(run, pool))
+        run_move(run, ON_POOL_FULL);
+    return waiter;
 }
 
-void admit_waiting(struct pool *pool)
+static bool grow_for(struct run *run)
 {
-    if (pool->engine->phase != PHASE_RUNNING)
-        return;
-    struct run *run;
-    while ((run = g_queue_peek_head(&pool->imminent)))
-        if (admission_offer(run, pool) < 0)
-            run_make_ready(run);
-    offer_blocked(pool);
-}
-
-void admission_wait_for_room(struct run *run)
-{
-    run_append(run, &run->pool->blocked, RUN_BLOCKED);
-    offer_blocked(run->pool);
-}
-
-bool admission_withdraw(struct run *run)
-{
-    struct pool *host = run->host;
-    if (!host)
-        return true;
-    if (!tpool_withdraw(host->threads, run->ticket))
+    struct pool *pool = run->pool;
+    if (pool->settings.max >= pool->conf->grow_limit ||
+        !pool_resize(pool, pool->settings.core, pool->settings.max + 1))
         return false;
-    admission_unhost(run);
-    admit_waiting(host);
-    return true;
-}
-
-void admission_leave(struct run *run)
-{
-    struct pool *pool = g_steal_pointer(&run->pool);
-    admission_unhost(run);
-    release_schedule(run);
-    if (pool) {
-        pool->members--;
-        pool_retire_if_drained(pool);
-    }
-}
-
-/* A batch keeps its pool's queue full, which must not get the pool's other runs rejected. */
-static bool take_back_patient_run(struct pool *pool)
-{
-    struct run *run;
-    while ((run = g_queue_peek_tail(&pool->yielding))) {
-        run_unlist(run);
-        if (tpool_withdraw(pool->threads, run->ticket)) {
-            admission_unhost(run);
-            run_prepend(run, &pool->blocked, RUN_BLOCKED);
-            return true;
-        }
-    }
+    if (place_offer(run, pool))
+        return true;
+    pool_resize(pool, pool->settings.core, pool->settings.max - 1);
     return false;
 }
 
-/* A run ends, and its successor is offered, a moment before its worker is free. */
-static bool room_is_imminent(struct pool *pool)
+static enum reject_policy policy_now(const struct pool *pool)
 {
-    struct tpool_stats stats = tpool_get_stats(pool->threads);
-    return !pool->paused && stats.active + stats.queued > pool->held + pool->imminent.length;
+    /* Nothing of a paused pool may run, so these two wait instead. */
+    enum reject_policy policy = pool->conf->on_reject;
+    bool runs_at_once = policy == REJECT_CALLER_RUNS || policy == REJECT_GROW;
+    return pool->paused && runs_at_once ? REJECT_BLOCK : policy;
 }
 
-static void admit_to_full_pool(struct run *run)
+/* A due time that this host has no room for is not a failure while another host may take it. */
+static enum run_result aborted_result(const struct run *run)
 {
-    struct pool *pool = run->pool;
-    tpool_arm_room(pool->threads);
-    bool imminent = room_is_imminent(pool);
+    return is_fleet_task(run->task) && run_is_due_time(run) ? RESULT_NONE : RESULT_REJECTED;
+}
 
-    int r = admission_offer(run, pool);
-    while (r == -EAGAIN && take_back_patient_run(pool))
-        r = admission_offer(run, pool);
+static void reject(struct run *run)
+{
+    struct engine *engine = run->task->engine;
+    enum reject_policy policy = policy_now(run->pool);
+    if (policy == REJECT_DISCARD_OLDEST)
+        run = displace(run);
 
-    if (r == -EAGAIN && imminent)
-        run_append(run, &pool->imminent, RUN_BLOCKED);
-    else if (r < 0)
-        reject(run, r);
+    struct event event = rejection_event(run, "full", 1);
+    if ((policy == REJECT_CALLER_RUNS && !place_offer(run, engine->overflow)) ||
+        (policy == REJECT_GROW && !grow_for(run)))
+        policy = REJECT_ABORT;
+    event.policy = policy;
+
+    if (policy == REJECT_ABORT)
+        rejection_drop(run, &event, aborted_result(run));
+    else if (policy == REJECT_DISCARD || policy == REJECT_DISCARD_OLDEST)
+        rejection_drop(run, &event, RESULT_NONE);
+    else
+        tally(engine, run->task, &event);
+
+    if (policy == REJECT_BLOCK)
+        run_move(run, ON_POOL_FULL);
+    if (policy == REJECT_BLOCK || policy == REJECT_CALLER_RUNS)
+        hold_schedule(run);
+}
+
+bool admit_blocked(struct pool *pool)
+{
+    struct run *run = g_queue_peek_head(&pool->blocked);
+    return run && place_offer(run, pool);
+}
+
+static void wait_for_room(struct run *run)
+{
+    run_move(run, ON_POOL_FULL);
+    pool_changed(run->pool);
+
+    /* It follows a run of its batch that has just got in, so it has waited as long as that one. */
+    if (run->batch && run->batch->runs[RUN_QUEUED])
+        run_move_to_front(run);
+    if (run->pool->blocked.head == &run->link)
+        admit_blocked(run->pool);
 }
 
 static bool others_wait_first(struct pool *pool)
 {
     const struct run *first = g_queue_peek_head(&pool->blocked);
-    return first && !first->patient && pool->conf.on_reject == REJECT_BLOCK;
+    return first && !first->waits_for_room && pool->conf->on_reject == REJECT_BLOCK;
 }
 
-static void admit(struct run *run)
+/* A batch keeps its pool's queue full, which must not get the pool's other runs rejected. */
+static bool make_way(struct run *run)
 {
-    if (!run->pool) {
-        run->pool = pool_for(run);
-        run->pool->members++;
-    }
-    if (run->patient)
-        admission_wait_for_room(run);
-    else if (others_wait_first(run->pool))
-        reject(run, -EAGAIN);
-    else if (admission_offer(run, run->pool) < 0)
-        admit_to_full_pool(run);
+    while (!place_offer(run, run->pool))
+        if (!place_displace_newest(run->pool))
+            return false;
+    return true;
 }
 
-void admit_ready(struct engine *engine)
+void admit(struct run *run)
 {
-    struct run *run;
-    while ((run = g_queue_peek_head(&engine->ready))) {
-        run_unlist(run);
-        if (run->doomed)
-            run_skip(run, "dependency", run->spec.after);
-        else if (engine->phase != PHASE_RUNNING)
-            stop_shelve(run);
-        else
-            admit(run);
+    struct pool *pool = pool_for(run);
+    place_choose_pool(run, pool);
+    if (run->waits_for_room) {
+        wait_for_room(run);
+        return;
     }
+    while (others_wait_first(pool) && admit_blocked(pool))
+        continue;
+    if (others_wait_first(pool) || !make_way(run))
+        reject(run);
 }

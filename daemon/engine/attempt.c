@@ -1,174 +1,156 @@
 #include "engine/attempt.h"
 
-#include "engine/admission.h"
-#include "engine/cancel.h"
-#include "engine/due.h"
+#include "engine/conditions.h"
 #include "engine/ending.h"
-#include "engine/lease.h"
-#include "engine/monitor.h"
-#include "engine/output.h"
+#include "engine/place.h"
+#include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
-#include "engine/stop.h"
 #include "engine/tally.h"
-#include "engine/waits.h"
+#include "engine/turn.h"
+#include "schedule/shared.h"
 
-/* A shorter interval comes round again anyway, and is too frequent to wait for a write. */
-#define GATED_PERIOD USEC_MIN
-
-/* How durable the start must be before the run may go, so that no crash can make it start twice. */
-static enum durability gate_of(const struct run *run)
+static struct attempt *attempt_new(struct task *task, const struct run_spec *spec,
+                                   const struct pool *pool)
 {
-    if (run->source == SOURCE_SURVIVOR || (run->lease.id && !run->owed))
-        return COMMIT_BEHIND;
-    if (run->source != SOURCE_SCHEDULE || run->owed)
-        return COMMIT_WRITTEN;
-    switch (run->conf->schedule.kind) {
-    case SCHEDULE_AT:
-        return COMMIT_SYNCED;
-    case SCHEDULE_CRON:
-    case SCHEDULE_REBOOT:
-        return COMMIT_WRITTEN;
-    default:
-        return run->conf->schedule.period >= GATED_PERIOD ? COMMIT_WRITTEN : COMMIT_BEHIND;
-    }
+    struct attempt *attempt = g_new(struct attempt, 1);
+    *attempt = (struct attempt){
+        .job.task = task_conf_ref(task->conf),
+        .job.spec = spec,
+        .job.pool = shared_ref(pool->conf),
+        .job.ended = task->engine->job_ended,
+        .job.outcome = { .stopped_as = RESULT_NONE, .exit_status = -1 },
+        .engine = task->engine,
+    };
+    return attempt;
 }
 
-/* A worker has taken the run. False if it is not to start after all. */
-static bool take_up(struct run *run, const char *thread)
+void attempt_free(struct attempt *attempt)
 {
-    struct task *task = run->task;
-    struct engine *engine = task->engine;
-    bool is_cancelled = run->cancelled || (run->batch && run->batch->sweep_from);
-    if (is_cancelled && run->source != SOURCE_SURVIVOR) {
-        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
-        return false;
-    }
-    if (engine->phase != PHASE_RUNNING) {
-        admission_unhost(run);
-        stop_shelve(run);
-        return false;
-    }
-
-    run_append(run, &engine->working, RUN_STARTING);
-    run->conf = task_conf_ref(task->conf);
-    run->thread = thread;
-    run->started_wall = engine->now_wall;
-    run->job.task = run->conf;
-    run->job.spec = &run->spec;
-    run->job.pool = run->pool->name;
-    run->job.output = output_line;
-    bool was_requested = run->source == SOURCE_REQUEST || run->source == SOURCE_SUBMISSION;
-    run->job.tap = was_requested ? output_to_tap : NULL;
-    run->job.outcome = (struct job_outcome){ .exit_status = -1 };
-    atomic_init(&run->job.stop, STOP_NONE);
-    atomic_init(&run->job.handle, NULL);
-    run->job.lease = NULL;
-    atomic_init(&run->returned, false);
-    task->running++;
-    run->host->working++;
-
-    return true;
-}
-
-static void put_down(struct run *run)
-{
-    timer_clear(run->task->engine, &run->timer);
-    task_conf_unref(g_steal_pointer(&run->conf));
-    run->thread = NULL;
-    run->stopped_as = RESULT_NONE;
-    run->task->running--;
-    run->host->working--;
-    run_unlist(run);
-}
-
-/* The fleet's database is what reports a leased run as lost. */
-static void record_start(struct run *run)
-{
-    if (run->source == SOURCE_SURVIVOR)
+    if (!attempt)
         return;
-    due_run_starts(run);
-    if (run->lease.id)
-        records_forget_run(run);
+    struct job *job = &attempt->job;
+    if (attempt->run)
+        attempt->run->attempt = NULL;
     else
-        records_save_run(run, SAVED_STARTED);
-    records_require(run->task->engine, gate_of(run));
+        g_free((void *)job->spec);
+    g_free(job->outcome.error);
+    g_clear_pointer(&job->outcome.output, g_bytes_unref);
+    task_conf_unref((struct task_conf *)job->task);
+    pool_conf_unref(job->pool);
+    g_free(attempt);
 }
 
-/* False if the run is not to start here and now. Lets go of the lock while it waits. */
-static bool pass_fleet_gate(struct run *run)
+static struct job *attach_attempt(struct run *run)
 {
-    if (!is_fleet_task(run->task) || run->source == SOURCE_SURVIVOR)
-        return true;
-    struct claim_answer answer = lease_claim(run);
-    if (run->task->engine->phase == PHASE_STOPPED)
-        return false;
-    if (answer.verdict != CLAIM_WON) {
-        put_down(run);
-        lease_defer(run, &answer);
-    }
-    return answer.verdict == CLAIM_WON;
+    run->attempt = attempt_new(run->task, &run->spec, run->pool);
+    run->attempt->run = run;
+    return &run->attempt->job;
 }
 
-static void on_timeout(void *run)
+static struct deadlines deadlines_of(const struct run *run)
 {
-    run_stop(run, RESULT_TIMEOUT);
+    const struct task_conf *conf = run->task->conf;
+    usec_t timeout = run->spec.submission ? run->spec.submission->timeout : conf->timeout;
+    return (struct deadlines){
+        .timeout_at = timeout ? usec_add(run->task->engine->now, timeout) : USEC_NEVER,
+        .lease_term_at = run->lease.id ? run->lease.term_at : USEC_NEVER,
+        .lease_kill_at = run->lease.id ? run->lease.kill_at : USEC_NEVER,
+        .kill_after = conf->kill_after,
+        .stopped_as = RESULT_NONE,
+    };
 }
 
-static void start(struct run *run)
+void attempt_start(struct run *run)
 {
     struct engine *engine = run->task->engine;
-    run->state = RUN_RUNNING;
-    run->started = engine->now;
-    run->job.kill_at = run->lease.id ? run->lease.kill_at : 0;
-    if (run->source == SOURCE_SURVIVOR) {
-        run->started -= MAX(engine->now_wall - run->job.survivor->started, 0);
-    } else {
-        struct event event = run_event(run, EVENT_STARTED);
-        event.thread = run->thread;
-        event.late = run->late = run->task->last_late = MAX(engine->now - run->due, 0);
-        tally(engine, run->task, &event);
-    }
-    run->started_wall = engine->now_wall - (engine->now - run->started);
+    run_move(run, ON_START_RECORDED);
+    struct job *job = attach_attempt(run);
+    job->deadlines = deadlines_of(run);
+    job->start = (struct job_start){
+        .time = engine->now,
+        .wall_time = engine->now_wall,
+        .late = MAX(engine->now - run->due, 0),
+        .lease = run->lease.id,
+        .is_outside_pool = run->host != run->pool,
+    };
+    engine->unsupervised += !run_is_supervised(run);
 
-    usec_t timeout = run->spec.submission ? run->spec.submission->timeout : run->conf->timeout;
-    if (timeout)
-        timer_set(engine, &run->timer, usec_add(run->started, timeout), on_timeout, run);
-    if (run->cancelled)
-        run_stop(run, RESULT_CANCELLED);
+    struct event event = run_event(run, EVENT_STARTED);
+    event.thread = run->step.name;
+    event.late = run->task->last_late = job->start.late;
+    tally(engine, run->task, &event);
+    engine->options.runner->start(engine->options.runner, job);
+}
+
+/* What an earlier daemon started as a process is one, whatever the config says now. */
+static void keep_supervised(struct job *job)
+{
+    if (!runs_in_process(job->task))
+        return;
+    struct task_conf *conf =
+        task_conf_new(job->task->name, job->task->pool, (const char *[]){ "false", NULL });
+    task_conf_unref((struct task_conf *)job->task);
+    job->task = conf;
+}
+
+static struct job *take_back_resources(struct run *run, const struct found_attempt *found)
+{
+    struct engine *engine = run->task->engine;
+    struct pool *pool = pool_find(engine, found->pool);
+    turn_take(run);
+    place_choose_pool(run, pool ? pool : pool_for(run));
+    if (!found->has_ended)
+        place_adopt(run, found->start.is_outside_pool ? engine->overflow : run->pool);
+    run->lease = (struct fleet_lease){ found->start.lease, found->deadlines.lease_term_at,
+                                       found->deadlines.lease_kill_at };
+    if (run->lease.id && engine->options.fleet)
+        engine->options.fleet->adopt(engine->options.fleet, run->lease.id, run->spec.id);
+    run_move(run, ON_ADOPTED);
+    return attach_attempt(run);
+}
+
+void attempt_adopt(struct task *task, struct run *run, const struct found_attempt *found)
+{
+    struct engine *engine = task->engine;
+    struct run_spec bare = { .id = found->run, .attempt = found->attempt, .cause = found->cause };
+    struct job *job =
+        run ? take_back_resources(run, found)
+            : &attempt_new(task, g_memdup2(&bare, sizeof bare), engine->overflow)->job;
+    keep_supervised(job);
+    engine->unsupervised += run && !run_is_supervised(run);
+    job->start = found->start;
+    job->deadlines = found->deadlines;
+    job->handle = found->handle;
+    engine->options.runner->adopt(engine->options.runner, job);
 }
 
 static struct event finished_event(const struct run *run)
 {
-    const struct job_outcome *outcome = &run->job.outcome;
+    const struct job *job = &run->attempt->job;
+    const struct job_outcome *outcome = &job->outcome;
     struct event event = run_event(run, EVENT_FINISHED);
-    event.result = run->stopped_as != RESULT_NONE ? run->stopped_as
-                   : outcome->ok                  ? RESULT_OK
-                                                  : RESULT_FAILED;
+    event.result = outcome->stopped_as != RESULT_NONE ? outcome->stopped_as
+                   : outcome->ok                      ? RESULT_OK
+                                                      : RESULT_FAILED;
     event.text = outcome->error;
-
-    /* If the daemon was frozen, the run was killed behind its back. */
-    if (event.result == RESULT_LOST || (event.result == RESULT_FAILED && lease_has_lapsed(run))) {
-        event.result = RESULT_LOST;
+    if (event.result == RESULT_LOST && run->lease.id && outcome->ended >= run->lease.term_at)
         event.text = "it was stopped because its lease could not be renewed";
-    }
-    if (run->state != RUN_RUNNING)
-        return event;
     event.exit_status = outcome->exit_status;
     event.signal = outcome->signal;
     event.cpu = outcome->cpu;
     event.max_rss_kb = outcome->max_rss_kb;
-    event.started = run->started_wall;
-    event.late = run->late;
-    event.duration = run->task->engine->now - run->started;
+    event.started = job->start.wall_time;
+    event.late = job->start.late;
+    event.duration = MAX(outcome->ended - job->start.time, 0);
+    event.receipt = outcome->receipt;
     return event;
 }
 
 static bool deserves_retry(const struct run *run, enum run_result result)
 {
     return (result == RESULT_FAILED || result == RESULT_TIMEOUT) && !run->cancelled &&
-           run->source != SOURCE_SURVIVOR && !run->task->removed &&
-           run->spec.attempt <= run->task->conf->retries;
+           !run->task->removed && run->spec.attempt <= run->task->conf->retries;
 }
 
 static usec_t retry_delay(const struct task_conf *conf, unsigned failed_attempts)
@@ -185,112 +167,45 @@ static void retry(struct run *run, struct event *finished)
     finished->retry_in = retry_delay(run->task->conf, run->spec.attempt);
     tally(engine, run->task, finished);
 
-    admission_leave(run);
-    run->owed = true;
+    run_release_lease(run, finished->result);
+    place_give_back(run);
+    run->start_commit = 0;
     run->spec.attempt++;
     run->spec.not_before = engine->now_wall + finished->retry_in;
+    run->due = engine->now + finished->retry_in;
+    run_move(run, ON_RETRY);
+    run_wake_at(run, run->due);
     records_save_run(run, SAVED_OWED);
     records_require(engine, COMMIT_WRITTEN);
-    run_delay(run, engine->now + finished->retry_in);
 }
 
-static void finish(struct run *run)
+static void finish_run(struct run *run, GBytes *output)
 {
     struct engine *engine = run->task->engine;
-    char *error = run->job.outcome.error;
-    g_autoptr(GBytes) output = output_take(run);
     g_autoptr(GBytes) tail = output_tail(output);
     struct event event = finished_event(run);
     event.last_output = tail;
 
-    /* Written at once, or a crash would report a finished run as lost. The gate of the next run in
-     * a batch does that without a write of its own. */
-    bool gate_follows = run->batch && !g_queue_is_empty(&run->host->yielding);
-    if (gate_of(run) != COMMIT_BEHIND && !gate_follows)
-        records_require(engine, COMMIT_WRITTEN);
-
-    lease_release(run, event.result);
-    put_down(run);
+    if (!run_is_supervised(run)) {
+        engine->unsupervised--;
+        /* Or a crash would report a finished run as lost. */
+        if (run->start_commit)
+            records_require(engine, COMMIT_WRITTEN);
+    }
     if (deserves_retry(run, event.result))
         retry(run, &event);
     else
-        run_end_with_output(run, &event, event.result, output);
-    g_free(error);
+        run_end(run, &event, event.result, output);
 }
 
-/* Lets go of the lock while the job runs. */
-static void work(struct run *run)
+void attempt_finish(struct attempt *attempt)
 {
-    struct engine *engine = run->task->engine;
-    if (!pass_fleet_gate(run))
-        return;
-    record_start(run);
-
-    /* If the store cannot write it says so itself, and runs go on. */
-    if (gate_of(run) != COMMIT_BEHIND)
-        records_write_through(engine, gate_of(run));
-    if (engine->phase != PHASE_STOPPED && run->stopped_as == RESULT_NONE) {
-        start(run);
-        engine_unlock(engine);
-        engine->options.runner->execute(engine->options.runner, &run->job);
-        atomic_store(&run->returned, true);
-        engine_lock(engine);
+    struct engine *engine = attempt->engine;
+    if (attempt->job.outcome.serial > engine->marks.last_end) {
+        engine->marks.last_end = attempt->job.outcome.serial;
+        records_save_marks(engine);
     }
-    /* A stop that gave up on this run has left its record as started, and the store may be gone. */
-    if (engine->phase != PHASE_STOPPED)
-        finish(run);
-}
-
-int attempt_work(void *arg)
-{
-    struct run *run = arg;
-    struct engine *engine = run->task->engine;
-    engine_lock(engine);
-    if (engine->phase != PHASE_STOPPED && take_up(run, tpool_worker_name()))
-        work(run);
-    engine_unlock(engine);
-    return 0;
-}
-
-/* In stepped mode one thread makes every call, and a pool's step calls take the lock to report
- * room. So the two calls below read the engine, and step the pools, without it. */
-
-static bool take_step(struct engine *engine, struct tpool_step *step)
-{
-    for (unsigned i = 0; i < engine->pools->len; i++) {
-        struct pool *pool = engine->pools->pdata[i];
-        if (pool->held > pool->working && tpool_step_take(pool->threads, step))
-            return true;
-    }
-    return false;
-}
-
-struct job *engine_take(struct engine *engine)
-{
-    struct tpool_step step;
-    while (take_step(engine, &step)) {
-        struct run *run = step.task.arg;
-        engine_lock(engine);
-        bool starts = take_up(run, step.name);
-        if (starts) {
-            run->step = step;
-            record_start(run);
-            start(run);
-        }
-        engine_unlock(engine);
-        if (starts)
-            return &run->job;
-        tpool_step_finish(&step, 0);
-    }
-    return NULL;
-}
-
-void engine_finish(struct engine *engine, struct job *job)
-{
-    struct run *run = run_of_job(job);
-    struct tpool_step step = run->step;
-    engine_lock(engine);
-    finish(run);
-    engine_unlock(engine);
-    tpool_step_finish(&step, 0);
+    if (attempt->run)
+        finish_run(attempt->run, attempt->job.outcome.output);
+    attempt_free(attempt);
 }

@@ -1,7 +1,15 @@
-/* One attempt of a run, on its worker: the start gate, execution, and its result. */
+/* One attempt of a run, from its hand-over to the runner to its result. */
 #pragma once
 
 #include "engine/state.h"
 
-/* What the pools' workers run. */
-int attempt_work(void *arg);
+/* For a run that has passed the gate. */
+void attempt_start(struct run *run);
+
+/* With no run, the attempt's end is only taken note of. */
+void attempt_adopt(struct task *task, struct run *run, const struct found_attempt *found);
+
+/* Ends the run or has it wait for its retry, and frees the attempt. */
+void attempt_finish(struct attempt *attempt);
+
+void attempt_free(struct attempt *attempt); /* accepts NULL */

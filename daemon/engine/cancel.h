@@ -1,18 +1,17 @@
-/* Ending a run early. */
+/* Cancelling runs and batches. origin says who asks, and may be NULL. */
 #pragma once
 
 #include "engine/state.h"
 
-/* Ends a waiting run now, or stops a running one. origin, who asks, may be NULL. */
+/* A running one is told to stop, and a waiting one ends. */
 void run_cancel(struct run *run, const char *origin);
 
-/* No further run of the batch starts. Those of a large one end over the next moments. */
-void batch_cancel(struct engine *engine, uint64_t id, const char *origin);
+/* The same by id, also for a command that is not yet a run. Does nothing if there is neither. */
+void cancel_id(struct engine *engine, uint64_t id, const char *origin);
 
-/* Cancels the next page of such a batch. Returns whether more is left. */
-bool batch_sweep(struct engine *engine, uint64_t id);
+/* Stops its running runs. The others end a page at a time, through batch_cancel_next(). */
+void batch_cancel(struct batch *batch, const char *origin);
+void batch_cancel_next(struct batch *batch);
 
-/* For a run that has a worker: TERM now, and KILL after kill_after. The first result given is the
- * one reported. */
-void run_stop(struct run *run, enum run_result result);
-void run_kill(struct run *run);
+/* For a running one. */
+void run_stop(struct run *run, enum run_result reason, enum stop_level level);

@@ -1,10 +1,8 @@
 #include "engine/chain.h"
 
-#include "engine/records.h"
+#include "engine/conditions.h"
 #include "engine/run.h"
 #include "engine/tally.h"
-#include "engine/task.h"
-#include "engine/waits.h"
 #include "report/mail.h"
 
 #include <inttypes.h>
@@ -28,6 +26,7 @@ static void chain_to(struct task *child, const struct event *cause, enum run_res
     }
 
     struct run_spec spec = {
+        .cause = CAUSE_CHAIN,
         .scheduled = scheduled,
         .origin = g_steal_pointer(&origin),
         .parent_task = g_strdup(cause->task),
@@ -35,12 +34,7 @@ static void chain_to(struct task *child, const struct event *cause, enum run_res
         .parent_result = result,
         .input = input ? g_bytes_ref(input) : NULL,
     };
-    struct run *run = run_new(child, SOURCE_CHAIN, &spec);
-    run->owed = true;
-    run->patient = child == engine->mail;
-    records_save_run(run, SAVED_OWED);
-    records_require(engine, COMMIT_WRITTEN);
-    run_proceed(run);
+    run_trigger(run_new(child, &spec));
 }
 
 static bool wants_mail(const struct task_conf *conf, enum run_result result, GBytes *output)

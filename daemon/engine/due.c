@@ -1,8 +1,8 @@
 #include "engine/due.h"
 
-#include "engine/monitor.h"
 #include "engine/records.h"
 #include "engine/run.h"
+#include "engine/timers.h"
 
 /* When the clock is set back by up to this much, due times that have run are not repeated. A larger
  * step means that the old time was wrong, and waiting to catch up with it would silence the task.
@@ -49,7 +49,7 @@ static void save_position(struct task *task, usec_t position, usec_t due_time)
 void due_settle(struct task *task)
 {
     /* A run that a stop has dropped stays before the position, so the next daemon finds it due. */
-    if (task->unstarted == 0 && task->engine->phase == PHASE_RUNNING)
+    if (task->unstarted == 0 && task->engine->phase <= PHASE_LEAVE)
         save_position(task, due_as_wall(task, task->cursor), task->last_due);
 }
 
@@ -167,18 +167,12 @@ void due_follow_clock(struct task *task, usec_t step)
     }
 }
 
-/* A retry from an earlier daemon has an origin of its own only if someone asked for the run. */
-static bool is_scheduled(const struct run *run)
-{
-    return run->source == SOURCE_SCHEDULE || (run->source == SOURCE_RETRY && !run->spec.origin);
-}
-
 bool due_delay_awaits_run(const struct task *task, const struct run *ending)
 {
     if (task->conf->schedule.kind != SCHEDULE_FIXED_DELAY)
         return false;
     for (const GList *link = task->runs.head; link; link = link->next)
-        if (link->data != ending && is_scheduled(link->data))
+        if (link->data != ending && run_is_scheduled(link->data))
             return true;
     return false;
 }
@@ -192,12 +186,10 @@ void due_restart_delay(struct task *task)
     save_position(task, due_as_wall(task, task->cursor), 0);
 }
 
-void due_run_starts(struct run *run)
+void due_run_is_stored(struct run *run)
 {
     struct task *task = run->task;
-    bool first_attempt = !run->has_begun;
-    run_mark_begun(run);
-    if (run->source != SOURCE_SCHEDULE || !first_attempt)
+    if (run_is_owed(run))
         return;
 
     if (task->conf->schedule.kind == SCHEDULE_REBOOT) {
@@ -211,15 +203,19 @@ void due_run_starts(struct run *run)
     }
 }
 
-void due_run_ends(struct run *run)
+void due_run_is_found(struct task *task, usec_t scheduled)
+{
+    if (scheduled > task->record.position)
+        save_position(task, scheduled, scheduled);
+}
+
+void due_run_ends(struct run *run, bool has_started)
 {
     struct task *task = run->task;
-    bool never_started = !run->has_begun;
-    run_mark_begun(run);
-    if (never_started && run->source == SOURCE_SCHEDULE)
+    if (!has_started && !run_is_owed(run))
         due_settle(task);
-    if (!is_scheduled(run) || due_delay_awaits_run(task, run))
+    if (!run_is_scheduled(run) || due_delay_awaits_run(task, run))
         return;
-    if (!never_started || (task->engine->phase == PHASE_RUNNING && task->due == USEC_NEVER))
+    if (has_started || (task->engine->phase == PHASE_RUNNING && task->due == USEC_NEVER))
         due_restart_delay(task);
 }

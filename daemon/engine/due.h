@@ -37,5 +37,10 @@ bool due_delay_awaits_run(const struct task *task, const struct run *ending);
 /* Starts a fixed delay's wait anew. Does nothing for another schedule. */
 void due_restart_delay(struct task *task);
 
-void due_run_starts(struct run *run);
-void due_run_ends(struct run *run);
+/* The position may pass the run's due time now, in the commit that stores the run. */
+void due_run_is_stored(struct run *run);
+
+/* Before due_load(), for a run that had started when its position was still to be written. */
+void due_run_is_found(struct task *task, usec_t scheduled);
+
+void due_run_ends(struct run *run, bool has_started);

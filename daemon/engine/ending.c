@@ -1,85 +1,75 @@
 #include "engine/ending.h"
 
-#include "engine/admission.h"
-#include "engine/cancel.h"
-#include "engine/chain.h"
-#include "engine/due.h"
-#include "engine/health.h"
+#include "engine/answers.h"
+#include "engine/place.h"
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/tally.h"
-#include "engine/task.h"
-#include "engine/waits.h"
 #include "report/format.h"
 
-static void report_end(struct run *run, struct event *last, enum run_result result, GBytes *output)
+void ending_free(struct ending *ending)
 {
-    struct task *task = run->task;
+    if (!ending)
+        return;
+    event_free(ending->last);
+    g_clear_pointer(&ending->output, g_bytes_unref);
+    g_free(ending);
+}
+
+void run_release_lease(struct run *run, enum run_result result)
+{
+    struct fleet *fleet = run->task->engine->options.fleet;
+    if (run->lease.id && fleet)
+        fleet->release(fleet, run->lease.id, result);
+    run->lease.id = 0;
+}
+
+static void record_end(struct run *run, enum run_result result)
+{
+    if (run->spec.submission && result != RESULT_OK)
+        records_save_run(run, SAVED_FAILED);
+    else if (run_is_owed(run) || run->state >= RUN_STARTING)
+        records_forget_run(run);
+
+    /* No supervisor has a record of this end, so a crash would bring the run back. */
+    if (run_is_owed(run) && run->state != RUN_RUNNING)
+        records_require(run->task->engine, COMMIT_WRITTEN);
+}
+
+void run_end(struct run *run, struct event *last, enum run_result result, GBytes *output)
+{
+    const struct task_conf *conf = run->task->conf;
     last->ends_run = true;
-    tally(task->engine, task, last);
-    if (run->answer) {
+    tally(run->task->engine, run->task, last);
+    if (run->client.done) {
         g_autofree char *message = event_message(last);
         run_answer(run, message);
     }
 
-    if (run->spec.submission && result != RESULT_OK)
-        records_save_run(run, SAVED_FAILED);
-    else
-        records_forget_run(run);
-    if (run->owed && last->kind != EVENT_FINISHED)
-        records_require(task->engine, COMMIT_WRITTEN);
-
-    due_run_ends(run);
-    if (result != RESULT_NONE) {
-        health_note_result(task, last, result);
-        chain_follow(task, last, result, output);
+    run->ending = g_new(struct ending, 1);
+    *run->ending = (struct ending){
+        .result = result,
+        .has_started = run->state == RUN_STARTING || run->state == RUN_RUNNING,
+        .duration = last->duration,
+    };
+    if (conf->on_success || conf->on_failure || conf->mail_to) {
+        run->ending->last = event_copy(last);
+        run->ending->output = output ? g_bytes_ref(output) : NULL;
     }
-    dependency_resolve(task->engine, run->spec.id, result == RESULT_OK);
+
+    run_release_lease(run, result == RESULT_NONE ? RESULT_CANCELLED : result);
+    record_end(run, result);
+    place_give_back(run);
+    run_move(run, ON_LAST_EVENT);
 }
 
-/* Returns the batch's id if the rest of it must now be cancelled, else 0. */
-static uint64_t report_to_batch(struct run *run, enum run_result result)
-{
-    struct batch *batch = run->batch;
-    if (!batch)
-        return 0;
-    bool first_failure = result != RESULT_OK && !batch->failed;
-    batch->failed |= result != RESULT_OK;
-    if (batch->failed || batch->unfinished == 1)
-        dependency_resolve(run->task->engine, batch->id, !batch->failed);
-    return first_failure && run->spec.submission->fail_fast ? batch->id : 0;
-}
-
-void run_end_with_output(struct run *run, struct event *last, enum run_result result,
-                         GBytes *output)
-{
-    struct task *task = run->task;
-    struct engine *engine = task->engine;
-
-    run_unlist(run);
-    if (run->source != SOURCE_SURVIVOR)
-        report_end(run, last, result, output);
-    uint64_t failed_batch = report_to_batch(run, result);
-
-    admission_leave(run);
-    line_leave(run);
-    run_free(run);
-    task_free_if_done(task);
-    if (failed_batch)
-        batch_cancel(engine, failed_batch, "--fail-fast");
-}
-
-void run_end(struct run *run, struct event *last, enum run_result result)
-{
-    run_end_with_output(run, last, result, NULL);
-}
-
-void run_skip(struct run *run, const char *reason, uint64_t blocked_by)
+void run_skip(struct run *run, const char *reason, const char *text, uint64_t blocked_by)
 {
     struct event event = run_event(run, EVENT_SKIPPED);
     event.reason = reason;
+    event.text = text;
     event.blocked_by = blocked_by;
-    run_end(run, &event, RESULT_NONE);
+    run_end(run, &event, RESULT_NONE, NULL);
 }
 
 void run_finish_unstarted(struct run *run, enum run_result result, const char *text)
@@ -87,8 +77,5 @@ void run_finish_unstarted(struct run *run, enum run_result result, const char *t
     struct event event = run_event(run, EVENT_FINISHED);
     event.result = result;
     event.text = text;
-    if (result == RESULT_LOST)
-        event.started = run->started_wall;
-    records_require(run->task->engine, COMMIT_WRITTEN);
-    run_end(run, &event, result);
+    run_end(run, &event, result, NULL);
 }

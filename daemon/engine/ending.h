@@ -1,16 +1,25 @@
-/* The one way out for every run. Each of these frees it, and may end other runs too. */
+/* The one way out for every run. These give it its last event, and give back its lease and its
+ * place. The run is still there afterwards, ENDED, until engine_advance() has seen to the rest. */
 #pragma once
 
 #include "engine/state.h"
 
-/* last is the run's last event. result is NONE for an end that is neither success nor failure. */
-void run_end(struct run *run, struct event *last, enum run_result result);
+struct ending {
+    enum run_result result; /* NONE for an end that is neither success nor failure */
+    bool has_started;       /* it got as far as the gate */
+    usec_t duration;
+    struct event *last; /* only if the task has something that may follow */
+    GBytes *output;     /* likewise; for mail */
+};
 
-/* output is all that was kept of it, for mail. */
-void run_end_with_output(struct run *run, struct event *last, enum run_result result,
-                         GBytes *output);
+void ending_free(struct ending *ending); /* accepts NULL */
 
-void run_skip(struct run *run, const char *reason, uint64_t blocked_by);
+/* output may be NULL. A queued run must have been withdrawn. */
+void run_end(struct run *run, struct event *last, enum run_result result, GBytes *output);
 
-/* text says why, and may be NULL. */
+/* text and blocked_by say more, and may be NULL and 0. */
+void run_skip(struct run *run, const char *reason, const char *text, uint64_t blocked_by);
 void run_finish_unstarted(struct run *run, enum run_result result, const char *text);
+
+/* At the end of an attempt or of the run. */
+void run_release_lease(struct run *run, enum run_result result);

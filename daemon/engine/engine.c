@@ -1,14 +1,18 @@
 /* Making, starting and freeing the engine. */
 #include "engine/engine.h"
 
+#include "engine/advance.h"
+#include "engine/attempt.h"
+#include "engine/batch.h"
 #include "engine/due.h"
 #include "engine/health.h"
-#include "engine/monitor.h"
+#include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/recovery.h"
 #include "engine/run.h"
 #include "engine/task.h"
+#include "engine/timers.h"
 
 #define MAIL_TIMEOUT USEC_MIN
 
@@ -44,8 +48,6 @@ static bool add_pools(struct engine *engine, char **error)
         pool_add(pool);
     }
     engine->overflow = pool_new_overflow(engine, error);
-    if (engine->overflow)
-        g_ptr_array_add(engine->pools, engine->overflow);
     return engine->overflow != NULL;
 }
 
@@ -54,24 +56,29 @@ static void free_id_list(void *ids)
     g_array_unref(ids);
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}
+
 struct engine *engine_new(const struct engine_options *options, struct config *config, char **error)
 {
     struct engine *engine = g_new(struct engine, 1);
     *engine = (struct engine){
         .options = *options,
+        .job_ended = engine_job_ended,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-        .tap_lock = PTHREAD_RWLOCK_INITIALIZER,
         .config = config_ref(config),
         .tasks = g_ptr_array_sized_new(config->task_count),
         .tasks_by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, task_free),
         .pools = g_ptr_array_new(),
         .pools_by_name = g_hash_table_new(g_str_hash, g_str_equal),
-        .retired = g_ptr_array_new(),
         .next_id = 1,
         .runs = g_hash_table_new(g_int64_hash, g_int64_equal),
-        .batches = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .batches = g_tree_new(compare_ids),
         .dependents = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, free_id_list),
-        .survivors = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .recorded_ahead = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .fallen_due = g_ptr_array_new(),
         .wake_at = USEC_NEVER,
     };
@@ -91,53 +98,54 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
     return engine;
 }
 
-void engine_start(struct engine *engine, const struct saved *saved, const GArray *survivors)
+void engine_start(struct engine *engine, const struct saved *saved, const GArray *found)
 {
     engine_lock(engine);
     engine->wall_offset = measure_wall_offset(engine);
     engine->started = engine->loaded = engine->now_wall;
 
-    if (saved)
-        recover_tasks(engine, saved);
-    for (size_t i = 0; i < engine->config->pool_count; i++)
-        pool_load(engine->pools->pdata[i], &engine->config->pools[i]);
+    recover_tasks(engine, saved, found);
     for (unsigned i = 0; i < engine->tasks->len; i++) {
         due_load(engine->tasks->pdata[i], true);
         health_watch(engine->tasks->pdata[i]);
     }
-    recover_runs(engine, saved, survivors);
+    recover_runs(engine, saved, found);
+    for (size_t i = 0; i < engine->config->pool_count; i++)
+        pool_load(engine->pools->pdata[i], &engine->config->pools[i]);
 
     /* Or a crash would make these tasks new again, and hide what they miss. */
     records_require(engine, COMMIT_WRITTEN);
+    engine_advance(engine);
     engine_unlock(engine);
 }
 
-static void free_pools(GPtrArray *pools)
+static void free_runs(struct engine *engine)
 {
-    for (unsigned i = 0; i < pools->len; i++)
-        pool_free(pools->pdata[i]);
+    for (struct run *run; (run = g_queue_peek_head(&engine->unfinished)); run_free(run)) {
+        attempt_free(run->attempt);
+        if (run->state == RUN_QUEUED)
+            place_withdraw(run);
+        place_give_back(run);
+    }
+    for (GTreeNode *node; (node = g_tree_node_first(engine->batches));)
+        batch_free(g_tree_node_value(node));
+    g_queue_clear(&engine->storing_batches);
+    g_queue_clear_full(&engine->answers, g_free);
 }
 
-bool engine_free(struct engine *engine)
+void engine_free(struct engine *engine)
 {
-    pthread_mutex_lock(&engine->lock);
-    bool busy = engine->working.length > 0;
-    pthread_mutex_unlock(&engine->lock);
-    if (busy)
-        return false;
-
-    free_pools(engine->retired);
-    free_pools(engine->pools);
-    while (!g_queue_is_empty(&engine->unfinished))
-        run_free(g_queue_peek_head(&engine->unfinished));
+    free_runs(engine);
+    for (unsigned i = 0; i < engine->pools->len; i++)
+        pool_unref(engine->pools->pdata[i]);
+    pool_unref(engine->overflow);
 
     tpool_timers_destroy(engine->timers);
     g_ptr_array_unref(engine->fallen_due);
-    g_hash_table_unref(engine->survivors);
+    g_array_unref(engine->recorded_ahead);
     g_hash_table_unref(engine->dependents);
-    g_hash_table_unref(engine->batches);
+    g_tree_unref(engine->batches);
     g_hash_table_unref(engine->runs);
-    g_ptr_array_unref(engine->retired);
     g_hash_table_unref(engine->pools_by_name);
     g_ptr_array_unref(engine->pools);
     g_hash_table_unref(engine->tasks_by_name);
@@ -145,5 +153,4 @@ bool engine_free(struct engine *engine)
     config_unref(engine->config);
     pthread_mutex_destroy(&engine->lock);
     g_free(engine);
-    return true;
 }

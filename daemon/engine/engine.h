@@ -24,7 +24,7 @@ struct engine_options {
     struct store *store; /* NULL keeps nothing */
     struct fleet *fleet; /* NULL runs fleet tasks as this host's own */
     struct event_bus *events;
-    uint64_t boot; /* differs between boots of the host */
+    uint64_t boot;    /* differs between boots of the host */
     uint64_t records; /* the identity of the runner's records; 0 if they do not outlive it */
 
     /* Called once, under the lock, when a stop or a restart is complete. May be NULL. */
@@ -76,6 +76,7 @@ enum request_status {
     REQUEST_OK,
     REQUEST_REFUSED,
     REQUEST_REJECTED,
+    REQUEST_RESTARTING,  /* nothing was done: ask the next daemon */
     REQUEST_AFTER_ENDED, /* refused, because the run to wait for is not unfinished */
 };
 
@@ -103,7 +104,7 @@ void engine_submit(struct engine *engine, struct submission *submission,
                    request_done *done, void *context);
 
 /* Runs the commands of failed submitted runs again under their own ids, as their next attempt.
- * Those that are unfinished are left alone. */
+ * Those that are unfinished are left alone. It changes the list, and takes a reference to it. */
 void engine_retry(struct engine *engine, const struct saved_batch *failed, request_done *done,
                   void *context);
 

@@ -1,10 +1,11 @@
 #include "engine/firing.h"
 
+#include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/lease.h"
 #include "engine/run.h"
 #include "engine/tally.h"
-#include "engine/waits.h"
+#include "engine/turn.h"
 
 /* Times below are on the schedule's own clock, and count from task.due, the first not dealt with.
  */
@@ -51,13 +52,13 @@ static void pass_over(struct task *task, enum event_kind kind, const char *reaso
     tally(task->engine, task, &event);
 }
 
-static struct run *make_run(struct task *task, usec_t due)
+static void trigger_run(struct task *task, enum run_cause cause, usec_t due)
 {
     struct engine *engine = task->engine;
-    struct run_spec spec = { .scheduled = due_as_wall(task, due) };
-    struct run *run = run_new(task, SOURCE_SCHEDULE, &spec);
+    struct run_spec spec = { .cause = cause, .scheduled = due_as_wall(task, due) };
+    struct run *run = run_new(task, &spec);
     run->due = follows_wall(task) ? engine->now - (engine->now_wall - due) : due;
-    return run;
+    run_trigger(run);
 }
 
 /* Returns whether a run was made. */
@@ -72,15 +73,28 @@ static bool run_or_skip(struct task *task, usec_t due)
     if (blocked_by)
         pass_over(task, EVENT_SKIPPED, reason, 1, due, blocked_by);
     else
-        overlap_enter(make_run(task, due));
+        trigger_run(task, CAUSE_SCHEDULE, due);
     return !blocked_by;
+}
+
+/* A restart loses no due time, however short the period, unless `overlap` would have skipped it. */
+static enum missed_policy missed_policy_of(const struct task *task)
+{
+    const struct engine *engine = task->engine;
+    const struct task_conf *conf = task->conf;
+    bool fell_in_restart = engine->follows_restart &&
+                           engine->now_wall - engine->started < USEC_SEC &&
+                           due_as_wall(task, task->due) > engine->started - MISSED_AGE;
+    bool would_run = task->turns == 0 || conf->overlap == OVERLAP_ALLOW ||
+                     (conf->overlap == OVERLAP_WAIT && !task->next_up);
+    return fell_in_restart && would_run ? MISSED_RUN_ALL : conf->missed;
 }
 
 /* How many of the latest due times get a run, of `total` that have come, `missed` of them long ago.
  */
 static uint64_t runs_wanted(const struct task *task, uint64_t total, uint64_t missed)
 {
-    switch (task->conf->missed) {
+    switch (missed_policy_of(task)) {
     case MISSED_RUN_ALL:
         return MIN(total, BACKLOG_LIMIT - MIN(task->unstarted, (unsigned)BACKLOG_LIMIT));
     case MISSED_RUN_ONCE:
@@ -116,13 +130,10 @@ static bool catch_up(struct task *task, usec_t now, usec_t latest)
         due_settle(task);
     }
 
-    if (task->conf->missed != MISSED_RUN_ALL)
+    if (missed_policy_of(task) != MISSED_RUN_ALL)
         return wanted && run_or_skip(task, latest);
-    for (uint64_t i = 0; i < wanted; i++) {
-        struct run *run = make_run(task, kept[i]);
-        run->catches_up = true;
-        line_join(run);
-    }
+    for (uint64_t i = 0; i < wanted; i++)
+        trigger_run(task, CAUSE_CATCH_UP, kept[i]);
     return wanted > 0;
 }
 

@@ -2,11 +2,11 @@
 
 #include "base/text.h"
 #include "engine/chain.h"
-#include "engine/lease.h"
-#include "engine/monitor.h"
 #include "engine/records.h"
+#include "engine/run.h"
 #include "engine/tally.h"
-#include "engine/waits.h"
+#include "engine/timers.h"
+#include "engine/turn.h"
 #include "schedule/duration.h"
 
 static void declare_overdue(struct task *task)
@@ -96,7 +96,7 @@ void health_set_pause(struct task *task, enum pause_reason reason, const char *o
     health.paused = reason;
     tally_health(task, health);
     records_save_task(task);
-    records_require(task->engine, COMMIT_WRITTEN);
+    records_require(task->engine, COMMIT_SYNCED);
 
     struct event event = task_event(task, reason == PAUSE_NONE ? EVENT_RESUMED : EVENT_PAUSED);
     event.reason = reason == PAUSE_FAILURES ? "failures" : "request";
@@ -110,14 +110,14 @@ void health_set_pause(struct task *task, enum pause_reason reason, const char *o
         line_skip_scheduled(task, "paused");
 }
 
-void health_note_result(struct task *task, const struct event *last, enum run_result result)
+void health_note_result(struct task *task, enum run_result result, usec_t duration)
 {
     struct engine *engine = task->engine;
     const struct task_conf *conf = task->conf;
     struct task_health health = task->record.health;
     health.last_result = result;
     health.last_finished = engine->now_wall;
-    health.last_duration = last->duration;
+    health.last_duration = duration;
     if (result == RESULT_OK) {
         health.last_success = engine->now_wall;
         health.failures_in_a_row = 0;

@@ -3,8 +3,8 @@
 
 #include "engine/state.h"
 
-/* For a run's last event. Applies stop_after_failures. */
-void health_note_result(struct task *task, const struct event *last, enum run_result result);
+/* For a run's end. Applies stop_after_failures. */
+void health_note_result(struct task *task, enum run_result result, usec_t duration);
 
 /* For a success on another host, at a wall time. */
 void health_note_success(struct task *task, usec_t time);

@@ -1,11 +1,11 @@
 #include "engine/pool.h"
 
-#include "engine/admission.h"
-#include "engine/monitor.h"
+#include "engine/batch.h"
 #include "engine/records.h"
 #include "engine/tally.h"
+#include "schedule/shared.h"
 
-enum { OVERFLOW_THREADS = 256 };
+enum { OVERFLOW_PLACES = 256 };
 
 static struct tpool_settings settings_of(const struct pool_conf *conf)
 {
@@ -26,92 +26,35 @@ static struct tpool_settings settings_of(const struct pool_conf *conf)
     };
 }
 
-static struct tpool_threads factory_of(const struct pool_conf *conf, unsigned cpus[CPU_SETSIZE])
+static const char *thread_name_of(const struct pool_conf *conf)
 {
-    struct tpool_threads factory = {
-        .name = conf->thread_name ? conf->thread_name : conf->name,
-        .stack_size = conf->stack_size,
-        .cpus = conf->cpus ? cpus : NULL,
-        .set_nice = conf->has_nice,
-        .nice = conf->nice,
-    };
-    for (unsigned cpu = 0; conf->cpus && cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, conf->cpus))
-            cpus[factory.cpu_count++] = cpu;
-    return factory;
+    return conf->thread_name ? conf->thread_name : conf->name;
 }
 
-static bool same_factory(const struct pool_conf *a, const struct pool_conf *b)
+static int64_t pool_time(void *engine)
 {
-    bool same_cpus = a->cpus && b->cpus ? CPU_EQUAL(a->cpus, b->cpus) : a->cpus == b->cpus;
-    return same_cpus && g_strcmp0(a->thread_name, b->thread_name) == 0 &&
-           a->stack_size == b->stack_size && a->has_nice == b->has_nice && a->nice == b->nice;
-}
-
-static void forget_conf(struct pool *pool)
-{
-    g_free((char *)pool->conf.origin);
-    g_free((char *)pool->conf.thread_name);
-    g_free(pool->conf.cpus);
-}
-
-/* The name stays as it is: workers read it without the lock. */
-static void remember_conf(struct pool *pool, const struct pool_conf *conf)
-{
-    struct pool_conf copy = *conf;
-    copy.name = pool->name;
-    copy.origin = g_strdup(conf->origin);
-    copy.thread_name = g_strdup(conf->thread_name);
-    copy.cpus = conf->cpus ? g_memdup2(conf->cpus, sizeof *conf->cpus) : NULL;
-    forget_conf(pool);
-    pool->conf = copy;
-}
-
-static void on_room(G_GNUC_UNUSED struct tpool *threads, void *context)
-{
-    struct pool *pool = context;
-    engine_lock(pool->engine);
-    admit_waiting(pool);
-    engine_unlock(pool->engine);
-}
-
-/* Our tasks never fail, so this is a worker that could not be set up. */
-static void on_failed(G_GNUC_UNUSED const struct tpool_task *task,
-                      const struct tpool_outcome *outcome, void *context)
-{
-    struct pool *pool = context;
-    event_bus_say(pool->engine->options.events, EVENT_TROUBLE, "pool %s: %s", pool->name,
-                  outcome->message);
-}
-
-static int64_t stepped_time(void *context)
-{
-    struct engine_clock *clock = ((struct pool *)context)->engine->options.clock;
-    return clock->elapsed(clock) * TPOOL_USEC;
+    return ((struct engine *)engine)->now * TPOOL_USEC;
 }
 
 struct pool *pool_new(struct engine *engine, const struct pool_conf *conf, char **error)
 {
-    struct pool *pool = g_new0(struct pool, 1);
+    struct pool *pool = shared_new(sizeof *pool);
     pool->engine = engine;
     pool->name = g_strdup(conf->name);
+    pool->conf = pool_conf_copy(conf);
     pool->settings = settings_of(conf);
-    remember_conf(pool, conf);
 
-    unsigned cpus[CPU_SETSIZE];
     struct tpool_config config = {
         .settings = pool->settings,
-        .threads = factory_of(conf, cpus),
-        .hooks = { .room = on_room, .failed = on_failed },
-        .context = pool,
-        .stepped = engine->options.stepped,
-        .clock = engine->options.stepped ? stepped_time : NULL,
+        .threads.name = thread_name_of(conf),
+        .context = engine,
+        .stepped = true,
+        .clock = pool_time,
     };
-    int r = tpool_create(&config, &pool->threads);
+    int r = tpool_create(&config, &pool->places);
     if (r < 0) {
         *error = g_strdup_printf("cannot make pool %s: %s", conf->name, g_strerror(-r));
-        pool_free(pool);
-        return NULL;
+        g_clear_pointer(&pool, pool_unref);
     }
     return pool;
 }
@@ -121,19 +64,26 @@ struct pool *pool_new_overflow(struct engine *engine, char **error)
     const struct pool_conf conf = {
         .name = "@overflow",
         .thread_name = "overflow",
-        .max = OVERFLOW_THREADS,
+        .max = OVERFLOW_PLACES,
         .keep_alive = USEC_MIN,
         .queue = QUEUE_DIRECT,
     };
     return pool_new(engine, &conf, error);
 }
 
-void pool_free(struct pool *pool)
+static void pool_clear(void *memory)
 {
-    tpool_destroy(pool->threads);
-    forget_conf(pool);
+    struct pool *pool = memory;
+    if (pool->changed_link.data)
+        g_queue_unlink(&pool->engine->changed_pools, &pool->changed_link);
+    tpool_destroy(pool->places);
+    pool_conf_unref(pool->conf);
     g_free(pool->name);
-    g_free(pool);
+}
+
+void pool_unref(struct pool *pool)
+{
+    shared_unref(pool, pool_clear);
 }
 
 void pool_add(struct pool *pool)
@@ -147,6 +97,21 @@ struct pool *pool_find(struct engine *engine, const char *name)
     return g_hash_table_lookup(engine->pools_by_name, name);
 }
 
+void pool_changed(struct pool *pool)
+{
+    if (pool->changed_link.data)
+        return;
+    pool->changed_link.data = pool;
+    g_queue_push_tail_link(&pool->engine->changed_pools, &pool->changed_link);
+}
+
+/* Idle places expire when someone looks, so that they cost no wake-up. */
+struct tpool_stats pool_stats(struct pool *pool)
+{
+    tpool_step_expire(pool->places);
+    return tpool_get_stats(pool->places);
+}
+
 static void complain(struct pool *pool, const char *what, int error)
 {
     if (error < 0)
@@ -156,29 +121,29 @@ static void complain(struct pool *pool, const char *what, int error)
 
 static int configure(struct pool *pool, const struct tpool_settings *settings)
 {
-    int r = tpool_configure(pool->threads, settings);
+    int r = tpool_configure(pool->places, settings);
     if (r == 0)
         pool->settings = *settings;
+    pool_changed(pool);
     return r;
 }
 
 void pool_load(struct pool *pool, const struct pool_conf *conf)
 {
-    g_autofree char *changes = pool_conf_diff(&pool->conf, conf);
+    g_autofree char *changes = pool_conf_diff(pool->conf, conf);
+    if (!g_str_equal(thread_name_of(pool->conf), thread_name_of(conf)))
+        complain(pool, "rename its threads",
+                 tpool_set_threads(pool->places,
+                                   &(struct tpool_threads){ .name = thread_name_of(conf) }));
     if (changes) {
         struct tpool_settings settings = settings_of(conf);
         complain(pool, "change its size or queue", configure(pool, &settings));
+        pool_conf_unref(pool->conf);
+        pool->conf = pool_conf_copy(conf);
     }
-    if (!same_factory(&pool->conf, conf)) {
-        unsigned cpus[CPU_SETSIZE];
-        struct tpool_threads factory = factory_of(conf, cpus);
-        complain(pool, "change its threads", tpool_set_threads(pool->threads, &factory));
-    }
-    remember_conf(pool, conf);
     pool->draining = false;
     if (conf->prestart)
-        complain(pool, "start its threads", tpool_prestart(pool->threads));
-    admit_waiting(pool);
+        complain(pool, "start its threads", tpool_prestart(pool->places));
 }
 
 bool pool_resize(struct pool *pool, unsigned core, unsigned max)
@@ -192,9 +157,9 @@ bool pool_resize(struct pool *pool, unsigned core, unsigned max)
 void pool_set_paused(struct pool *pool, bool paused)
 {
     pool->paused = paused;
-    (paused ? tpool_pause : tpool_resume)(pool->threads);
+    (paused ? tpool_pause : tpool_resume)(pool->places);
     records_save_pool(pool->engine, pool->name, paused);
-    admit_waiting(pool);
+    pool_changed(pool);
 }
 
 void pool_drain(struct pool *pool)
@@ -202,20 +167,28 @@ void pool_drain(struct pool *pool)
     if (pool->paused)
         pool_set_paused(pool, false);
     pool->draining = true;
-    pool_retire_if_drained(pool);
+    pool_changed(pool);
+}
+
+static bool has_commands_to_come(const struct pool *pool)
+{
+    for (const GList *link = pool->engine->backlogs.head; link; link = link->next) {
+        const struct batch *batch = link->data;
+        if (!batch_is_held(batch) && g_str_equal(batch->saved.submission->pool, pool->name))
+            return true;
+    }
+    return false;
 }
 
 void pool_retire_if_drained(struct pool *pool)
 {
     struct engine *engine = pool->engine;
-    if (!pool->draining || pool->members)
+    if (!pool->draining || shared_is_shared(pool) || has_commands_to_come(pool))
         return;
-    timer_clear(engine, &pool->retry_timer);
-    tpool_shutdown(pool->threads);
     g_hash_table_remove(engine->pools_by_name, pool->name);
     g_ptr_array_remove(engine->pools, pool);
-    g_ptr_array_add(engine->retired, pool);
     pool_announce_end(pool);
+    pool_unref(pool);
 }
 
 void pool_announce_end(struct pool *pool)

@@ -1,22 +1,26 @@
-/* A named pool: libtpool's pool with the engine's view of it. */
+/* A named pool. libtpool's pool does all the counting of its places and its queue. */
 #pragma once
 
 #include "engine/state.h"
 
-/* Starts no thread, and needs no lock. */
+/* Needs no lock. */
 struct pool *pool_new(struct engine *engine, const struct pool_conf *conf, char **error);
+
+/* Where `caller_runs` and mail run. It is not among the engine's pools. */
+struct pool *pool_new_overflow(struct engine *engine, char **error);
+
+void pool_unref(struct pool *pool); /* accepts NULL */
 
 /* Makes it one of the engine's pools. */
 void pool_add(struct pool *pool);
 
-/* Where `caller_runs` and mail run. */
-struct pool *pool_new_overflow(struct engine *engine, char **error);
-
-/* Waits for its threads, which may need the lock: call it without. */
-void pool_free(struct pool *pool);
-
-/* Finds a draining pool too, but never the overflow pool. */
+/* Finds a draining pool too. */
 struct pool *pool_find(struct engine *engine, const char *name);
+
+/* It may have room, or a run to start, or have drained. */
+void pool_changed(struct pool *pool);
+
+struct tpool_stats pool_stats(struct pool *pool);
 
 /* Applies a loaded config, which undoes `grow` and resizing only if the pool's keys changed. */
 void pool_load(struct pool *pool, const struct pool_conf *conf);

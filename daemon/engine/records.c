@@ -1,44 +1,16 @@
 #include "engine/records.h"
 
-#include "engine/monitor.h"
-
 void records_require(struct engine *engine, enum durability durability)
 {
     engine->staged = engine->options.store != NULL;
     engine->durability = MAX(engine->durability, durability);
 }
 
-/* Returns how durable the commit that follows must be. */
-static enum durability unstage(struct engine *engine, enum durability wanted)
+uint64_t records_await(struct engine *engine, enum durability durability)
 {
-    enum durability durability = MAX(engine->durability, wanted);
-    engine->staged = false;
-    engine->durability = COMMIT_BEHIND;
-    return durability;
-}
-
-void records_commit(struct engine *engine, enum durability durability, store_done *done,
-                    void *context)
-{
-    struct store *store = engine->options.store;
-    store->commit(store, engine->next_id, unstage(engine, durability), done, context);
-}
-
-void records_write_through(struct engine *engine, enum durability durability)
-{
-    struct store *store = engine->options.store;
-    if (!store)
-        return;
-    uint64_t ticket = store->seal(store, engine->next_id, unstage(engine, durability));
-    engine_unlock(engine);
-    store->write_through(store, ticket);
-    engine_lock(engine);
-}
-
-void records_commit_staged(struct engine *engine)
-{
-    if (engine->staged)
-        records_commit(engine, COMMIT_BEHIND, NULL, NULL);
+    records_require(engine, durability);
+    engine->staged_is_awaited = engine->staged;
+    return engine->commits_sent + engine->staged;
 }
 
 /* The store, noted as having something to commit; or NULL. */
@@ -69,20 +41,54 @@ void records_save_pool(struct engine *engine, const char *name, bool paused)
         store->save_pool(store, name, paused);
 }
 
-void records_save_run(struct run *run, enum saved_state state)
+void records_save_marks(struct engine *engine)
 {
-    struct store *store = staging(run->task->engine);
-    if (!store)
-        return;
-    store->save_run(store, run->task->conf->name, &run->spec, state, run->started_wall);
-    run->stored = true;
+    struct store *store = staging(engine);
+    if (store)
+        store->save_marks(store, &engine->marks);
 }
 
-void records_forget_run(struct run *run)
+void records_save_run(const struct run *run, enum saved_state state)
 {
-    if (!run->stored)
+    struct engine *engine = run->task->engine;
+    struct store *store = staging(engine);
+    if (!store)
         return;
+    struct saved_run saved = {
+        .task = run->task->name,
+        .state = state,
+        .started = state == SAVED_STARTING || state == SAVED_STARTED ? engine->now_wall : 0,
+        .cancelled = run->cancelled && state != SAVED_FAILED,
+        .lease = run->lease.id,
+        .spec = run->spec,
+    };
+    store->save_run(store, &saved);
+}
+
+void records_forget_run(const struct run *run)
+{
     struct store *store = staging(run->task->engine);
-    store->forget_run(store, run->spec.id);
-    run->stored = false;
+    if (store)
+        store->forget_run(store, run->spec.id);
+}
+
+void records_save_batch(const struct batch *batch)
+{
+    struct store *store = staging(batch->engine);
+    if (store)
+        store->save_batch(store, &batch->saved);
+}
+
+void records_save_commands(const struct batch *batch, size_t first, size_t count)
+{
+    struct store *store = staging(batch->engine);
+    if (store && count)
+        store->save_commands(store, batch->id, batch->storing->commands, first, count);
+}
+
+void records_forget_commands(const struct batch *batch, size_t first, size_t count)
+{
+    struct store *store = staging(batch->engine);
+    if (store && count)
+        store->forget_commands(store, batch->id, batch->storing->commands, first, count);
 }

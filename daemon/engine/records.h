@@ -1,21 +1,29 @@
-/* What the engine tells the store. Each call does nothing if there is no store. */
+/* What the engine tells the store. All that one call to the engine stages is one commit, which
+ * engine_advance() makes. With no store these do nothing. */
 #pragma once
 
 #include "engine/state.h"
 
-/* Has what is staged committed when the lock is released, at least this durably. */
+/* The coming commit must be at least this durable. */
 void records_require(struct engine *engine, enum durability durability);
-void records_commit_staged(struct engine *engine);
 
-/* Commits now, for a caller that needs to know when it is done. There must be a store. */
-void records_commit(struct engine *engine, enum durability durability, store_done *done,
-                    void *context);
+/* The same, for a caller that waits: returns a number for records_are_written(). */
+uint64_t records_await(struct engine *engine, enum durability durability);
 
-/* Commits now, and waits for the write. It lets go of the lock meanwhile. */
-void records_write_through(struct engine *engine, enum durability durability);
+/* Also true if the write has failed: the store says so itself, and runs go on. */
+static inline bool records_are_written(const struct engine *engine, uint64_t commit)
+{
+    return commit <= engine->commits_answered;
+}
 
 void records_save_task(struct task *task);
 void records_forget_task(struct engine *engine, const char *name);
 void records_save_pool(struct engine *engine, const char *name, bool paused);
-void records_save_run(struct run *run, enum saved_state state);
-void records_forget_run(struct run *run);
+void records_save_marks(struct engine *engine);
+void records_save_run(const struct run *run, enum saved_state state);
+void records_forget_run(const struct run *run);
+void records_save_batch(const struct batch *batch);
+
+/* Of the portion that is being stored. */
+void records_save_commands(const struct batch *batch, size_t first, size_t count);
+void records_forget_commands(const struct batch *batch, size_t first, size_t count);

@@ -1,19 +1,21 @@
 #include "engine/recovery.h"
 
+#include "engine/attempt.h"
+#include "engine/batch.h"
+#include "engine/cancel.h"
+#include "engine/conditions.h"
+#include "engine/due.h"
 #include "engine/ending.h"
-#include "engine/lease.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/task.h"
-#include "engine/waits.h"
+#include "engine/timers.h"
+#include "engine/turn.h"
 
-#include <inttypes.h>
-
-void recover_tasks(struct engine *engine, const struct saved *saved)
+static void restore_saved_tasks(struct engine *engine, const struct saved *saved)
 {
-    engine->next_id = MAX(engine->next_id, saved->next_id);
     for (unsigned i = 0; i < saved->tasks->len; i++) {
         const struct saved_task *entry = &g_array_index(saved->tasks, struct saved_task, i);
         struct task *task = task_find(engine, entry->name);
@@ -34,7 +36,27 @@ void recover_tasks(struct engine *engine, const struct saved *saved)
     }
 }
 
-/* A task that has left the config gets a stand-in, so that its runs are still accounted for. */
+void recover_tasks(struct engine *engine, const struct saved *saved, const GArray *found)
+{
+    engine->marks.records = engine->options.records;
+    if (saved) {
+        engine->next_id = MAX(engine->next_id, saved->next_id);
+        engine->marks.last_end = engine->forgotten_end = saved->marks.last_end;
+        engine->follows_restart = saved->marks.restarted_at != 0;
+        restore_saved_tasks(engine, saved);
+    }
+    records_save_marks(engine);
+
+    for (unsigned i = 0; found && i < found->len; i++) {
+        const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
+        struct task *task = task_find(engine, attempt->task);
+        engine->next_id = MAX(engine->next_id, attempt->run + 1);
+        if (task && (attempt->cause == CAUSE_SCHEDULE || attempt->cause == CAUSE_CATCH_UP))
+            due_run_is_found(task, attempt->scheduled);
+    }
+}
+
+/* A task that has left the config is there, as removed, until its runs have ended. */
 static struct task *task_named(struct engine *engine, const char *name)
 {
     struct task *task = g_hash_table_lookup(engine->tasks_by_name, name);
@@ -44,117 +66,140 @@ static struct task *task_named(struct engine *engine, const char *name)
     task = task_new(engine, conf);
     task_conf_unref(conf);
     task->removed = true;
+    task->pool = NULL;
     return task;
+}
+
+static void restore_batch(struct engine *engine, const struct saved_batch *saved)
+{
+    struct batch *batch = batch_new(engine, saved);
+    if (saved->commands && saved->commands->items->len)
+        batch_add_portion(batch, portion_new(saved->commands));
+    if (saved->after && !(saved->after & AFTER_HAS_FAILED))
+        dependency_add(engine, saved->after, batch->id);
 }
 
 static void restore_run(struct engine *engine, const struct saved_run *saved)
 {
     struct run_spec spec;
     run_spec_copy(&spec, &saved->spec);
-    enum run_source source = spec.submission    ? SOURCE_SUBMISSION
-                             : spec.parent_task ? SOURCE_CHAIN
-                                                : SOURCE_RETRY;
-    struct run *run = run_new(task_named(engine, saved->task), source, &spec);
-    run->state = RUN_STORING; /* until every run is back, and the lost ones have ended */
-    run->owed = run->stored = run->patient = true;
-    run->started_wall = saved->started;
-    if (saved->state != SAVED_OWED)
-        return;
-    if (spec.after)
-        dependency_add(run);
+    struct run *run = run_new_restored(task_named(engine, saved->task), &spec);
+    run->cancelled = saved->cancelled;
     if (spec.attempt > 1 && !spec.submission)
-        line_take_turn(run); /* a run that waits to retry has not given up its turn */
+        turn_take(run); /* a run that waits to retry has not given up its turn */
 }
 
-/* A short interval's start is written behind, so only its process may tell of it. One that survived
- * an earlier crash too was reported then. */
-static void restore_unrecorded(struct engine *engine, const struct survivor *survivor, GArray *lost)
+/* A frequent schedule's start is written behind, so only the record may tell of it. The same goes
+ * for any run while the disk is full. */
+static struct run *run_of_found(struct task *task, const struct found_attempt *found)
 {
-    struct task *task = task_find(engine, survivor->task);
-    if (!task || is_fleet_task(task) || run_find(engine, survivor->run) ||
-        survivor->started <= task->record.health.last_finished)
-        return;
-    struct run_spec spec = { .id = survivor->run, .scheduled = survivor->started };
-    struct run *run = run_new(task, SOURCE_RETRY, &spec);
-    run->state = RUN_STORING;
-    run->started_wall = survivor->started;
-    g_array_append_val(lost, spec.id);
+    struct run *run = run_find(task->engine, found->run);
+    if (run)
+        return run;
+    struct command_place place = command_find(task->engine, found->run);
+    struct run_spec spec = { .id = found->run,
+                             .cause = found->cause,
+                             .scheduled = found->scheduled };
+    if (!place.batch)
+        return run_new_restored(task, &spec);
+    spec = command_take(place);
+    return run_new_submitted(place.batch, &spec);
 }
 
-/* Holds the survivor's place in its task and pool, so that no second copy starts beside it. */
-static void stand_in_for(struct engine *engine, const struct survivor *survivor)
+static void adopt_all(struct engine *engine, const GArray *found)
 {
-    struct run_spec spec = { .scheduled = survivor->started };
-    const struct run *lost = run_find(engine, survivor->run);
-    if (lost && lost->spec.submission) {
-        /* Its pool and timeout, without making it part of a batch. */
-        spec.submission = submission_new();
-        spec.submission->pool = g_strdup(lost->spec.submission->pool);
-        spec.submission->origin = g_strdup(lost->spec.submission->origin);
-        spec.submission->timeout = lost->spec.submission->timeout;
-        spec.argv = g_strdupv(lost->spec.argv);
+    g_autoptr(GHashTable) latest = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (unsigned i = 0; i < found->len; i++) {
+        struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
+        g_hash_table_replace(latest, &attempt->run, attempt);
     }
-    spec.origin = g_strdup_printf("process %d, left by run %" PRIu64, survivor->pid, survivor->run);
-
-    struct run *run = run_new(task_named(engine, survivor->task), SOURCE_SURVIVOR, &spec);
-    struct survivor *copy = g_memdup2(survivor, sizeof *survivor);
-    copy->task = g_strdup(survivor->task);
-    run->job.survivor = copy;
-    g_hash_table_insert(engine->survivors, &copy->run, run);
-    run->patient = true;
-    line_take_turn(run);
-    run_make_ready(run);
-    tally_say(engine, EVENT_NOTICE, NULL, NULL,
-              "%s (run %" PRIu64 ") is still running as process %d; run %" PRIu64
-              " holds its place until it ends",
-              survivor->task, survivor->run, survivor->pid, run->spec.id);
+    for (unsigned i = 0; i < found->len; i++) {
+        const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
+        struct task *task = task_named(engine, attempt->task);
+        struct run *run = run_of_found(task, attempt);
+        if (attempt != g_hash_table_lookup(latest, &attempt->run) ||
+            attempt->attempt < run->spec.attempt) {
+            attempt_adopt(task, NULL, attempt);
+            continue;
+        }
+        run->spec.attempt = attempt->attempt;
+        attempt_adopt(task, run, attempt);
+        if (run->cancelled)
+            run_stop(run, RESULT_CANCELLED, STOP_TERM);
+    }
 }
 
-static void resume_run(struct run *run)
+/* With the same records, a start that left none never reached a supervisor. A lease that was won
+ * for it is too old to start on. */
+static bool is_lost(const struct engine *engine, const struct saved *saved,
+                    const struct saved_run *run)
+{
+    bool has_records = engine->options.records && saved->marks.records == engine->options.records;
+    return run->state == SAVED_STARTED ||
+           (run->state == SAVED_STARTING && (!has_records || run->lease));
+}
+
+static void report_lost(struct run *run, const struct saved_run *saved)
+{
+    struct event event = run_event(run, EVENT_FINISHED);
+    event.result = RESULT_LOST;
+    event.started = saved->started;
+    event.text = saved->state == SAVED_STARTED ? "the daemon ended while it was running"
+                                               : "the host went down, or its supervisor is gone";
+    run->lease.id = saved->lease;
+    run_move(run, ON_ADOPTED);
+    run_end(run, &event, RESULT_LOST, NULL);
+}
+
+static void resume_run(struct run *run, const struct saved_run *saved)
 {
     struct task *task = run->task;
     struct engine *engine = task->engine;
-    uint64_t after = run->spec.after;
-    if (run->cancelled) {
-        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
-        return;
-    }
-    if (task->removed) {
-        run_skip(run, "removed", 0);
-        return;
-    }
+    if (saved->state != SAVED_OWED)
+        records_save_run(run, SAVED_OWED);
+    if (run_is_due_time(run))
+        run->due = MIN(to_elapsed(engine, run->spec.scheduled), engine->now);
 
-    if (after && !run_find(engine, after) && !batch_find(engine, after))
-        run->doomed = true;
-    if (run->spec.attempt > 1 && !run->spec.submission) {
-        usec_t longest = MAX(task->conf->retry_delay, task->conf->retry_max_delay);
+    /* The clock may have been set back while the daemon was down. */
+    usec_t longest = MAX(task->conf->retry_delay, task->conf->retry_max_delay);
+    if (run->spec.attempt > 1 && !run->spec.submission)
         run->spec.not_before = MIN(run->spec.not_before, engine->now_wall + longest);
-    }
-    run_proceed(run);
+
+    if (run->cancelled)
+        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
+    else if (task->removed)
+        run_skip(run, "removed", NULL, 0);
+    else
+        run_proceed(run);
 }
 
-void recover_runs(struct engine *engine, const struct saved *saved, const GArray *survivors)
+static void settle_saved_runs(struct engine *engine, const struct saved *saved)
 {
-    g_autoptr(GArray) owed = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autoptr(GArray) lost = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    for (unsigned i = 0; saved && i < saved->runs->len; i++) {
+    for (unsigned i = 0; i < saved->runs->len; i++) {
         const struct saved_run *entry = &g_array_index(saved->runs, struct saved_run, i);
-        restore_run(engine, entry);
-        g_array_append_val(entry->state == SAVED_OWED ? owed : lost, entry->spec.id);
+        struct run *run = run_find(engine, entry->spec.id);
+        if (run->state == RUN_NEW && is_lost(engine, saved, entry))
+            report_lost(run, entry);
+        else if (run->state == RUN_NEW)
+            resume_run(run, entry);
     }
-    for (unsigned i = 0; survivors && i < survivors->len; i++)
-        engine->next_id =
-            MAX(engine->next_id, g_array_index(survivors, struct survivor, i).run + 1);
-    for (unsigned i = 0; survivors && i < survivors->len; i++) {
-        const struct survivor *survivor = &g_array_index(survivors, struct survivor, i);
-        restore_unrecorded(engine, survivor, lost);
-        stand_in_for(engine, survivor);
+    for (unsigned i = 0; i < saved->batches->len; i++) {
+        const struct saved_batch *entry = &g_array_index(saved->batches, struct saved_batch, i);
+        struct batch *batch = batch_find(engine, entry->submission->id);
+        if (entry->cancelled_by)
+            batch_cancel(batch, entry->cancelled_by);
+        batch_free_if_done(batch);
     }
+}
 
-    /* The lost ones first, since what waits for them, or shares their batch, must not start. */
-    for (unsigned i = 0; i < lost->len; i++)
-        run_finish_unstarted(run_find(engine, g_array_index(lost, uint64_t, i)), RESULT_LOST,
-                             "the daemon ended while it was running");
-    for (unsigned i = 0; i < owed->len; i++)
-        resume_run(run_find(engine, g_array_index(owed, uint64_t, i)));
+void recover_runs(struct engine *engine, const struct saved *saved, const GArray *found)
+{
+    for (unsigned i = 0; saved && i < saved->batches->len; i++)
+        restore_batch(engine, &g_array_index(saved->batches, struct saved_batch, i));
+    for (unsigned i = 0; saved && i < saved->runs->len; i++)
+        restore_run(engine, &g_array_index(saved->runs, struct saved_run, i));
+    if (found)
+        adopt_all(engine, found);
+    if (saved)
+        settle_saved_runs(engine, saved);
 }

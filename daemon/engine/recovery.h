@@ -1,10 +1,10 @@
-/* Taking up where the last daemon left off. */
+/* Going on from where the last daemon left off. Either of saved and found may be NULL. */
 #pragma once
 
 #include "engine/state.h"
 
-/* Records and pauses; before the schedules are armed. */
-void recover_tasks(struct engine *engine, const struct saved *saved);
+/* Before the schedules are armed. */
+void recover_tasks(struct engine *engine, const struct saved *saved, const GArray *found);
 
-/* Runs that are owed go ahead, and those that had started are lost. Either may be NULL. */
-void recover_runs(struct engine *engine, const struct saved *saved, const GArray *survivors);
+/* Adopts what was found, reports what is lost, and lets what is owed go ahead. */
+void recover_runs(struct engine *engine, const struct saved *saved, const GArray *found);

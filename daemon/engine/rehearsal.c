@@ -1,25 +1,12 @@
 #include "engine/rehearsal.h"
 
-#include <signal.h>
-#include <tpool.h>
-
 struct rehearsal {
     struct engine_clock clock;
-    struct runner runner;
     struct rehearsal_options options;
+    struct runner *runner;
     struct engine *engine;
     usec_t elapsed, wall_offset, wake_at;
-    struct tpool_timers *endings;
     bool stopped;
-};
-
-/* An attempt under way. */
-struct act {
-    struct rehearsal *rehearsal;
-    struct job *job;
-    struct rehearsal_plan plan;
-    tpool_timer ending;
-    int signal;
 };
 
 static struct rehearsal *rehearsal_of(struct engine_clock *clock)
@@ -47,47 +34,30 @@ static void on_stopped(void *rehearsal)
     ((struct rehearsal *)rehearsal)->stopped = true;
 }
 
-static void on_ending(void *arg)
+bool rehearsal_add_engine(struct rehearsal *rehearsal, struct config *config, char **error)
 {
-    g_autofree struct act *act = arg;
-    struct job_outcome *outcome = &act->job->outcome;
-    outcome->ok = !act->signal && !act->plan.fails;
-    outcome->signal = act->signal;
-    outcome->exit_status = act->signal ? -1 : act->plan.fails;
-    engine_finish(act->rehearsal->engine, act->job);
+    const struct rehearsal_options *options = &rehearsal->options;
+    struct engine_options engine_options = {
+        .clock = &rehearsal->clock,
+        .runner = rehearsal->runner,
+        .store = options->store,
+        .fleet = options->fleet,
+        .events = options->events,
+        .boot = options->boot,
+        .records = options->records,
+        .stopped = on_stopped,
+        .context = rehearsal,
+    };
+    rehearsal->stopped = false;
+    rehearsal->engine = engine_new(&engine_options, config, error);
+    return rehearsal->engine != NULL;
 }
 
-static void end_after(struct act *act, usec_t delay)
+void rehearsal_drop_engine(struct rehearsal *rehearsal)
 {
-    struct rehearsal *rehearsal = act->rehearsal;
-    tpool_timers_cancel(rehearsal->endings, act->ending);
-    if (tpool_timers_add(rehearsal->endings, usec_add(rehearsal->elapsed, delay), on_ending, act,
-                         &act->ending) < 0)
-        g_error("out of memory for a timer");
-}
-
-static void stop(G_GNUC_UNUSED struct runner *runner, struct job *job, enum stop_level level)
-{
-    struct act *act = atomic_load(&job->handle);
-    atomic_store(&job->stop, level);
-    if (!act || act->signal || (level == STOP_TERM && act->plan.ignores_term))
-        return;
-    act->signal = level == STOP_TERM ? SIGTERM : SIGKILL;
-    end_after(act, 0);
-}
-
-static void start_what_can(struct rehearsal *rehearsal)
-{
-    struct job *job;
-    while ((job = engine_take(rehearsal->engine))) {
-        struct act *act = g_new(struct act, 1);
-        *act = (struct act){ .rehearsal = rehearsal, .job = job };
-        atomic_store(&job->handle, act);
-        act->plan = rehearsal->options.plan(rehearsal->options.context, job);
-        end_after(act, act->plan.duration);
-        if (atomic_load(&job->stop) != STOP_NONE)
-            stop(&rehearsal->runner, job, atomic_load(&job->stop));
-    }
+    rehearsed_runner_detach(rehearsal->runner);
+    g_clear_pointer(&rehearsal->engine, engine_free);
+    rehearsal->wake_at = USEC_NEVER;
 }
 
 struct rehearsal *rehearsal_new(const struct rehearsal_options *options, struct config *config,
@@ -96,25 +66,13 @@ struct rehearsal *rehearsal_new(const struct rehearsal_options *options, struct 
     struct rehearsal *rehearsal = g_new(struct rehearsal, 1);
     *rehearsal = (struct rehearsal){
         .clock = { elapsed, wall, wake_at },
-        .runner = { .stop = stop },
         .options = *options,
+        .runner = rehearsed_runner_new(&rehearsal->elapsed, options->store != NULL, options->plan,
+                                       options->context),
         .wall_offset = options->wall,
         .wake_at = USEC_NEVER,
     };
-    struct engine_options engine_options = {
-        .clock = &rehearsal->clock,
-        .runner = &rehearsal->runner,
-        .store = options->store,
-        .events = options->events,
-        .boot = options->boot,
-        .stepped = true,
-        .stopped = on_stopped,
-        .context = rehearsal,
-    };
-    if (tpool_timers_create(&rehearsal->endings) < 0)
-        g_error("out of memory for the timers");
-    rehearsal->engine = engine_new(&engine_options, config, error);
-    if (!rehearsal->engine)
+    if (!rehearsal_add_engine(rehearsal, config, error))
         g_clear_pointer(&rehearsal, rehearsal_free);
     return rehearsal;
 }
@@ -123,19 +81,24 @@ void rehearsal_free(struct rehearsal *rehearsal)
 {
     if (!rehearsal)
         return;
-    if (rehearsal->engine) {
-        for (int phase = 0; phase < 3; phase++)
-            engine_stop(rehearsal->engine); /* wait, TERM, KILL */
-        rehearsal_run_for(rehearsal, 0);
-        engine_free(rehearsal->engine);
-    }
-    tpool_timers_destroy(rehearsal->endings);
+    rehearsal_drop_engine(rehearsal);
+    rehearsed_runner_free(rehearsal->runner);
     g_free(rehearsal);
 }
 
 struct engine *rehearsal_engine(struct rehearsal *rehearsal)
 {
     return rehearsal->engine;
+}
+
+struct runner *rehearsal_runner(struct rehearsal *rehearsal)
+{
+    return rehearsal->runner;
+}
+
+usec_t rehearsal_elapsed(const struct rehearsal *rehearsal)
+{
+    return rehearsal->elapsed;
 }
 
 usec_t rehearsal_wall(const struct rehearsal *rehearsal)
@@ -150,16 +113,18 @@ bool rehearsal_has_stopped(const struct rehearsal *rehearsal)
 
 void rehearsal_run_for(struct rehearsal *rehearsal, usec_t span)
 {
+    const struct rehearsal_options *options = &rehearsal->options;
     usec_t end = rehearsal->elapsed + span;
     for (;;) {
-        start_what_can(rehearsal);
-        usec_t ending = tpool_timers_next(rehearsal->endings);
+        while (options->answer && options->answer(options->context))
+            continue;
+        usec_t ending = rehearsed_runner_next(rehearsal->runner);
         usec_t next = MIN(ending, rehearsal->wake_at);
         if (next > end)
             break;
         rehearsal->elapsed = MAX(rehearsal->elapsed, next);
         if (ending <= rehearsal->elapsed)
-            tpool_timers_run(rehearsal->endings, rehearsal->elapsed, 1);
+            rehearsed_runner_step(rehearsal->runner);
         else
             engine_tick(rehearsal->engine);
     }
@@ -168,7 +133,7 @@ void rehearsal_run_for(struct rehearsal *rehearsal, usec_t span)
 
 usec_t rehearsal_time_to_next(const struct rehearsal *rehearsal)
 {
-    usec_t next = MIN(tpool_timers_next(rehearsal->endings), rehearsal->wake_at);
+    usec_t next = MIN(rehearsed_runner_next(rehearsal->runner), rehearsal->wake_at);
     return usec_add(MAX(next, rehearsal->elapsed), -rehearsal->elapsed);
 }
 

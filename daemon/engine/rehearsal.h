@@ -1,23 +1,21 @@
-/* The engine in stepped mode on a virtual clock, with runs that only take time. */
+/* The engine on a virtual clock, with runs that only take time. */
 #pragma once
 
 #include "engine/engine.h"
-
-/* How an attempt will go if nothing stops it. */
-struct rehearsal_plan {
-    usec_t duration; /* may be USEC_NEVER */
-    bool fails;
-    bool ignores_term;
-};
+#include "engine/rehearsed_runner.h"
 
 struct rehearsal_options {
     usec_t wall; /* the time at the start */
     struct event_bus *events;
-    struct store *store; /* may be NULL; the caller makes its calls back between calls here */
+    struct store *store; /* may be NULL */
+    struct fleet *fleet; /* may be NULL */
     uint64_t boot;
+    uint64_t records; /* not 0; differs between rehearsals that share a store */
 
-    /* Called as each attempt starts. It may give the job output. */
-    struct rehearsal_plan (*plan)(void *context, struct job *job);
+    rehearsal_planner *plan;
+
+    /* May be NULL. Lets the store or the fleet call back, and returns whether one did. */
+    bool (*answer)(void *context);
     void *context;
 };
 
@@ -26,11 +24,17 @@ struct rehearsal;
 /* The caller then starts the engine. */
 struct rehearsal *rehearsal_new(const struct rehearsal_options *options, struct config *config,
                                 char **error);
+void rehearsal_free(struct rehearsal *rehearsal); /* accepts NULL */
 
-/* Kills what is still running, which has its events. Accepts NULL. */
-void rehearsal_free(struct rehearsal *rehearsal);
+/* The daemon ends, in whatever state, and its runs go on. */
+void rehearsal_drop_engine(struct rehearsal *rehearsal);
+
+/* A new daemon comes, for the caller to start with what rehearsed_runner_found() gives. */
+bool rehearsal_add_engine(struct rehearsal *rehearsal, struct config *config, char **error);
 
 struct engine *rehearsal_engine(struct rehearsal *rehearsal);
+struct runner *rehearsal_runner(struct rehearsal *rehearsal);
+usec_t rehearsal_elapsed(const struct rehearsal *rehearsal);
 usec_t rehearsal_wall(const struct rehearsal *rehearsal);
 bool rehearsal_has_stopped(const struct rehearsal *rehearsal);
 

@@ -1,9 +1,10 @@
 /* Switching to a new config. All that can fail or take long happens before the lock is taken. */
-#include "engine/monitor.h"
+#include "engine/advance.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/tally.h"
 #include "engine/task.h"
+#include "engine/timers.h"
 
 /* The journal gets this many changes by name; the client that asked gets them all. */
 enum { CHANGES_LOGGED = 20 };
@@ -103,8 +104,7 @@ static char *summarise(const GPtrArray *changes)
 
 static void free_pool(void *pool)
 {
-    if (pool)
-        pool_free(pool);
+    pool_unref(pool);
 }
 
 /* By index in the new config: a pool for each name that the old one lacks, else NULL. */
@@ -140,7 +140,7 @@ static void drain_removed_pools(struct engine *engine)
 {
     for (unsigned i = engine->pools->len; i-- > 0;) {
         struct pool *pool = engine->pools->pdata[i];
-        if (pool != engine->overflow && pool->generation != engine->generation)
+        if (pool->generation != engine->generation)
             pool_drain(pool);
     }
 }
@@ -185,15 +185,14 @@ GPtrArray *engine_reload(struct engine *engine, struct config *config, bool dry_
     /* This reference also keeps the old config from being freed under the lock. */
     struct config *old = engine_config(engine);
     g_autoptr(GPtrArray) changes = describe_changes(old, config);
-    g_autoptr(GPtrArray) to_free = make_new_pools(engine, old, config, error);
-    bool ok = to_free != NULL;
+    g_autoptr(GPtrArray) new_pools = make_new_pools(engine, old, config, error);
+    bool ok = new_pools != NULL;
 
     if (ok && !dry_run) {
         g_autofree char *summary = summarise(changes);
         engine_lock(engine);
-        while (engine->retired->len)
-            g_ptr_array_add(to_free, g_ptr_array_steal_index_fast(engine->retired, 0));
-        ok = apply(engine, config, to_free, summary);
+        ok = apply(engine, config, new_pools, summary);
+        engine_advance(engine);
         engine_unlock(engine);
         if (!ok)
             *error = g_strdup("the daemon is stopping");

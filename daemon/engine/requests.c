@@ -1,31 +1,24 @@
-/* What clients ask of configured tasks, pools and unfinished runs. */
-#include "engine/requests.h"
-
-#include "engine/admission.h"
+/* What clients ask of configured tasks, pools, unfinished runs and the daemon itself. */
+#include "engine/advance.h"
+#include "engine/answers.h"
+#include "engine/batch.h"
 #include "engine/cancel.h"
+#include "engine/conditions.h"
 #include "engine/ending.h"
 #include "engine/health.h"
-#include "engine/monitor.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
+#include "engine/stop.h"
 #include "engine/tally.h"
-#include "engine/task.h"
-#include "engine/waits.h"
-
-void request_refuse(request_done *done, void *context, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *error = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    done(context, &(struct request_result){ .status = REQUEST_REFUSED, .error = error });
-}
+#include "engine/timers.h"
+#include "engine/turn.h"
 
 static bool accepts_requests(const struct engine *engine, char **error)
 {
     if (engine->phase != PHASE_RUNNING)
-        *error = g_strdup("the daemon is stopping");
+        *error =
+            g_strconcat("the daemon is ", engine->is_restarting ? "restarting" : "stopping", NULL);
     return engine->phase == PHASE_RUNNING;
 }
 
@@ -50,46 +43,43 @@ static struct pool *requested_pool(struct engine *engine, const char *name, char
     return NULL;
 }
 
-static void run_by_hand(struct task *task, const char *origin, request_done *done, void *context)
+static void run_by_hand(struct task *task, const char *origin, struct client client)
 {
     uint64_t blocked_by = overlap_clear_way(task);
-    struct run_spec spec = { .scheduled = task->engine->now_wall, .origin = g_strdup(origin) };
-    struct run *run = run_new(task, SOURCE_REQUEST, &spec);
-    run->answer = done;
-    run->answer_context = context;
-    if (blocked_by) {
-        run_skip(run, "overlap", blocked_by);
-        return;
-    }
-    overlap_enter(run);
-    if (run->state == RUN_IN_LINE)
-        run_answer(run, NULL);
+    struct run_spec spec = {
+        .cause = CAUSE_REQUEST,
+        .scheduled = task->engine->now_wall,
+        .origin = g_strdup(origin),
+    };
+    struct run *run = run_new(task, &spec);
+    run->client = client;
+    if (blocked_by)
+        run_skip(run, "overlap", NULL, blocked_by);
+    else
+        run_trigger(run);
 }
 
 void engine_run_task(struct engine *engine, const char *name, const char *origin,
                      request_done *done, void *context)
 {
+    struct client client = { done, context };
     g_autofree char *error = NULL;
     engine_lock(engine);
     struct task *task = requested_task(engine, name, &error);
     if (task)
-        run_by_hand(task, origin, done, context);
+        run_by_hand(task, origin, client);
+    else if (engine->is_restarting && engine->phase != PHASE_RUNNING)
+        client_answer(&client, &(struct request_result){ .status = REQUEST_RESTARTING });
     else
-        request_refuse(done, context, "%s", error);
+        client_refuse(&client, "%s", error);
+    engine_advance(engine);
     engine_unlock(engine);
-}
-
-uint64_t request_unfinished(struct engine *engine, uint64_t id)
-{
-    const struct batch *batch = batch_find(engine, id);
-    const struct run *run = run_find(engine, id);
-    return batch ? batch->unfinished : run && run->source != SOURCE_SURVIVOR;
 }
 
 uint64_t engine_unfinished(struct engine *engine, uint64_t id)
 {
     engine_lock(engine);
-    uint64_t count = request_unfinished(engine, id);
+    uint64_t count = unfinished_count(engine, id);
     engine_unlock(engine);
     return count;
 }
@@ -97,20 +87,15 @@ uint64_t engine_unfinished(struct engine *engine, uint64_t id)
 uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin)
 {
     engine_lock(engine);
-    struct run *run = run_find(engine, id);
-    run = run ? run : g_hash_table_lookup(engine->survivors, &id);
-    uint64_t count = engine->phase == PHASE_STOPPED ? 0 : run ? 1 : request_unfinished(engine, id);
-    if (count && run)
-        run_cancel(run, origin);
+    uint64_t count = engine->phase == PHASE_STOPPED ? 0 : unfinished_count(engine, id);
+    struct batch *batch = batch_find(engine, id);
+    if (count && batch && batch->saved.submission->is_batch)
+        batch_cancel(batch, origin);
     else if (count)
-        batch_cancel(engine, id, origin);
-
-    /* The answer must not come before a crash could no longer undo the cancel. */
-    for (bool more = count > 0; more && engine->phase != PHASE_STOPPED;) {
-        more = batch_sweep(engine, id);
-        if (!engine->options.stepped)
-            records_write_through(engine, COMMIT_WRITTEN);
-    }
+        cancel_id(engine, id, origin);
+    if (count)
+        records_require(engine, COMMIT_SYNCED);
+    engine_advance(engine);
     engine_unlock(engine);
     return count;
 }
@@ -122,6 +107,7 @@ bool engine_pause_task(struct engine *engine, const char *name, bool paused, con
     struct task *task = requested_task(engine, name, error);
     if (task && paused != (task->record.health.paused != PAUSE_NONE))
         health_set_pause(task, paused ? PAUSE_REQUEST : PAUSE_NONE, origin, NULL);
+    engine_advance(engine);
     engine_unlock(engine);
     return task != NULL;
 }
@@ -140,8 +126,9 @@ bool engine_pause_pool(struct engine *engine, const char *name, bool paused, con
         };
         tally(engine, NULL, &event);
         pool_set_paused(pool, paused);
-        records_require(engine, COMMIT_WRITTEN);
+        records_require(engine, COMMIT_SYNCED);
     }
+    engine_advance(engine);
     engine_unlock(engine);
     return pool != NULL;
 }
@@ -159,7 +146,6 @@ static bool resize(struct pool *pool, int core, int max, const char *origin, cha
     }
     tally_say(pool->engine, EVENT_NOTICE, pool->name, origin,
               "pool %s resized to core %u, max %u by %s", pool->name, new_core, new_max, origin);
-    admit_waiting(pool);
     return true;
 }
 
@@ -169,6 +155,31 @@ bool engine_resize_pool(struct engine *engine, const char *name, int core, int m
     engine_lock(engine);
     struct pool *pool = requested_pool(engine, name, error);
     bool resized = pool && resize(pool, core, max, origin, error);
+    engine_advance(engine);
     engine_unlock(engine);
     return resized;
+}
+
+void engine_stop(struct engine *engine)
+{
+    engine_lock(engine);
+    stop_request(engine);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_restart(struct engine *engine, bool interrupt)
+{
+    engine_lock(engine);
+    restart_request(engine, interrupt);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+usec_t engine_stop_limit(struct engine *engine)
+{
+    engine_lock(engine);
+    usec_t limit = stop_limit(engine);
+    engine_unlock(engine);
+    return limit;
 }

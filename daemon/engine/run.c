@@ -1,83 +1,183 @@
+/* A run waits for its conditions, then takes its resources in one order, then passes the gate. It
+ * skips each wait that does not apply, and may end in any state.
+ *
+ *          conditions           its task's turn        a place in its pool     a lease    the gate
+ *   NEW -> AFTER -> DELAYED -> IN_LINE -> READY -> BLOCKED <-> QUEUED -> CLAIMING -> STARTING
+ *    |               ^   ^                                                  |           |
+ *    |               |   '------------------ the fleet is busy -------------'           v
+ *    |               '---------------------- a retry ------------------------------- RUNNING
+ *    '-------------------------------------- adopted -----------------------------------^
+ *
+ * When the daemon leaves, a run that has not left the queue ends or is KEPT for the next one.
+ *
+ * A move only changes the state and the lists. engine_advance() does what is then to be done for
+ * the runs that are READY, STARTING or ENDED. So one run's end can free the next, and that one be
+ * rejected in turn, with no recursion. */
 #include "engine/run.h"
 
-#include "engine/monitor.h"
+#include "engine/batch.h"
 #include "engine/tally.h"
+#include "engine/timers.h"
 
-static struct batch *batch_join(struct engine *engine, uint64_t id, uint64_t run)
+#include <inttypes.h>
+
+#define IN(state) (1U << RUN_##state)
+#define UP_TO(state) (2 * IN(state) - 1)
+
+static const struct {
+    unsigned from;
+    enum run_state to;
+} moves[] = {
+    [ON_OTHER_RUN_UNFINISHED] = { IN(NEW), RUN_AFTER },
+    [ON_TOO_EARLY] = { UP_TO(AFTER), RUN_DELAYED },
+    [ON_TASK_BUSY] = { UP_TO(DELAYED), RUN_IN_LINE },
+    [ON_TURN] = { UP_TO(IN_LINE), RUN_READY },
+    [ON_POOL_FULL] = { IN(READY) | IN(QUEUED), RUN_BLOCKED },
+    [ON_ADMITTED] = { IN(READY) | IN(BLOCKED), RUN_QUEUED },
+    [ON_FLEET_ASKED] = { IN(QUEUED), RUN_CLAIMING },
+    [ON_FLEET_BUSY] = { IN(CLAIMING), RUN_DELAYED },
+    [ON_ALL_TAKEN] = { IN(QUEUED) | IN(CLAIMING), RUN_STARTING },
+    [ON_START_RECORDED] = { IN(STARTING), RUN_RUNNING },
+    [ON_ADOPTED] = { IN(NEW), RUN_RUNNING },
+    [ON_RETRY] = { IN(RUNNING), RUN_DELAYED },
+    [ON_DAEMON_LEAVING] = { UP_TO(QUEUED), RUN_KEPT },
+    [ON_LAST_EVENT] = { UP_TO(KEPT), RUN_ENDED },
+};
+
+static GQueue *list_for(const struct run *run)
 {
-    struct batch *batch = batch_find(engine, id);
-    if (!batch) {
-        batch = g_new0(struct batch, 1);
-        batch->engine = engine;
-        batch->id = id;
-        g_hash_table_insert(engine->batches, &batch->id, batch);
+    struct engine *engine = run->task->engine;
+    switch (run->state) {
+    case RUN_IN_LINE:
+        return &run->task->line;
+    case RUN_READY:
+        return &engine->ready;
+    case RUN_BLOCKED:
+        return &run->pool->blocked;
+    case RUN_QUEUED:
+        return run->waits_for_room ? &run->host->displaceable : NULL;
+    case RUN_CLAIMING:
+        return &engine->claiming;
+    case RUN_STARTING:
+        return &engine->starting;
+    case RUN_RUNNING:
+        return &engine->running;
+    case RUN_ENDED:
+        return &engine->ended;
+    default:
+        return NULL;
     }
-    batch->unfinished++;
-    batch->last_run = MAX(batch->last_run, run);
-    return batch;
 }
 
-static void batch_leave(struct batch *batch)
+static void count_state(const struct run *run, int change)
 {
-    if (--batch->unfinished)
-        return;
-    timer_clear(batch->engine, &batch->sweep_timer);
-    g_hash_table_remove(batch->engine->batches, &batch->id);
-    g_free(batch->cancelled_by);
-    g_free(batch);
+    struct task *task = run->task;
+    bool is_unstarted = run->state < RUN_STARTING;
+    task->running += run_is_active(run) ? change : 0;
+    task->unstarted += is_unstarted && !run_is_owed(run) ? change : 0;
+    task->chained +=
+        is_unstarted && run->spec.cause == CAUSE_CHAIN && run->spec.attempt == 1 ? change : 0;
+    if (run->batch)
+        run->batch->runs[run->state] += change;
 }
 
-struct run *run_new(struct task *task, enum run_source source, const struct run_spec *spec)
+static void leave_state(struct run *run)
+{
+    count_state(run, -1);
+    timer_clear(run->task->engine, &run->timer);
+    if (run->list)
+        g_queue_unlink(run->list, &run->link);
+}
+
+void run_move(struct run *run, enum run_event event)
+{
+    if (!(moves[event].from & 1U << run->state))
+        g_error("run %" PRIu64 " had event %d in state %d", run->spec.id, event, run->state);
+    leave_state(run);
+    run->state = moves[event].to;
+    count_state(run, 1);
+    run->list = list_for(run);
+    if (run->list)
+        g_queue_push_tail_link(run->list, &run->link);
+    if (run->batch)
+        batch_changed(run->batch);
+}
+
+void run_move_to_front(struct run *run)
+{
+    g_queue_unlink(run->list, &run->link);
+    g_queue_push_head_link(run->list, &run->link);
+}
+
+static struct run *add_run(struct task *task, struct batch *batch, const struct run_spec *spec,
+                           bool is_restored)
 {
     struct engine *engine = task->engine;
     struct run *run = g_new(struct run, 1);
     *run = (struct run){
         .spec = *spec,
         .task = task,
-        .source = source,
-        .state = RUN_IN_LINE,
-        .stopped_as = RESULT_NONE,
+        .batch = batch,
+        .waits_for_room =
+            is_restored || task == engine->mail || (batch && spec->submission->is_batch),
+        .state = RUN_NEW,
+        .due = engine->now,
         .link.data = run,
         .task_link.data = run,
         .engine_link.data = run,
-        .due = engine->now,
-        .output_lock = PTHREAD_MUTEX_INITIALIZER,
     };
+    run->is_stored = is_restored || !run_is_scheduled(run);
     if (!run->spec.id)
         run->spec.id = engine->next_id++;
     run->spec.attempt = MAX(spec->attempt, 1);
-    if (spec->submission && spec->submission->is_batch)
-        run->batch = batch_join(engine, spec->submission->id, run->spec.id);
 
     g_hash_table_insert(engine->runs, &run->spec.id, run);
     g_queue_push_tail_link(&task->runs, &run->task_link);
     g_queue_push_tail_link(&engine->unfinished, &run->engine_link);
-    task->unstarted += source == SOURCE_SCHEDULE;
-    task->chained += source == SOURCE_CHAIN;
-    if (source != SOURCE_SURVIVOR)
-        tally_new_run(task);
+    count_state(run, 1);
     return run;
+}
+
+struct run *run_new(struct task *task, const struct run_spec *spec)
+{
+    tally_new_runs(task, 1);
+    return add_run(task, NULL, spec, false);
+}
+
+struct run *run_new_restored(struct task *task, const struct run_spec *spec)
+{
+    struct batch *batch = spec->submission ? batch_find(task->engine, spec->submission->id) : NULL;
+    if (batch)
+        batch->unfinished++;
+    tally_new_runs(task, 1);
+    return add_run(task, batch, spec, true);
+}
+
+struct run *run_new_submitted(struct batch *batch, const struct run_spec *spec)
+{
+    /* One that an earlier daemon accepted can no longer be rejected: its client has gone. */
+    return add_run(batch->engine->submitted, batch, spec, !batch->client.done);
 }
 
 void run_free(struct run *run)
 {
     struct engine *engine = run->task->engine;
-    run_mark_begun(run);
-    run_unlist(run);
-    timer_clear(engine, &run->timer);
+    leave_state(run);
     g_queue_unlink(&run->task->runs, &run->task_link);
     g_queue_unlink(&engine->unfinished, &run->engine_link);
     g_hash_table_remove(engine->runs, &run->spec.id);
-    if (run->batch)
-        batch_leave(run->batch);
-    if (run->job.survivor) {
-        g_hash_table_remove(engine->survivors, &run->job.survivor->run);
-        g_free(run->job.survivor->task);
-        g_free((void *)run->job.survivor);
+    if (run->batch) {
+        run->batch->unfinished--;
+        batch_free_if_done(run->batch);
     }
     run_spec_clear(&run->spec);
-    pthread_mutex_destroy(&run->output_lock);
     g_free(run);
+}
+
+struct task *task_find(struct engine *engine, const char *name)
+{
+    struct task *task = g_hash_table_lookup(engine->tasks_by_name, name);
+    return task && !task->removed ? task : NULL;
 }
 
 struct run *run_find(struct engine *engine, uint64_t id)
@@ -85,66 +185,10 @@ struct run *run_find(struct engine *engine, uint64_t id)
     return g_hash_table_lookup(engine->runs, &id);
 }
 
-struct batch *batch_find(struct engine *engine, uint64_t id)
+uint64_t unfinished_count(struct engine *engine, uint64_t id)
 {
-    return g_hash_table_lookup(engine->batches, &id);
-}
-
-GArray *run_ids(const GQueue *runs)
-{
-    GArray *ids = g_array_sized_new(FALSE, FALSE, sizeof(uint64_t), runs->length);
-    for (const GList *link = runs->head; link; link = link->next)
-        g_array_append_val(ids, ((struct run *)link->data)->spec.id);
-    return ids;
-}
-
-void run_unlist(struct run *run)
-{
-    if (run->list)
-        g_queue_unlink(run->list, &run->link);
-    run->list = NULL;
-}
-
-void run_append(struct run *run, GQueue *list, enum run_state state)
-{
-    run_unlist(run);
-    g_queue_push_tail_link(list, &run->link);
-    run->list = list;
-    run->state = state;
-}
-
-void run_prepend(struct run *run, GQueue *list, enum run_state state)
-{
-    run_unlist(run);
-    g_queue_push_head_link(list, &run->link);
-    run->list = list;
-    run->state = state;
-}
-
-void run_make_ready(struct run *run)
-{
-    run_append(run, &run->task->engine->ready, RUN_BLOCKED);
-}
-
-void run_mark_begun(struct run *run)
-{
-    if (run->has_begun)
-        return;
-    run->has_begun = true;
-    run->task->unstarted -= run->source == SOURCE_SCHEDULE;
-    run->task->chained -= run->source == SOURCE_CHAIN;
-}
-
-void run_answer(struct run *run, const char *error)
-{
-    request_done *answer = g_steal_pointer(&run->answer);
-    if (!answer)
-        return;
-    struct request_result result = {
-        .status = error ? REQUEST_REJECTED : REQUEST_OK,
-        .id = run->spec.id,
-        .error = error,
-        .holds_client = run->host && run->host != run->pool,
-    };
-    answer(run->answer_context, &result);
+    if (run_find(engine, id))
+        return 1;
+    const struct batch *batch = batch_find(engine, id);
+    return batch ? batch->unfinished : command_find(engine, id).batch != NULL;
 }

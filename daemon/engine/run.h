@@ -1,35 +1,85 @@
-/* A run as an object: making it, finding it, the list that it waits on, and freeing it. */
+/* Runs, and the one machine that they all move through. */
 #pragma once
 
 #include "engine/state.h"
 
-/* Takes over what spec owns. A zero id or attempt gets the next id, or 1. */
-struct run *run_new(struct task *task, enum run_source source, const struct run_spec *spec);
+/* What can happen to a run. */
+enum run_event {
+    ON_OTHER_RUN_UNFINISHED,
+    ON_TOO_EARLY,
+    ON_TASK_BUSY,
+    ON_TURN,
+    ON_POOL_FULL,
+    ON_ADMITTED,
+    ON_FLEET_ASKED,
+    ON_FLEET_BUSY,
+    ON_ALL_TAKEN,
+    ON_START_RECORDED,
+    ON_ADOPTED,
+    ON_RETRY,
+    ON_DAEMON_LEAVING,
+    ON_LAST_EVENT,
+};
 
-/* Forgets the run, and nothing more: see run_end(). */
+/* The only way to change a run's state. An event that does not fit the state is a bug. */
+void run_move(struct run *run, enum run_event event);
+
+/* Puts it first in its state's list. */
+void run_move_to_front(struct run *run);
+
+/* Each takes spec's contents over, and gives it an id if it has none. */
+struct run *run_new(struct task *task, const struct run_spec *spec);
+struct run *run_new_restored(struct task *task, const struct run_spec *spec);
+
+/* For a command, which has been counted and stored already. */
+struct run *run_new_submitted(struct batch *batch, const struct run_spec *spec);
+
+/* Only when it has given back what it had taken. */
 void run_free(struct run *run);
 
+/* Finds no task that a reload has removed. */
+struct task *task_find(struct engine *engine, const char *name);
 struct run *run_find(struct engine *engine, uint64_t id);
-struct batch *batch_find(struct engine *engine, uint64_t id);
 
-/* Ending one run can end others, so a loop that ends runs goes by their ids. */
-GArray *run_ids(const GQueue *runs);
+/* How many unfinished runs and commands a run or batch id stands for. */
+uint64_t unfinished_count(struct engine *engine, uint64_t id);
 
-static inline bool run_has_worker(const struct run *run)
+static inline bool run_is_scheduled(const struct run *run)
 {
-    return run->state == RUN_STARTING || run->state == RUN_RUNNING;
+    return run->spec.cause == CAUSE_SCHEDULE || run->spec.cause == CAUSE_CATCH_UP;
 }
 
-/* Moves the run to the end, or the front, of a list. */
-void run_append(struct run *run, GQueue *list, enum run_state state);
-void run_prepend(struct run *run, GQueue *list, enum run_state state);
-void run_unlist(struct run *run);
+/* The first attempt at a due time. */
+static inline bool run_is_due_time(const struct run *run)
+{
+    return run_is_scheduled(run) && run->spec.attempt == 1;
+}
 
-/* Has it admitted when the lock is released. */
-void run_make_ready(struct run *run);
+/* The store has it while it waits. Any other run is a due time that the next daemon finds due. */
+static inline bool run_is_owed(const struct run *run)
+{
+    return run->is_stored || run->spec.attempt > 1;
+}
 
-/* Notes that the run has started, or never will. Harmless to repeat. */
-void run_mark_begun(struct run *run);
+/* It has left the queue, and holds a worker's place. */
+static inline bool run_is_active(const struct run *run)
+{
+    return run->state >= RUN_CLAIMING && run->state <= RUN_RUNNING;
+}
 
-/* Answers the client that asked for the run, if it is still waiting. error means rejected. */
-void run_answer(struct run *run, const char *error);
+static inline bool is_fleet_task(const struct task *task)
+{
+    return task->engine->options.fleet && task->conf->scope == SCOPE_FLEET;
+}
+
+/* Its attempts leave a record that outlives the daemon. */
+static inline bool run_is_supervised(const struct run *run)
+{
+    const struct task_conf *conf = run->attempt ? run->attempt->job.task : run->task->conf;
+    return run->task->engine->options.records && !runs_in_process(conf);
+}
+
+static inline enum saved_state started_state(const struct run *run)
+{
+    return run_is_supervised(run) ? SAVED_STARTING : SAVED_STARTED;
+}

@@ -1,17 +1,5 @@
-/* The engine's own data. Every field is guarded by engine.lock unless it says otherwise.
- *
- * A run moves through these states (report/view.h), and may end in any of them:
- *
- *   STORING -> AFTER -> DELAYED -> IN_LINE -> BLOCKED -> QUEUED -> STARTING -> RUNNING
- *                          ^                                                      |
- *                          '---------------------- retry ------------------------'
- *
- * It passes over each wait that does not apply. A run that may go ahead is put on engine.ready,
- * and admitted just before the lock is released. So one run's end can free the next, and that one
- * be rejected in turn, with no recursion.
- *
- * Locks nest in this order: engine.lock, run.output_lock, the event bus. A pool's own lock nests
- * inside engine.lock; libtpool holds none when it calls back. */
+/* The engine's own data, all guarded by engine.lock. The event bus, the pools, the store, the
+ * runner and the fleet have locks that nest inside it, and hold none when they call back. */
 #pragma once
 
 #include "engine/engine.h"
@@ -25,22 +13,19 @@ enum { BACKLOG_LIMIT = 1000 };
 /* How many tasks or runs a long job deals with before others get a turn at the lock. */
 enum { PAGE = 512 };
 
+/* Counted: the engine has a reference until the pool has drained, and so has each of its runs. */
 struct pool {
     struct engine *engine;
-    char *name; /* constant */
-    struct tpool *threads;
-    struct pool_conf conf;          /* as last loaded; the pool owns its strings and CPU set */
+    char *name;
+    struct tpool *places;           /* stepped: a run holds a worker's place, and no thread */
+    struct pool_conf *conf;         /* as last loaded */
     struct tpool_settings settings; /* as now: `grow` and resizing change them */
     uint64_t generation;            /* of the last config that had it */
     bool paused, draining;
 
-    size_t members;          /* runs that name it as their pool */
-    size_t held;             /* runs that its threads have or will take */
-    size_t working;          /* those that they have */
-    GQueue blocked;          /* wait for room */
-    GQueue imminent;         /* wait for a worker that has ended its run, but is not yet free */
-    GQueue yielding;         /* queued runs that give their place to one that cannot wait */
-    tpool_timer retry_timer; /* offers the blocked runs again after no thread would start */
+    GQueue blocked;
+    GQueue displaceable; /* queued runs that give their place to one that cannot wait for room */
+    GList changed_link;  /* in engine.changed_pools while its data is set */
 
     uint64_t rejected;
     usec_t last_rejection;
@@ -74,112 +59,136 @@ struct task {
     GQueue runs;        /* all that are unfinished, by run.task_link */
     GQueue line;        /* wait for their turn */
     unsigned turns;     /* runs that are past the line */
-    unsigned running;   /* STARTING or RUNNING */
-    unsigned unstarted; /* scheduled runs that have not started */
+    unsigned running;   /* CLAIMING, STARTING or RUNNING */
+    unsigned unstarted; /* due times that the saved position must not pass yet */
     unsigned chained;   /* chained runs that have not started */
     uint64_t next_up;   /* the run in line under overlap = "wait", or 0 */
     uint64_t from_line; /* the run that last left the line, until it ends; or 0 */
     uint64_t held_back; /* the scheduled run under `block` or `caller_runs`, or 0 */
 };
 
-struct batch {
-    struct engine *engine;
-    uint64_t id, last_run; /* its runs have the ids between these */
-    uint64_t unfinished;
-    bool failed;
-
-    /* A large batch is cancelled a page at a time, from its last run down. */
-    uint64_t sweep_from; /* 0 unless that is under way */
-    char *cancelled_by;
-    tpool_timer sweep_timer;
+/* A client that has not been answered yet; done is NULL if there is none. */
+struct client {
+    request_done *done;
+    void *context;
 };
 
-enum run_source {
-    SOURCE_SCHEDULE,
-    SOURCE_REQUEST,
-    SOURCE_CHAIN,
-    SOURCE_SUBMISSION,
-    SOURCE_RETRY,    /* a retry or a lost run, from an earlier daemon or another host */
-    SOURCE_SURVIVOR, /* stands in for a process of an earlier daemon; has no events or counts */
+/* The commands of one `tpoolctl submit` or `tpoolctl retry`. */
+struct portion {
+    struct command_list *commands;
+    bool *taken; /* by index: it has become a run, or is none of this portion's business */
+    size_t next; /* all before this index are taken */
+    size_t left; /* those not taken */
+};
+
+/* A submission with something unfinished. A single command is a batch of one here. Commands become
+ * runs only as the pool has room for them. */
+struct batch {
+    struct engine *engine;
+    uint64_t id;
+    struct saved_batch saved; /* but for the commands */
+    bool failed;
+
+    GQueue portions;    /* those with commands left, the next to go first */
+    uint64_t commands;  /* how many are left */
+    GList backlog_link; /* in engine.backlogs while there are any */
+    unsigned runs[RUN_ENDED + 1];
+    uint64_t unfinished; /* commands and runs */
+
+    /* On its way to the disk, a page at a time */
+    struct portion *storing;
+    size_t stored;
+    uint64_t storing_commit;
+    struct client client;
+
+    GQueue *list; /* engine.changed_batches, engine.resting_batches or NULL */
+    GList link;
+    unsigned page_used;  /* runs made or cancelled since it last rested */
+    uint64_t sweep_from; /* while it is being cancelled: the highest id not yet seen to */
+    usec_t last_duration;
 };
 
 struct run {
-    struct job job; /* the worker reads it, and spec, without the lock while RUNNING */
+    /* Set when it is made, but for spec's attempt and conditions */
     struct run_spec spec;
     struct task *task;
-    struct batch *batch;
-    enum run_source source;
-    enum run_state state;
+    struct batch *batch; /* NULL unless submitted */
+    bool is_stored;      /* from the start, so that it outlives the daemon */
+    bool waits_for_room; /* whatever the pool's policy */
 
-    bool owed;                  /* stored until it starts, so that it outlives the daemon */
-    bool stored;                /* the store has a record of it */
-    bool patient;               /* waits for room whatever the pool's policy */
-    bool catches_up;            /* one of a series that `run_all` made */
-    bool has_turn;              /* counted in task.turns */
-    bool has_begun;             /* its first attempt has started */
-    bool doomed;                /* the run that it waited for has failed */
-    bool cancelled;             /* it gets no further attempt */
-    enum run_result stopped_as; /* the result to report if it was told to stop, else NONE */
-
-    GQueue *list; /* the one list, beside task.runs and engine.unfinished, that it is on; or NULL */
-    GList link, task_link, engine_link;
-    tpool_timer timer; /* its delay, its timeout, or its wait from TERM to KILL */
-
-    struct pool *pool; /* from admission to the end of the attempt */
-    struct pool *host; /* whose threads have it: pool, or the overflow pool */
-    struct tpool_ticket ticket;
-    struct tpool_step step;
-
+    enum run_state state; /* only run_move() sets it */
+    bool cancelled;       /* it gets no further attempt */
+    struct client client;
     usec_t due; /* elapsed time from which the attempt counts as late */
 
-    /* From STARTING to the end of the attempt */
-    struct task_conf *conf;
-    const char *thread;
-    usec_t started, started_wall, late;
+    GQueue *list; /* the list for its state, or NULL */
+    GList link, task_link, engine_link;
+    tpool_timer timer; /* DELAYED */
+
+    /* What it has taken, in this order */
+    bool has_turn;
+    struct pool *pool;
+    struct pool *host;          /* whose place it has: pool's, or the overflow pool's */
+    struct tpool_ticket ticket; /* in the queue */
+    struct tpool_step step;     /* from the queue on */
     struct fleet_lease lease;
-    tpool_timer lease_timer;
-    atomic_bool returned; /* set without the lock: it is too late to stop this attempt */
+    uint64_t start_commit; /* the commit that records the attempt's start; 0 before there is one */
 
-    pthread_mutex_t output_lock; /* guards output, so that a flood does not hold up the engine */
-    GString *output;
-
-    request_done *answer; /* a client that has not been answered yet */
-    void *answer_context;
+    struct attempt *attempt; /* RUNNING */
+    struct ending *ending;   /* ENDED */
 };
 
-enum stop_phase { PHASE_RUNNING, PHASE_WAIT, PHASE_TERM, PHASE_KILL, PHASE_STOPPED };
+/* A run's job, while the runner has it. */
+struct attempt {
+    struct job job; /* first, so that a cast leads back from it */
+    struct engine *engine;
+    struct run *run; /* NULL for an adopted one that a later attempt has overtaken */
+};
+
+enum phase {
+    PHASE_RUNNING,
+    PHASE_LEAVE, /* a restart waits for the starts that are under way */
+    PHASE_WAIT,  /* a stop's three waits */
+    PHASE_TERM,
+    PHASE_KILL,
+    PHASE_STOPPED,
+};
 
 struct engine {
     struct engine_options options; /* constant */
+    void (*job_ended)(struct job *job);
     pthread_mutex_t lock;
-
-    pthread_rwlock_t tap_lock; /* guards the two below; never held with the engine's lock */
-    output_tap *tap;
-    void *tap_context;
 
     /* Read each time the lock is taken */
     usec_t now, now_wall;
     usec_t wall_offset; /* wall less elapsed, as of the last clock step */
     usec_t started, loaded;
+    bool follows_restart; /* the last daemon left a moment ago, for this one to go on */
 
     struct config *config;
     uint64_t generation;       /* counts reloads */
     GPtrArray *tasks;          /* in config order */
     GHashTable *tasks_by_name; /* owns them: the daemon's own and removed ones too */
     struct task *submitted, *mail;
-    GPtrArray *pools;          /* draining ones too, and the overflow pool */
-    GHashTable *pools_by_name; /* the same, but for the overflow pool */
-    GPtrArray *retired;        /* shut down, to be freed once their threads have gone */
+    GPtrArray *pools;          /* draining ones too */
+    GHashTable *pools_by_name; /* the same */
     struct pool *overflow;
 
     uint64_t next_id;
-    GHashTable *runs, *batches; /* by id */
-    GHashTable *dependents;     /* run or batch id -> GArray of the ids that wait for it */
-    GHashTable *survivors;      /* the id of a lost run whose process goes on -> its stand-in */
-    GQueue unfinished;          /* every run, oldest first, by run.engine_link */
-    GQueue ready;
-    GQueue working;   /* STARTING or RUNNING */
-    unsigned storing; /* submissions that wait for the disk */
+    GHashTable *runs;       /* by id */
+    GTree *batches;         /* by id */
+    GHashTable *dependents; /* run or batch id -> GArray of the ids that wait for it */
+    GQueue unfinished;      /* every run, oldest first, by run.engine_link */
+    GQueue ready, claiming, starting, running, ended; /* the runs in each state */
+    unsigned unsupervised; /* of those running: they cannot outlive the daemon */
+    GQueue changed_pools;  /* may have room, or a run to start */
+    GQueue backlogs;       /* batches with commands left */
+    GQueue storing_batches, changed_batches, resting_batches;
+    tpool_timer rest_timer;
+    uint64_t rest_commit;   /* the resting batches go on when this is written */
+    GArray *recorded_ahead; /* ids of queued runs whose starts are on disk already */
+    tpool_timer recorded_ahead_timer;
+
     struct run_counts counts;
     uint64_t started_within[LATENESS_BOUND_COUNT];
     size_t paused_tasks, overdue_tasks, failing_tasks;
@@ -188,15 +197,16 @@ struct engine {
     GPtrArray *fallen_due; /* the tasks whose timers have fired in this tick */
     usec_t wake_at;
 
-    bool staged; /* the store has changes that are not committed */
+    /* Commits that someone waits for are numbered from 1, and answered in order. */
+    bool staged, staged_is_awaited;
     enum durability durability;
+    uint64_t commits_sent, commits_answered;
+    GQueue answers; /* for clients, each after its commit */
+    struct saved_marks marks;
+    uint64_t committed_end, end_commit; /* the ends up to here are in that commit */
+    uint64_t forgotten_end; /* the runner was told that the store has the ends up to here */
 
-    enum stop_phase phase;
-    bool stop_when_idle;
+    enum phase phase;
+    bool is_restarting, has_said_stopped;
     tpool_timer stop_timer;
 };
-
-static inline struct run *run_of_job(struct job *job)
-{
-    return (struct run *)((char *)job - offsetof(struct run, job));
-}

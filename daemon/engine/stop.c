@@ -2,14 +2,17 @@
 
 #include "base/text.h"
 #include "engine/admission.h"
+#include "engine/answers.h"
+#include "engine/batch.h"
 #include "engine/cancel.h"
 #include "engine/due.h"
-#include "engine/monitor.h"
+#include "engine/feeding.h"
+#include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
-#include "engine/rejection.h"
 #include "engine/run.h"
 #include "engine/tally.h"
+#include "engine/timers.h"
 #include "schedule/duration.h"
 
 #include <inttypes.h>
@@ -17,21 +20,29 @@
 /* After KILL only an in-process plugin, or a process stuck in the kernel, is still there. */
 #define KILL_GRACE (5 * USEC_SEC)
 
-static bool outlives_daemon(const struct run *run)
+static void keep(struct run *run)
 {
-    return run->owed && run->stored;
-}
-
-static void set_aside(struct run *run)
-{
-    admission_leave(run);
-    run->state = RUN_DELAYED;
+    bool is_saved = run_is_owed(run) && !run->start_commit;
+    place_give_back(run);
     run_answer(run, NULL);
+    run_move(run, ON_DAEMON_LEAVING);
+    run->start_commit = 0;
+    if (is_saved)
+        return;
+    due_run_is_stored(run);
+    records_save_run(run, SAVED_OWED);
+    records_require(run->task->engine, COMMIT_WRITTEN);
 }
 
-/* Logs that `count` runs, this one or others of its batch, are left for the next daemon. */
-static void log_kept(struct run *run, uint64_t count)
+/* A batch gets one entry for all its runs. */
+static void log_kept(struct run *run)
 {
+    const struct batch *batch = run->batch;
+    if (batch && (batch->runs[RUN_KEPT] || batch->sweep_from))
+        return;
+    uint64_t count = !batch ? 1
+                            : batch->commands + batch->runs[RUN_READY] + batch->runs[RUN_BLOCKED] +
+                                  batch->runs[RUN_QUEUED];
     struct event event = rejection_event(run, "shutdown", count);
     if (count > 1) {
         event.run = 0;
@@ -40,115 +51,96 @@ static void log_kept(struct run *run, uint64_t count)
     tally(run->task->engine, run->task, &event);
 }
 
-void stop_shelve(struct run *run)
+void stop_turn_away(struct run *run)
 {
-    if (outlives_daemon(run)) {
-        log_kept(run, 1);
-        set_aside(run);
+    if (run->task->engine->is_restarting) {
+        keep(run);
+    } else if (run_is_owed(run)) {
+        log_kept(run);
+        keep(run);
     } else {
         struct event event = rejection_event(run, "shutdown", 1);
         rejection_drop(run, &event, RESULT_NONE);
     }
 }
 
-static bool waits_to_start(const struct run *run)
+bool is_too_late_for(const struct run *run)
 {
-    if (run->state == RUN_DELAYED || run->state == RUN_AFTER)
-        return !outlives_daemon(run);
-    return run->state != RUN_STORING && !run_has_worker(run) && !run->doomed;
+    const struct engine *engine = run->task->engine;
+    return engine->phase != PHASE_RUNNING || (engine->is_restarting && !run_is_supervised(run));
 }
 
-/* A batch's runs stand together, and get one entry between them. */
-static void shelve_waiting_runs(struct engine *engine)
+static void turn_waiting_runs_away(struct engine *engine)
 {
-    g_autoptr(GArray) ids = run_ids(&engine->unfinished);
-    struct run *first_of_batch = NULL;
-    uint64_t in_batch = 0;
-    for (unsigned i = 0; i < ids->len; i++) {
-        struct run *run = run_find(engine, g_array_index(ids, uint64_t, i));
-        if (!run || !waits_to_start(run) || !admission_withdraw(run))
-            continue;
-        if (first_of_batch && first_of_batch->batch != run->batch)
-            log_kept(g_steal_pointer(&first_of_batch), in_batch);
-        if (!run->batch || !outlives_daemon(run)) {
-            stop_shelve(run);
-            continue;
-        }
-        in_batch = first_of_batch ? in_batch + 1 : 1;
-        first_of_batch = first_of_batch ? first_of_batch : run;
-        set_aside(run);
+    for (unsigned i = 0; i < engine->tasks->len; i++)
+        due_arm(engine->tasks->pdata[i], USEC_NEVER);
+    batches_wake(engine);
+
+    for (GList *link = engine->unfinished.head; link; link = link->next) {
+        struct run *run = link->data;
+        bool waits_on = run->state <= RUN_DELAYED && run_is_owed(run);
+        if (run->state <= RUN_QUEUED && !waits_on &&
+            (run->state != RUN_QUEUED || place_withdraw(run)))
+            stop_turn_away(run);
     }
-    if (first_of_batch)
-        log_kept(first_of_batch, in_batch);
 }
 
-/* Returns the longest kill_after among the runs that have a worker. visit may be NULL. */
-static usec_t each_running(struct engine *engine, void (*visit)(struct run *run))
+/* A restart leaves the supervised ones alone. */
+static bool must_end(const struct run *run)
+{
+    return !run->task->engine->is_restarting || !run_is_supervised(run);
+}
+
+/* Returns the longest kill_after among them. */
+static usec_t stop_running(struct engine *engine, enum stop_level level)
 {
     usec_t longest = 0;
-    for (GList *link = engine->working.head; link; link = link->next) {
+    for (GList *link = engine->running.head; link; link = link->next) {
         struct run *run = link->data;
-        longest = MAX(longest, run->conf->kill_after);
-        if (visit)
-            visit(run);
+        if (!must_end(run))
+            continue;
+        longest = MAX(longest, run->attempt->job.deadlines.kill_after);
+        if (level != STOP_NONE)
+            run_stop(run, RESULT_INTERRUPTED, level);
     }
     return longest;
 }
 
-static void interrupt(struct run *run)
+usec_t stop_limit(struct engine *engine)
 {
-    run_stop(run, RESULT_INTERRUPTED);
-}
-
-static void give_up_on(struct run *run)
-{
-    tally_say(run->task->engine, EVENT_TROUBLE, run->pool->name, NULL,
-              "%s (run %" PRIu64 ") will not stop; the next start reports it as lost",
-              run->task->name, run->spec.id);
-}
-
-/* Or the rest of a cancelled batch would be left for the next daemon to run. */
-static void finish_sweeps(struct engine *engine)
-{
-    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    GHashTableIter batches;
-    g_hash_table_iter_init(&batches, engine->batches);
-    for (void *id; g_hash_table_iter_next(&batches, &id, NULL);)
-        g_array_append_vals(ids, id, 1);
-    for (unsigned i = 0; i < ids->len; i++)
-        while (batch_sweep(engine, g_array_index(ids, uint64_t, i)))
-            continue;
-}
-
-static void begin(struct engine *engine)
-{
-    g_autofree char *timeout = duration_format(engine->config->stop_timeout);
-    if (engine->working.length)
-        tally_say(engine, EVENT_STOPPING, NULL, NULL,
-                  "stopping: waiting up to %s for %u running task%s", timeout,
-                  engine->working.length, plural(engine->working.length));
-    else
-        tally_say(engine, EVENT_STOPPING, NULL, NULL, "stopping");
-
-    for (unsigned i = 0; i < engine->tasks->len; i++)
-        due_arm(engine->tasks->pdata[i], USEC_NEVER);
-    finish_sweeps(engine);
-    shelve_waiting_runs(engine);
+    return engine->config->stop_timeout + stop_running(engine, STOP_NONE) + KILL_GRACE;
 }
 
 static void complete(struct engine *engine)
 {
-    each_running(engine, give_up_on);
-    for (unsigned i = 0; i < engine->pools->len; i++) {
-        struct pool *pool = engine->pools->pdata[i];
-        if (pool != engine->overflow && !pool->held)
-            pool_announce_end(pool);
+    for (GList *link = engine->running.head; link; link = link->next) {
+        const struct run *run = link->data;
+        if (must_end(run))
+            tally_say(engine, EVENT_TROUBLE, run->pool->name, NULL,
+                      "%s (run %" PRIu64 ") will not stop, and is left to the next start",
+                      run->task->name, run->spec.id);
     }
-    records_commit_staged(engine);
-    engine->phase = PHASE_STOPPED;
+    for (unsigned i = 0; !engine->is_restarting && i < engine->pools->len; i++)
+        if (!pool_stats(engine->pools->pdata[i]).active)
+            pool_announce_end(engine->pools->pdata[i]);
+
+    engine->marks.restarted_at = engine->is_restarting ? engine->now_wall : 0;
+    records_save_marks(engine);
+    records_require(engine, COMMIT_WRITTEN);
     timer_clear(engine, &engine->stop_timer);
-    if (engine->options.stopped)
-        engine->options.stopped(engine->options.context);
+    engine->phase = PHASE_STOPPED;
+}
+
+static void announce_stop(struct engine *engine)
+{
+    g_autofree char *timeout = duration_format(engine->config->stop_timeout);
+    unsigned count = engine->claiming.length + engine->starting.length + engine->running.length;
+    if (count)
+        tally_say(engine, EVENT_STOPPING, NULL, NULL,
+                  "stopping: waiting up to %s for %u running task%s", timeout, count,
+                  plural(count));
+    else
+        tally_say(engine, EVENT_STOPPING, NULL, NULL, "stopping");
 }
 
 static void next_phase(void *arg)
@@ -157,17 +149,19 @@ static void next_phase(void *arg)
     usec_t wait;
     switch (engine->phase) {
     case PHASE_RUNNING:
+    case PHASE_LEAVE:
         engine->phase = PHASE_WAIT;
-        begin(engine);
+        announce_stop(engine);
+        turn_waiting_runs_away(engine);
         wait = engine->config->stop_timeout;
         break;
     case PHASE_WAIT:
         engine->phase = PHASE_TERM;
-        wait = each_running(engine, interrupt);
+        wait = stop_running(engine, STOP_TERM);
         break;
     case PHASE_TERM:
         engine->phase = PHASE_KILL;
-        each_running(engine, run_kill);
+        stop_running(engine, STOP_KILL);
         wait = KILL_GRACE;
         break;
     case PHASE_KILL:
@@ -179,71 +173,59 @@ static void next_phase(void *arg)
     timer_set(engine, &engine->stop_timer, engine->now + wait, next_phase, engine);
 }
 
-void engine_stop(struct engine *engine)
+void stop_request(struct engine *engine)
 {
-    engine_lock(engine);
+    if (engine->phase == PHASE_STOPPED)
+        return;
+    if (engine->is_restarting)
+        engine->phase = MIN(engine->phase, PHASE_LEAVE);
+    engine->is_restarting = false;
+
     /* Cutting the last wait short would only turn an interrupted run into a lost one. */
     if (engine->phase != PHASE_KILL)
         next_phase(engine);
-    engine_unlock(engine);
 }
 
-void engine_stop_when_idle(struct engine *engine)
+static void leave(struct engine *engine)
 {
-    engine_lock(engine);
-    engine->stop_when_idle = true;
-    engine_unlock(engine);
+    unsigned count = engine->running.length + engine->starting.length - engine->unsupervised;
+    engine->phase = PHASE_LEAVE;
+    if (count)
+        tally_say(engine, EVENT_STOPPING, NULL, NULL, "restarting, with %u run%s left running",
+                  count, plural(count));
+    else
+        tally_say(engine, EVENT_STOPPING, NULL, NULL, "restarting");
+    turn_waiting_runs_away(engine);
 }
 
-usec_t engine_stop_limit(struct engine *engine)
+void restart_request(struct engine *engine, bool interrupt)
 {
-    engine_lock(engine);
-    usec_t limit = engine->config->stop_timeout + each_running(engine, NULL) + KILL_GRACE;
-    engine_unlock(engine);
-    return limit;
+    if (engine->phase > PHASE_LEAVE)
+        return;
+    if (!engine->is_restarting && engine->unsupervised)
+        tally_say(engine, EVENT_NOTICE, NULL, NULL,
+                  "will restart when %u run%s inside the daemon ha%s ended", engine->unsupervised,
+                  plural(engine->unsupervised), engine->unsupervised == 1 ? "s" : "ve");
+    engine->is_restarting = true;
+    if (!interrupt)
+        return;
+    if (engine->phase == PHASE_RUNNING)
+        leave(engine);
+    engine->phase = PHASE_WAIT;
+    next_phase(engine);
 }
 
-static bool workers_are_idle(const struct engine *engine)
+bool stop_advance(struct engine *engine)
 {
-    for (unsigned i = 0; i < engine->pools->len; i++) {
-        const struct pool *pool = engine->pools->pdata[i];
-        if (pool->held && (!pool->paused || engine->phase != PHASE_RUNNING))
-            return false;
-    }
-    return !engine->working.length && !engine->storing;
-}
-
-static bool restart_would_lose(const struct run *run)
-{
-    const struct task *task = run->task;
-    if (run->owed || run->source != SOURCE_SCHEDULE)
-        return !run->owed && run->source == SOURCE_REQUEST;
-
-    /* The next daemon finds it due, but may by then count it as missed. */
-    usec_t age = task->engine->now_wall - due_as_wall(task, task->cursor);
-    return task->conf->missed == MISSED_SKIP && age > MISSED_AGE / 2;
-}
-
-static bool a_ready_run_must_go_first(const struct engine *engine)
-{
-    for (const GList *link = engine->ready.head; link; link = link->next) {
-        const struct run *run = link->data;
-        if (restart_would_lose(run) && !pool_for(run)->paused)
-            return true;
-    }
-    return false;
-}
-
-void stop_if_idle(struct engine *engine)
-{
-    if (engine->stop_when_idle && engine->phase == PHASE_RUNNING && workers_are_idle(engine) &&
-        !a_ready_run_must_go_first(engine))
-        next_phase(engine);
-}
-
-void stop_if_drained(struct engine *engine)
-{
-    if (engine->phase != PHASE_RUNNING && engine->phase != PHASE_STOPPED &&
-        workers_are_idle(engine))
+    bool awaits_runs = engine->is_restarting ? engine->unsupervised : engine->running.length;
+    if ((engine->phase == PHASE_RUNNING && !engine->is_restarting) ||
+        engine->phase == PHASE_STOPPED || awaits_runs || engine->storing_batches.length)
+        return false;
+    if (engine->phase == PHASE_RUNNING)
+        leave(engine);
+    else if (!engine->claiming.length && !engine->starting.length && !engine->answers.length)
         complete(engine);
+    else
+        return false;
+    return true;
 }

@@ -1,12 +1,20 @@
-/* The orderly stop: RUNNING -> WAIT -> TERM -> KILL -> STOPPED. Each phase ends when its time is up
- * or at a further request, and any of them as soon as no worker has a run. */
+/* The daemon's two ways to leave: a stop, which ends the running runs, and a restart, which leaves
+ * them to the next daemon. */
 #pragma once
 
 #include "engine/state.h"
 
-/* For a run that a stop keeps from starting: leaves it stored if it is owed, else drops it. */
-void stop_shelve(struct run *run);
+void stop_request(struct engine *engine);
+void restart_request(struct engine *engine, bool interrupt);
 
-/* Checks that are made each time the lock is released. */
-void stop_if_idle(struct engine *engine);
-void stop_if_drained(struct engine *engine);
+/* The longest that a stop begun now can take. */
+usec_t stop_limit(struct engine *engine);
+
+/* Whether this daemon will start the run no more. */
+bool is_too_late_for(const struct run *run);
+
+/* Keeps such a run for the next daemon, or drops it. */
+void stop_turn_away(struct run *run);
+
+/* Takes the next step if nothing stands in its way. Returns whether it did. */
+bool stop_advance(struct engine *engine);

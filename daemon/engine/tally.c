@@ -85,22 +85,12 @@ void tally_say(struct engine *engine, enum event_kind kind, const char *pool, co
     tally(engine, NULL, &event);
 }
 
-static void count_runs(struct task *task, int change)
+void tally_new_runs(struct task *task, uint64_t count)
 {
-    task->counts.due += change;
-    task->counts.unfinished += change;
-    task->engine->counts.due += change;
-    task->engine->counts.unfinished += change;
-}
-
-void tally_new_run(struct task *task)
-{
-    count_runs(task, 1);
-}
-
-void tally_refused_run(struct task *task)
-{
-    count_runs(task, -1);
+    task->counts.due += count;
+    task->counts.unfinished += count;
+    task->engine->counts.due += count;
+    task->engine->counts.unfinished += count;
 }
 
 static void count_health(struct task *task, int change)

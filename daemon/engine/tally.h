@@ -14,11 +14,8 @@ void tally(struct engine *engine, struct task *task, struct event *event);
 void tally_say(struct engine *engine, enum event_kind kind, const char *pool, const char *origin,
                const char *format, ...) G_GNUC_PRINTF(5, 6);
 
-/* Counts a new run as due and unfinished. */
-void tally_new_run(struct task *task);
-
-/* Takes that back, for a run that is refused before anyone has heard of it. */
-void tally_refused_run(struct task *task);
+/* Counts runs as due and unfinished. Nothing takes that back: each must get a last event. */
+void tally_new_runs(struct task *task, uint64_t count);
 
 /* The only way to change a task's health, since the engine keeps totals of it. */
 void tally_health(struct task *task, struct task_health health);

@@ -3,12 +3,12 @@
 #include "engine/due.h"
 #include "engine/ending.h"
 #include "engine/health.h"
-#include "engine/monitor.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/tally.h"
-#include "engine/waits.h"
+#include "engine/timers.h"
+#include "engine/turn.h"
 
 static const struct task_record fresh_record = { .health.last_result = RESULT_NONE };
 
@@ -33,12 +33,6 @@ void task_free(void *arg)
     task_conf_unref(task->conf);
     g_free(task->name);
     g_free(task);
-}
-
-struct task *task_find(struct engine *engine, const char *name)
-{
-    struct task *task = g_hash_table_lookup(engine->tasks_by_name, name);
-    return task && !task->removed ? task : NULL;
 }
 
 static bool schedule_holds(const struct task *task, const struct task_conf *conf)
@@ -88,18 +82,12 @@ void task_remove(struct task *task)
     records_forget_task(engine, task->name);
     task->removed = true;
     task->pool = NULL;
-    if (g_queue_is_empty(&task->runs)) {
-        task_free_if_done(task);
-        return;
+    for (GList *link = task->runs.tail; link; link = link->prev) {
+        struct run *run = link->data;
+        if (run->state <= RUN_READY)
+            run_skip(run, "removed", NULL, 0);
     }
-
-    /* Newest first, so that skipping one does not start the next. The last may free the task. */
-    g_autoptr(GArray) ids = run_ids(&task->runs);
-    for (unsigned i = ids->len; i-- > 0;) {
-        struct run *run = run_find(engine, g_array_index(ids, uint64_t, i));
-        if (run && !run->pool)
-            run_skip(run, "removed", 0);
-    }
+    task_free_if_done(task);
 }
 
 void task_free_if_done(struct task *task)

@@ -9,9 +9,6 @@ struct task *task_new(struct engine *engine, struct task_conf *conf);
 /* For the table that owns tasks. */
 void task_free(void *arg);
 
-/* NULL for a removed task too. */
-struct task *task_find(struct engine *engine, const char *name);
-
 /* Makes the task, or gives it its new config and changes what that requires. */
 struct task *task_reload(struct engine *engine, struct task_conf *conf);
 

@@ -1,9 +1,10 @@
 /* The passing of time. */
+#include "engine/advance.h"
+#include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/firing.h"
-#include "engine/monitor.h"
 #include "engine/tally.h"
-#include "engine/waits.h"
+#include "engine/timers.h"
 #include "schedule/duration.h"
 
 #include <stdlib.h>
@@ -29,8 +30,10 @@ static void follow_clock(struct engine *engine)
 
     for (GList *link = engine->submitted->runs.head; link; link = link->next) {
         struct run *run = link->data;
-        if (run->state == RUN_DELAYED && run->timer)
-            run_delay(run, to_elapsed(engine, run->spec.not_before));
+        if (run->state != RUN_DELAYED)
+            continue;
+        run->due = to_elapsed(engine, run->spec.not_before);
+        run_wake_at(run, run->due);
     }
 }
 
@@ -58,17 +61,14 @@ static void run_timers(struct engine *engine)
 
 void engine_tick(struct engine *engine)
 {
-    /* Without the lock, as every step of a pool is: see engine_take(). */
-    for (unsigned i = 0; engine->options.stepped && i < engine->pools->len; i++) {
-        const struct pool *pool = engine->pools->pdata[i];
-        if (pool->settings.max > pool->settings.core || pool->settings.core_timeout)
-            tpool_step_expire(pool->threads);
-    }
-
     engine_lock(engine);
     if (llabs(engine->now_wall - engine->now - engine->wall_offset) > STEP_THRESHOLD)
         follow_clock(engine);
-    run_timers(engine);
+    if (engine->phase != PHASE_STOPPED)
+        run_timers(engine);
+    else
+        engine->options.clock->wake_at(engine->options.clock, engine->wake_at = USEC_NEVER);
+    engine_advance(engine);
     engine_unlock(engine);
 }
 
@@ -76,5 +76,6 @@ void engine_clock_changed(struct engine *engine)
 {
     engine_lock(engine);
     follow_clock(engine);
+    engine_advance(engine);
     engine_unlock(engine);
 }

@@ -1,11 +1,11 @@
 /* Copies of the engine's state, for readers. */
-#include "engine/admission.h"
+#include "engine/batch.h"
 #include "engine/due.h"
-#include "engine/monitor.h"
-#include "engine/output.h"
+#include "engine/place.h"
+#include "engine/pool.h"
 #include "engine/run.h"
 #include "engine/tally.h"
-#include "engine/task.h"
+#include "engine/timers.h"
 
 #include <string.h>
 
@@ -15,14 +15,14 @@ void engine_status(struct engine *engine, struct status_view *status)
     *status = (struct status_view){
         .started = engine->started,
         .loaded = engine->loaded,
-        .stopping = engine->phase != PHASE_RUNNING,
-        .restart_pending = engine->stop_when_idle,
+        .stopping = engine->phase != PHASE_RUNNING && !engine->is_restarting,
+        .restart_pending = engine->is_restarting,
         .pool_count = engine->config->pool_count,
         .task_count = engine->config->task_count,
         .paused_tasks = engine->paused_tasks,
         .overdue_tasks = engine->overdue_tasks,
         .failing_tasks = engine->failing_tasks,
-        .running = engine->working.length,
+        .running = engine->claiming.length + engine->starting.length + engine->running.length,
         .counts = engine->counts,
     };
     memcpy(status->started_within, engine->started_within, sizeof engine->started_within);
@@ -49,32 +49,37 @@ static void clear_pool_view(void *view)
     g_free(((struct pool_view *)view)->name);
 }
 
-static size_t blocked_count(const struct pool *pool)
+/* A batch's commands wait for room too, though they are not yet runs. */
+static uint64_t blocked_count(const struct pool *pool)
 {
-    return pool->blocked.length + pool->imminent.length;
+    uint64_t count = pool->blocked.length;
+    for (const GList *link = pool->engine->backlogs.head; link; link = link->next) {
+        const struct batch *batch = link->data;
+        if (!batch_is_held(batch) &&
+            pool_for_submission(pool->engine, batch->saved.submission) == pool)
+            count += batch->commands;
+    }
+    return count;
 }
 
-static struct pool_view view_pool(const struct pool *pool)
+static struct pool_view view_pool(struct pool *pool)
 {
-    struct tpool_stats stats = tpool_get_stats(pool->threads);
-
-    /* A worker whose run has ended is active to its pool for a moment longer. */
-    size_t ending = stats.active + stats.queued - MIN(pool->held, stats.active + stats.queued);
+    struct tpool_stats stats = pool_stats(pool);
     return (struct pool_view){
         .name = g_strdup(pool->name),
-        .work_stealing = pool->conf.work_stealing,
+        .work_stealing = pool->conf->work_stealing,
         .paused = pool->paused,
         .draining = pool->draining,
         .core = pool->settings.core,
         .max = pool->settings.max,
-        .queue_size = pool->conf.queue_size,
-        .queue = pool->conf.queue,
-        .on_reject = pool->conf.on_reject,
+        .queue_size = pool->conf->queue_size,
+        .queue = pool->conf->queue,
+        .on_reject = pool->conf->on_reject,
         .size = stats.pool_size,
         .largest_size = stats.largest_pool_size,
-        .active = MIN(stats.active, pool->held),
-        .queued = pool->held - MIN(stats.active, pool->held),
-        .completed = stats.completed + ending,
+        .active = stats.active,
+        .queued = stats.queued,
+        .completed = stats.completed,
         .blocked = blocked_count(pool),
         .rejected = pool->rejected,
         .last_rejection = pool->last_rejection,
@@ -86,8 +91,6 @@ GArray *engine_pools(struct engine *engine)
     GArray *views = new_views(sizeof(struct pool_view), clear_pool_view);
     engine_lock(engine);
     for (unsigned i = 0; i < engine->pools->len; i++) {
-        if (engine->pools->pdata[i] == engine->overflow)
-            continue;
         struct pool_view view = view_pool(engine->pools->pdata[i]);
         g_array_append_val(views, view);
     }
@@ -95,14 +98,11 @@ GArray *engine_pools(struct engine *engine)
     return views;
 }
 
-struct load_view engine_pool_load(const struct engine *engine, size_t index)
+struct load_view engine_pool_load(struct engine *engine, size_t index)
 {
     const struct pool *pool = engine->pools->pdata[index];
-    return (struct load_view){
-        .active = pool->working,
-        .queued = pool->held - pool->working,
-        .blocked = blocked_count(pool),
-    };
+    struct tpool_stats stats = tpool_get_stats(pool->places);
+    return (struct load_view){ stats.active, stats.queued, blocked_count(pool) };
 }
 
 static void clear_task_view(void *view)
@@ -120,7 +120,7 @@ static struct task_view peek_task(const struct task *task)
         .next_due = task->due == USEC_NEVER ? 0 : due_as_wall(task, task->due),
         .last_late = task->last_late,
         .running = task->running,
-        .waiting = task->runs.length - task->running,
+        .waiting = task->counts.unfinished - task->running,
         .pool_paused = task->pool && task->pool->paused,
     };
 }
@@ -243,6 +243,18 @@ static void clear_run_view(void *arg)
     g_strfreev(view->argv);
 }
 
+static bool is_stopping(const struct run *run)
+{
+    const struct engine *engine = run->task->engine;
+    if (!run->attempt)
+        return run->cancelled;
+    const struct deadlines *deadlines = &run->attempt->job.deadlines;
+    return run->cancelled || deadlines->level != STOP_NONE ||
+           engine->now >= deadlines->timeout_at ||
+           (run->lease.id && engine->now >= run->lease.term_at) ||
+           (engine->phase >= PHASE_TERM && !engine->is_restarting);
+}
+
 static void view_run(const struct run *run, GArray *views)
 {
     struct event event = run_event(run, EVENT_STARTED);
@@ -252,67 +264,71 @@ static void view_run(const struct run *run, GArray *views)
         .task = g_strdup(event.task),
         .pool = g_strdup(event.pool),
         .origin = g_strdup(event.origin),
-        .thread = g_strdup(run->thread),
+        .thread = g_strdup(run->step.name),
         .argv = g_strdupv((char **)event.argv),
-        .state = run->state,
-        .stopping = run->cancelled || run->stopped_as != RESULT_NONE,
+        .state = run->state == RUN_KEPT ? RUN_DELAYED : run->state,
+        .stopping = is_stopping(run),
         .attempt = event.attempt,
         .priority = priority_of(run),
         .scheduled = event.scheduled,
         .not_before = run->spec.not_before,
-        .started = run->state == RUN_RUNNING ? run->started_wall : 0,
+        .started = run->attempt ? run->attempt->job.start.wall_time : 0,
     };
     g_array_append_val(views, view);
+}
+
+/* A command is shown as the run that it would be. */
+static void view_id(struct engine *engine, uint64_t id, GArray *views)
+{
+    const struct run *found = run_find(engine, id);
+    struct command_place place = command_find(engine, id);
+    if (found) {
+        view_run(found, views);
+    } else if (place.batch) {
+        struct run run = { .spec = command_spec(place), .task = engine->submitted };
+        run.state = run.spec.after                           ? RUN_AFTER
+                    : run.spec.not_before > engine->now_wall ? RUN_DELAYED
+                                                             : RUN_BLOCKED;
+        view_run(&run, views);
+        run_spec_clear(&run.spec);
+    }
+}
+
+static void list_commands(const struct batch *batch, size_t limit, GArray *ids)
+{
+    for (const GList *link = batch->portions.head; link; link = link->next) {
+        const struct portion *portion = link->data;
+        for (size_t i = portion->next; i < portion->commands->items->len && ids->len < limit; i++)
+            if (!portion->taken[i])
+                g_array_append_val(ids, command_list_at(portion->commands, i)->id);
+    }
+}
+
+static GArray *list_unfinished(struct engine *engine, size_t limit)
+{
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    const GQueue *const active[] = { &engine->running, &engine->starting, &engine->claiming };
+    for (size_t i = 0; i < G_N_ELEMENTS(active); i++)
+        for (const GList *link = active[i]->head; link && ids->len < limit; link = link->next)
+            g_array_append_val(ids, ((struct run *)link->data)->spec.id);
+    for (const GList *link = engine->unfinished.head; link && ids->len < limit; link = link->next)
+        if (!run_is_active(link->data))
+            g_array_append_val(ids, ((struct run *)link->data)->spec.id);
+    for (const GList *link = engine->backlogs.head; link; link = link->next)
+        list_commands(link->data, limit, ids);
+    return ids;
 }
 
 GArray *engine_runs(struct engine *engine, size_t limit)
 {
     GArray *views = new_views(sizeof(struct run_view), clear_run_view);
-    limit = limit ? limit : SIZE_MAX;
-
     engine_lock(engine);
-    for (const GList *link = engine->working.head; link && views->len < limit; link = link->next)
-        view_run(link->data, views);
-
-    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    for (const GList *link = engine->unfinished.head; link && views->len + ids->len < limit;
-         link = link->next) {
-        const struct run *run = link->data;
-        if (!run_has_worker(run))
-            g_array_append_val(ids, run->spec.id);
-    }
+    g_autoptr(GArray) ids = list_unfinished(engine, limit ? limit : SIZE_MAX);
     for (unsigned i = 0; i < ids->len; i++) {
-        const struct run *run = run_find(engine, g_array_index(ids, uint64_t, i));
-        if (run)
-            view_run(run, views);
+        view_id(engine, g_array_index(ids, uint64_t, i), views);
         if (i % PAGE == PAGE - 1)
             let_others_in(engine);
     }
     engine_unlock(engine);
     return views;
-}
-
-static bool is_named(const struct run *run, uint64_t id, const char *task)
-{
-    return run->spec.id == id || (run->batch && run->batch->id == id) ||
-           g_strcmp0(run->task->name, task) == 0;
-}
-
-void engine_peek_output(struct engine *engine, uint64_t id, const char *task,
-                        void (*seen)(void *context, uint64_t run, const char *text, size_t length),
-                        void *context)
-{
-    engine_lock(engine);
-    for (const GList *link = engine->working.head; link; link = link->next) {
-        struct run *run = link->data;
-        if (!is_named(run, id, task))
-            continue;
-        pthread_mutex_lock(&run->output_lock);
-        const char *text = run->output ? run->output->str : "";
-        size_t length = run->output ? run->output->len : 0;
-        size_t start = output_tail_start(text, length);
-        seen(context, run->spec.id, text + start, length - start);
-        pthread_mutex_unlock(&run->output_lock);
-    }
-    engine_unlock(engine);
 }

@@ -3,6 +3,7 @@
 
 #include "config/model.h"
 #include "model/run_spec.h"
+#include "model/run_state.h"
 
 /* Since the daemon started. At every moment
  * due = sum of finished - retried + dropped + skipped + missed + unfinished. */
@@ -47,22 +48,11 @@ struct pool_view {
     usec_t last_rejection;
 };
 
-enum run_state {
-    RUN_STORING,  /* submitted, and not yet on disk */
-    RUN_DELAYED,  /* waits for its time: a retry, --delay or --at */
-    RUN_AFTER,    /* waits for another run to succeed */
-    RUN_IN_LINE,  /* waits for its task's earlier runs */
-    RUN_BLOCKED,  /* waits for room in its pool */
-    RUN_QUEUED,   /* in its pool */
-    RUN_STARTING, /* has a worker, and waits for its start to be recorded */
-    RUN_RUNNING,
-};
-
 struct run_view {
     uint64_t id, batch;
     char *task, *pool, *origin, *thread;
     char **argv; /* a submitted run's command */
-    enum run_state state;
+    enum run_state state; /* never NEW, READY, KEPT or ENDED */
     bool stopping;
     unsigned attempt;
     int priority;

@@ -24,6 +24,12 @@ static inline void *shared_ref(void *memory)
     return memory;
 }
 
+/* Whether anyone but the caller has a reference. */
+static inline bool shared_is_shared(void *memory)
+{
+    return atomic_load(&((struct shared_header *)memory - 1)->references) > 1;
+}
+
 /* Either may be NULL. The last release calls clear, and then frees the memory. */
 static inline void shared_unref(void *memory, GDestroyNotify clear)
 {

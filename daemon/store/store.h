@@ -100,8 +100,8 @@ struct store {
     void (*forget_commands)(struct store *store, uint64_t submission,
                             struct command_list *commands, size_t first, size_t count);
 
-    /* next_id is the first id not yet given out. done may be NULL. It is called once, from another
-     * thread with no lock held, and may call the engine. A unit that failed is tried again later.
+    /* next_id is the first id not yet given out. done may be NULL. It is called once, after those of
+     * earlier commits, from another thread with no lock held, and may call the engine. A unit that failed is tried again later.
      */
     void (*commit)(struct store *store, uint64_t next_id, enum durability durability,
                    store_done *done, void *context);

@@ -92,17 +92,6 @@ START_TEST(a_crash_just_after_its_start_does_not_repeat_a_long_interval)
     assert_trace(FINISHED, "a", "%r", "lost");
 }
 
-START_TEST(a_restart_keeps_a_run_by_hand_that_waits_its_turn)
-{
-    begin(TASK("command = '5s';"));
-    run_by_hand("a");
-    ck_assert_int_eq(run_by_hand("a")->status, REQUEST_OK);
-    engine_stop_when_idle(world.engine);
-    pass(SEC(20));
-    ck_assert(rehearsal_has_stopped(world.rehearsal));
-    assert_starts("a", "0 5");
-}
-
 START_TEST(a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start)
 {
     begin("tasks = ({ name = 'a'; command = '5s'; on_failure = ['alert']; },"
@@ -114,48 +103,6 @@ START_TEST(a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start)
     stop_daemon();
     start_daemon(SEC(1));
     assert_starts("alert", "6");
-}
-
-/* Run 1 outlives its daemon by a minute. */
-static void crash_and_leave_a_survivor(void)
-{
-    crash_daemon();
-    struct survivor survivor = { .run = 1, .task = (char *)"a", .started = world.origin };
-    g_array_append_val(world.survivors, survivor);
-    world.survivor_script = "60s deaf";
-    start_daemon(SEC(1));
-}
-
-START_TEST(replace_ends_a_survivor_before_it_starts_another)
-{
-    begin(TASK("fixed_rate = '1s'; overlap = 'replace'; kill_after = '5s'; command = '60s';"));
-    ck_assert(engine_pause_pool(world.engine, "default", true, "tester", NULL));
-    crash_and_leave_a_survivor();
-    pass(SEC(0.5));
-    ck_assert(engine_pause_pool(world.engine, "default", false, "tester", NULL));
-    pass(SEC(5.2));
-    assert_starts("a", "0 6.5");
-}
-
-START_TEST(a_survivor_is_cancelled_by_the_id_that_it_started_with)
-{
-    begin(TASK("fixed_rate = '1h'; kill_after = '5s'; command = '60s';"));
-    crash_and_leave_a_survivor();
-    ck_assert_uint_eq(engine_cancel(world.engine, 1, "tester"), 1);
-    run_by_hand("a");
-    pass(SEC(10));
-    assert_starts("a", "0 6");
-    ck_assert_uint_eq(engine_cancel(world.engine, 1, "tester"), 0);
-}
-
-START_TEST(a_restart_lets_a_long_waiting_cron_run_go_first)
-{
-    begin("tasks = ({ name = 'a'; cron = '1,2 0 * * *'; timezone = 'UTC'; command = '5min'; });");
-    pass(MINUTES(3));
-    engine_stop_when_idle(world.engine);
-    pass(MINUTES(20));
-    assert_starts("a", "60 360");
-    ck_assert(rehearsal_has_stopped(world.rehearsal));
 }
 
 Suite *test_suite(void)
@@ -171,10 +118,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, disabling_a_task_drops_the_due_times_that_wait);
     tcase_add_test(tests, a_time_that_a_wrong_clock_jumped_over_runs_when_it_really_comes);
     tcase_add_loop_test(tests, a_crash_just_after_its_start_does_not_repeat_a_long_interval, 0, 2);
-    tcase_add_test(tests, a_restart_keeps_a_run_by_hand_that_waits_its_turn);
     tcase_add_test(tests, a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start);
-    tcase_add_test(tests, replace_ends_a_survivor_before_it_starts_another);
-    tcase_add_test(tests, a_survivor_is_cancelled_by_the_id_that_it_started_with);
-    tcase_add_test(tests, a_restart_lets_a_long_waiting_cron_run_go_first);
     return suite;
 }

@@ -112,17 +112,6 @@ START_TEST(a_second_stop_skips_the_wait)
     assert_trace(FINISHED, "a", "%t:%r", "1:interrupted");
 }
 
-START_TEST(stop_when_idle_goes_on_scheduling_until_then)
-{
-    begin("tasks = ({ name = 'long'; fixed_rate = '1s'; command = '2500ms'; },"
-          "         { name = 'tick'; fixed_rate = '1s'; command = '0'; });");
-    engine_stop_when_idle(world.engine);
-    pass(SEC(9));
-    assert_starts("tick", "0 1 2");
-    assert_trace(FINISHED, "long", "%t:%r", "2.5:ok");
-    ck_assert(rehearsal_has_stopped(world.rehearsal));
-}
-
 #define MINUTELY                                                                             \
     "tasks = ({ name = 'a'; cron = '* * * * *'; on_failure = ['alert']; command = '50s'; }," \
     "         { name = 'alert'; command = '0'; });"
@@ -138,36 +127,6 @@ START_TEST(a_crash_loses_the_run_and_does_not_repeat_it)
     assert_trace(FINISHED, "a", "%t:%r", "71:lost");
     assert_starts("a", "60 120");
     assert_starts("alert", "71");
-}
-
-START_TEST(nothing_starts_beside_a_survivor)
-{
-    begin(MINUTELY);
-    pass(SEC(70));
-    memory_store_flush(world.store);
-    struct survivor survivor = { .run = 1, .task = (char *)"a", .started = world.origin + SEC(60) };
-    world.survivor_script = "80s";
-    for (int crash = 0; crash < 2; crash++) {
-        crash_daemon();
-        g_array_append_val(world.survivors, survivor);
-        start_daemon(0);
-    }
-    pass(SEC(85));
-    assert_starts("a", "60 150");
-    assert_trace(FINISHED, "a", "%t:%r", "70:lost");
-}
-
-START_TEST(a_survivor_whose_start_was_not_written_is_lost_too)
-{
-    begin("tasks = ({ name = 'a'; fixed_rate = '59s'; command = '50s'; });");
-    crash_daemon();
-    struct survivor survivor = { .run = 1, .task = (char *)"a", .started = world.origin };
-    g_array_append_val(world.survivors, survivor);
-    world.survivor_script = "50s";
-    start_daemon(SEC(1));
-    pass(SEC(50));
-    assert_trace(FINISHED, "a", "%i:%r", "1:lost");
-    assert_starts("a", "0 51");
 }
 
 START_TEST(a_chained_run_and_a_retry_outlive_a_crash)
@@ -211,10 +170,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_disabled_task_misses_nothing);
     tcase_add_test(tests, a_stop_waits_then_terms_then_kills_and_alerts_at_the_next_start);
     tcase_add_test(tests, a_second_stop_skips_the_wait);
-    tcase_add_test(tests, stop_when_idle_goes_on_scheduling_until_then);
     tcase_add_test(tests, a_crash_loses_the_run_and_does_not_repeat_it);
-    tcase_add_test(tests, nothing_starts_beside_a_survivor);
-    tcase_add_test(tests, a_survivor_whose_start_was_not_written_is_lost_too);
     tcase_add_test(tests, a_chained_run_and_a_retry_outlive_a_crash);
     tcase_add_test(tests, what_is_owed_to_a_task_that_is_gone_is_logged);
     return suite;

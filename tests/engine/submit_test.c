@@ -152,6 +152,109 @@ START_TEST(a_stop_keeps_a_batch_and_logs_it_once)
     assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:ok 4:ok 5:ok");
 }
 
+static const char *many(int count, const char *script)
+{
+    static char scripts[64 << 10];
+    char *end = scripts;
+    for (int i = 0; i < count; i++)
+        end = g_stpcpy(g_stpcpy(end, i ? "," : ""), script);
+    return scripts;
+}
+
+START_TEST(large_batches_and_a_single_run_keep_their_order)
+{
+    begin("pools = ({ name = 'p'; max = 1; queue = 'unbounded'; });");
+    submit(many(2500, "1s"), batch_in_p);
+    submit(many(700, "1s"), batch_in_p);
+    const struct request_result *last = submit("1s", in_p);
+    pass(HOURS(1));
+    ck_assert_uint_eq(last->id, 3203);
+    ck_assert_uint_eq(count_of(EVENT_STARTED, NULL), 3201);
+    uint64_t latest = 0;
+    for (unsigned i = 0; i < world.seen->len; i++) {
+        const struct event *event = &g_array_index(world.seen, struct seen, i).event;
+        if (event->kind == EVENT_STARTED) {
+            ck_assert_uint_gt(event->run, latest);
+            latest = event->run;
+        }
+    }
+}
+
+START_TEST(batches_that_wait_for_room_keep_their_order)
+{
+    begin(TIGHT("abort"));
+    submit("1s,1s,1s,1s", batch_in_p);
+    submit("1s,1s", batch_in_p);
+    pass(SEC(9));
+    assert_trace(STARTED, NULL, "%i", "2 3 4 5 7 8");
+}
+
+START_TEST(a_command_far_down_a_batch_is_a_run_like_any_other)
+{
+    begin(TIGHT("abort"));
+    submit(many(9, "1s"), batch_in_p);
+    ck_assert_uint_eq(pool_named("p").blocked, 7);
+    ck_assert_uint_eq(engine_cancel(world.engine, 9, "tester"), 1);
+    ck_assert_int_eq(submit("0", (struct order){ .after = 8 })->status, REQUEST_OK);
+    pass(SEC(20));
+    assert_trace(STARTED, NULL, "%i", "2 3 4 5 6 7 8 10 11");
+}
+
+START_TEST(the_rest_of_a_batch_stays_cancelled_or_skipped_through_a_kill)
+{
+    begin("");
+    uint64_t first = submit("1s fail,9s", (struct order){ .batch = true })->id;
+    uint64_t batch = submit(many(3000, "0"), (struct order){ .batch = true, .after = first })->id;
+    if (_i)
+        engine_cancel(world.engine, batch, "tester");
+    else
+        pass(SEC(1));
+    ck_assert_uint_gt(engine_unfinished(world.engine, batch), 2000);
+    kill_daemon();
+    start_daemon(0);
+    pass(SEC(20));
+    assert_trace(STARTED, NULL, "%i", "2 3");
+    ck_assert_uint_eq(engine_unfinished(world.engine, batch), 0);
+}
+
+START_TEST(a_batch_that_was_half_stored_never_runs)
+{
+    begin("");
+    world.disk_is_slow = true;
+    ck_assert_int_eq((int)submit(many(5000, "0"), (struct order){ .batch = true })->status, -1);
+    kill_daemon();
+    world.disk_is_slow = false;
+    start_daemon(0);
+    pass(SEC(1));
+    assert_starts(NULL, "");
+}
+
+START_TEST(short_runs_share_their_syncs_and_long_ones_are_not_recorded_ahead)
+{
+    begin("pools = ({ name = 'p'; max = 2; });");
+    submit(many(1000, "2ms"), batch_in_p);
+    pass(SEC(5));
+    ck_assert_uint_eq(count_of(EVENT_FINISHED, NULL), 1000);
+    ck_assert_uint_lt(memory_store_syncs(world.store), 50);
+
+    submit(many(9, "1min"), batch_in_p);
+    pass(SEC(60));
+    crash_daemon();
+    start_daemon(0);
+    pass(HOURS(1));
+    ck_assert_uint_eq(count_of(EVENT_STARTED, NULL), 1009);
+}
+
+START_TEST(runs_recorded_ahead_that_did_not_start_soon_are_not_lost_in_a_crash)
+{
+    begin("pools = ({ name = 'p'; max = 1; });");
+    submit("1ms,1h,0,0", batch_in_p);
+    pass(SEC(2));
+    crash_daemon();
+    start_daemon(0);
+    assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:lost 4:ok 5:ok");
+}
+
 START_TEST(a_run_by_hand_follows_overlap)
 {
     begin("tasks = ({ name = 'a'; command = '1s'; });");
@@ -181,6 +284,13 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_delayed_run_follows_the_wall_clock_across_a_restart);
     tcase_add_test(tests, after_a_crash_owed_runs_wait_for_room_and_started_ones_are_lost);
     tcase_add_test(tests, a_stop_keeps_a_batch_and_logs_it_once);
+    tcase_add_test(tests, large_batches_and_a_single_run_keep_their_order);
+    tcase_add_test(tests, batches_that_wait_for_room_keep_their_order);
+    tcase_add_test(tests, a_command_far_down_a_batch_is_a_run_like_any_other);
+    tcase_add_test(tests, a_batch_that_was_half_stored_never_runs);
+    tcase_add_test(tests, short_runs_share_their_syncs_and_long_ones_are_not_recorded_ahead);
+    tcase_add_test(tests, runs_recorded_ahead_that_did_not_start_soon_are_not_lost_in_a_crash);
+    tcase_add_loop_test(tests, the_rest_of_a_batch_stays_cancelled_or_skipped_through_a_kill, 0, 2);
     tcase_add_test(tests, a_run_by_hand_follows_overlap);
     return suite;
 }

@@ -25,7 +25,8 @@ static void *keep(void *memory)
 
 static void record(G_GNUC_UNUSED void *context, const struct event *event)
 {
-    struct seen seen = { *event, event->time - world.origin };
+    struct seen seen = { *event, event->time - world.origin, receipt_is_signed(event->receipt) };
+    receipt_sign(event->receipt);
     seen.event.task = intern(event->task);
     seen.event.pool = intern(event->pool);
     seen.event.origin = intern(event->origin);
@@ -35,7 +36,7 @@ static void record(G_GNUC_UNUSED void *context, const struct event *event)
     g_array_append_val(world.seen, seen);
 }
 
-static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, struct job *job)
+static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, const struct job *job)
 {
     char *task = (char *)intern(job->task->name);
     int attempt = GPOINTER_TO_INT(g_hash_table_lookup(world.attempts, task)) + 1;
@@ -47,9 +48,9 @@ static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, struct j
     }
 
     bool is_mail = world.mail_script && g_str_equal(task, "@mail");
-    const char *script = job->survivor        ? world.survivor_script
-                         : is_mail            ? world.mail_script
-                         : job->spec->argv    ? job->spec->argv[0]
+    char **argv = job->spec->argv;
+    const char *script = is_mail              ? world.mail_script
+                         : argv               ? argv[g_strv_length(argv) - 1]
                          : job->task->command ? job->task->command
                                               : "1s";
     g_auto(GStrv) words = g_strsplit(script, " ", -1);
@@ -65,7 +66,7 @@ static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, struct j
         else if (g_str_has_prefix(*word, "fail-on-"))
             plan.fails |= strtol(*word + strlen("fail-on-"), NULL, 10) == attempt;
         else if (g_str_has_prefix(*word, "say-"))
-            job->output(job, STREAM_STDOUT, *word + 4, strlen(*word + 4), false);
+            plan.output = keep(g_strconcat(*word + 4, "\n", NULL));
         else if (!duration_parse(*word, &plan.duration, &error))
             ck_abort_msg("%s: %s", *word, error);
     }
@@ -85,29 +86,46 @@ static struct config *load(const char *text)
     return config;
 }
 
-void start_daemon(usec_t down_for)
+static bool call_back(G_GNUC_UNUSED void *context)
+{
+    return (!world.disk_is_slow && memory_store_answer(world.store, NULL)) ||
+           (world.fleet && world.engine && world.fleet_answer());
+}
+
+static void make_engine(usec_t down_for)
 {
     struct rehearsal_options options = {
         .wall = world.wall + down_for,
         .events = world.events,
         .store = memory_store_interface(world.store),
+        .fleet = world.fleet,
         .boot = world.boot,
+        .records = world.crashes + 1,
         .plan = follow_script,
+        .answer = call_back,
     };
     struct config *config = load(world.config);
     char *error = NULL;
-    world.rehearsal = rehearsal_new(&options, config, &error);
-    ck_assert_msg(world.rehearsal, "%s", error);
+    if (world.rehearsal) {
+        pass(down_for);
+        rehearsal_add_engine(world.rehearsal, config, &error);
+    } else {
+        world.rehearsal = rehearsal_new(&options, config, &error);
+    }
+    ck_assert_pstr_eq(error, NULL);
     world.engine = rehearsal_engine(world.rehearsal);
     config_unref(config);
+}
 
+void start_daemon(usec_t down_for)
+{
+    make_engine(down_for);
     first_event_of_daemon = world.seen->len;
     struct saved saved = memory_store_load(world.store);
-    engine_start(world.engine, &saved, world.survivors);
-    g_array_unref(saved.tasks);
-    g_array_unref(saved.runs);
-    g_ptr_array_unref(saved.paused_pools);
-    g_array_set_size(world.survivors, 0);
+    g_autoptr(GArray) found =
+        rehearsed_runner_found(rehearsal_runner(world.rehearsal), saved.marks.last_end);
+    engine_start(world.engine, &saved, found);
+    saved_clear(&saved);
     pass(0);
 }
 
@@ -154,25 +172,42 @@ const char *reload(const char *text)
     return keep(g_strjoinv("; ", (char **)changes->pdata));
 }
 
-void crash_daemon(void)
+void kill_daemon(void)
 {
     check_books();
-    unsigned events = world.seen->len;
+    rehearsal_drop_engine(world.rehearsal);
+    world.engine = NULL;
+    memory_store_abandon(world.store);
+}
+
+void crash_daemon(void)
+{
+    kill_daemon();
     world.wall = rehearsal_wall(world.rehearsal);
-    memory_store_freeze(world.store, true);
+    world.crashes++;
     g_clear_pointer(&world.rehearsal, rehearsal_free);
-    memory_store_freeze(world.store, false);
-    g_array_set_size(world.seen, events);
+}
+
+static void await_end_of_daemon(void)
+{
+    world.disk_is_slow = false;
+    pass(0);
+    while (!rehearsal_has_stopped(world.rehearsal))
+        pass(USEC_SEC);
 }
 
 void stop_daemon(void)
 {
     engine_stop(world.engine);
-    pass(0);
-    while (!rehearsal_has_stopped(world.rehearsal))
-        pass(USEC_SEC);
-    memory_store_flush(world.store);
+    await_end_of_daemon();
     crash_daemon();
+}
+
+void restart_daemon(void)
+{
+    engine_restart(world.engine, false);
+    await_end_of_daemon();
+    kill_daemon();
 }
 
 static void on_answer(void *context, const struct request_result *result)
@@ -209,14 +244,15 @@ struct request_result *submit(const char *scripts, struct order order)
     submission->timeout = order.timeout;
 
     g_auto(GStrv) each = g_strsplit(scripts, ",", -1);
-    GPtrArray *commands = g_ptr_array_new();
+    struct command_list *commands = command_list_new();
     for (char **script = each; *script; script++)
-        g_ptr_array_add(commands, g_strdupv((char *[]){ *script, NULL }));
+        command_list_add_argv(commands, submission, 0, 1, (char *[]){ *script, NULL });
 
     struct request_result *answer = new_answer();
     usec_t not_before = order.delay ? rehearsal_wall(world.rehearsal) + order.delay : 0;
     engine_submit(world.engine, submission, commands, not_before, order.after, on_answer, answer);
-    memory_store_answer(world.store, order.store_error);
+    if (order.store_error)
+        memory_store_answer(world.store, order.store_error);
     pass(0);
     return answer;
 }
@@ -224,10 +260,10 @@ struct request_result *submit(const char *scripts, struct order order)
 struct request_result *retry_failed(void)
 {
     memory_store_flush(world.store);
-    g_autoptr(GArray) runs = memory_store_runs(world.store, true);
+    struct saved_batch failed = memory_store_failed(world.store);
     struct request_result *answer = new_answer();
-    engine_retry(world.engine, runs, on_answer, answer);
-    memory_store_answer(world.store, NULL);
+    engine_retry(world.engine, &failed, on_answer, answer);
+    saved_batch_clear(&failed);
     pass(0);
     return answer;
 }
@@ -271,7 +307,7 @@ const char *trace(enum event_kind kind, const char *task, const char *format)
     GString *out = g_string_new(NULL);
     for (unsigned i = 0; i < world.seen->len; i++) {
         const struct seen *seen = &g_array_index(world.seen, struct seen, i);
-        if (!matches(seen, kind, task))
+        if (!matches(seen, kind, task) || seen->is_repeat)
             continue;
         if (out->len)
             g_string_append_c(out, ' ');
@@ -342,7 +378,6 @@ static void set_up(void)
         .attempts = g_hash_table_new(g_str_hash, g_str_equal),
         .inputs = g_hash_table_new(g_str_hash, g_str_equal),
         .boot = 1,
-        .survivors = g_array_new(FALSE, FALSE, sizeof(struct survivor)),
     };
     event_bus_add(world.events, record, NULL);
 }
@@ -351,7 +386,6 @@ static void tear_down(void)
 {
     if (world.rehearsal)
         crash_daemon();
-    g_array_unref(world.survivors);
     g_hash_table_unref(world.inputs);
     g_hash_table_unref(world.attempts);
     g_array_unref(world.seen);

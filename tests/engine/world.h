@@ -16,6 +16,7 @@
 struct seen {
     struct event event; /* with interned strings */
     usec_t at;
+    bool is_repeat; /* an end that an earlier daemon had logged: the log leaves it out */
 };
 
 struct world {
@@ -30,8 +31,10 @@ struct world {
     usec_t origin; /* the wall time at which it began, moved by each clock step */
     usec_t wall;   /* while the daemon is down */
     uint64_t boot;
-    GArray *survivors;
-    const char *survivor_script;
+    uint64_t crashes;
+    bool disk_is_slow;   /* the store's calls back wait */
+    struct fleet *fleet; /* set it before begin() */
+    bool (*fleet_answer)(void);
     const char *mail_script; /* NULL: mail takes a second */
 };
 
@@ -52,7 +55,13 @@ void step_clock(usec_t step);
 const char *reload(const char *text);
 
 void stop_daemon(void);
+
+/* The daemon dies together with its runs and their records. */
 void crash_daemon(void);
+
+/* The daemon goes, and its runs go on. */
+void kill_daemon(void);
+void restart_daemon(void);
 
 /* Starts again after this long, with the last config. */
 void start_daemon(usec_t down_for);

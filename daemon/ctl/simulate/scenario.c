@@ -153,7 +153,7 @@ static bool fails(const struct part *part, uint64_t attempt)
 }
 
 /* No run ends in the instant of its start, or its pool would never be seen to hold it. */
-static struct rehearsal_plan plan_attempt(void *context, struct job *job)
+static struct rehearsal_plan plan_attempt(void *context, const struct job *job)
 {
     struct play *play = context;
     const struct part *part = scenario_part(play->scenario, job->task->name);
@@ -213,6 +213,7 @@ bool scenario_play(const struct scenario *scenario, const struct audience *audie
     struct rehearsal_options options = { .wall = scenario->from - 1,
                                          .events = event_bus_new(),
                                          .boot = 1,
+                                         .records = 1,
                                          .plan = plan_attempt,
                                          .context = &play };
     play.rehearsal = rehearsal_new(&options, scenario->config, error);

@@ -1,27 +1,23 @@
-/* The engine's lock, clock and timers. */
+/* The engine's lock, and its time, which stands still while the lock is held. */
 #pragma once
 
 #include "engine/state.h"
 
 void engine_lock(struct engine *engine);
-
-/* Admits the runs that are ready, commits what is staged and sets the next wake-up. */
 void engine_unlock(struct engine *engine);
 
-/* Releases the lock and takes it again. */
+/* Between two pages of a long job that changes nothing. */
 void let_others_in(struct engine *engine);
 
-/* Replaces *timer, if it is pending. fn runs under the lock. */
+/* Replaces *timer. The deadline is an elapsed time; USEC_NEVER only clears it. */
 void timer_set(struct engine *engine, tpool_timer *timer, usec_t deadline, tpool_timer_fn *fn,
                void *arg);
 void timer_clear(struct engine *engine, tpool_timer *timer);
 
 usec_t measure_wall_offset(struct engine *engine);
+usec_t to_elapsed(const struct engine *engine, usec_t wall);
 
 static inline usec_t to_wall(const struct engine *engine, usec_t elapsed)
 {
     return usec_add(elapsed, engine->wall_offset);
 }
-
-/* The deadline at which the wall clock will have reached a time. */
-usec_t to_elapsed(const struct engine *engine, usec_t wall);

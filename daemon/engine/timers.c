@@ -1,8 +1,4 @@
-#include "engine/monitor.h"
-
-#include "engine/admission.h"
-#include "engine/records.h"
-#include "engine/stop.h"
+#include "engine/timers.h"
 
 #include <sched.h>
 
@@ -16,16 +12,6 @@ void engine_lock(struct engine *engine)
 
 void engine_unlock(struct engine *engine)
 {
-    stop_if_idle(engine);
-    admit_ready(engine);
-    records_commit_staged(engine);
-    stop_if_drained(engine);
-
-    usec_t next = tpool_timers_next(engine->timers);
-    if (next != engine->wake_at) {
-        engine->wake_at = next;
-        engine->options.clock->wake_at(engine->options.clock, next);
-    }
     pthread_mutex_unlock(&engine->lock);
 }
 

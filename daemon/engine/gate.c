@@ -1,0 +1,99 @@
+#include "engine/gate.h"
+
+#include "engine/due.h"
+#include "engine/records.h"
+#include "engine/run.h"
+#include "engine/timers.h"
+
+/* A schedule that comes round sooner is too frequent to wait for the disk. */
+#define GATED_PERIOD USEC_MIN
+
+/* A batch of short runs would spend its time waiting for syncs. So one sync also records the runs
+ * that are likely to start in this time. A power cut makes them `lost`, started or not, and so that
+ * is undone for any that has not started a little later. */
+#define RECORD_AHEAD (50 * USEC_MS)
+#define RECORD_AHEAD_UNDONE USEC_SEC
+enum { RECORD_AHEAD_MOST = 256 };
+
+static bool comes_round_soon(const struct run *run)
+{
+    const struct schedule *schedule = &run->task->conf->schedule;
+    usec_t due = run->spec.scheduled;
+    if (follows_wall(run->task))
+        return schedule_next(schedule, due) < due + GATED_PERIOD;
+    return schedule->kind != SCHEDULE_REBOOT && schedule->period < GATED_PERIOD;
+}
+
+static enum durability gate_durability(const struct run *run)
+{
+    if (run_is_owed(run))
+        return COMMIT_SYNCED;
+    if (run->lease.id)
+        return COMMIT_BEHIND; /* the claim was its gate */
+    if (!comes_round_soon(run))
+        return COMMIT_SYNCED;
+
+    /* Through a kill, a supervisor's record stands in for the write. */
+    return follows_wall(run->task) && !run_is_supervised(run) ? COMMIT_WRITTEN : COMMIT_BEHIND;
+}
+
+static void record_start(struct run *run)
+{
+    enum durability durability = gate_durability(run);
+    records_save_run(run, started_state(run));
+    if (durability != COMMIT_BEHIND)
+        run->start_commit = records_await(run->task->engine, durability);
+}
+
+static void undo_recorded_ahead(void *arg)
+{
+    struct engine *engine = arg;
+    engine->recorded_ahead_timer = 0;
+    for (unsigned i = 0; i < engine->recorded_ahead->len; i++) {
+        struct run *run = run_find(engine, g_array_index(engine->recorded_ahead, uint64_t, i));
+        if (run && run->start_commit && run->state <= RUN_QUEUED) {
+            run->start_commit = 0;
+            records_save_run(run, SAVED_OWED);
+            records_require(engine, COMMIT_SYNCED);
+        }
+    }
+    g_array_set_size(engine->recorded_ahead, 0);
+}
+
+static void record_ahead(const struct run *run)
+{
+    struct engine *engine = run->task->engine;
+    const struct batch *batch = run->batch;
+    int64_t places = batch->runs[RUN_STARTING] + batch->runs[RUN_RUNNING];
+    int64_t count = MIN(RECORD_AHEAD / MAX(batch->last_duration, 1) * places, RECORD_AHEAD_MOST);
+
+    for (GList *link = run->host->displaceable.head; link && count-- > 0; link = link->next) {
+        struct run *next = link->data;
+        if (next->batch != batch || next->start_commit)
+            continue;
+        record_start(next);
+        g_array_append_val(engine->recorded_ahead, next->spec.id);
+    }
+    if (engine->recorded_ahead->len && !engine->recorded_ahead_timer)
+        timer_set(engine, &engine->recorded_ahead_timer, engine->now + RECORD_AHEAD_UNDONE,
+                  undo_recorded_ahead, engine);
+}
+
+void gate_enter(struct run *run)
+{
+    run_move(run, ON_ALL_TAKEN);
+    due_run_is_stored(run);
+    if (!run->start_commit) {
+        record_start(run);
+        if (run->batch && run_is_supervised(run))
+            record_ahead(run);
+    }
+    if (records_are_written(run->task->engine, run->start_commit))
+        run_move_to_front(run);
+}
+
+struct run *gate_next(struct engine *engine)
+{
+    struct run *run = g_queue_peek_head(&engine->starting);
+    return run && records_are_written(engine, run->start_commit) ? run : NULL;
+}

@@ -1,0 +1,116 @@
+#include "engine/turn.h"
+
+#include "engine/cancel.h"
+#include "engine/ending.h"
+#include "engine/run.h"
+
+static uint64_t oldest_run(const struct task *task)
+{
+    return ((const struct run *)task->runs.head->data)->spec.id;
+}
+
+static void cancel_all_but_chained(struct task *task)
+{
+    for (GList *link = task->runs.tail; link; link = link->prev) {
+        struct run *run = link->data;
+        if (run->has_turn || run->spec.cause != CAUSE_CHAIN)
+            run_cancel(run, NULL);
+    }
+}
+
+uint64_t overlap_clear_way(struct task *task)
+{
+    if (task->turns == 0)
+        return 0;
+    switch (task->conf->overlap) {
+    case OVERLAP_WAIT:
+        return task->next_up ? oldest_run(task) : 0;
+    case OVERLAP_SKIP:
+        return oldest_run(task);
+    case OVERLAP_REPLACE:
+        cancel_all_but_chained(task);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+void turn_take(struct run *run)
+{
+    struct task *task = run->task;
+    task->turns += !run->has_turn;
+    run->has_turn = true;
+    if (task->next_up == run->spec.id)
+        task->next_up = 0;
+}
+
+static bool follows_overlap(const struct run *run)
+{
+    return run->spec.cause == CAUSE_SCHEDULE || run->spec.cause == CAUSE_REQUEST;
+}
+
+/* Catch-ups go one at a time whatever `overlap` says, and a pause holds back chained runs. */
+static bool may_go_at_once(const struct run *run)
+{
+    const struct task *task = run->task;
+    bool may_overlap = task->conf->overlap == OVERLAP_ALLOW;
+    if (follows_overlap(run))
+        return may_overlap || task->turns == 0;
+    return may_overlap && run->spec.cause != CAUSE_CATCH_UP &&
+           task->record.health.paused == PAUSE_NONE;
+}
+
+void turn_await(struct run *run)
+{
+    if (run->has_turn || may_go_at_once(run)) {
+        turn_take(run);
+        run_move(run, ON_TURN);
+        return;
+    }
+    if (follows_overlap(run))
+        run->task->next_up = run->spec.id;
+    run_move(run, ON_TASK_BUSY);
+    line_advance(run->task);
+}
+
+void turn_give_back(struct run *run)
+{
+    struct task *task = run->task;
+    task->turns -= run->has_turn;
+    run->has_turn = false;
+    if (task->next_up == run->spec.id)
+        task->next_up = 0;
+    if (task->from_line == run->spec.id)
+        task->from_line = 0;
+    line_advance(task);
+}
+
+/* A pause holds back all but the run that someone asked for by hand. */
+static struct run *next_in_line(struct task *task)
+{
+    if (task->record.health.paused == PAUSE_NONE)
+        return g_queue_peek_head(&task->line);
+    struct run *run = run_find(task->engine, task->next_up);
+    return run && run->state == RUN_IN_LINE && run->spec.cause == CAUSE_REQUEST ? run : NULL;
+}
+
+void line_advance(struct task *task)
+{
+    /* Where runs overlap there may never be a moment with none, so the line awaits only its own. */
+    bool is_clear = task->conf->overlap == OVERLAP_ALLOW ? !task->from_line : task->turns == 0;
+    struct run *run = is_clear ? next_in_line(task) : NULL;
+    if (!run)
+        return;
+    task->from_line = run->spec.id;
+    turn_take(run);
+    run_move(run, ON_TURN);
+}
+
+void line_skip_scheduled(struct task *task, const char *reason)
+{
+    for (GList *link = task->line.head, *next; link; link = next) {
+        next = link->next;
+        if (run_is_scheduled(link->data))
+            run_skip(link->data, reason, NULL, 0);
+    }
+}
