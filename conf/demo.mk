@@ -5,7 +5,8 @@ demo:
 	$(Q).ci/packages install build
 	@echo "Building..."
 	$(Q)$(MAKE) $(parallel) all
-	@printf '\nRunning conf/demo.conf for ten seconds:\n\n'
+	@printf '\nRunning conf/demo.conf for ten seconds, with a restart after eight:\n\n'
 	$(Q)dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && trap : INT && \
-	PATH='$(abspath $(BUILD))':$$PATH timeout --foreground --preserve-status 10.5 $(BUILD)/tpoold \
-		-c conf/demo.conf --log=text --state-dir "$$dir/state" --socket "$$dir/control"
+	{ { sleep 8.2 && $(BUILD)/tpoolctl --socket "$$dir/control" restart; } & \
+	timeout --foreground --preserve-status 10.5 $(BUILD)/tpoold -c conf/demo.conf --log=text \
+		--state-dir "$$dir/state" --socket "$$dir/control"; }

@@ -38,6 +38,9 @@ int main(int argc, char **argv)
 
     /* Each arena keeps its own peak, so an arena for each thread makes memory creep. */
     mallopt(M_ARENA_MAX, 2);
+    /* Small freed blocks would be merged all at once, which after a large batch stalls every
+     * thread. */
+    mallopt(M_MXFAST, 0);
 
     serve_as_init();
     g_autofree char *program = own_path();

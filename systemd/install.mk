@@ -17,7 +17,7 @@ vpath %.in lib systemd
 
 $(addprefix $(generated)/,tpool.pc tpoold.service tpoold-user.service): $(generated)/%: %.in always
 	@mkdir -p $(@D)
-	$(Q)sed $(foreach name,PREFIX BINDIR SBINDIR LIBDIR INCLUDEDIR DOCDIR VERSION,\
+	$(Q)sed $(foreach name,PREFIX BINDIR SBINDIR LIBDIR PKGLIBDIR INCLUDEDIR DOCDIR VERSION,\
 		-e 's|@$(name)@|$($(name))|g') $< >$@.new && mv -f $@.new $@
 
 # $(call into,MODE,FOLDER,FILES) gives manifest entries, each MODE:FILE:DESTINATION.
@@ -27,7 +27,7 @@ part = $(word $(1),$(subst :, ,$(2)))
 manifest := \
 	$(call into,755,$(SBINDIR),$(BUILD)/tpoold) \
 	$(call into,755,$(BINDIR),$(BUILD)/tpoolctl) \
-	$(call into,755,$(PKGLIBDIR),$(filter $(BUILD)/tpoold-%,$(programs))) \
+	$(call into,755,$(PKGLIBDIR),$(filter $(BUILD)/tpoold-%,$(programs)) systemd/tpoold-after-exit) \
 	$(call into,644,$(PKGLIBDIR),$(fleet_module)) \
 	$(call into,644,$(PKGLIBDIR)/plugins,$(plugins)) \
 	$(call into,644,$(LIBDIR),$(BUILD)/libtpool.a) \

@@ -1,5 +1,6 @@
 #include "service/helper_thread.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 
 #include <glib.h>
@@ -21,13 +22,18 @@ void helper_thread_poke(struct helper_thread *thread)
     pthread_mutex_unlock(&thread->lock);
 }
 
-void helper_thread_end(struct helper_thread *thread)
+void helper_thread_end(struct helper_thread *thread, usec_t limit)
 {
     pthread_mutex_lock(&thread->lock);
     thread->ending = true;
     pthread_cond_signal(&thread->wake);
     pthread_mutex_unlock(&thread->lock);
-    pthread_join(thread->id, NULL);
+    if (limit == USEC_NEVER) {
+        pthread_join(thread->id, NULL);
+        return;
+    }
+    struct timespec deadline = timespec_of(g_get_real_time() + limit);
+    pthread_timedjoin_np(thread->id, NULL, &deadline);
 }
 
 bool helper_thread_wait(struct helper_thread *thread, usec_t limit)
@@ -43,7 +49,7 @@ bool helper_thread_wait(struct helper_thread *thread, usec_t limit)
     return goes_on;
 }
 
-void helper_thread_rest(struct helper_thread *thread, usec_t time)
+bool helper_thread_rest(struct helper_thread *thread, usec_t time)
 {
     usec_t deadline = usec_add(time, g_get_monotonic_time());
     pthread_mutex_lock(&thread->lock);
@@ -51,5 +57,7 @@ void helper_thread_rest(struct helper_thread *thread, usec_t time)
     while (!thread->ending && cond_wait_until(&thread->wake, &thread->lock, deadline))
         continue;
     thread->resting = false;
+    bool goes_on = !thread->ending;
     pthread_mutex_unlock(&thread->lock);
+    return goes_on;
 }

@@ -21,11 +21,11 @@ bool helper_thread_start(struct helper_thread *thread, const char *name, void *(
 /* Safe from any thread. Pokes that come before the thread looks count as one. */
 void helper_thread_poke(struct helper_thread *thread);
 
-/* Asks the body to return, and waits until it has. */
-void helper_thread_end(struct helper_thread *thread);
+/* Asks the body to return, and waits until it has, at most limit (or USEC_NEVER). */
+void helper_thread_end(struct helper_thread *thread, usec_t limit);
 
 /* For the body: waits for a poke, at most limit (or USEC_NEVER). False when it should return. */
 bool helper_thread_wait(struct helper_thread *thread, usec_t limit);
 
-/* For the body: lets time pass, unless it should return. Pokes are kept for the next wait. */
-void helper_thread_rest(struct helper_thread *thread, usec_t time);
+/* For the body: lets time pass; false when it should return. Pokes are kept for the next wait. */
+bool helper_thread_rest(struct helper_thread *thread, usec_t time);

@@ -1,7 +1,9 @@
-/* The main loop: signals, the watchdog and requests about the daemon itself. Nothing here waits. */
+/* The main loop: signals, the watchdog and requests about the daemon itself. It waits only to ask
+ * systemd what a SIGTERM means. */
 #include "base/fd.h"
 #include "service/parts.h"
 #include "service/reloader.h"
+#include "systemd/scope.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -9,20 +11,60 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#define WATCHDOG_ACCURACY USEC_MS
+#define TIMER_ACCURACY USEC_MS
 
-static int on_stop_signal(sd_event_source *source G_GNUC_UNUSED,
-                          const struct signalfd_siginfo *signal G_GNUC_UNUSED, void *context)
+static bool is_ending(const struct service *service)
+{
+    return service->phase == PHASE_LEAVING || service->phase == PHASE_STOPPING;
+}
+
+static int on_stop_timeout(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED,
+                           void *context)
 {
     struct service *service = context;
-    if (!service->stopping) {
+    engine_restart(service->engine, true);
+    return 0;
+}
+
+/* systemd waits for the exit, so in-process plugins get no more time than in a stop. */
+static void leave_for_systemd(struct service *service)
+{
+    struct config *config = engine_config(service->engine);
+    int r = sd_event_add_time_relative(service->loop, NULL, CLOCK_MONOTONIC, config->stop_timeout,
+                                       TIMER_ACCURACY, on_stop_timeout, service);
+    config_unref(config);
+    service->phase = PHASE_LEAVING;
+    engine_restart(service->engine, r == -ENOMEM);
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *signal,
+                          void *context)
+{
+    struct service *service = context;
+    if (service->end.restart) {
+        /* It is too late to stop, so the signal is left pending for the next daemon. */
+        kill(getpid(), (int)signal->ssi_signo);
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    }
+    if (service->phase == PHASE_LEAVING) {
+        engine_restart(service->engine, true);
+        return 0;
+    }
+
+    bool is_first = service->phase != PHASE_STOPPING;
+    bool is_restart =
+        is_first && signal->ssi_signo == SIGTERM && runs_scope_outlives_signal(service->scope);
+    if (is_first) {
         notify_stopping(service->notifier);
         notify_patience(service->notifier,
                         usec_add(engine_stop_limit(service->engine), TEARDOWN_ALLOWANCE));
     }
-    service->stopping = true;
-    service->end.restart = false;
-    engine_stop(service->engine);
+    if (is_restart) {
+        leave_for_systemd(service);
+    } else {
+        service->phase = PHASE_STOPPING;
+        engine_stop(service->engine);
+    }
     return 0;
 }
 
@@ -65,28 +107,78 @@ bool loop_stop_is_pending(void)
 void loop_request_reload(void *context, bool dry_run, reload_done *done, void *request)
 {
     struct service *service = context;
-    if (!service->stopping)
+    if (!is_ending(service))
         reloader_request(service->reloader, dry_run, done, request);
     else if (done)
         done(request, &(struct reload_outcome){ .error = RELOAD_TOO_LATE });
 }
 
+static bool can_execute(const struct service *service, char **error)
+{
+    if (access(service->program, X_OK) == 0)
+        return true;
+    *error = g_strdup_printf("cannot restart as %s: %s", service->program, g_strerror(errno));
+    return false;
+}
+
+static void restart_in_place(struct service *service)
+{
+    service->phase = PHASE_LEAVING;
+    service->end.restart = true;
+    engine_restart(service->engine, false);
+}
+
 bool loop_request_restart(void *context, const char *origin, char **error)
 {
     struct service *service = context;
-    if (service->stopping) {
+    if (service->phase == PHASE_STOPPING) {
         *error = g_strdup("the daemon is stopping");
         return false;
     }
-    if (access(service->program, X_OK) < 0) {
-        *error = g_strdup_printf("cannot restart as %s: %s", service->program, g_strerror(errno));
+    if (!can_execute(service, error))
         return false;
-    }
-    service->end.restart = true;
-    event_bus_say(service->events, EVENT_NOTICE,
-                  "will restart when nothing is running, as asked by %s", origin);
-    engine_stop_when_idle(service->engine);
+    if (service->phase != PHASE_SERVING)
+        return true;
+
+    bool can_leave = engine_prepare_restart(service->engine);
+    event_bus_say(service->events, EVENT_NOTICE, "will restart %s, as asked by %s",
+                  can_leave ? "now" : "when no in-process plugin is running", origin);
+    if (can_leave)
+        restart_in_place(service);
+    else
+        service->phase = PHASE_AWAITING_PLUGINS;
     return true;
+}
+
+static void on_rechecked(void *context, const struct reload_outcome *outcome)
+{
+    struct service *service = context;
+    service->recheck = outcome->error ? RECHECK_FAILED : RECHECK_PASSED;
+    loop_wake(service);
+}
+
+/* The files may have changed while the restart waited, and the next daemon must be able to start.
+ */
+static void advance_restart(struct service *service)
+{
+    if (service->phase == PHASE_AWAITING_PLUGINS &&
+        atomic_exchange(&service->plugins_ended, false)) {
+        service->phase = PHASE_RECHECKING;
+        reloader_request(service->reloader, true, on_rechecked, service);
+    }
+    enum recheck recheck = atomic_exchange(&service->recheck, RECHECK_NONE);
+    if (service->phase != PHASE_RECHECKING || recheck == RECHECK_NONE)
+        return;
+
+    g_autofree char *error = NULL;
+    if (recheck == RECHECK_PASSED && can_execute(service, &error)) {
+        restart_in_place(service);
+        return;
+    }
+    service->phase = PHASE_SERVING;
+    engine_cancel_restart(service->engine);
+    event_bus_say(service->events, EVENT_TROUBLE, "the restart is called off: %s",
+                  error ? error : "the config now has errors, which `tpoold --check` lists");
 }
 
 void loop_wake(struct service *service)
@@ -101,6 +193,7 @@ static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t event
     eventfd_t count;
     eventfd_read(fd, &count);
     control_server_set_group(service->control, service->control_group);
+    advance_restart(service);
     return service->engine_stopped ? sd_event_exit(service->loop, 0) : 0;
 }
 
@@ -124,7 +217,7 @@ static int add_watchdog(struct service *service)
 
     /* The first ping is due at once: after a restart the watchdog has been running all along. */
     sd_event_source *source = NULL;
-    int r = sd_event_add_time(service->loop, &source, CLOCK_MONOTONIC, 0, WATCHDOG_ACCURACY,
+    int r = sd_event_add_time(service->loop, &source, CLOCK_MONOTONIC, 0, TIMER_ACCURACY,
                               on_watchdog, service);
     if (r >= 0)
         r = sd_event_source_set_enabled(source, SD_EVENT_ON);

@@ -88,10 +88,10 @@ void notify_patience(struct notifier *notifier, usec_t time)
 
 static const char *headline(const struct status_view *status, bool config_is_bad)
 {
+    if (status->restart_pending)
+        return "Restarting. ";
     if (status->stopping)
         return "Stopping. ";
-    if (status->restart_pending)
-        return "Will restart when idle. ";
     return config_is_bad ? "Reload failed, the old config runs on. " : "";
 }
 

@@ -8,6 +8,17 @@
 /* Time enough to write the state and the log once the engine has stopped. */
 #define TEARDOWN_ALLOWANCE USEC_MIN
 
+/* How far the daemon is on its way out. */
+enum phase {
+    PHASE_SERVING,
+    PHASE_AWAITING_PLUGINS, /* asked to restart, and an in-process plugin is running */
+    PHASE_RECHECKING,       /* those have ended, and the config is being checked again */
+    PHASE_LEAVING,          /* the runs go on, for the next daemon */
+    PHASE_STOPPING,
+};
+
+enum recheck { RECHECK_NONE, RECHECK_PASSED, RECHECK_FAILED };
+
 struct service {
     const struct options *options;
     const char *program;
@@ -15,6 +26,8 @@ struct service {
     /* In the order that they are made. */
     struct event_bus *events;
     struct control_server *control;
+    struct outputs *outputs;
+    struct runs_scope *scope;
     struct runner *runner;
     struct log *log;
     struct notifier *notifier;
@@ -25,15 +38,19 @@ struct service {
     struct fleet_link *fleet;
     struct engine *engine;
     struct publisher *publisher;
+    struct trimmer *trimmer;
     struct reloader *reloader;
+    struct sweep *sweep;
 
     /* Set from any thread, followed by loop_wake(). */
-    atomic_bool engine_stopped;
+    atomic_bool engine_stopped, plugins_ended;
+    _Atomic(enum recheck) recheck;
     _Atomic(gid_t) control_group;
 
     /* The main thread's own */
     usec_t watchdog_interval;
-    bool engine_started, stopping;
+    bool engine_started;
+    enum phase phase;
     struct service_end end;
 };
 

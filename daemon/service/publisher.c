@@ -5,6 +5,7 @@
 
 #define SHORTEST_REST USEC_SEC
 #define RECHECK_INTERVAL (5 * USEC_SEC)
+#define LEAVING_LIMIT (50 * USEC_MS)
 
 /* The metrics of a huge config take a while to write; they get this fraction of one CPU. */
 #define REST_PER_WORK 20
@@ -109,7 +110,6 @@ static void *keep_publishing(void *context)
         if (publisher->wanted)
             helper_thread_rest(&publisher->thread, MAX(SHORTEST_REST, work * REST_PER_WORK));
     }
-    publish(publisher);
     return NULL;
 }
 
@@ -129,12 +129,18 @@ struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
     return publisher;
 }
 
+void publisher_leave(struct publisher *publisher)
+{
+    helper_thread_end(&publisher->thread, LEAVING_LIMIT);
+}
+
 void publisher_free(struct publisher *publisher)
 {
     if (!publisher)
         return;
     event_bus_remove(publisher->events, on_event, publisher);
-    helper_thread_end(&publisher->thread);
+    helper_thread_end(&publisher->thread, USEC_NEVER);
+    publish(publisher);
     g_free(publisher->written);
     g_free(publisher);
 }

@@ -10,5 +10,8 @@ struct publisher;
 struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
                                 struct notifier *notifier, char **error);
 
+/* For a restart: gives a write that is under way a moment to end. Frees nothing. */
+void publisher_leave(struct publisher *publisher);
+
 /* Publishes one last time. Accepts NULL. */
 void publisher_free(struct publisher *publisher);

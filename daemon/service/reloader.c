@@ -100,7 +100,7 @@ void reloader_free(struct reloader *reloader)
 {
     if (!reloader)
         return;
-    helper_thread_end(&reloader->thread);
+    helper_thread_end(&reloader->thread, USEC_NEVER);
     const struct reload_outcome refusal = { .error = RELOAD_TOO_LATE };
     answer(reloader->reloads, &refusal);
     answer(reloader->dry_runs, &refusal);

@@ -4,14 +4,18 @@
 #include "base/text.h"
 #include "config/paths.h"
 #include "fleet/link.h"
+#include "output/outputs.h"
 #include "service/config_file.h"
 #include "service/parts.h"
 #include "service/publisher.h"
 #include "service/reloader.h"
 #include "service/ticker.h"
+#include "service/trimmer.h"
 #include "store/database.h"
+#include "store/sweep.h"
 #include "supervise/account.h"
 #include "supervise/system_runner.h"
+#include "systemd/scope.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -19,7 +23,9 @@
 #include <sysexits.h>
 #include <systemd/sd-id128.h>
 
-#define LOG_FLUSH_LIMIT (5 * USEC_SEC)
+/* How long a stalled log may hold up the exit. Nothing is scheduled meanwhile. */
+#define LOG_LIMIT_AT_STOP (5 * USEC_SEC)
+#define LOG_LIMIT_AT_RESTART (100 * USEC_MS)
 
 /* 0 on a host that does not say. */
 static uint64_t boot_identity(void)
@@ -46,12 +52,31 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
 }
 
 /* The settings that are not the engine's. */
-static void apply_settings(void *context, const struct config *config)
+static void apply_settings(struct service *service, const struct config *config)
 {
-    struct service *service = context;
     database_set_retention(service->database, config->history);
     fleet_link_configure(service->fleet, service->engine, &config->fleet);
     service->control_group = find_control_group(service->events, config->control_group);
+    loop_wake(service);
+}
+
+static void on_reloaded(void *context, const struct config *config)
+{
+    struct service *service = context;
+    apply_settings(service, config);
+    runs_scope_copy_limits(service->scope);
+}
+
+static void place_supervisors(void *context, pid_t pid)
+{
+    struct service *service = context;
+    runs_scope_place(service->scope, pid);
+}
+
+static void on_plugins_ended(void *context)
+{
+    struct service *service = context;
+    service->plugins_ended = true;
     loop_wake(service);
 }
 
@@ -67,10 +92,15 @@ static void on_engine_stopped(void *context)
 static bool open_base(struct service *service, char **error)
 {
     const struct options *options = service->options;
+    service->outputs = outputs_new(options->state_dir, service->events);
+    service->scope = runs_scope_new(options->socket_path, service->events);
     struct runner_options runner_options = {
         .socket_path = options->socket_path,
         .state_dir = options->state_dir,
         .events = service->events,
+        .outputs = service->outputs,
+        .place = place_supervisors,
+        .context = service,
     };
     service->control = control_server_new(options->socket_path, error);
     if (service->control)
@@ -96,15 +126,26 @@ static struct fleet_link *new_fleet_link(const struct service *service)
     g_autofree char *host = g_str_equal(socket, SYSTEM_SOCKET_PATH)
                                 ? g_strdup(g_get_host_name())
                                 : g_strconcat(g_get_host_name(), ":", socket, NULL);
-    return fleet_link_new(
-        &(struct fleet_link_options){ ticker_clock(service->ticker), service->events,
-                                      system_runner_helper_dir(service->runner), host });
+    return fleet_link_new(&(struct fleet_link_options){
+        .clock = ticker_clock(service->ticker),
+        .events = service->events,
+        .module_dir = system_runner_helper_dir(service->runner),
+        .host = host,
+        .state_dir = service->options->state_dir,
+    });
 }
 
-static bool open_engine(struct service *service, struct config *config, struct saved *saved,
+/* What earlier daemons have left. */
+struct inheritance {
+    struct saved saved;
+    GArray *attempts; /* struct found_attempt */
+};
+
+static bool open_engine(struct service *service, struct config *config, struct inheritance *left,
                         char **error)
 {
-    service->database = database_open(service->options->state_dir, service->events, saved, error);
+    service->database = database_open(service->options->state_dir, service->events,
+                                      service->outputs, &left->saved, error);
     if (!service->database)
         return false;
     event_bus_add(service->events, database_history_sink, service->database);
@@ -123,8 +164,12 @@ static bool open_engine(struct service *service, struct config *config, struct s
         .events = service->events,
         .boot = boot_identity(),
         .stopped = on_engine_stopped,
+        .plugins_ended = on_plugins_ended,
         .context = service,
     };
+    const struct saved_marks *marks = &left->saved.marks;
+    left->attempts =
+        system_runner_open(service->runner, marks->records, marks->last_end, &options.records);
     service->engine = engine_new(&options, config, error);
     return service->engine != NULL;
 }
@@ -132,7 +177,9 @@ static bool open_engine(struct service *service, struct config *config, struct s
 static bool open_helpers(struct service *service, char **error)
 {
     service->publisher = publisher_new(service->engine, service->events, service->notifier, error);
-    if (!service->publisher)
+    if (service->publisher)
+        service->trimmer = trimmer_new(service->engine, service->events, error);
+    if (!service->trimmer)
         return false;
 
     struct reloader_options options = {
@@ -141,7 +188,7 @@ static bool open_helpers(struct service *service, char **error)
         .engine = service->engine,
         .events = service->events,
         .notifier = service->notifier,
-        .taken = apply_settings,
+        .taken = on_reloaded,
         .context = service,
     };
     service->reloader = reloader_new(&options, error);
@@ -149,11 +196,11 @@ static bool open_helpers(struct service *service, char **error)
 }
 
 static bool start_engine(struct service *service, const struct config *config,
-                         const struct saved *saved, char **error)
+                         const struct inheritance *left, char **error)
 {
-    g_autoptr(GArray) survivors = system_runner_survivors(service->runner);
-    engine_start(service->engine, saved, survivors);
+    engine_start(service->engine, &left->saved, left->attempts);
     service->engine_started = true;
+    service->sweep = sweep_start(service->database, service->outputs);
     apply_settings(service, config);
     control_server_set_group(service->control, service->control_group);
 
@@ -163,6 +210,7 @@ static bool start_engine(struct service *service, const struct config *config,
         .events = service->events,
         .database = service->database,
         .fleet = service->fleet,
+        .outputs = service->outputs,
         .config_path = service->options->config_path,
         .reload = loop_request_reload,
         .restart = loop_request_restart,
@@ -171,11 +219,18 @@ static bool start_engine(struct service *service, const struct config *config,
     if (!control_server_start(service->control, &options, error))
         return false;
 
-    /* Before the timers, so that it opens the log. */
+    /* Before the runner and the timers, so that it opens the log. */
     event_bus_say(service->events, EVENT_READY, "tpoold %s is ready, with %zu task%s from %s",
                   TPOOLD_VERSION, config->task_count, plural(config->task_count),
                   service->options->config_path);
-    return ticker_start(service->ticker, service->engine, error);
+    return system_runner_serve(service->runner, error) &&
+           ticker_start(service->ticker, service->engine, error);
+}
+
+/* Only a started engine can end what an earlier daemon left running. */
+static bool stops_before_start(const struct inheritance *left)
+{
+    return loop_stop_is_pending() && !left->attempts->len && !left->saved.marks.restarted_at;
 }
 
 /* Returns false, with an error or the end's status set, or with neither if told to stop. */
@@ -193,11 +248,12 @@ static bool start(struct service *service, char **error)
         return false;
     }
 
-    struct saved saved = { 0 };
-    bool started = open_engine(service, config, &saved, error) && open_helpers(service, error) &&
-                   !loop_stop_is_pending() && start_engine(service, config, &saved, error);
+    struct inheritance left = { 0 };
+    bool started = open_engine(service, config, &left, error) && open_helpers(service, error) &&
+                   !stops_before_start(&left) && start_engine(service, config, &left, error);
     if (service->database)
-        saved_clear(&saved);
+        saved_clear(&left.saved);
+    g_clear_pointer(&left.attempts, g_array_unref);
     config_unref(config);
     return started;
 }
@@ -211,8 +267,9 @@ static void serve(struct service *service, char **error)
         *error = g_strdup_printf("the main loop failed: %s", g_strerror(-r));
 }
 
-/* Returns false if the engine is still in use by a thread. */
-static bool close_engine(struct service *service)
+/* Ends all that calls the engine, and writes the state. Returns false if the runner is still in use
+ * by a thread. */
+static bool disconnect_engine(struct service *service)
 {
     reloader_free(service->reloader);
     if (service->end.restart) {
@@ -221,33 +278,58 @@ static bool close_engine(struct service *service)
     }
     if (service->engine_started)
         ticker_stop(service->ticker);
-    fleet_link_stop(service->fleet);
+    fleet_link_stop(service->fleet, service->phase == PHASE_LEAVING);
+
+    bool ends_runs = service->phase == PHASE_STOPPING;
+    bool is_unused =
+        !service->runner || (ends_runs ? system_runner_end : system_runner_leave)(service->runner);
+
+    /* Clients leave first: their queries read the database. */
+    g_clear_pointer(&service->control, control_server_free);
+    sweep_free(service->sweep);
     if (service->database) {
-        /* Clients leave first: their queries read the database. */
-        g_clear_pointer(&service->control, control_server_free);
         event_bus_remove(service->events, database_history_sink, service->database);
         database_close(service->database);
     }
-    publisher_free(service->publisher); /* after the state is safe: its disk may hang */
-    return !service->engine || engine_free(service->engine);
+    return is_unused;
 }
 
-static void close_base(struct service *service)
-{
-    control_server_free(service->control);
-    g_clear_pointer(&service->fleet, fleet_link_free);
-    g_clear_pointer(&service->ticker, ticker_free);
-    g_clear_pointer(&service->runner, system_runner_free);
-    loop_close(service);
-    notifier_free(service->notifier);
-}
-
-static bool close_log(struct service *service)
+static bool close_log(struct service *service, usec_t limit)
 {
     if (!service->log)
         return true;
     event_bus_remove(service->events, log_sink, service->log);
-    return log_close(service->log, LOG_FLUSH_LIMIT);
+    return log_close(service->log, limit);
+}
+
+/* Frees nothing, since that takes time in proportion to the tasks and runs. */
+static void leave(struct service *service)
+{
+    disconnect_engine(service);
+    publisher_leave(service->publisher);
+    close_log(service, LOG_LIMIT_AT_RESTART);
+}
+
+/* Returns false if a thread remains, and with it all that the thread may use. */
+static bool take_apart(struct service *service)
+{
+    bool is_unused = disconnect_engine(service);
+    publisher_free(service->publisher); /* after the state is safe: its disk may hang */
+    trimmer_free(service->trimmer);
+    if (is_unused)
+        g_clear_pointer(&service->engine, engine_free);
+    if (!close_log(service, LOG_LIMIT_AT_STOP) || !is_unused)
+        return false;
+
+    g_clear_pointer(&service->fleet, fleet_link_free);
+    g_clear_pointer(&service->ticker, ticker_free);
+    g_clear_pointer(&service->runner, system_runner_free);
+    g_clear_pointer(&service->scope, runs_scope_free);
+    g_clear_pointer(&service->outputs, outputs_free);
+    loop_close(service);
+    notifier_free(service->notifier);
+    event_bus_free(service->events);
+    return true;
 }
 
 static void fail(struct service *service, const char *error)
@@ -274,13 +356,12 @@ struct service_end service_run(const struct options *options, const char *progra
     if (error)
         fail(&service, error);
 
-    /* An engine that cannot be stopped is left as a crash would leave it. */
-    bool is_running = service.engine_started && !service.engine_stopped;
-    bool is_closed = !is_running && close_engine(&service);
-    if (is_closed)
-        close_base(&service);
-    service.end.threads_remain = !close_log(&service) || !is_closed;
-    if (!service.end.threads_remain)
-        event_bus_free(service.events);
+    service.end.threads_remain = true;
+    if (service.engine_started && !service.engine_stopped)
+        close_log(&service, LOG_LIMIT_AT_STOP); /* the rest is left as a crash would leave it */
+    else if (service.phase == PHASE_LEAVING)
+        leave(&service);
+    else
+        service.end.threads_remain = !take_apart(&service);
     return service.end;
 }

@@ -6,7 +6,7 @@
 struct service_end {
     int status;
     bool restart;        /* execute the program again, in place of exiting */
-    bool threads_remain; /* a stuck plugin or a stalled log still holds one */
+    bool threads_remain; /* after a restart, or if a stuck plugin or a stalled log holds one */
 };
 
 /* Call it with no other thread running. program is the binary that a restart will execute.
