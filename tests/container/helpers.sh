@@ -61,6 +61,14 @@ property() {
     systemctl show --value --property="$1" tpoold
 }
 
+# is NAME VALUE: the unit's property has that value.
+is() { [[ $(property "$1") == "$2" ]]; }
+
+# sleeping SECONDS: prints the id of the process `sleep SECONDS`, if there is one.
+sleeping() {
+    pgrep --exact --full "sleep $1"
+}
+
 # override SETTING: adds a line to the unit's [Service] section.
 override() {
     mkdir -p /etc/systemd/system/tpoold.service.d

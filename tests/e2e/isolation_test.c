@@ -87,6 +87,16 @@ START_TEST(a_stalled_log_does_not_prevent_a_stop)
 }
 END_TEST
 
+START_TEST(a_stalled_log_does_not_prevent_a_restart)
+{
+    int stalled = start_with_stalled_log();
+    rig_ctl_ok(rig, "restart");
+    size_t ticks = ticks_on_file();
+    WAIT_UNTIL(ticks_on_file() >= ticks + 5);
+    close(stalled);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -96,5 +106,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_stalled_log_delays_nothing_and_later_accounts_for_every_run);
     tcase_add_test(tests, a_log_whose_reader_has_left_delays_nothing);
     tcase_add_test(tests, a_stalled_log_does_not_prevent_a_stop);
+    tcase_add_test(tests, a_stalled_log_does_not_prevent_a_restart);
     return suite;
 }

@@ -6,3 +6,5 @@ check-install: all
 
 check-demo: all
 	+$(Q)tests/e2e/demo
+
+$(BUILD)/tests/e2e/restart_test: | $(BUILD)/tests/subjects/unruly.so

@@ -1,6 +1,9 @@
 /* Stopping the daemon, and ending its tasks' processes. */
 #include "e2e/fixture.h"
 
+#include <sys/prctl.h>
+#include <unistd.h>
+
 #define IGNORES_TERM \
     "command = \"trap 'echo got TERM' TERM; echo $$; while :; do sleep 1 & wait; done\";"
 
@@ -102,6 +105,32 @@ START_TEST(a_background_process_does_not_hold_its_worker)
 }
 END_TEST
 
+static bool has_live_child(void)
+{
+    g_autoptr(GArray) children = process_children(getpid());
+    for (guint i = 0; i < children->len; i++)
+        if (process_is_alive(g_array_index(children, pid_t, i)))
+            return true;
+    return false;
+}
+
+START_TEST(a_stop_leaves_no_process_and_no_record)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    rig_config(rig, "stop_timeout = \"0\"; defaults = { delay = \"0\"; }; tasks = ("
+                    "{ name = \"long\"; command = \"setsid sleep 999 & echo $!; wait\"; },"
+                    "{ name = \"short\"; command = \"setsid sleep 999 &\"; });");
+    rig_start(rig);
+    await_printed_pid("long");
+    rig_wait(rig, "event=finished task=short");
+    if (_i)
+        rig_restart(rig);
+    rig_stop(rig);
+    WAIT_UNTIL(!has_live_child());
+    ck_assert(!g_file_test(rig_path(rig, "control.runs"), G_FILE_TEST_EXISTS));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -112,5 +141,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_interrupted_run_fires_on_failure_at_the_next_start);
     tcase_add_test(tests, a_timeout_leaves_no_process_and_each_due_time_gets_one_attempt);
     tcase_add_test(tests, a_background_process_does_not_hold_its_worker);
+    tcase_add_loop_test(tests, a_stop_leaves_no_process_and_no_record, 0, 2);
     return suite;
 }

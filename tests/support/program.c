@@ -116,6 +116,23 @@ void program_free(struct program *program)
     g_free(program);
 }
 
+GArray *process_children(pid_t pid)
+{
+    GArray *children = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autofree char *threads = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) dir = g_dir_open(threads, 0, NULL);
+    for (const char *thread; dir && (thread = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(threads, thread, "children", NULL);
+        g_autofree char *text = NULL;
+        if (!g_file_get_contents(path, &text, NULL, NULL))
+            continue;
+        char *rest = text;
+        for (pid_t child; (child = (pid_t)g_ascii_strtoll(rest, &rest, 10)) > 0;)
+            g_array_append_val(children, child);
+    }
+    return children;
+}
+
 bool process_is_alive(pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);

@@ -43,5 +43,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)
 /* Fails the test if text holds a report from a sanitizer or from GLib. */
 void assert_no_report(const char *text);
 
+/* A new array of pid_t, zombies included. */
+GArray *process_children(pid_t pid);
+
 /* False for a zombie too. */
 bool process_is_alive(pid_t pid);

@@ -168,6 +168,13 @@ void rig_kill(struct rig *rig)
     ck_assert_int_eq(status, 128 + SIGKILL);
 }
 
+void rig_restart(struct rig *rig)
+{
+    size_t starts = rig_count(rig, "event=ready");
+    rig_ctl_ok(rig, "restart");
+    rig_wait_nth(rig, starts + 1, "event=ready");
+}
+
 struct program *rig_ctl_start(struct rig *rig, const char *input, const char *const *arguments)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();

@@ -68,8 +68,9 @@ void rig_start(struct rig *rig);  /* waits for `ready` */
 void rig_signal(struct rig *rig, int signal);
 void rig_reload(struct rig *rig); /* SIGHUP; waits for `reloaded` */
 int rig_wait_exit(struct rig *rig);
-void rig_stop(struct rig *rig); /* SIGTERM; expects status 0 */
-void rig_kill(struct rig *rig); /* SIGKILL */
+void rig_stop(struct rig *rig);    /* SIGTERM; expects status 0 */
+void rig_kill(struct rig *rig);    /* SIGKILL, which the runs outlive */
+void rig_restart(struct rig *rig); /* `tpoolctl restart`; waits for `ready` */
 
 /* Events. A folded event counts as many times as its `count` says. */
 
