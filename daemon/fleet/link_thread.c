@@ -235,11 +235,13 @@ static bool is_needed(struct fleet_link *link)
 static void take_step(struct fleet_link *link, char **error)
 {
     bool visit_is_due = now(link) >= link->next_visit;
+    bool can_answer = link->session ? !visit_is_due && !link->releases.length
+                                    : link->trouble || !is_needed(link);
     if (!link->session)
         link_save_releases(link);
     if (link->session && (link->is_outdated || !is_needed(link)))
         disconnect(link);
-    else if (!link->session && link->claims.length && (link->trouble || !is_needed(link)))
+    else if (link->claims.length && can_answer)
         answer_claim(link, error);
     else if (!is_needed(link))
         wait_until(link, USEC_NEVER);
@@ -247,8 +249,6 @@ static void take_step(struct fleet_link *link, char **error)
         (link->session ? beat : connect_session)(link, error);
     else if (link->session && link->releases.length)
         send_release(link, error);
-    else if (link->session && link->claims.length)
-        answer_claim(link, error);
     else if (link->session && g_hash_table_size(link->awaiting))
         fetch_marks(link, error);
     else
