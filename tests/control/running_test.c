@@ -56,7 +56,7 @@ START_TEST(output_that_was_lost_on_the_way_is_no_success)
     rig_close_gate(rig, "reader");
     g_autoptr(Program) pipeline = program_start(
         ARGV("bash", "-c",
-             "set -o pipefail; \"$0\" submit --socket \"$1\" --wait -- head -c 20M /dev/zero |"
+             "set -o pipefail; \"$0\" submit --socket \"$1\" --wait -- head -c 100M /dev/zero |"
              " flock -s \"$2\" cat >/dev/null",
              TPOOLCTL, rig->socket, rig_path(rig, "reader")),
         NULL);

@@ -97,8 +97,7 @@ START_TEST(a_waiter_outlasts_a_restart)
     rig_wait(rig, "event=started run=%s", held);
     WAIT_UNTIL(field_number(rig_ctl_json(rig, "status"), "waiting") == 1);
 
-    assert_has(rig_ctl_ok(rig, "restart"), "when nothing is running");
-    ck_assert_str_eq(field_text(rig_ctl_json(rig, "status"), "state"), "restarting");
+    assert_has(rig_ctl_ok(rig, "restart"), "Restarted");
     rig_open_gate(rig, "gate");
     rig_wait_nth(rig, 2, "event=ready");
     rig_ctl_ok(rig, "wait", held);

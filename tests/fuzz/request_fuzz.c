@@ -1,8 +1,10 @@
-/* Control requests. Each input is what one client sends to a real server, whose engine is stepped
+/* Control requests. Each input is what one client sends to a real server, whose engine is rehearsed
  * and so runs nothing. Whatever comes back must be lines of JSON, or of metrics. */
 #include "config/load.h"
 #include "control/server.h"
 #include "control/wire.h"
+#include "engine/rehearsal.h"
+#include "output/outputs.h"
 #include "store/database.h"
 
 #include <errno.h>
@@ -25,18 +27,14 @@ static const char config_text[] =
 static char *folder, *socket_path;
 static struct config *config;
 static struct event_bus *bus;
+static struct outputs *outputs;
 static struct database *database;
 
-static usec_t fixed_time(struct engine_clock *clock)
+static struct rehearsal_plan run_until_stopped(void *context, const struct job *job)
 {
-    (void)clock;
-    return 1800000000 * USEC_SEC;
-}
-
-static void never_wake(struct engine_clock *clock, usec_t deadline)
-{
-    (void)clock;
-    (void)deadline;
+    (void)context;
+    (void)job;
+    return (struct rehearsal_plan){ .duration = USEC_NEVER };
 }
 
 static void reload(void *context, bool dry_run, reload_done *done, void *request)
@@ -55,6 +53,7 @@ static bool restart(void *context, const char *origin, char **error)
 static void tear_down(void)
 {
     database_close(database);
+    outputs_free(outputs);
     g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
     for (const char *name; (name = g_dir_read_name(entries));) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -73,7 +72,8 @@ static void set_up(void)
     config = config_load_text("fuzz.conf", config_text, strlen(config_text),
                               &(struct load_options){ 0 }, &diagnostics);
     bus = event_bus_new();
-    database = database_open(folder, bus, &saved, &error);
+    outputs = outputs_new(folder, bus);
+    database = database_open(folder, bus, outputs, &saved, &error);
     g_assert(config && database);
     saved_clear(&saved);
     atexit(tear_down);
@@ -119,15 +119,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!folder)
         set_up();
     char *error = NULL;
-    struct engine_clock clock = { fixed_time, fixed_time, never_wake };
-    struct engine *engine =
-        engine_new(&(struct engine_options){ .clock = &clock, .events = bus, .stepped = true },
-                   config, &error);
+    struct rehearsal_options rehearsed = {
+        .wall = 1800000000 * USEC_SEC, .events = bus, .records = 1, .plan = run_until_stopped
+    };
+    struct rehearsal *rehearsal = rehearsal_new(&rehearsed, config, &error);
+    struct engine *engine = rehearsal_engine(rehearsal);
     engine_start(engine, NULL, NULL);
 
     struct control_options options = { .engine = engine,
                                        .events = bus,
                                        .database = database,
+                                       .outputs = outputs,
                                        .config_path = "/fuzz.conf",
                                        .reload = reload,
                                        .restart = restart };
@@ -143,8 +145,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_lines(answers);
 
     engine_stop(engine);
+    rehearsal_run_for(rehearsal, USEC_HOUR);
     control_server_free(server);
-    g_assert(engine_free(engine));
+    rehearsal_free(rehearsal);
     sd_event_unref(options.loop);
     return 0;
 }
