@@ -91,11 +91,8 @@ static void restore_run(struct engine *engine, const struct saved_run *saved)
 
 /* A frequent schedule's start is written behind, so only the record may tell of it. The same goes
  * for any run while the disk is full. */
-static struct run *run_of_found(struct task *task, const struct found_attempt *found)
+static struct run *make_unsaved_run(struct task *task, const struct found_attempt *found)
 {
-    struct run *run = run_find(task->engine, found->run);
-    if (run)
-        return run;
     struct command_place place = command_find(task->engine, found->run);
     struct run_spec spec = { .id = found->run,
                              .cause = found->cause,
@@ -116,7 +113,8 @@ static void adopt_all(struct engine *engine, const GArray *found)
     for (unsigned i = 0; i < found->len; i++) {
         const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
         struct task *task = task_named(engine, attempt->task);
-        struct run *run = run_of_found(task, attempt);
+        struct run *saved = run_find(engine, attempt->run);
+        struct run *run = saved ? saved : make_unsaved_run(task, attempt);
         if (attempt != g_hash_table_lookup(latest, &attempt->run) ||
             attempt->attempt < run->spec.attempt) {
             attempt_adopt(task, NULL, attempt);
@@ -124,6 +122,8 @@ static void adopt_all(struct engine *engine, const GArray *found)
         }
         run->spec.attempt = attempt->attempt;
         attempt_adopt(task, run, attempt);
+        if (!saved && !attempt->has_ended)
+            records_save_run(run, SAVED_STARTING);
         if (run->cancelled)
             run_stop(run, RESULT_CANCELLED, STOP_TERM);
     }
