@@ -48,7 +48,7 @@ static void start(struct run *run)
 {
     struct engine *engine = run->task->engine;
     attempt_start(run);
-    if (engine->phase >= PHASE_TERM && !engine->is_restarting)
+    if (engine->phase >= PHASE_TERM && !engine->restart)
         run_stop(run, RESULT_INTERRUPTED, engine->phase == PHASE_TERM ? STOP_TERM : STOP_KILL);
 }
 

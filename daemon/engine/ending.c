@@ -28,7 +28,7 @@ static void record_end(struct run *run, enum run_result result)
 {
     if (run->spec.submission && result != RESULT_OK)
         records_save_run(run, SAVED_FAILED);
-    else if (run_is_owed(run) || run->state >= RUN_STARTING)
+    else if (run_is_owed(run) || run->ending->has_started)
         records_forget_run(run);
 
     /* No supervisor has a record of this end, so a crash would bring the run back. */

@@ -29,6 +29,8 @@ struct engine_options {
 
     /* Called once, under the lock, when a stop or a restart is complete. May be NULL. */
     void (*stopped)(void *context);
+    /* Likewise, when a restart that was prepared has no more plugin runs to wait for. */
+    void (*plugins_ended)(void *context);
     void *context;
 };
 
@@ -45,6 +47,11 @@ void engine_start(struct engine *engine, const struct saved *saved, const GArray
 /* Starts no more runs; gives those running stop_timeout, then TERM, then KILL. Each further call
  * skips one wait. It takes the place of a restart that is under way. Emits `stopping`. */
 void engine_stop(struct engine *engine);
+
+/* Starts no more in-process plugin runs, while all else goes on. Returns true if none is running;
+ * if not, plugins_ended follows. Until engine_restart(), it can be called off. */
+bool engine_prepare_restart(struct engine *engine);
+void engine_cancel_restart(struct engine *engine);
 
 /* Stores every waiting run for the next daemon, and leaves the running ones to their supervisors.
  * Only in-process plugins are waited for, and all else goes on meanwhile; with `interrupt` they are

@@ -25,7 +25,7 @@ static struct task *lock_task(struct engine *engine, const char *name)
 void engine_fleet_answered(struct engine *engine, uint64_t id, const struct claim_answer *answer)
 {
     struct run *run = lock_run(engine, id);
-    if (run)
+    if (run && run->state == RUN_CLAIMING)
         lease_answered(run, answer);
     engine_advance(engine);
     engine_unlock(engine);

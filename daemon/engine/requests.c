@@ -17,8 +17,7 @@
 static bool accepts_requests(const struct engine *engine, char **error)
 {
     if (engine->phase != PHASE_RUNNING)
-        *error =
-            g_strconcat("the daemon is ", engine->is_restarting ? "restarting" : "stopping", NULL);
+        *error = g_strconcat("the daemon is ", engine->restart ? "restarting" : "stopping", NULL);
     return engine->phase == PHASE_RUNNING;
 }
 
@@ -68,7 +67,7 @@ void engine_run_task(struct engine *engine, const char *name, const char *origin
     struct task *task = requested_task(engine, name, &error);
     if (task)
         run_by_hand(task, origin, client);
-    else if (engine->is_restarting && engine->phase != PHASE_RUNNING)
+    else if (engine->restart && engine->phase != PHASE_RUNNING)
         client_answer(&client, &(struct request_result){ .status = REQUEST_RESTARTING });
     else
         client_refuse(&client, "%s", error);
@@ -164,6 +163,22 @@ void engine_stop(struct engine *engine)
 {
     engine_lock(engine);
     stop_request(engine);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+bool engine_prepare_restart(struct engine *engine)
+{
+    engine_lock(engine);
+    bool is_prepared = restart_prepare(engine);
+    engine_unlock(engine);
+    return is_prepared;
+}
+
+void engine_cancel_restart(struct engine *engine)
+{
+    engine_lock(engine);
+    restart_cancel(engine);
     engine_advance(engine);
     engine_unlock(engine);
 }

@@ -8,7 +8,7 @@
  *    |               '---------------------- a retry ------------------------------- RUNNING
  *    '-------------------------------------- adopted -----------------------------------^
  *
- * When the daemon leaves, a run that has not left the queue ends or is KEPT for the next one.
+ * When the daemon leaves, a run that has not reached the gate ends, or is KEPT for the next one.
  *
  * A move only changes the state and the lists. engine_advance() does what is then to be done for
  * the runs that are READY, STARTING or ENDED. So one run's end can free the next, and that one be
@@ -40,7 +40,8 @@ static const struct {
     [ON_START_RECORDED] = { IN(STARTING), RUN_RUNNING },
     [ON_ADOPTED] = { IN(NEW), RUN_RUNNING },
     [ON_RETRY] = { IN(RUNNING), RUN_DELAYED },
-    [ON_DAEMON_LEAVING] = { UP_TO(QUEUED), RUN_KEPT },
+    [ON_DAEMON_LEAVING] = { UP_TO(CLAIMING), RUN_KEPT },
+    [ON_DAEMON_STAYING] = { IN(KEPT), RUN_READY },
     [ON_LAST_EVENT] = { UP_TO(KEPT), RUN_ENDED },
 };
 

@@ -18,6 +18,7 @@ enum run_event {
     ON_ADOPTED,
     ON_RETRY,
     ON_DAEMON_LEAVING,
+    ON_DAEMON_STAYING,
     ON_LAST_EVENT,
 };
 

@@ -113,7 +113,7 @@ struct run {
     struct run_spec spec;
     struct task *task;
     struct batch *batch; /* NULL unless submitted */
-    bool is_stored;      /* from the start, so that it outlives the daemon */
+    bool is_stored;      /* from the start, or since it was KEPT: it outlives the daemon */
     bool waits_for_room; /* whatever the pool's policy */
 
     enum run_state state; /* only run_move() sets it */
@@ -152,6 +152,13 @@ enum phase {
     PHASE_TERM,
     PHASE_KILL,
     PHASE_STOPPED,
+};
+
+enum restart {
+    RESTART_NONE,
+    RESTART_AWAITS_PLUGINS,
+    RESTART_PREPARED, /* can still be called off */
+    RESTART_ORDERED,
 };
 
 struct engine {
@@ -207,6 +214,7 @@ struct engine {
     uint64_t forgotten_end; /* the runner was told that the store has the ends up to here */
 
     enum phase phase;
-    bool is_restarting, has_said_stopped;
+    enum restart restart;
+    bool has_said_stopped;
     tpool_timer stop_timer;
 };

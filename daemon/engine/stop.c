@@ -20,6 +20,9 @@
 /* After KILL only an in-process plugin, or a process stuck in the kernel, is still there. */
 #define KILL_GRACE (5 * USEC_SEC)
 
+/* Nothing is scheduled while a restart waits for the fleet's answers. */
+#define CLAIM_GRACE (100 * USEC_MS)
+
 static void keep(struct run *run)
 {
     bool is_saved = run_is_owed(run) && !run->start_commit;
@@ -30,6 +33,7 @@ static void keep(struct run *run)
     if (is_saved)
         return;
     due_run_is_stored(run);
+    run->is_stored = true;
     records_save_run(run, SAVED_OWED);
     records_require(run->task->engine, COMMIT_WRITTEN);
 }
@@ -53,7 +57,7 @@ static void log_kept(struct run *run)
 
 void stop_turn_away(struct run *run)
 {
-    if (run->task->engine->is_restarting) {
+    if (run->task->engine->restart) {
         keep(run);
     } else if (run_is_owed(run)) {
         log_kept(run);
@@ -67,7 +71,7 @@ void stop_turn_away(struct run *run)
 bool is_too_late_for(const struct run *run)
 {
     const struct engine *engine = run->task->engine;
-    return engine->phase != PHASE_RUNNING || (engine->is_restarting && !run_is_supervised(run));
+    return engine->phase != PHASE_RUNNING || (engine->restart && !run_is_supervised(run));
 }
 
 static void turn_waiting_runs_away(struct engine *engine)
@@ -88,7 +92,7 @@ static void turn_waiting_runs_away(struct engine *engine)
 /* A restart leaves the supervised ones alone. */
 static bool must_end(const struct run *run)
 {
-    return !run->task->engine->is_restarting || !run_is_supervised(run);
+    return !run->task->engine->restart || !run_is_supervised(run);
 }
 
 /* Returns the longest kill_after among them. */
@@ -120,11 +124,11 @@ static void complete(struct engine *engine)
                       "%s (run %" PRIu64 ") will not stop, and is left to the next start",
                       run->task->name, run->spec.id);
     }
-    for (unsigned i = 0; !engine->is_restarting && i < engine->pools->len; i++)
+    for (unsigned i = 0; !engine->restart && i < engine->pools->len; i++)
         if (!pool_stats(engine->pools->pdata[i]).active)
             pool_announce_end(engine->pools->pdata[i]);
 
-    engine->marks.restarted_at = engine->is_restarting ? engine->now_wall : 0;
+    engine->marks.restarted_at = engine->restart ? engine->now_wall : 0;
     records_save_marks(engine);
     records_require(engine, COMMIT_WRITTEN);
     timer_clear(engine, &engine->stop_timer);
@@ -177,13 +181,20 @@ void stop_request(struct engine *engine)
 {
     if (engine->phase == PHASE_STOPPED)
         return;
-    if (engine->is_restarting)
+    if (engine->restart)
         engine->phase = MIN(engine->phase, PHASE_LEAVE);
-    engine->is_restarting = false;
+    engine->restart = RESTART_NONE;
 
     /* Cutting the last wait short would only turn an interrupted run into a lost one. */
     if (engine->phase != PHASE_KILL)
         next_phase(engine);
+}
+
+static void give_up_on_claims(void *arg)
+{
+    struct engine *engine = arg;
+    while (engine->claiming.length)
+        keep(g_queue_peek_head(&engine->claiming));
 }
 
 static void leave(struct engine *engine)
@@ -196,17 +207,31 @@ static void leave(struct engine *engine)
     else
         tally_say(engine, EVENT_STOPPING, NULL, NULL, "restarting");
     turn_waiting_runs_away(engine);
+    timer_set(engine, &engine->stop_timer, engine->now + CLAIM_GRACE, give_up_on_claims, engine);
+}
+
+bool restart_prepare(struct engine *engine)
+{
+    if (engine->phase == PHASE_RUNNING && !engine->restart)
+        engine->restart = engine->unsupervised ? RESTART_AWAITS_PLUGINS : RESTART_PREPARED;
+    return !engine->unsupervised;
+}
+
+void restart_cancel(struct engine *engine)
+{
+    if (!engine->restart || engine->restart == RESTART_ORDERED)
+        return;
+    engine->restart = RESTART_NONE;
+    for (GList *link = engine->unfinished.head; link; link = link->next)
+        if (((struct run *)link->data)->state == RUN_KEPT)
+            run_move(link->data, ON_DAEMON_STAYING);
 }
 
 void restart_request(struct engine *engine, bool interrupt)
 {
     if (engine->phase > PHASE_LEAVE)
         return;
-    if (!engine->is_restarting && engine->unsupervised)
-        tally_say(engine, EVENT_NOTICE, NULL, NULL,
-                  "will restart when %u run%s inside the daemon ha%s ended", engine->unsupervised,
-                  plural(engine->unsupervised), engine->unsupervised == 1 ? "s" : "ve");
-    engine->is_restarting = true;
+    engine->restart = RESTART_ORDERED;
     if (!interrupt)
         return;
     if (engine->phase == PHASE_RUNNING)
@@ -217,9 +242,14 @@ void restart_request(struct engine *engine, bool interrupt)
 
 bool stop_advance(struct engine *engine)
 {
-    bool awaits_runs = engine->is_restarting ? engine->unsupervised : engine->running.length;
-    if ((engine->phase == PHASE_RUNNING && !engine->is_restarting) ||
-        engine->phase == PHASE_STOPPED || awaits_runs || engine->storing_batches.length)
+    if (engine->restart == RESTART_AWAITS_PLUGINS && !engine->unsupervised) {
+        engine->restart = RESTART_PREPARED;
+        if (engine->options.plugins_ended)
+            engine->options.plugins_ended(engine->options.context);
+    }
+    bool is_leaving = engine->phase != PHASE_RUNNING || engine->restart == RESTART_ORDERED;
+    bool awaits_runs = engine->restart ? engine->unsupervised : engine->running.length;
+    if (!is_leaving || awaits_runs || engine->storing_batches.length)
         return false;
     if (engine->phase == PHASE_RUNNING)
         leave(engine);

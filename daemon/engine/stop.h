@@ -5,6 +5,8 @@
 #include "engine/state.h"
 
 void stop_request(struct engine *engine);
+bool restart_prepare(struct engine *engine);
+void restart_cancel(struct engine *engine);
 void restart_request(struct engine *engine, bool interrupt);
 
 /* The longest that a stop begun now can take. */

@@ -25,7 +25,8 @@ static bool may_submit(struct engine *engine, const struct submission *submissio
                        struct client *client)
 {
     const struct pool *pool = pool_find(engine, submission->pool);
-    if (engine->is_restarting && (engine->phase != PHASE_RUNNING || !engine->unsupervised))
+    if (engine->restart == RESTART_ORDERED &&
+        (engine->phase != PHASE_RUNNING || !engine->unsupervised))
         client_answer(client, &(struct request_result){ .status = REQUEST_RESTARTING });
     else if (engine->phase != PHASE_RUNNING)
         client_refuse(client, "the daemon is stopping");

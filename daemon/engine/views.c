@@ -15,8 +15,8 @@ void engine_status(struct engine *engine, struct status_view *status)
     *status = (struct status_view){
         .started = engine->started,
         .loaded = engine->loaded,
-        .stopping = engine->phase != PHASE_RUNNING && !engine->is_restarting,
-        .restart_pending = engine->is_restarting,
+        .stopping = engine->phase != PHASE_RUNNING && !engine->restart,
+        .restart_pending = engine->restart != RESTART_NONE,
         .pool_count = engine->config->pool_count,
         .task_count = engine->config->task_count,
         .paused_tasks = engine->paused_tasks,
@@ -252,7 +252,7 @@ static bool is_stopping(const struct run *run)
     return run->cancelled || deadlines->level != STOP_NONE ||
            engine->now >= deadlines->timeout_at ||
            (run->lease.id && engine->now >= run->lease.term_at) ||
-           (engine->phase >= PHASE_TERM && !engine->is_restarting);
+           (engine->phase >= PHASE_TERM && !engine->restart);
 }
 
 static void view_run(const struct run *run, GArray *views)

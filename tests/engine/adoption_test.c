@@ -166,6 +166,16 @@ START_TEST(a_restart_can_interrupt_an_in_process_plugin_and_a_kill_loses_it)
     assert_trace(FINISHED, "a", "%r", _i ? "interrupted" : "lost");
 }
 
+START_TEST(a_restart_that_is_called_off_lets_the_plugin_runs_go_that_it_held)
+{
+    begin(IN_PROCESS("fixed_rate = '800ms';"));
+    ck_assert(!engine_prepare_restart(world.engine));
+    pass(SEC(1.5));
+    engine_cancel_restart(world.engine);
+    pass(SEC(1.5));
+    assert_starts("a", "0 1.5 2.5");
+}
+
 START_TEST(a_stop_takes_the_place_of_a_restart_that_waits)
 {
     begin(IN_PROCESS(""));
@@ -197,5 +207,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_restart_can_interrupt_an_in_process_plugin_and_a_kill_loses_it, 0,
                         2);
     tcase_add_test(tests, a_stop_takes_the_place_of_a_restart_that_waits);
+    tcase_add_test(tests, a_restart_that_is_called_off_lets_the_plugin_runs_go_that_it_held);
     return suite;
 }
