@@ -26,10 +26,10 @@ static inline uint64_t output_chunk_end(const struct output_chunk *chunk)
     return chunk->position + chunk->length;
 }
 
-/* The part from a position that lies inside it. */
+/* The part of a chunk with data from a position that lies inside it. */
 static inline struct output_chunk output_chunk_from(struct output_chunk chunk, uint64_t position)
 {
-    chunk.data = chunk.data ? chunk.data + (position - chunk.position) : NULL;
+    chunk.data += position - chunk.position;
     chunk.length -= position - chunk.position;
     chunk.position = position;
     return chunk;
