@@ -96,7 +96,6 @@ static bool open_base(struct service *service, char **error)
     service->scope = runs_scope_new(options->socket_path, service->events);
     struct runner_options runner_options = {
         .socket_path = options->socket_path,
-        .state_dir = options->state_dir,
         .events = service->events,
         .outputs = service->outputs,
         .place = place_supervisors,
