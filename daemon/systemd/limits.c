@@ -108,7 +108,7 @@ static int describe_limit(void *values, const char *name, sd_bus_message *proper
 struct change {
     GHashTable *wanted, *present; /* a limit's name, and its value as text */
     sd_bus_message *call;
-    unsigned count;
+    int count;
 };
 
 static int append_if_different(void *context, const char *name, sd_bus_message *properties)
@@ -134,30 +134,40 @@ static int append_if_different(void *context, const char *name, sd_bus_message *
 }
 
 /* Only what differs is set: systemd warns of an old-style limit even when it is set to none. */
-bool limits_copy(sd_bus *bus, const char *service, const char *scope, char **error)
+int limits_append(sd_bus_message *call, const char *service, const char *scope, char **error)
 {
+    sd_bus *bus = sd_bus_message_get_bus(call);
     g_autoptr(sd_bus_message) from = unit_properties(bus, service, SERVICE_INTERFACE, error);
     g_autoptr(sd_bus_message) to =
         from ? unit_properties(bus, scope, SCOPE_INTERFACE, error) : NULL;
     if (!to)
-        return false;
+        return -1;
 
     g_autoptr(GHashTable) wanted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) present = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autoptr(sd_bus_message) call = manager_new_call(bus, "SetUnitProperties");
     struct change change = { wanted, present, call, 0 };
-    const int until_reboot = true;
-
     int r = visit_limits(from, describe_limit, wanted);
     if (r >= 0)
         r = visit_limits(to, describe_limit, present);
     if (r >= 0)
-        r = sd_bus_message_append(call, "sb", scope, until_reboot);
+        r = visit_limits(from, append_if_different, &change);
+    if (r < 0)
+        *error = g_strdup_printf("cannot copy the limits of %s: %s", service, g_strerror(-r));
+    return r < 0 ? -1 : change.count;
+}
+
+bool limits_copy(sd_bus *bus, const char *service, const char *scope, char **error)
+{
+    const int until_reboot = true;
+    g_autoptr(sd_bus_message) call = manager_new_call(bus, "SetUnitProperties");
+    int r = sd_bus_message_append(call, "sb", scope, until_reboot);
     if (r >= 0)
         r = sd_bus_message_open_container(call, 'a', "(sv)");
-    if (r >= 0)
-        r = visit_limits(from, append_if_different, &change);
-    if (r >= 0)
+    if (r >= 0) {
+        int count = limits_append(call, service, scope, error);
+        if (count <= 0)
+            return count == 0;
         r = sd_bus_message_close_container(call);
-    return (r >= 0 && !change.count) || manager_send(call, r, NULL, error);
+    }
+    return manager_send(call, r, NULL, error);
 }

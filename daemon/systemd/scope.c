@@ -98,17 +98,26 @@ static bool start_scope(sd_bus *bus, const struct names *names, pid_t pid, char 
         return false;
     g_autofree char *description = g_strconcat("Runs of ", names->service, NULL);
     g_autoptr(sd_bus_message) call = manager_new_call(bus, "StartTransientUnit");
+    int r = sd_bus_message_append(call, "ss", names->scope, "fail");
+    if (r >= 0)
+        r = sd_bus_message_open_container(call, 'a', "(sv)");
     /* clang-format off */
-    int r = sd_bus_message_append(call, "ssa(sv)a(sa(sv))", names->scope, "fail", 7,
-        "Description", "s", description,
-        "PIDs", "au", 1, (uint32_t)pid,
-        "Slice", "s", slice,
-        "Delegate", "b", true,
-        "Before", "as", 1, names->service,
-        "CollectMode", "s", "inactive-or-failed",
-        "TimeoutStopUSec", "t", (uint64_t)STOP_TIMEOUT,
-        0);
+    if (r >= 0)
+        r = sd_bus_message_append(call, "(sv)(sv)(sv)(sv)(sv)(sv)(sv)",
+                                  "Description", "s", description,
+                                  "PIDs", "au", 1, (uint32_t)pid,
+                                  "Slice", "s", slice,
+                                  "Delegate", "b", true,
+                                  "Before", "as", 1, names->service,
+                                  "CollectMode", "s", "inactive-or-failed",
+                                  "TimeoutStopUSec", "t", (uint64_t)STOP_TIMEOUT);
     /* clang-format on */
+    if (r >= 0 && limits_append(call, names->service, names->scope, error) < 0)
+        return false;
+    if (r >= 0)
+        r = sd_bus_message_close_container(call);
+    if (r >= 0)
+        r = sd_bus_message_append(call, "a(sa(sv))", 0);
     return manager_send(call, r, NULL, error);
 }
 
