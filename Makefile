@@ -94,6 +94,10 @@ $(programs): $(BUILD)/%: $(BUILD)/obj/daemon/%.o $(archives)
 	$(Q)$(link) -o $@ $^ $(package_libs)
 	$(announce)
 
+# On libc alone. Symbols are bound at the start, so that its forks go on sharing those pages.
+$(BUILD)/tpoold-supervisor: private package_libs := -Wl,-z,now
+$(BUILD)/obj/daemon/supervise/spawn.o: daemon_cppflags += $(if $(SANITIZE),-DSANITIZED)
+
 $(BUILD)/plugins/%.so: daemon/plugins/%.c | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)
 	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $<

@@ -1,14 +1,14 @@
-/* Runs one plugin for the daemon, one call at a time. See runner/host_protocol.h. */
+/* Runs one plugin under a supervisor, one call at a time. See plugin/host_protocol.h. */
 #include "base/clock.h"
 #include "base/fd.h"
 #include "plugin/host_meter.h"
 #include "plugin/plugin_file.h"
 #include "plugin/spin.h"
-#include "supervise/exec.h"
+#include "supervise/request.h"
+#include "supervise/tree.h"
 
 #include <fcntl.h>
 #include <glib.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -18,23 +18,16 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-/* Reference-counted: a plugin may keep what getenv() gave it in setup. */
-struct request {
-    struct host_request header;
-    char *body;
-    char **strings; /* ends with NULL */
-};
-
 struct task {
     struct plugin_instance *instance;
-    struct request *first_request;
+    struct start_request *first_request; /* a plugin may keep what getenv() gave it in setup */
 };
 
 struct host {
     pid_t pid;
     struct plugin_library library;
-    GHashTable *tasks;      /* name -> struct task */
-    struct request *latest; /* holds the environment */
+    GHashTable *tasks;            /* name -> struct task */
+    struct start_request *latest; /* holds the environment */
     struct host_meter meter;
     usec_t last_wait;
     timer_t cpu_timer;
@@ -65,75 +58,45 @@ static void write_output(struct plugin_port *port, const char *text, size_t leng
     fwrite(text, 1, length, stdout);
 }
 
-/* Nothing could stop or log a run once the daemon is dead, so the run must not go on. */
-static void *watch_daemon(void *unused)
+/* What the plugin has detached is below the supervisor, which /proc may hide from this user. */
+static uint64_t count_processes(void)
 {
-    while (poll(&(struct pollfd){ .fd = FD_CHANNEL }, 1, -1) < 0)
-        continue;
-    kill(0, SIGKILL);
-    return unused;
-}
-
-static bool start_watching_daemon(void)
-{
-    enum { STACK_SIZE = 256 * 1024 };
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_t thread;
-    errno = pthread_create(&thread, &attributes, watch_daemon, NULL);
-    pthread_attr_destroy(&attributes);
-    return errno == 0;
-}
-
-static void clear_request(void *data)
-{
-    struct request *request = data;
-    g_free(request->body);
-    g_free(request->strings);
-}
-
-static void release_request(struct request *request)
-{
-    g_rc_box_release_full(request, clear_request);
-}
-
-static bool receive(FILE *channel, void *buffer, size_t size)
-{
-    for (size_t have = 0; (have += fread((char *)buffer + have, 1, size - have, channel)) < size;) {
-        if (feof(channel) || errno != EINTR)
-            return false;
-        clearerr(channel);
+    struct tree tree;
+    tree_find(&tree, getppid(), 0);
+    if (tree.count == 0) {
+        tree_clear(&tree);
+        tree_find(&tree, getpid(), 0);
     }
-    return true;
+    size_t count = tree.count;
+    tree_clear(&tree);
+    return count;
 }
 
-static struct request *read_request(struct host *host, FILE *channel)
+static void release_request(struct start_request *request)
 {
-    if (host->latest && !host->latest->header.is_crowded)
-        spin_until_readable(FD_CHANNEL, &host->last_wait);
-    struct host_request header;
-    if (!receive(channel, &header, sizeof header))
-        return NULL;
-    g_autofree char *body = g_malloc(header.size);
-    if (!receive(channel, body, header.size))
+    g_rc_box_release_full(request, (GDestroyNotify)request_clear);
+}
+
+/* The request is reference-counted. */
+static struct start_request *read_request(struct host *host)
+{
+    static struct message_buffer buffer;
+    if (host->latest && !host->latest->header->is_crowded)
+        spin_poll(&(struct pollfd){ HOST_CHANNEL_FD, POLLIN, 0 }, 1, &host->last_wait);
+    struct envelope envelope;
+    if (message_await(HOST_CHANNEL_FD, -1, &buffer, &envelope) != MESSAGE_ARRIVED)
         return NULL;
 
-    char **strings = g_new0(char *, header.string_count + 1);
-    char *next = body;
-    for (uint32_t i = 0; i < header.string_count; i++, next += strlen(next) + 1)
-        strings[i] = next;
-    struct request *request = g_rc_box_new(struct request);
-    *request = (struct request){ header, g_steal_pointer(&body), strings };
+    struct start_request *request = g_rc_box_new0(struct start_request);
+    if (!request_take(request, &envelope)) {
+        perror(HOST_NAME ": cannot read its request");
+        g_clear_pointer(&request, release_request);
+    }
+    envelope_close(&envelope);
     return request;
 }
 
-/* Takes the error. The output goes first, so that the daemon has it when the reply comes. */
+/* Takes the error. The output goes first, so that the supervisor has it when the reply comes. */
 static void answer(const struct host *host, struct host_reply *reply, char *error)
 {
     fflush(stdout);
@@ -142,12 +105,11 @@ static void answer(const struct host *host, struct host_reply *reply, char *erro
         _exit(error != NULL);
 
     reply->mark = HOST_REPLY_MARK;
-    if (error) {
-        reply->verdict = MAX(reply->verdict, HOST_FAILED);
-        g_strlcpy(reply->message, error, sizeof reply->message);
-        g_free(error);
-    }
-    fd_write_all(FD_CHANNEL, (const char *)reply, sizeof *reply);
+    reply->ok = !error;
+    g_strlcpy(reply->message, error ? error : "", sizeof reply->message);
+    g_free(error);
+    send(HOST_CHANNEL_FD, reply, offsetof(struct host_reply, message) + strlen(reply->message),
+         MSG_NOSIGNAL);
 }
 
 static void limit_cpu(struct host *host, usec_t limit)
@@ -160,30 +122,30 @@ static void limit_cpu(struct host *host, usec_t limit)
         timer_settime(host->cpu_timer, 0, &when, NULL);
 }
 
-static bool take_on_setting(struct host *host, struct request *request, char **error)
+static bool take_on_setting(struct host *host, struct start_request *request, char **error)
 {
-    environ = request->strings + RUN_ENVIRONMENT;
+    environ = request->envp;
     g_clear_pointer(&host->latest, release_request);
     host->latest = g_rc_box_acquire(request);
 
-    umask(request->header.umask);
-    const char *directory = request->strings[RUN_DIRECTORY];
-    if (exec_enter_directory(directory, request->header.directory_is_optional))
+    umask(request->header->umask);
+    const char *directory = request->strings[REQUEST_DIRECTORY];
+    if (request_enter_directory(request))
         return true;
     *error = g_strdup_printf("cannot enter directory %s: %s", directory, g_strerror(errno));
     return false;
 }
 
-static struct plugin_instance *instance_for(struct host *host, struct request *request,
+static struct plugin_instance *instance_for(struct host *host, struct start_request *request,
                                             struct plugin_port *port, char **error)
 {
-    char *name = request->strings[RUN_TASK];
+    char *name = request->strings[REQUEST_TASK];
     struct task *task = g_hash_table_lookup(host->tasks, name);
     if (task)
         return task->instance;
 
-    struct plugin_instance *instance =
-        plugin_instance_new(host->library.plugin, name, request->strings[RUN_ARGS], port, error);
+    struct plugin_instance *instance = plugin_instance_new(
+        host->library.plugin, name, request->strings[REQUEST_ARGS], port, error);
     if (instance) {
         task = g_new(struct task, 1);
         *task = (struct task){ instance, g_rc_box_acquire(request) };
@@ -200,18 +162,19 @@ static void free_task(void *data)
     g_free(task);
 }
 
-static void run(struct host *host, struct request *request)
+static void run(struct host *host, struct start_request *request)
 {
-    const struct host_request *header = &request->header;
+    const struct request_header *header = request->header;
     struct plugin_port port = {
         .write = write_output,
         .stop_requested = stop_requested,
         .run = header->run,
         .attempt = header->attempt,
-        .input = request->body + header->size - header->input_length,
+        .input = request->input,
         .input_length = header->input_length,
     };
     char *error = NULL;
+    guint task_count = g_hash_table_size(host->tasks);
     limit_cpu(host, header->cpu_limit);
     if (take_on_setting(host, request, &error)) {
         struct plugin_instance *instance = instance_for(host, request, &port, &error);
@@ -222,57 +185,50 @@ static void run(struct host *host, struct request *request)
     run_listens = false;
 
     struct host_reply reply = { 0 };
-    host_meter_read(&host->meter, &reply);
+    host_meter_read(&host->meter, g_hash_table_size(host->tasks) > task_count, &reply);
     reply.is_spent |= stop_was_requested;
     answer(host, &reply, error);
 }
 
-static void serve(struct host *host, struct request *request)
+static void serve(struct host *host, struct start_request *request)
 {
     char *error = NULL;
-    if (request->header.verb == HOST_COPY) {
-        plugin_copy_fill(FD_PLUGIN, request->strings[0], &error);
-        answer(host, &(struct host_reply){ 0 }, error);
-    } else if (!host->library.plugin && !plugin_library_open(&host->library, FD_PLUGIN, &error)) {
-        answer(host, &(struct host_reply){ .verdict = HOST_CANNOT_LOAD, .is_spent = true }, error);
-    } else if (request->header.verb == HOST_RUN) {
-        run(host, request);
+    struct host_reply reply = { 0 };
+    if (request->header->verb == REQUEST_PLUGIN_COPY) {
+        plugin_copy_fill(HOST_PLUGIN_FD, request->strings[REQUEST_ARGS], &error);
+    } else if (!host->library.plugin &&
+               !plugin_library_open(&host->library, HOST_PLUGIN_FD, &error)) {
+        reply.is_spent = true;
+    } else if (request->header->verb == REQUEST_PLUGIN_CHECK) {
+        plugin_check(host->library.plugin, request->strings[REQUEST_ARGS], &error);
     } else {
-        for (char **args = request->strings; *args; args++) {
-            plugin_check(host->library.plugin, *args, &error);
-            answer(host, &(struct host_reply){ 0 }, g_steal_pointer(&error));
-        }
+        run(host, request);
+        return;
     }
+    answer(host, &reply, error);
 }
 
 int main(void)
 {
-    FILE *channel = getsid(0) == getpid() ? fdopen(FD_CHANNEL, "r") : NULL;
-    if (!channel) {
-        fputs("tpoold-host is a part of tpoold, which starts it when needed\n", stderr);
+    if (getsid(0) != getpid() || fcntl(HOST_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0) {
+        fputs(HOST_NAME " is a part of tpoold, which starts it when needed\n", stderr);
         return 2;
     }
-    prctl(PR_SET_NAME, "tpoold-host");
-    fcntl(FD_CHANNEL, F_SETFD, FD_CLOEXEC);
-    fcntl(FD_PLUGIN, F_SETFD, FD_CLOEXEC);
+    prctl(PR_SET_NAME, HOST_NAME);
+    fcntl(HOST_PLUGIN_FD, F_SETFD, FD_CLOEXEC);
     setvbuf(stdout, NULL, _IOLBF, 0);
     sigaction(SIGTERM, &(struct sigaction){ .sa_handler = on_terminate }, NULL);
-    if (!start_watching_daemon()) {
-        perror("tpoold-host: cannot start a thread");
-        return 1;
-    }
 
     struct host host = {
         .pid = getpid(),
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_task),
+        .meter.count_processes = count_processes,
     };
-    host_meter_init(&host.meter);
-    for (struct request *request; (request = read_request(&host, channel));
-         release_request(request))
+    for (struct start_request *request; (request = read_request(&host)); release_request(request))
         serve(&host, request);
 
     g_hash_table_remove_all(host.tasks);
-    plugin_library_close(&host.library, FD_PLUGIN);
+    plugin_library_close(&host.library, HOST_PLUGIN_FD);
     fflush(stdout);
 
     /* Not _exit(), in which ThreadSanitizer sleeps for a second. */

@@ -3,14 +3,34 @@
 
 #include "plugin/host_protocol.h"
 
-struct host_meter {
-    usec_t cpu;
-    long faults;
-    uint64_t peak_kb, first_peak_kb, allowed_growth_kb;
-    int allowed_fd;
+enum host_gauge {
+    GAUGE_PEAK_KB,
+    GAUGE_DATA_KB,
+    GAUGE_ADDRESS_KB,
+    GAUGE_LOCKED_KB,
+    GAUGE_MAPPINGS,
+    GAUGE_DESCRIPTORS,
+    GAUGE_THREADS,
+    GAUGE_PROCESSES,
+    GAUGE_TIMERS,
+    GAUGE_ALARMS,
+    GAUGE_COUNT,
 };
 
-void host_meter_init(struct host_meter *meter);
+struct host_meter {
+    uint64_t (*count_processes)(void); /* those that the plugin has started, zombies too */
+    usec_t cpu;
+    long faults;
+    uint64_t runs;
 
-/* Fills in the figures of the run that has just ended. */
-void host_meter_read(struct host_meter *meter, struct host_reply *reply);
+    /* Reading takes longer than a quick run, so it is done less often while nothing grows. */
+    usec_t read_at;
+    unsigned interval, unread_runs;
+
+    uint64_t latest[GAUGE_COUNT];
+    uint64_t leaked[GAUGE_COUNT];
+};
+
+/* Fills in the figures of the run that has just ended. What a task's first run takes, with its
+ * setup, is not a leak. */
+void host_meter_read(struct host_meter *meter, bool was_first_run, struct host_reply *reply);

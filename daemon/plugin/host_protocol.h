@@ -1,45 +1,27 @@
-/* What the daemon and a plugin host say over the stream socket at FD_CHANNEL. Both come from one
- * build, since the daemon holds the host's program open.
- *
- * When the daemon shuts its side for writing, the host tears down and exits. When the socket is
- * closed outright, the daemon has died, and the host kills itself. */
+/* What a plugin host says to its supervisor. It answers each request on its channel with one reply.
+ * When the channel is shut, it tears down and exits. This needs only libc. */
 #pragma once
 
 #include "schedule/usec.h"
 
 #include <stdbool.h>
+#include <sys/resource.h>
 
-/* A request is followed by string_count strings, each with its NUL, and then by the input. */
-enum host_verb {
-    HOST_COPY,  /* the path to copy into FD_PLUGIN */
-    HOST_CHECK, /* any number of args, each with its own reply */
-    HOST_RUN,   /* enum host_run_string */
-};
-
-enum host_run_string { RUN_TASK, RUN_ARGS, RUN_DIRECTORY, RUN_ENVIRONMENT };
-
-struct host_request {
-    enum host_verb verb;
-    uint32_t string_count;
-    uint64_t size; /* of all that follows */
-    uint64_t input_length;
-
-    uint64_t run;
-    uint32_t attempt, umask;
-    usec_t cpu_limit; /* 0: none */
-    bool directory_is_optional;
-    bool is_crowded;
-};
-
-enum host_verdict { HOST_OK, HOST_FAILED, HOST_CANNOT_LOAD };
+enum { HOST_CHANNEL_FD = 3, HOST_PLUGIN_FD };
 
 #define HOST_REPLY_MARK UINT32_C(0x74706c64)
 
 struct host_reply {
     uint32_t mark; /* tells a reply from what a faulty plugin wrote to the socket */
-    enum host_verdict verdict;
+    bool ok;
+    bool is_spent; /* the host must not be used again */
     usec_t cpu;
     uint64_t max_rss_kb;
-    bool is_spent; /* it must not be used again */
-    char message[999];
+    char message[800]; /* sent only up to its NUL */
 };
+
+static inline usec_t usage_cpu(const struct rusage *usage)
+{
+    return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * USEC_SEC + usage->ru_utime.tv_usec +
+           usage->ru_stime.tv_usec;
+}

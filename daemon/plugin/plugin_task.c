@@ -2,48 +2,37 @@
  * never unloads code that is running. */
 #include "plugin/plugin_task.h"
 
-#include "plugin/host_pool.h"
-#include "supervise/keeper.h"
-
 struct plugin_group {
-    const struct system *system;
+    struct plugin_disposal disposal; /* first, so that a cast leads back from it */
     atomic_uint references;
     struct plugin_file *file;
-    struct host_pool *hosts;
-    struct errand disposal;
+    plugin_defer *defer;
+    void *context;
 };
 
 struct plugin_task {
+    struct plugin_disposal disposal; /* likewise */
     struct plugin_group *group;
 
     /* In-process only. A run takes it, so a run that overlaps finds none and sets up its own. */
     _Atomic(struct plugin_instance *) instance;
-    struct errand disposal;
 };
 
-struct daemon_port {
-    struct plugin_port port;
-    struct job *job;
-    struct output *output;
-};
-
-static void dispose_group(void *context)
+static void dispose_group(struct plugin_disposal *disposal)
 {
-    struct plugin_group *group = context;
-    host_pool_free(group->hosts);
-    plugin_file_unref(group->file);
-    g_free(group);
+    plugin_file_unref(((struct plugin_group *)disposal)->file);
+    g_free(disposal);
 }
 
-struct plugin_group *plugin_group_new(const struct system *system, struct plugin_file *file)
+struct plugin_group *plugin_group_new(struct plugin_file *file, plugin_defer *defer, void *context)
 {
     struct plugin_group *group = g_new(struct plugin_group, 1);
     *group = (struct plugin_group){
-        .system = system,
+        .disposal = { dispose_group, group },
         .references = 1,
         .file = file,
-        .hosts = host_pool_new(system, plugin_file_fd(file)),
-        .disposal = { .run = dispose_group, .context = group },
+        .defer = defer,
+        .context = context,
     };
     return group;
 }
@@ -51,12 +40,17 @@ struct plugin_group *plugin_group_new(const struct system *system, struct plugin
 void plugin_group_unref(struct plugin_group *group)
 {
     if (atomic_fetch_sub(&group->references, 1) == 1)
-        keeper_defer(group->system->cleaner, &group->disposal);
+        group->defer(group->context, &group->disposal);
 }
 
-static void dispose_task(void *context)
+int plugin_group_fd(const struct plugin_group *group)
 {
-    struct plugin_task *task = context;
+    return plugin_file_fd(group->file);
+}
+
+static void dispose_task(struct plugin_disposal *disposal)
+{
+    struct plugin_task *task = (struct plugin_task *)disposal;
     plugin_instance_free(atomic_load(&task->instance));
     plugin_group_unref(task->group);
     g_free(task);
@@ -66,67 +60,52 @@ static void release_task(void *prepared)
 {
     struct plugin_task *task = prepared;
     if (atomic_load(&task->instance))
-        keeper_defer(task->group->system->cleaner, &task->disposal);
+        task->group->defer(task->group->context, &task->disposal);
     else
-        dispose_task(task);
+        dispose_task(&task->disposal);
 }
 
 void plugin_task_attach(struct task_conf *conf, struct plugin_group *group)
 {
     struct plugin_task *task = g_new(struct plugin_task, 1);
-    *task = (struct plugin_task){
-        .group = group,
-        .disposal = { .run = dispose_task, .context = task },
-    };
+    *task = (struct plugin_task){ .disposal.run = dispose_task, .group = group };
     atomic_fetch_add(&group->references, 1);
     conf->prepared = task;
     conf->release_prepared = release_task;
 }
 
-void plugin_execute_hosted(const struct watch *watch, const struct setting *setting)
+const struct plugin_group *plugin_task_group(const struct task_conf *conf)
 {
-    const struct plugin_task *task = watch->job->task->prepared;
-    host_pool_execute(task->group->hosts, watch, setting);
+    return ((const struct plugin_task *)conf->prepared)->group;
 }
 
-static void write_output(struct plugin_port *port, const char *text, size_t length)
+static struct plugin_instance *take_instance(const struct task_conf *conf, struct plugin_port *port,
+                                             char **error)
 {
-    output_write(((struct daemon_port *)port)->output, STREAM_STDOUT, text, length);
-}
-
-static bool stop_requested(struct plugin_port *port)
-{
-    return atomic_load(&((struct daemon_port *)port)->job->stop) != STOP_NONE;
-}
-
-static struct plugin_instance *take_instance(struct job *job, struct plugin_port *port)
-{
-    struct plugin_task *task = job->task->prepared;
+    struct plugin_task *task = conf->prepared;
     struct plugin_instance *instance = atomic_exchange(&task->instance, NULL);
     if (instance)
         return instance;
-
-    char **error = &job->outcome.error;
     const struct tpoold_plugin *plugin = plugin_file_load(task->group->file, error);
-    return plugin
-               ? plugin_instance_new(plugin, job->task->name, job->task->plugin_args, port, error)
-               : NULL;
+    return plugin ? plugin_instance_new(plugin, conf->name, conf->plugin_args, port, error) : NULL;
 }
 
-void plugin_execute_in_process(struct job *job, struct output *output)
+bool plugin_task_run(const struct task_conf *conf, struct plugin_port *port, char **error)
 {
-    struct daemon_port daemon = {
-        .port = { write_output, stop_requested, job->spec->id, job->spec->attempt, NULL, 0 },
-        .job = job,
-        .output = output,
-    };
-    daemon.port.input = job_input(job, &daemon.port.input_length);
+    struct plugin_task *task = conf->prepared;
+    struct plugin_instance *instance = take_instance(conf, port, error);
+    if (!instance)
+        return false;
+    bool ok = plugin_instance_run(instance, port, error);
+    plugin_instance_free(atomic_exchange(&task->instance, instance));
+    return ok;
+}
 
-    struct plugin_instance *instance = take_instance(job, &daemon.port);
-    job->outcome.ok = instance && plugin_instance_run(instance, &daemon.port, &job->outcome.error);
-    job->outcome.exit_status = !job->outcome.ok;
-
-    struct plugin_task *task = job->task->prepared;
-    if (instance)
-        plugin_instance_free(atomic_exchange(&task->instance, instance));
+const char *job_input(const struct job *job, size_t *length)
+{
+    /* A program that expects its own script there must not be fed another task's output. */
+    if (job->spec->input && !job->task->stdin_text)
+        return g_bytes_get_data(job->spec->input, length);
+    *length = job->task->stdin_text ? strlen(job->task->stdin_text) : 0;
+    return job->task->stdin_text;
 }

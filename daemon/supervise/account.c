@@ -71,19 +71,13 @@ static bool find_group(gid_t *gid, const char *group, char **error)
     }
 }
 
-static char *list_ids(const struct account *account)
+static void list_groups(struct account *account)
 {
     int count = 64;
-    gid_t *groups = g_new(gid_t, count);
-    while (getgrouplist(account->name, account->gid, groups, &count) < 0)
-        groups = g_renew(gid_t, groups, count);
-
-    GString *ids = g_string_new(NULL);
-    g_string_printf(ids, "%u:%u", account->uid, account->gid);
-    for (int i = 0; i < count; i++)
-        g_string_append_printf(ids, ":%u", groups[i]);
-    g_free(groups);
-    return g_string_free(ids, false);
+    account->groups = g_new(gid_t, count);
+    while (getgrouplist(account->name, account->gid, account->groups, &count) < 0)
+        account->groups = g_renew(gid_t, account->groups, count);
+    account->group_count = count;
 }
 
 void account_find_self(struct account *account)
@@ -115,7 +109,7 @@ bool account_find(struct account *account, const char *user, const char *group, 
     bool is_own =
         geteuid() != 0 && account->uid == geteuid() && (!group || account->gid == getegid());
     if (!is_own)
-        account->ids = list_ids(account);
+        list_groups(account);
     return true;
 }
 
@@ -123,6 +117,6 @@ void account_clear(struct account *account)
 {
     g_free(account->name);
     g_free(account->home);
-    g_free(account->ids);
+    g_free(account->groups);
     *account = (struct account){ 0 };
 }

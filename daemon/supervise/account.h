@@ -9,7 +9,8 @@ struct account {
     gid_t gid;
     char *name;
     char *home;
-    char *ids; /* "UID:GID:GROUP:...", as the launcher takes it; NULL keeps the daemon's own */
+    gid_t *groups; /* NULL keeps all of the daemon's own ids */
+    unsigned group_count;
 };
 
 /* The daemon's own. It needs no entry in the user database. */

@@ -1,30 +1,36 @@
 #include "supervise/setting.h"
 
-#include "supervise/env_file.h"
+#include "base/text.h"
+#include "output/feed.h"
+#include "plugin/plugin_task.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 /* Variables are added weakest first, and then all but the last of each name are dropped. */
+struct environment {
+    GPtrArray *variables;
+    GStringChunk *strings;
+};
 
-static void add_entry(struct setting *setting, const char *entry)
+static void add_entry(struct environment *environment, const char *entry)
 {
-    g_ptr_array_add(setting->variables, (char *)entry);
+    g_ptr_array_add(environment->variables, (char *)entry);
 }
 
-static void add(struct setting *setting, const char *name, const char *value)
+static void add(struct environment *environment, const char *name, const char *value)
 {
     if (!value)
         return;
     g_autofree char *entry = g_strconcat(name, "=", value, NULL);
-    add_entry(setting, g_string_chunk_insert(setting->strings, entry));
+    add_entry(environment, g_string_chunk_insert(environment->strings, entry));
 }
 
-static void add_number(struct setting *setting, const char *name, uint64_t number)
+static void add_number(struct environment *environment, const char *name, uint64_t number)
 {
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, number);
-    add(setting, name, text);
+    add(environment, name, text);
 }
 
 static bool has_any_prefix(const char *text, const char *const *prefixes)
@@ -36,70 +42,49 @@ static bool has_any_prefix(const char *text, const char *const *prefixes)
 }
 
 /* Leaves out what was addressed to the daemon or the client alone. */
-static void add_all(struct setting *setting, char **entries)
+static void add_all(struct environment *environment, char **entries)
 {
     static const char *const unshared[] = {
-        "NOTIFY_SOCKET=",
-        "WATCHDOG_PID=",
-        "WATCHDOG_USEC=",
-        "LISTEN_PID=",
-        "LISTEN_FDS=",
-        "LISTEN_FDNAMES=",
-        "JOURNAL_STREAM=",
-        "SYSTEMD_EXEC_PID=",
-        "TPOOLD_DELEGATED=",
-        "TPOOLD_PARENT_",
-        NULL,
+        "NOTIFY_SOCKET=",  "WATCHDOG_PID=",   "WATCHDOG_USEC=",    "LISTEN_PID=",    "LISTEN_FDS=",
+        "LISTEN_FDNAMES=", "JOURNAL_STREAM=", "SYSTEMD_EXEC_PID=", "TPOOLD_PARENT_", NULL,
     };
     for (; entries && *entries; entries++)
         if (!has_any_prefix(*entries, unshared))
-            add_entry(setting, *entries);
+            add_entry(environment, *entries);
 }
 
-static void add_basics(struct setting *setting, const struct system *system,
-                       const struct task_conf *task)
+static void add_basics(struct environment *environment, const struct daemon_setting *daemon,
+                       const struct task_conf *task, const struct account *account)
 {
     if (task->inherit_all_env)
-        add_all(setting, system->environment);
+        add_all(environment, daemon->environment);
     for (const char *const *name = task->inherit_env; name && *name; name++)
-        add(setting, *name, g_environ_getenv(system->environment, *name));
+        add(environment, *name, g_environ_getenv(daemon->environment, *name));
 
-    add_entry(setting, "PATH=" TASK_DEFAULT_PATH);
-    add(setting, "HOME", setting->account->home);
-    add(setting, "USER", setting->account->name);
-    add(setting, "LOGNAME", setting->account->name);
-    add(setting, "SHELL", task->action == ACTION_COMMAND ? task->argv[0] : "/bin/sh");
-    add(setting, "LANG", g_environ_getenv(system->environment, "LANG"));
+    add_entry(environment, "PATH=" TASK_DEFAULT_PATH);
+    add(environment, "HOME", account->home);
+    add(environment, "USER", account->name);
+    add(environment, "LOGNAME", account->name);
+    add(environment, "SHELL", task->action == ACTION_COMMAND ? task->argv[0] : "/bin/sh");
+    add(environment, "LANG", g_environ_getenv(daemon->environment, "LANG"));
 }
 
-static void add_run(struct setting *setting, const struct system *system, const struct job *job)
+static void add_run(struct environment *environment, const struct daemon_setting *daemon,
+                    const struct job *job)
 {
     const struct run_spec *spec = job->spec;
     g_autofree char *scheduled = zone_format_time(job->task->schedule.zone, spec->scheduled);
-    add(setting, "TPOOLD_TASK", job->task->name);
-    add(setting, "TPOOLD_POOL", job->pool);
-    add_number(setting, "TPOOLD_RUN", spec->id);
-    add_number(setting, "TPOOLD_ATTEMPT", spec->attempt);
-    add(setting, "TPOOLD_SCHEDULED", scheduled);
-    add(setting, "TPOOLD_SOCKET", system->socket_path);
+    add(environment, "TPOOLD_TASK", job->task->name);
+    add(environment, "TPOOLD_POOL", job->pool->name);
+    add_number(environment, "TPOOLD_RUN", spec->id);
+    add_number(environment, "TPOOLD_ATTEMPT", spec->attempt);
+    add(environment, "TPOOLD_SCHEDULED", scheduled);
+    add(environment, "TPOOLD_SOCKET", daemon->socket_path);
     if (spec->parent_task) {
-        add(setting, "TPOOLD_PARENT_TASK", spec->parent_task);
-        add_number(setting, "TPOOLD_PARENT_RUN", spec->parent_run);
-        add(setting, "TPOOLD_PARENT_RESULT", run_result_names[spec->parent_result]);
+        add(environment, "TPOOLD_PARENT_TASK", spec->parent_task);
+        add_number(environment, "TPOOLD_PARENT_RUN", spec->parent_run);
+        add(environment, "TPOOLD_PARENT_RESULT", run_result_names[spec->parent_result]);
     }
-}
-
-static bool add_file(struct setting *setting, const char *path, struct output *output, char **error)
-{
-    struct env_file file;
-    if (!env_file_read(&file, path, error))
-        return false;
-    if (file.doubt)
-        output_remark(output, "env_file %s:%u %s", path, file.doubtful_line, file.doubt);
-    for (guint i = 0; i < file.variables->len; i++)
-        add_entry(setting, g_string_chunk_insert(setting->strings, file.variables->pdata[i]));
-    g_ptr_array_unref(file.variables);
-    return true;
 }
 
 static guint hash_name(const void *entry)
@@ -125,66 +110,163 @@ static void drop_overridden(GPtrArray *variables)
     g_ptr_array_remove_range(variables, 0, first_kept);
 }
 
-static bool build_environment(struct setting *setting, const struct system *system,
-                              const struct job *job, struct output *output, char **error)
+static void build_environment(struct environment *environment, const struct daemon_setting *daemon,
+                              const struct job *job, const struct account *account,
+                              const GPtrArray *from_file)
 {
     const struct task_conf *task = job->task;
     const struct submission *submission = job->spec->submission;
     if (submission)
-        add_all(setting, submission->env);
+        add_all(environment, submission->env);
     else
-        add_basics(setting, system, task);
-    add_run(setting, system, job);
-    if (task->env_file && !add_file(setting, task->env_file, output, error))
-        return false;
+        add_basics(environment, daemon, task, account);
+    add_run(environment, daemon, job);
+    for (guint i = 0; from_file && i < from_file->len; i++)
+        add_entry(environment, from_file->pdata[i]);
     for (const char *const *entry = task->env; entry && *entry; entry++)
-        add_entry(setting, *entry);
+        add_entry(environment, *entry);
 
     if (submission || task->inherit_all_env || task->inherit_env || task->env_file || task->env)
-        drop_overridden(setting->variables);
-    add_entry(setting, NULL);
-    setting->envp = (char **)setting->variables->pdata;
-    return true;
+        drop_overridden(environment->variables);
+    add_entry(environment, NULL);
 }
 
-const char *job_input(const struct job *job, size_t *length)
+void lookup_init(struct lookup *lookup, const struct task_conf *task)
 {
-    /* A program that expects its own script there must not be fed another task's output. */
-    if (job->spec->input && !job->task->stdin_text)
-        return g_bytes_get_data(job->spec->input, length);
-    *length = job->task->stdin_text ? strlen(job->task->stdin_text) : 0;
-    return job->task->stdin_text;
+    *lookup = (struct lookup){
+        .user = g_strdup(task->user),
+        .group = g_strdup(task->group),
+        .env_path = g_strdup(task->env_file),
+    };
 }
 
-bool setting_init(struct setting *setting, const struct system *system, const struct job *job,
-                  struct output *output, char **error)
+void lookup_perform(struct lookup *lookup)
+{
+    bool has_account = (!lookup->user && !lookup->group) ||
+                       account_find(&lookup->account, lookup->user, lookup->group, &lookup->error);
+    struct env_file file;
+    if (has_account && lookup->env_path && env_file_read(&file, lookup->env_path, &lookup->error))
+        lookup->env_file = file;
+}
+
+void lookup_clear(struct lookup *lookup)
+{
+    g_free(lookup->user);
+    g_free(lookup->group);
+    g_free(lookup->env_path);
+    g_free(lookup->error);
+    account_clear(&lookup->account);
+    g_clear_pointer(&lookup->env_file.variables, g_ptr_array_unref);
+}
+
+/* Every byte is set, so that the traits can be compared whole. */
+static void set_traits(struct process_traits *traits, const struct job *job,
+                       const struct account *account)
+{
+    const struct task_conf *task = job->task;
+    traits->memory_limit = task->limits.memory;
+    traits->open_files_limit = task->limits.open_files;
+    traits->has_nice = task->has_nice;
+    traits->nice = task->nice;
+    traits->has_pool_nice = job->pool->has_nice;
+    traits->pool_nice = job->pool->nice;
+    traits->has_cpus = job->pool->cpus != NULL;
+    if (job->pool->cpus)
+        traits->cpus = *job->pool->cpus;
+    traits->changes_user = account->groups != NULL;
+    traits->uid = account->uid;
+    traits->gid = account->gid;
+    traits->group_count = account->group_count;
+}
+
+static void append_string(GString *request, const char *string)
+{
+    string = string ? string : "";
+    g_string_append_len(request, string, strlen(string) + 1);
+}
+
+static uint32_t append_list(GString *request, const char *const *list)
+{
+    uint32_t count = 0;
+    for (; list[count]; count++)
+        append_string(request, list[count]);
+    return count;
+}
+
+static void append_preface(GString *request, const struct lookup *lookup)
+{
+    if (lookup && lookup->env_file.doubt)
+        output_remark(request, "env_file %s:%u %s", lookup->env_path,
+                      lookup->env_file.doubtful_line, lookup->env_file.doubt);
+    g_string_append_c(request, '\0');
+}
+
+GString *request_new(const struct daemon_setting *daemon, const struct job *job,
+                     const struct lookup *lookup, const char *output_path)
 {
     const struct task_conf *task = job->task;
     const struct submission *submission = job->spec->submission;
-    *setting = (struct setting){
-        .account = &system->self,
-        .directory = submission ? submission->directory : task->directory,
-        .umask = submission ? submission->umask : task->umask,
-        .variables = g_ptr_array_sized_new(16),
-        .strings = g_string_chunk_new(512),
-    };
-    setting->input = job_input(job, &setting->input_length);
+    const struct account *account =
+        lookup && lookup->account.name ? &lookup->account : &daemon->self;
+    const char *directory = submission ? submission->directory : task->directory;
+    bool is_plugin = task->action == ACTION_PLUGIN;
 
-    if (task->user || task->group) {
-        if (!account_find(&setting->own_account, task->user, task->group, error))
-            return false;
-        setting->account = &setting->own_account;
-    }
-    if (!setting->directory) {
-        setting->directory = setting->account->home;
-        setting->directory_is_optional = true;
-    }
-    return build_environment(setting, system, job, output, error);
+    /* A host has its plugin's name as an argument only for ps. */
+    const char *const *host_argv = STRING_LIST(HOST_NAME, task->plugin);
+    const char *const *argv = is_plugin         ? host_argv
+                              : job->spec->argv ? (const char *const *)job->spec->argv
+                                                : task->argv;
+    struct environment environment = { g_ptr_array_sized_new(16), g_string_chunk_new(512) };
+    build_environment(&environment, daemon, job, account,
+                      lookup ? lookup->env_file.variables : NULL);
+
+    static const struct request_header zeros;
+    GString *request = g_string_append_len(g_string_sized_new(1000), (char *)&zeros, sizeof zeros);
+    g_string_append_len(request, (char *)account->groups, account->group_count * sizeof(gid_t));
+    append_string(request, is_plugin ? daemon->host_path : argv[0]);
+    append_string(request, account->name);
+    append_string(request, directory ? directory : account->home);
+    append_string(request, task->name);
+    append_string(request, task->plugin_args);
+    append_string(request, output_path);
+    append_preface(request, lookup);
+    uint32_t argument_count = append_list(request, argv);
+    uint32_t variable_count =
+        append_list(request, (const char *const *)environment.variables->pdata);
+    size_t input_length;
+    const char *input = job_input(job, &input_length);
+    g_string_append_len(request, input, input_length);
+    g_ptr_array_unref(environment.variables);
+    g_string_chunk_free(environment.strings);
+
+    struct request_header *header = request_header_of(request);
+    set_traits(&header->traits, job, account);
+    header->verb = is_plugin ? REQUEST_PLUGIN_RUN : REQUEST_COMMAND;
+    header->run = job->spec->id;
+    header->attempt = job->spec->attempt;
+    header->umask = submission ? submission->umask : task->umask;
+    header->cpu_limit = task->limits.cpu_time;
+    header->directory_is_optional = !directory;
+    header->argument_count = argument_count;
+    header->variable_count = variable_count;
+    header->input_length = input_length;
+    return request;
 }
 
-void setting_clear(struct setting *setting)
+GString *request_host_signature(GString *request, const char *pool)
 {
-    account_clear(&setting->own_account);
-    g_ptr_array_unref(setting->variables);
-    g_string_chunk_free(setting->strings);
+    const struct request_header *header = request_header_of(request);
+    const char *next = (const char *)(header + 1);
+    size_t groups_size = header->traits.group_count * sizeof(gid_t);
+    GString *signature = g_string_sized_new(sizeof header->traits + 64);
+    g_string_append_len(signature, (const char *)&header->traits, sizeof header->traits);
+    g_string_append_len(signature, next, groups_size);
+    append_string(signature, pool);
+
+    next += groups_size;
+    uint32_t first_variable = REQUEST_STRING_COUNT + header->argument_count;
+    for (uint32_t i = 0; i < first_variable + header->variable_count; i++, next += strlen(next) + 1)
+        if (i >= first_variable && is_start_up_variable(next))
+            append_string(signature, next);
+    return signature;
 }

@@ -1,28 +1,46 @@
-/* What a run starts with: its user, environment, directory and input. Looked up for each run. */
+/* What a run starts with (its user, environment, directory and input), as a request to a
+ * supervisor. */
 #pragma once
 
-#include "output/lines.h"
-#include "supervise/system.h"
+#include "model/job.h"
+#include "supervise/account.h"
+#include "supervise/env_file.h"
+#include "supervise/request.h"
 
-struct setting {
-    const struct account *account;
-    const char *directory;
-    bool directory_is_optional;
-    unsigned umask;
-    const char *input; /* NULL: none */
-    size_t input_length;
-    char **envp;
-
-    /* Storage for the above. */
-    struct account own_account;
-    GPtrArray *variables;
-    GStringChunk *strings;
+/* The daemon's own, as at its start. */
+struct daemon_setting {
+    struct account self;
+    char **environment;
+    char *socket_path, *host_path;
 };
 
-/* Warnings go to output. Clear the setting whatever this returns. */
-bool setting_init(struct setting *setting, const struct system *system, const struct job *job,
-                  struct output *output, char **error);
-void setting_clear(struct setting *setting);
+/* The part that can hang on a name service or a file server. It has its own copies of what it
+ * needs, since its run may end without it. */
+struct lookup {
+    char *user, *group, *env_path;
 
-/* The job's standard input, or NULL. */
-const char *job_input(const struct job *job, size_t *length);
+    struct account account;
+    struct env_file env_file;
+    char *error;
+};
+
+static inline bool needs_lookup(const struct task_conf *task)
+{
+    return task->user || task->group || task->env_file;
+}
+
+void lookup_init(struct lookup *lookup, const struct task_conf *task);
+void lookup_perform(struct lookup *lookup);
+void lookup_clear(struct lookup *lookup);
+
+/* The lookup has succeeded, or is NULL if none is needed. */
+GString *request_new(const struct daemon_setting *daemon, const struct job *job,
+                     const struct lookup *lookup, const char *output_path);
+
+static inline struct request_header *request_header_of(GString *request)
+{
+    return (struct request_header *)(void *)request->str;
+}
+
+/* Equal for the runs of a plugin that can share a host. */
+GString *request_host_signature(GString *request, const char *pool);

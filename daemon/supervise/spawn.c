@@ -1,75 +1,125 @@
-/* Until it executes a program, the child runs on a stack of its own in the daemon's memory, with
- * every signal blocked, while the calling thread is suspended. It may only make system calls. */
+/* Where it can, the child runs in the supervisor's memory until its exec, which saves a fork's
+ * copying. So it only makes system calls. The two also share errno meanwhile, and nothing that the
+ * supervisor does while it waits for a child depends on that. */
 #include "supervise/spawn.h"
 
-#include "supervise/lease.h"
-#include "supervise/ledger.h"
+#include "plugin/host_protocol.h"
+#include "supervise/start_failure.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/sched.h>
-#include <pthread.h>
+#include <grp.h>
+#include <limits.h>
+#include <linux/capability.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    STACK_SIZE = 48 * 1024,
-    CLONE_FLAGS = CLONE_VM | CLONE_VFORK | CLONE_PIDFD,
-    KERNEL_SIGSET_SIZE = _NSIG / 8,
-};
+/* A sanitizer cannot follow two processes in one memory. */
+#ifdef SANITIZED
+enum { MAY_SHARE_MEMORY = false };
+#else
+enum { MAY_SHARE_MEMORY = true };
+#endif
 
-struct child {
-    const struct spawn_plan *plan;
-    char **launcher_argv, **launcher_envp;
-    bool is_in_cgroup;
-    struct start_failure failure;
-};
-
-/* clone() by its other name, which ThreadSanitizer does not mistake for a fork. */
-extern int __clone(int (*run)(void *), void *stack_top, int flags, void *argument, ...);
-
-/* Handlers would run in the daemon's memory; ignored and blocked signals would pass to the task. */
-static void reset_signals(void)
+static bool is_text(const char *path)
 {
-    static const uint64_t zeros[8]; /* both a default action and an empty set */
-    for (int number = 1; number < _NSIG; number++)
-        syscall(SYS_rt_sigaction, number, zeros, NULL, KERNEL_SIGSET_SIZE);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, KERNEL_SIGSET_SIZE);
+    char head[128];
+    ssize_t length = read(open(path, O_RDONLY | O_CLOEXEC), head, sizeof head);
+    return length >= 0 && !memchr(head, '\0', length);
 }
 
-static bool join_cgroup(int cgroup_fd)
+static struct start_failure exec_file(char *path, const struct start_request *request)
 {
-    long fd = syscall(SYS_openat, cgroup_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
-    return fd >= 0 && syscall(SYS_write, fd, "0", 1) == 1;
+    static char shell[] = "/bin/sh";
+
+    execve(path, request->argv, request->envp);
+    int error = errno;
+    if (error == ENOENT && access(path, F_OK) == 0)
+        return (struct start_failure){ START_INTERPRETER, error };
+
+    /* A script with no #! line is the shell's, as it is under cron. */
+    if (error == ENOEXEC && is_text(path)) {
+        request->argv[-1] = shell;
+        request->argv[0] = path;
+        execve(shell, request->argv - 1, request->envp);
+    }
+    return (struct start_failure){ START_PROGRAM, error };
 }
 
-BEFORE_EXEC static bool place_descriptors(const int *wanted)
+static const char *search_path_of(char **envp)
 {
-    int sources[CHILD_FD_COUNT];
-    int count = 0;
-    for (int fd = 0; fd < CHILD_FD_COUNT; fd++)
-        if (wanted[fd] >= 0)
-            count = fd + 1;
+    for (; *envp; envp++)
+        if (strncmp(*envp, "PATH=", strlen("PATH=")) == 0)
+            return *envp + strlen("PATH=");
+    return "/usr/bin:/bin";
+}
 
-    /* A source that is also a target has to move out of the way first. */
-    for (int fd = 0; fd < count; fd++) {
-        sources[fd] = wanted[fd];
-        if (wanted[fd] >= 0 && wanted[fd] < count &&
-            (sources[fd] = fcntl(wanted[fd], F_DUPFD, count)) < 0)
-            return false;
+static struct start_failure exec_from_path(const struct start_request *request)
+{
+    struct start_failure verdict = { START_PROGRAM, ENOENT };
+    const char *name = request->argv[0];
+    size_t name_size = strlen(name) + 1;
+    static char path[PATH_MAX];
+
+    for (const char *folder = search_path_of(request->envp);; folder++) {
+        size_t length = strcspn(folder, ":");
+        if (length + 1 + name_size <= sizeof path) {
+            char *end = mempcpy(path, folder, length);
+            if (length > 0)
+                *end++ = '/';
+            mempcpy(end, name, name_size);
+
+            /* A folder that may not be searched is as good as one without the program. */
+            if (access(path, F_OK) == 0) {
+                verdict = exec_file(path, request);
+                if (verdict.error != EACCES)
+                    return verdict;
+            }
+        }
+        folder += length;
+        if (!*folder)
+            return verdict;
     }
-    for (int fd = 0; fd < count; fd++) {
-        bool is_executed = fd == FD_LAUNCHER || (fd == FD_PROGRAM && wanted[FD_LAUNCHER] < 0);
-        if (sources[fd] < 0)
-            syscall(SYS_close, fd);
-        else if (syscall(SYS_dup3, sources[fd], fd, is_executed ? O_CLOEXEC : 0) < 0)
-            return false;
-    }
-    closefrom(count);
-    return true;
+}
+
+static struct start_failure exec_command(const struct start_request *request)
+{
+    if (!request_enter_directory(request))
+        return (struct start_failure){ START_DIRECTORY, errno };
+    char *name = request->argv[0];
+    return !name[0] || strchr(name, '/') ? exec_file(name, request) : exec_from_path(request);
+}
+
+/* The directory and the rest of the environment come with each run. */
+static struct start_failure exec_host(const struct start_request *request, int program)
+{
+    char **kept = request->envp;
+    for (char **entry = kept; *entry; entry++)
+        if (is_start_up_variable(*entry))
+            *kept++ = *entry;
+    *kept = NULL;
+    execveat(program, "", request->argv, request->envp, AT_EMPTY_PATH);
+    return (struct start_failure){ START_PROGRAM, errno };
+}
+
+static void note_refusal(struct record *record, enum start_step step)
+{
+    record->refused_pool_errno = errno;
+    record->refused_pool_step = step;
+}
+
+/* As on a pool's own threads, what the system refuses is reported and fails no run. */
+static void join_pool(const struct process_traits *traits, struct record *record)
+{
+    if (traits->has_cpus && sched_setaffinity(0, sizeof traits->cpus, &traits->cpus) < 0)
+        note_refusal(record, START_CPUS);
+    if (traits->has_pool_nice && !traits->has_nice &&
+        setpriority(PRIO_PROCESS, 0, traits->pool_nice) < 0)
+        note_refusal(record, START_NICE);
 }
 
 static bool set_limit(int resource, rlim_t soft, rlim_t hard)
@@ -77,157 +127,107 @@ static bool set_limit(int resource, rlim_t soft, rlim_t hard)
     return setrlimit(resource, &(struct rlimit){ soft, hard }) == 0;
 }
 
-static enum start_step set_limits(const struct spawn_plan *plan)
+static enum start_step set_limits(const struct request_header *header)
 {
-    const struct task_limits *limits = &plan->limits;
-    if (plan->has_nice && setpriority(PRIO_PROCESS, 0, plan->nice) < 0)
+    const struct process_traits *traits = &header->traits;
+    if (traits->has_nice && setpriority(PRIO_PROCESS, 0, traits->nice) < 0)
         return START_NICE;
 
     /* Not RLIMIT_AS: Java, Go and Node reserve far more addresses than they use. */
-    if (limits->memory && !set_limit(RLIMIT_DATA, limits->memory, limits->memory))
+    if (traits->memory_limit && !set_limit(RLIMIT_DATA, traits->memory_limit, traits->memory_limit))
         return START_MEMORY_LIMIT;
 
-    /* SIGXCPU names the cause; SIGKILL follows a second later. */
-    rlim_t seconds = (limits->cpu_time + USEC_SEC - 1) / USEC_SEC;
-    if (seconds && !set_limit(RLIMIT_CPU, seconds, seconds + 1))
+    /* SIGXCPU names the cause; SIGKILL follows a second later. A host times each run itself. */
+    rlim_t seconds = (header->cpu_limit + USEC_SEC - 1) / USEC_SEC;
+    if (seconds && header->verb == REQUEST_COMMAND && !set_limit(RLIMIT_CPU, seconds, seconds + 1))
         return START_CPU_LIMIT;
 
-    if (!limits->open_files)
-        setrlimit(RLIMIT_NOFILE, &plan->open_files);
-    else if (!set_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files))
-        return START_FILE_LIMIT;
+    rlim_t files = traits->open_files_limit;
+    return !files || set_limit(RLIMIT_NOFILE, files, files) ? START_DONE : START_FILE_LIMIT;
+}
+
+/* A daemon that changes user by capability, without being root, would pass the capability on. */
+static bool drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    return syscall(SYS_capset, &header, none) == 0;
+}
+
+static bool become_user(const struct start_request *request)
+{
+    uid_t uid = request->header->traits.uid;
+    gid_t gid = request->header->traits.gid;
+
+    /* Only its owner can open a pipe again, as `echo >/dev/stderr` does. */
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fchown(fd, uid, gid) < 0 && errno != EPERM)
+            return false;
+
+    return setgroups(request->header->traits.group_count, request->groups) == 0 &&
+           setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0 &&
+           (uid == 0 || drop_capabilities());
+}
+
+/* Each may have the number that another is to get. */
+static bool place_host_fds(const struct spawn_plan *plan, int *program)
+{
+    *program = fcntl(plan->program_fd, F_DUPFD_CLOEXEC, HOST_PLUGIN_FD + 1);
+    int plugin = fcntl(plan->plugin_fd, F_DUPFD_CLOEXEC, HOST_PLUGIN_FD + 1);
+    int channel = fcntl(plan->channel_fd, F_DUPFD_CLOEXEC, HOST_PLUGIN_FD + 1);
+    return *program >= 0 && plugin >= 0 && channel >= 0 && dup2(plugin, HOST_PLUGIN_FD) >= 0 &&
+           dup2(channel, HOST_CHANNEL_FD) >= 0 && chdir("/") == 0;
+}
+
+static enum start_step set_up(const struct spawn_plan *plan, int *host_program)
+{
+    const struct request_header *header = plan->request->header;
+    setsid();
+    umask(header->umask);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (plan->standard_fds[fd] >= 0 && dup2(plan->standard_fds[fd], fd) < 0)
+            return START_RESOURCES;
+    if (header->verb != REQUEST_COMMAND && !place_host_fds(plan, host_program))
+        return START_RESOURCES;
+
+    join_pool(&header->traits, plan->record);
+    enum start_step step = set_limits(header);
+    if (step != START_DONE)
+        return step;
+    if (header->traits.changes_user && !become_user(plan->request))
+        return START_USER;
+
+    /* For when the supervisor and its parent die together. A change of user would clear it. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     return START_DONE;
 }
 
-BEFORE_EXEC static enum start_step set_up(const struct child *child)
+static int run_child(void *argument)
 {
-    const struct spawn_plan *plan = child->plan;
-    pid_t pid = getpid();
-    if (plan->starting)
-        atomic_store(plan->starting, pid);
-    if (plan->entry)
-        ledger_sign(plan->ledger, plan->entry, pid);
-
-    setsid();
-    umask(plan->umask);
-    if (plan->cgroup_fd >= 0 && !child->is_in_cgroup && !join_cgroup(plan->cgroup_fd))
-        return START_CGROUP;
-    if (plan->lease && !lease_sign(plan->lease, pid, plan->cgroup_number)) {
-        errno = ETIME;
-        return START_LEASE;
-    }
-    if (!place_descriptors(plan->fds))
-        return START_RESOURCES;
-    reset_signals();
-    return set_limits(plan);
+    const struct spawn_plan *plan = argument;
+    int host_program = -1;
+    struct start_failure failure = { .step = set_up(plan, &host_program) };
+    if (failure.step != START_DONE)
+        failure.error = errno;
+    else if (host_program >= 0)
+        failure = exec_host(plan->request, host_program);
+    else
+        failure = exec_command(plan->request);
+    plan->record->failed_errno = failure.error;
+    plan->record->failed_step = failure.step;
+    return (int)syscall(SYS_exit_group, 1);
 }
 
-BEFORE_EXEC static int run_child(void *argument)
+pid_t spawn(const struct spawn_plan *plan)
 {
-    struct child *child = argument;
-    enum start_step step = set_up(child);
-    if (step != START_DONE) {
-        child->failure = (struct start_failure){ step, errno };
-    } else if (child->plan->ids) {
-        execveat(FD_LAUNCHER, "", child->launcher_argv, child->launcher_envp, AT_EMPTY_PATH);
-        child->failure = (struct start_failure){ START_LAUNCHER, errno };
-    } else {
-        child->failure = exec_program(&child->plan->exec);
-    }
-    return (int)syscall(SYS_exit, 1);
-}
+    static _Alignas(64) char stack[32 * 1024];
 
-/* Moving a process into a cgroup takes milliseconds; starting it there is free. The C library has
- * no wrapper for the call that does it. Returns -1 if the child must move itself. */
-static pid_t clone_into_cgroup(struct child *child, void *stack, int *pidfd)
-{
-#if defined(__x86_64__) && defined(__LP64__)
-    struct clone_args arguments = {
-        .flags = CLONE_FLAGS | CLONE_INTO_CGROUP,
-        .pidfd = (uintptr_t)pidfd,
-        .exit_signal = SIGCHLD,
-        .stack = (uintptr_t)stack,
-        .stack_size = STACK_SIZE,
-        .cgroup = child->plan->cgroup_fd,
-    };
-    long result = SYS_clone3;
-    __asm__ volatile("syscall\n"
-                     "test %%eax, %%eax\n"
-                     "jnz 1f\n"
-                     "mov %%rbx, %%rdi\n"
-                     "call *%%rdx\n"
-                     "1:"
-                     : "+a"(result)
-                     : "D"(&arguments), "S"(sizeof arguments), "d"(run_child), "b"(child)
-                     : "rcx", "r11", "cc", "memory");
-    return result < 0 ? -1 : (pid_t)result;
-#else
-    (void)child, (void)stack, (void)pidfd;
-    return -1;
-#endif
-}
-
-/* Returns the child's id, or a negative errno. */
-static pid_t clone_child(struct child *child, int *pidfd)
-{
-    char *stack = g_malloc(STACK_SIZE);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    child->is_in_cgroup = child->plan->cgroup_fd >= 0;
-    pid_t pid = child->is_in_cgroup ? clone_into_cgroup(child, stack, pidfd) : -1;
-    if (pid < 0) {
-        child->is_in_cgroup = false;
-        pid = __clone(run_child, stack + STACK_SIZE, CLONE_FLAGS | SIGCHLD, child, pidfd);
-    }
-    if (pid < 0)
-        pid = -errno;
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (child->plan->starting)
-        atomic_store(child->plan->starting, 0);
-    g_free(stack);
-    return pid;
-}
-
-static void address_launcher(struct child *child)
-{
-    const struct exec_plan *exec = &child->plan->exec;
-    char **argv = g_new0(char *, LAUNCH_ARGV + g_strv_length(exec->argv) + 1);
-    argv[0] = g_strdup("tpoold-launch");
-    argv[LAUNCH_IDS] = g_strdup(child->plan->ids);
-    argv[LAUNCH_FLAGS] = g_strconcat(exec->directory_is_optional ? LAUNCH_OPTIONAL_DIRECTORY : "",
-                                     exec->from_fd ? LAUNCH_PROGRAM_FD : "", NULL);
-    argv[LAUNCH_DIRECTORY] = g_strdup(exec->directory);
-    for (size_t i = 0; exec->argv[i]; i++)
-        argv[LAUNCH_ARGV + i] = g_strdup(exec->argv[i]);
-    child->launcher_argv = argv;
-
-    child->launcher_envp = g_new0(char *, g_strv_length(exec->envp) + 1);
-    for (size_t i = 0; exec->envp[i]; i++)
-        child->launcher_envp[i] = g_strconcat(LAUNCH_ENV_MARK, exec->envp[i], NULL);
-}
-
-struct start_failure spawn(const struct spawn_plan *plan, pid_t *pid, int *pidfd)
-{
-    struct child child = { .plan = plan };
-    if (plan->ids)
-        address_launcher(&child);
-
-    int new_pidfd = -1;
-    pid_t new_pid = clone_child(&child, &new_pidfd);
-    g_strfreev(child.launcher_argv);
-    g_strfreev(child.launcher_envp);
-    if (new_pid < 0)
-        return (struct start_failure){ START_RESOURCES, -new_pid };
-
-    if (child.failure.step == START_DONE) {
-        *pid = new_pid;
-        *pidfd = new_pidfd;
-    } else {
-        TEMP_FAILURE_RETRY(waitpid(new_pid, NULL, 0));
-        close(new_pidfd);
-    }
-    return child.failure;
+    /* Another user's process must never share the supervisor's memory. */
+    if (MAY_SHARE_MEMORY && !plan->request->header->traits.changes_user)
+        return clone(run_child, stack + sizeof stack, CLONE_VM | SIGCHLD, (void *)plan);
+    pid_t pid = fork();
+    return pid == 0 ? run_child((void *)plan) : pid;
 }

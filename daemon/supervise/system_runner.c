@@ -1,76 +1,69 @@
 #include "supervise/system_runner.h"
 
 #include "base/fd.h"
-#include "plugin/plugin_task.h"
-#include "supervise/background.h"
-#include "supervise/command.h"
-#include "supervise/guard.h"
-#include "supervise/keeper.h"
-#include "supervise/ledger.h"
+#include "plugin/in_process.h"
+#include "supervise/dispatcher.h"
+#include "supervise/plugin_prepare.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 
-static void start_run(const struct system *system, const struct watch *watch)
+struct system_runner {
+    struct runner runner; /* first, so that a cast leads back from it */
+    struct runner_options options;
+    struct helpers helpers;
+    struct daemon_setting daemon;
+    struct dispatcher *dispatcher;
+    struct in_process *in_process;
+    atomic_bool is_closed;
+};
+
+static struct system_runner *system_of(struct runner *runner)
 {
-    struct job *job = watch->job;
-    struct start_failure failure = guard_hold(system->guard, job);
-    if (failure.step != START_DONE) {
-        process_explain(&job->outcome, failure, GUARD_NAME, NULL);
-        job->outcome.exit_status = -1;
+    return (struct system_runner *)runner;
+}
+
+/* The task does not tell: an adopted job's may have changed, and a start may have failed. */
+static bool is_in_process(const struct job *job)
+{
+    return *(const bool *)job->handle;
+}
+
+static void start(struct runner *runner, struct job *job)
+{
+    struct system_runner *system = system_of(runner);
+    if (system->is_closed)
+        return;
+    if (!runs_in_process(job->task)) {
+        dispatcher_start(system->dispatcher, job, NULL);
         return;
     }
-
-    struct setting setting;
-    if (setting_init(&setting, system, job, watch->output, &job->outcome.error)) {
-        if (job->task->action == ACTION_PLUGIN)
-            plugin_execute_hosted(watch, &setting);
-        else
-            command_execute(system, watch, &setting);
-    }
-    setting_clear(&setting);
+    struct start_failure failure = { START_RESOURCES, in_process_start(system->in_process, job) };
+    if (failure.error)
+        dispatcher_start(system->dispatcher, job, describe_start_failure(failure, "a thread"));
 }
 
-static void execute_watched(const struct system *system, struct job *job, struct output *output)
+static void adopt(G_GNUC_UNUSED struct runner *runner, struct job *job)
 {
-    struct watch watch = { .job = job, .line = stop_connect(job), .output = output };
-    if (!watch.line) {
-        process_explain(&job->outcome, (struct start_failure){ START_RESOURCES, errno }, "the run",
-                        NULL);
-        return;
-    }
-    if (job->survivor)
-        command_await_survivor(system, &watch);
-    else
-        start_run(system, &watch);
-    guard_release(system->guard, job);
-    stop_disconnect(job);
+    dispatcher_adopt(job);
 }
 
-static void execute(struct runner *runner, struct job *job)
+static void stop(struct runner *runner, struct job *job, enum run_result reason,
+                 enum stop_level level)
 {
-    struct output output;
-    output_init(&output, job);
-    job->outcome = (struct job_outcome){ .exit_status = -1 };
-    if (!job->survivor && atomic_load(&job->stop) != STOP_NONE)
-        return;
-    if (!job->survivor && job->task->action == ACTION_PLUGIN && job->task->in_process)
-        plugin_execute_in_process(job, &output);
-    else
-        execute_watched((struct system *)runner, job, &output);
-    output_flush(&output);
+    if (!system_of(runner)->is_closed)
+        (is_in_process(job) ? in_process_stop : dispatcher_stop)(job, reason, level);
 }
 
-static void stop(struct runner *runner, struct job *job, enum stop_level level)
+static void renew(struct runner *runner, struct job *job, const struct fleet_lease *lease)
 {
-    (void)runner;
-    stop_request(job, level);
+    if (!system_of(runner)->is_closed)
+        (is_in_process(job) ? in_process_renew : dispatcher_renew)(job, lease);
 }
 
-static void extend(struct runner *runner, struct job *job, usec_t kill_at)
+static void forget(struct runner *runner, uint64_t serial)
 {
-    guard_extend(((struct system *)runner)->guard, job, kill_at);
+    dispatcher_forget(system_of(runner)->dispatcher, serial);
 }
 
 /* The build folder, an installed tree that has been moved or staged, or the installed place. */
@@ -81,92 +74,112 @@ static char *find_helper_dir(void)
     g_autofree char *own_folder = g_path_get_dirname(program ? program : "/");
     for (size_t i = 0; i < G_N_ELEMENTS(nearby); i++) {
         g_autofree char *folder = g_canonicalize_filename(nearby[i], own_folder);
-        g_autofree char *launcher = g_build_filename(folder, LAUNCHER_NAME, NULL);
-        if (access(launcher, X_OK) == 0)
+        g_autofree char *supervisor = g_build_filename(folder, SUPERVISOR_NAME, NULL);
+        if (access(supervisor, X_OK) == 0)
             return g_steal_pointer(&folder);
     }
     return g_strdup(TPOOLD_PKGLIBDIR);
 }
 
-static int open_helper(const struct system *system, const char *name)
+static void open_helpers(struct system_runner *system, const char *folder)
 {
-    g_autofree char *path = g_build_filename(system->helper_dir, name, NULL);
-    return open(path, O_PATH | O_CLOEXEC);
-}
+    struct helpers *helpers = &system->helpers;
+    helpers->folder = folder ? g_strdup(folder) : find_helper_dir();
+    system->daemon.host_path = g_build_filename(helpers->folder, HOST_NAME, NULL);
+    g_autofree char *supervisor_path = g_build_filename(helpers->folder, SUPERVISOR_NAME, NULL);
+    helpers->supervisor_fd = open(supervisor_path, O_PATH | O_CLOEXEC);
+    helpers->host_fd = open(system->daemon.host_path, O_PATH | O_CLOEXEC);
 
-static void prepare_to_run(struct system *system, const char *state_dir)
-{
-    rlim_t most = system->open_files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
-    system->cgroups = cgroups_open();
-    system->ledger = ledger_new(state_dir);
+    getrlimit(RLIMIT_NOFILE, &helpers->open_files);
+    rlim_t most = helpers->open_files.rlim_max;
+    if (system->daemon.socket_path)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
 }
 
 struct runner *system_runner_new(const struct runner_options *options, char **error)
 {
-    /* If the daemon's parent ignored it, exit statuses would be lost. */
+    /* If the daemon's parent ignored it, a plugin could not wait for a child. */
     signal(SIGCHLD, SIG_DFL);
 
-    struct system *system = g_new(struct system, 1);
-    *system = (struct system){
-        .runner = { .execute = execute, .stop = stop, .extend = extend },
-        .socket_path = g_strdup(options->socket_path),
-        .events = options->events,
-        .environment = g_get_environ(),
-        .helper_dir = options->helper_dir ? g_strdup(options->helper_dir) : find_helper_dir(),
+    struct system_runner *system = g_new(struct system_runner, 1);
+    *system = (struct system_runner){
+        .runner = { start, adopt, stop, renew, forget },
+        .options = *options,
+        .daemon = { .environment = g_get_environ(), .socket_path = g_strdup(options->socket_path) },
+        .in_process = in_process_new(options->outputs, options->events),
     };
-    account_find_self(&system->self);
-    getrlimit(RLIMIT_NOFILE, &system->open_files);
-    system->launcher_fd = open_helper(system, LAUNCHER_NAME);
-    system->host_fd = open_helper(system, HOST_NAME);
-    system->guard_fd = open_helper(system, GUARD_NAME);
-    system->guard = guard_new(system);
+    system->options.socket_path = system->daemon.socket_path;
+    account_find_self(&system->daemon.self);
+    open_helpers(system, options->helper_dir);
 
-    system->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (system->null_fd < 0 || !(system->background = background_new(options->events)) ||
-        !(system->cleaner = keeper_new())) {
-        *error = g_strdup_printf("cannot prepare to run tasks: %s", g_strerror(errno));
-        system_runner_free(&system->runner);
-        return NULL;
-    }
-    if (options->state_dir)
-        prepare_to_run(system, options->state_dir);
-    return &system->runner;
+    system->dispatcher = dispatcher_new(&system->options, &system->helpers, &system->daemon);
+    if (system->dispatcher)
+        return &system->runner;
+    *error = g_strdup_printf("cannot prepare to run tasks: %s", g_strerror(errno));
+    system_runner_free(&system->runner);
+    return NULL;
+}
+
+void system_runner_prepare(void *runner, struct config *config,
+                           void (*complain)(void *loader, const struct task_conf *task,
+                                            const char *key, const char *message),
+                           void *loader)
+{
+    struct system_runner *system = runner;
+    plugins_prepare(&(struct plugin_preparation){ &system->helpers, &system->daemon,
+                                                  dispatcher_defer, system->dispatcher, complain,
+                                                  loader },
+                    config);
+}
+
+GArray *system_runner_open(struct runner *runner, uint64_t saved_identity, uint64_t last_end,
+                           uint64_t *identity)
+{
+    return dispatcher_open(system_of(runner)->dispatcher, saved_identity, last_end, identity);
+}
+
+bool system_runner_serve(struct runner *runner, char **error)
+{
+    return dispatcher_serve(system_of(runner)->dispatcher, error);
+}
+
+static bool close_runner(struct system_runner *system, bool ends_runs)
+{
+    system->is_closed = true;
+    bool has_plugins_ended = in_process_close(system->in_process);
+    return dispatcher_close(system->dispatcher, ends_runs) && has_plugins_ended;
+}
+
+bool system_runner_leave(struct runner *runner)
+{
+    return close_runner(system_of(runner), false);
+}
+
+bool system_runner_end(struct runner *runner)
+{
+    return close_runner(system_of(runner), true);
 }
 
 void system_runner_free(struct runner *runner)
 {
-    struct system *system = (struct system *)runner;
+    struct system_runner *system = system_of(runner);
     if (!system)
         return;
-    keeper_free(system->cleaner);
-    guard_free(system->guard);
-    background_free(system->background);
-    ledger_free(system->ledger);
-    cgroups_free(system->cgroups);
-    setrlimit(RLIMIT_NOFILE, &system->open_files);
+    in_process_free(system->in_process);
+    g_clear_pointer(&system->dispatcher, dispatcher_free);
+    setrlimit(RLIMIT_NOFILE, &system->helpers.open_files);
 
-    fd_close(&system->null_fd);
-    fd_close(&system->launcher_fd);
-    fd_close(&system->host_fd);
-    fd_close(&system->guard_fd);
-    account_clear(&system->self);
-    g_strfreev(system->environment);
-    g_free(system->helper_dir);
-    g_free(system->socket_path);
+    fd_close(&system->helpers.supervisor_fd);
+    fd_close(&system->helpers.host_fd);
+    g_free(system->helpers.folder);
+    account_clear(&system->daemon.self);
+    g_strfreev(system->daemon.environment);
+    g_free(system->daemon.host_path);
+    g_free(system->daemon.socket_path);
     g_free(system);
-}
-
-GArray *system_runner_survivors(struct runner *runner)
-{
-    const struct system *system = (struct system *)runner;
-    g_autofree char *trouble = ledger_load(system->ledger);
-    if (trouble && system->events)
-        event_bus_say(system->events, EVENT_TROUBLE, "%s", trouble);
-    return ledger_survivors(system->ledger);
 }
 
 const char *system_runner_helper_dir(const struct runner *runner)
 {
-    return ((const struct system *)runner)->helper_dir;
+    return ((const struct system_runner *)runner)->helpers.folder;
 }

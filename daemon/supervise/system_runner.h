@@ -7,14 +7,14 @@
 #include "config/load.h"
 #include "model/event.h"
 #include "model/job.h"
+#include "output/outputs.h"
 
 #include <sys/types.h>
 
 struct runner_options {
-    /* Both are NULL for a runner that only checks a config and runs nothing. */
+    /* All NULL for a runner that only checks a config and runs nothing. */
     const char *socket_path; /* for TPOOLD_SOCKET; the records are in the folder SOCKET_PATH.runs */
-    const char *state_dir;   /* for the output files */
-
+    struct outputs *outputs;
     struct event_bus *events; /* gets all output, and the runner's own troubles */
 
     /* Holds the helper programs and plugins/. NULL: beside this program, or else as installed. */

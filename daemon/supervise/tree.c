@@ -2,76 +2,108 @@
 
 #include "base/fd.h"
 
-#include <errno.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/pidfd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 
-static bool list_session(pid_t session, GArray *pids)
+/* A byte for each id that Linux can give out. Only the pages that are touched take memory. */
+enum { PID_LIMIT = 4 * 1024 * 1024 };
+enum mark { IS_LISTED = 1, GROUP_IS_SIGNALLED = 2 };
+
+/* Returns false if the id had the mark already. */
+static bool mark(struct tree *tree, pid_t pid, enum mark which)
 {
-    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
-    for (const char *name; processes && (name = g_dir_read_name(processes));) {
-        pid_t pid = g_ascii_strtoll(name, NULL, 10);
-        if (pid > 0 && getsid(pid) == session)
-            g_array_append_val(pids, pid);
+    if (!tree->marks || pid <= 1 || pid >= PID_LIMIT || tree->marks[pid] & which)
+        return false;
+    tree->marks[pid] |= which;
+    return true;
+}
+
+static void add(struct tree *tree, pid_t pid, pid_t spared_session)
+{
+    if ((spared_session && getsid(pid) == spared_session) || !mark(tree, pid, IS_LISTED))
+        return;
+    if (tree->count == tree->capacity) {
+        size_t capacity = 2 * tree->capacity + 16;
+        struct tree_member *members = reallocarray(tree->members, capacity, sizeof *members);
+        if (!members)
+            return;
+        tree->members = members;
+        tree->capacity = capacity;
     }
-    return processes != NULL;
+    tree->members[tree->count++] = (struct tree_member){ pid, getpgid(pid) };
 }
 
-/* Appends each member once. Returns false if some may be missing. */
-static bool list_members(const struct tree *tree, GArray *pids)
+/* Each id in the file has a blank after it. */
+static void add_listed(struct tree *tree, int fd, pid_t spared_session)
 {
-    bool is_complete = !tree->cgroup || cgroup_list(tree->cgroup, pids);
-    for (guint i = pids->len; i-- > 0;)
-        if (getsid(g_array_index(pids, pid_t, i)) == tree->leader)
-            g_array_remove_index_fast(pids, i);
-    return list_session(tree->leader, pids) && is_complete;
+    char text[1024];
+    pid_t pid = 0;
+    for (ssize_t length; (length = read(fd, text, sizeof text)) > 0;)
+        for (ssize_t i = 0; i < length; i++) {
+            if (text[i] == ' ')
+                add(tree, pid, spared_session);
+            pid = text[i] == ' ' ? 0 : pid * 10 + (text[i] - '0');
+        }
 }
 
-/* The leader's group gets the signal in one call, so that a fork cannot slip past it. SIGCONT lets
- * a stopped process act on it. */
-static void signal_members(const struct tree *tree, int number)
+static void add_children(struct tree *tree, pid_t parent, pid_t spared_session)
 {
-    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
-    list_members(tree, pids);
-    kill(-tree->leader, number);
-    kill(-tree->leader, SIGCONT);
-    for (guint i = 0; i < pids->len; i++) {
-        pid_t pid = g_array_index(pids, pid_t, i);
-        if (getpgid(pid) != tree->leader && kill(pid, number) == 0)
-            kill(pid, SIGCONT);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", parent);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return;
+    for (const struct dirent *thread; (thread = readdir(threads));) {
+        snprintf(path, sizeof path, "%.20s/children", thread->d_name);
+        int fd = path[0] == '.' ? -1 : openat(dirfd(threads), path, O_RDONLY | O_CLOEXEC);
+        if (fd >= 0)
+            add_listed(tree, fd, spared_session);
+        fd_close(&fd);
     }
+    closedir(threads);
 }
 
-void tree_terminate(const struct tree *tree)
+void tree_find(struct tree *tree, pid_t root, pid_t spared_session)
 {
-    signal_members(tree, SIGTERM);
+    void *marks = mmap(NULL, PID_LIMIT, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    *tree = (struct tree){ .marks = marks == MAP_FAILED ? NULL : marks };
+
+    /* The children of a member that exits meanwhile move up to the root, so that is read twice. */
+    size_t visited = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (add_children(tree, root, spared_session); visited < tree->count; visited++)
+            add_children(tree, tree->members[visited].pid, 0);
 }
 
-void tree_kill(const struct tree *tree)
+void tree_clear(struct tree *tree)
 {
-    if (tree->cgroup)
-        cgroup_kill(tree->cgroup);
-    signal_members(tree, SIGKILL);
+    if (tree->marks)
+        munmap(tree->marks, PID_LIMIT);
+    free(tree->members);
 }
 
-static int open_listed_member(const struct tree *tree)
+/* SIGCONT lets a stopped process act on the signal. */
+static void send_to(pid_t target, int signal)
 {
-    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
-    bool is_complete = list_members(tree, pids);
-    for (guint i = 0; i < pids->len; i++) {
-        int pidfd = pidfd_open(g_array_index(pids, pid_t, i), 0);
-        if (pidfd < 0 && (errno == EMFILE || errno == ENFILE))
-            return TREE_UNKNOWN;
-        if (pidfd >= 0 && !fd_wait_readable(pidfd, 0))
-            return pidfd;
-        fd_close(&pidfd);
+    if (kill(target, signal) == 0 && signal != SIGKILL)
+        kill(target, SIGCONT);
+}
+
+void tree_signal(struct tree *tree, pid_t child, int signal)
+{
+    pid_t own_group = getpgrp();
+    mark(tree, own_group, GROUP_IS_SIGNALLED);
+    if (child) {
+        pid_t group = getpgid(child);
+        mark(tree, group, GROUP_IS_SIGNALLED);
+        send_to(group == own_group || group <= 1 ? child : -group, signal);
     }
-    return is_complete ? TREE_GONE : TREE_UNKNOWN;
-}
-
-int tree_open_member(const struct tree *tree)
-{
-    /* Twice, since a member may fork and exit between being listed and being opened. */
-    int pidfd = open_listed_member(tree);
-    return pidfd == TREE_GONE ? open_listed_member(tree) : pidfd;
+    for (size_t i = 0; i < tree->count; i++)
+        if (mark(tree, tree->members[i].group, GROUP_IS_SIGNALLED))
+            send_to(-tree->members[i].group, signal);
 }

@@ -1,21 +1,22 @@
-/* The processes of one run: its cgroup, if it has one, and its session. The session takes in the
- * process groups that programs such as timeout(1) make, and children that PAM moves to another
- * cgroup. The leader stays unreaped while its tree is in use, so its id cannot pass to another. */
+/* The processes below one process, as /proc/PID/task/TID/children lists them. Below a subreaper
+ * that is all that it ever started, in whatever session or cgroup. This needs only libc. */
 #pragma once
 
-#include "supervise/cgroups.h"
-
+#include <stddef.h>
 #include <sys/types.h>
 
 struct tree {
-    pid_t leader;
-    struct cgroup *cgroup; /* may be NULL */
+    struct tree_member {
+        pid_t pid, group;
+    } * members; /* zombies too */
+    size_t count, capacity;
+    unsigned char *marks;
 };
 
-void tree_terminate(const struct tree *tree);
-void tree_kill(const struct tree *tree);
+/* Leaves out the root's children that are in spared_session (0: none), with all below them. */
+void tree_find(struct tree *tree, pid_t root, pid_t spared_session);
+void tree_clear(struct tree *tree);
 
-enum { TREE_GONE = -1, TREE_UNKNOWN = -2 };
-
-/* A new pidfd of some living member, or one of the above: unknown for lack of descriptors. */
-int tree_open_member(const struct tree *tree);
+/* Signals each member once, by its whole process group, so that a fork cannot slip past. Spares the
+ * caller's own group. `child` is 0, or a child of the caller that may not have left that group. */
+void tree_signal(struct tree *tree, pid_t child, int signal);

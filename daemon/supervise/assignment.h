@@ -1,0 +1,87 @@
+/* An attempt as the runner's thread keeps it, from its start or adoption until its end has been
+ * reported and its background has gone; and how it is put into a record and read from one. */
+#pragma once
+
+#include "output/feed.h"
+#include "supervise/records.h"
+#include "supervise/setting.h"
+
+/* What the engine and the feed ask of an attempt, from any thread. */
+struct wishes {
+    enum stop_level level;
+    enum run_result reason;
+    usec_t lease_term_at, lease_kill_at;
+    uint64_t hold_position;
+    usec_t hold_renewed;
+};
+
+struct assignment {
+    bool is_in_process; /* false; an in-process run's handle starts likewise */
+    struct dispatcher *dispatcher;
+
+    /* Under the inbox's lock. */
+    struct wishes posted;
+    GList inbox_link;
+    bool is_in_inbox;
+
+    bool has_begun;
+    struct job *job; /* NULL before its adoption, and once its end has been reported */
+    bool is_reported;
+    struct wishes wishes;
+    GList link; /* among all attempts */
+
+    /* It is in this queue while the dispatcher has something to do for it. */
+    GQueue *changed;
+    GList changed_link;
+    bool is_changed;
+
+    /* Until it is offered to a supervisor. */
+    struct pending_lookup *lookup;
+    GQueue *queue; /* the one that it waits in, if any */
+    GList queue_link;
+    usec_t queued_at;
+    unsigned setbacks;
+    GString *request;
+    char *error; /* why it cannot start */
+
+    /* For a plugin. */
+    struct host_set *hosts;
+    GString *signature;
+    bool counts_as_busy;
+
+    struct record *record;
+    struct feed *feed;
+    struct supervisor *supervisor; /* from the offer until the record is DONE */
+    bool has_ended;                /* the feed knows of the end */
+};
+
+struct assignment *assignment_new(struct dispatcher *dispatcher, GQueue *changed);
+void assignment_free(struct assignment *assignment);
+
+void assignment_mark_changed(struct assignment *assignment);
+void assignment_enqueue(struct assignment *assignment, GQueue *queue);
+void assignment_dequeue(struct assignment *assignment);
+
+/* Takes the error, for an attempt that no supervisor has. */
+void assignment_fail(struct assignment *assignment, char *error);
+
+/* Tells the feed of the end, if the record has one. */
+void assignment_note_end(struct assignment *assignment);
+
+/* Fills a new record for the job, and makes the offer. */
+void record_offer(struct record *record, const struct job *job, const struct wishes *wishes,
+                  pid_t supervisor);
+void record_set_wishes(struct record *record, const struct wishes *wishes);
+struct wishes record_wishes(const struct record *record);
+
+/* For a supervisor that has died. */
+void record_give_up(struct record *record);
+
+/* These read what may be damaged, or from another release. The strings are the caller's to free. */
+struct found_attempt record_found(struct record *record);
+struct job_outcome record_outcome(struct record *record);
+
+/* Its strings are those of `found`. */
+struct feed_options record_feed_options(const struct record *record,
+                                        const struct found_attempt *found);
+struct receipt record_receipt(struct record *record);

@@ -1,0 +1,113 @@
+#include "supervise/capture.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+void capture_init(struct capture *capture, struct uplink *uplink)
+{
+    *capture = (struct capture){ .uplink = uplink, .pipes = { -1, -1 }, .write_ends = { -1, -1 } };
+}
+
+bool capture_open_pipes(struct capture *capture)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return false;
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
+        capture->pipes[stream] = ends[0];
+        capture->write_ends[stream] = ends[1];
+    }
+    return true;
+}
+
+void capture_close_write_ends(struct capture *capture)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        fd_close(&capture->write_ends[stream]);
+}
+
+void capture_close_pipes(struct capture *capture)
+{
+    capture_close_write_ends(capture);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        fd_close(&capture->pipes[stream]);
+}
+
+bool capture_has_pipes(const struct capture *capture)
+{
+    return capture->pipes[STREAM_STDOUT] >= 0 || capture->pipes[STREAM_STDERR] >= 0;
+}
+
+static void add(struct capture *capture, enum output_stream stream, const char *data, size_t length)
+{
+    struct output_chunk chunk = {
+        .length = length, .data = data, .stream = stream, .time = clock_read(CLOCK_REALTIME)
+    };
+    bool is_stored = output_writer_add(&capture->writer, &chunk);
+    bool needs_data = !is_stored || chunk.position < capture->record->log_limit;
+    struct envelope envelope = {
+        .message = { .kind = MESSAGE_OUTPUT,
+                     .flags = is_stored ? MESSAGE_IS_STORED : 0,
+                     .number = stream,
+                     .position = chunk.position,
+                     .length = length,
+                     .time = chunk.time },
+        .data = data,
+        .data_length = needs_data ? length : 0,
+    };
+    if (capture->uplink->fd >= 0 && !message_send(capture->uplink->fd, &envelope))
+        capture->uplink->has_news = true;
+}
+
+void capture_begin(struct capture *capture, const struct record *record, const char *path,
+                   const char *preface)
+{
+    capture->record = record;
+    output_writer_init(&capture->writer, path, record->keep_output);
+    if (*preface)
+        add(capture, STREAM_STDERR, preface, strnlen(preface, MESSAGE_DATA_MAX));
+}
+
+void capture_finish(struct capture *capture)
+{
+    output_writer_close(&capture->writer);
+    capture->record = NULL;
+}
+
+size_t capture_read(struct capture *capture, enum output_stream stream, uint64_t most)
+{
+    char *data = capture->uplink->buffer->bytes;
+    ssize_t length =
+        read(capture->pipes[stream], data, most < MESSAGE_DATA_MAX ? most : MESSAGE_DATA_MAX);
+    if (length == 0)
+        fd_close(&capture->pipes[stream]);
+    if (length <= 0)
+        return 0;
+    capture->last_heard = boot_time();
+    if (capture->record)
+        add(capture, stream, data, length);
+    return length;
+}
+
+void capture_drain(struct capture *capture)
+{
+    struct pollfd polled[STREAM_COUNT];
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        polled[stream] = (struct pollfd){ .fd = capture->pipes[stream], .events = POLLIN };
+    if (!capture_has_pipes(capture) || poll(polled, STREAM_COUNT, 0) <= 0)
+        return;
+
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        int left = 0;
+        if (polled[stream].revents & POLLIN)
+            ioctl(polled[stream].fd, FIONREAD, &left);
+        for (size_t length = 1; left > 0 && length > 0; left -= (int)length)
+            length = capture_read(capture, stream, left);
+        if (polled[stream].revents & POLLHUP)
+            fd_close(&capture->pipes[stream]);
+    }
+}

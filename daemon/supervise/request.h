@@ -1,0 +1,83 @@
+/* What a supervisor is asked to start. It passes a plugin's request on to the host as it is.
+ * All three programs come from one build, since the daemon holds the other two open.
+ * This needs only libc. */
+#pragma once
+
+#include "schedule/usec.h"
+#include "supervise/message.h"
+
+#include <sched.h>
+#include <sys/types.h>
+
+#define SUPERVISOR_NAME "tpoold-supervisor"
+#define HOST_NAME "tpoold-host"
+
+enum request_verb {
+    REQUEST_COMMAND,
+    REQUEST_PLUGIN_RUN,
+    REQUEST_PLUGIN_CHECK,
+    REQUEST_PLUGIN_COPY, /* of the file REQUEST_ARGS, into the plugin's descriptor */
+};
+
+/* The descriptors of a supervisor's first request for a plugin. */
+enum request_fd { REQUEST_HOST_FD, REQUEST_PLUGIN_FD, REQUEST_FD_COUNT };
+
+/* What a process cannot change once it has started. Runs that share a host agree in every byte. */
+struct process_traits {
+    uint64_t memory_limit, open_files_limit; /* 0: none */
+    cpu_set_t cpus;
+    int32_t nice, pool_nice;
+    uint32_t uid, gid, group_count;
+    bool has_cpus, has_nice, has_pool_nice, changes_user;
+};
+
+enum request_string {
+    REQUEST_PROGRAM, /* for errors */
+    REQUEST_USER,    /* likewise */
+    REQUEST_DIRECTORY,
+    REQUEST_TASK,
+    REQUEST_ARGS,
+    REQUEST_OUTPUT_PATH,
+    REQUEST_PREFACE, /* the daemon's remarks, to go first on standard error */
+    REQUEST_STRING_COUNT,
+};
+
+/* After it come the groups, the strings above, the arguments, the environment and the input.
+ * Each string has its NUL. */
+struct request_header {
+    struct process_traits traits;
+    uint64_t run, input_length;
+    usec_t cpu_limit; /* 0: none */
+    uint32_t verb, attempt, umask, argument_count, variable_count;
+    bool directory_is_optional; /* then / will do */
+    bool is_crowded;            /* more hosts are busy than there are CPUs */
+};
+
+struct start_request {
+    const struct request_header *header;
+    const gid_t *groups;
+    char **strings; /* by enum request_string */
+    char **argv;    /* argv[-1] and argv[0] may be overwritten */
+    char **envp;
+    const char *input;
+
+    char *bytes;
+    size_t size;
+    bool is_mapped;
+};
+
+/* Sends a START. A request that is too long for a message goes in a file. Sets errno on failure. */
+bool request_send(int socket, struct envelope envelope, const char *bytes, size_t size);
+
+/* Takes the request out of a START, or sets errno. Clear it whatever this returns. */
+bool request_take(struct start_request *request, const struct envelope *envelope);
+void request_clear(struct start_request *request);
+
+/* The variables that act when a process starts, so that a host cannot take them on later. */
+bool is_start_up_variable(const char *entry);
+
+/* Changes to the request's directory, or sets errno. */
+bool request_enter_directory(const struct start_request *request);
+
+/* A new file in memory, to be read from its start; or -1. */
+int memory_file_new(const char *name, const char *bytes, size_t size);

@@ -1,0 +1,51 @@
+/* The daemon's connections to supervisors: it finds one for each attempt, and hears from them.
+ * It marks an attempt as changed when there is output to catch up with, an end or a failure.
+ * For the runner's thread alone. */
+#pragma once
+
+#include "plugin/plugin_task.h"
+#include "supervise/assignment.h"
+#include "supervise/parent.h"
+
+struct supervisors;
+
+struct supervisors_options {
+    const struct helpers *helpers;
+    const struct daemon_setting *daemon;
+    struct records *records;
+    int epoll_fd; /* pass each event's pointer to supervisors_hear() */
+    void (*place)(void *context, pid_t pid);
+    void *context;
+};
+
+struct supervisors *supervisors_new(const struct supervisors_options *options);
+
+/* Hangs up on them all. */
+void supervisors_free(struct supervisors *supervisors);
+
+/* Returns NULL, or an error to be freed. A parent is also started whenever one is needed. */
+char *supervisors_start_parent(struct supervisors *supervisors);
+
+/* Connects to the supervisor of a record that an earlier daemon has left, or finds it dead. */
+void supervisors_adopt(struct supervisors *supervisors, struct assignment *assignment);
+
+/* Queues an attempt that has its record and request; and takes it out again, before the offer. */
+void supervisors_queue(struct supervisors *supervisors, struct assignment *assignment);
+void supervisors_withdraw(struct assignment *assignment);
+
+/* Whether any attempt is queued. */
+bool supervisors_are_awaited(const struct supervisors *supervisors);
+
+/* Has the attempt's supervisor look at its record. */
+void supervisors_poke(const struct assignment *assignment);
+
+void supervisors_hear(struct supervisors *supervisors, void *source);
+
+/* Makes the offers that can be made. Returns when to call it again, at the latest. */
+usec_t supervisors_serve(struct supervisors *supervisors, usec_t now);
+
+void supervisors_drop_hosts(struct supervisors *supervisors, const struct plugin_group *group);
+
+/* Has the parent and each supervisor leave, once it is idle. */
+void supervisors_dismiss_all(struct supervisors *supervisors);
+bool supervisors_are_gone(const struct supervisors *supervisors);
