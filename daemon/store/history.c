@@ -2,14 +2,16 @@
  * afterwards. */
 #include "store/history.h"
 #include "store/history_rows.h"
+#include "store/migrations.h"
+#include "store/run_rows.h"
 #include "store/state_file.h"
-#include "store/state_rows.h"
 
 #define SHELF(shelf) (1U << (shelf))
 #define ALL_SHELVES (SHELF(SHELF_COUNT) - 1)
 #define DURATIONS_SAMPLED 20
 
-static bool begin(struct sql *sql, struct database *database)
+/* Returns the format, or 0 if there is nothing to read. */
+static int begin(struct sql *sql, struct database *database)
 {
     database_flush(database);
     return state_file_open_reader(sql, database_path(database));
@@ -136,14 +138,17 @@ bool history_totals(struct database *database, uint64_t id, struct history_total
     return end(&sql, database_path(database), error);
 }
 
-GArray *history_failed_runs(struct database *database, uint64_t id, char **error)
+bool history_failed_runs(struct database *database, uint64_t id, size_t limit,
+                         struct saved_batch *failed, char **error)
 {
-    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run));
-    g_array_set_clear_func(runs, saved_run_clear);
+    *failed = (struct saved_batch){ .commands = command_list_new() };
     struct sql sql;
-    if (begin(&sql, database))
-        state_rows_load_failed(&sql, id, runs);
-    return end(&sql, database_path(database), error) ? g_steal_pointer(&runs) : NULL;
+    int format = begin(&sql, database);
+    if (format == STATE_FORMAT)
+        run_rows_load_failed(&sql, id, limit, failed);
+    else if (format)
+        sql_fail(&sql, SQLITE_FULL, "it cannot be written, and so still has an earlier format");
+    return end(&sql, database_path(database), error);
 }
 
 static void add_typical_durations(struct sql *sql, GHashTable *durations)

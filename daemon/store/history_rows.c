@@ -13,6 +13,7 @@ struct history_row {
     int64_t id;
     int shelf;
     struct event event;
+    uint64_t file_bytes;
 };
 
 #define EVENT(field) .offset = offsetof(struct history_row, event.field)
@@ -51,31 +52,59 @@ static const struct column columns[] = {
     { "text", COLUMN_TEXT, EVENT(text) },
     { "argv", COLUMN_STRINGS, EVENT(argv) },
     { "output", COLUMN_BYTES, EVENT(last_output) },
+    { "file_bytes", COLUMN_INT64, .offset = offsetof(struct history_row, file_bytes) },
     { 0 },
 };
 
 static struct table recent = { "recent", .columns = columns };
-static const struct table history = { "history", .columns = columns };
+static const struct table history = {
+    "history",
+    .columns = columns,
+    .companions =
+        "CREATE INDEX IF NOT EXISTS history_by_task ON history (task, shelf);"
+        "CREATE INDEX IF NOT EXISTS history_by_run ON history (run) WHERE run > 0;"
+        "CREATE INDEX IF NOT EXISTS history_by_batch ON history (batch, shelf) WHERE batch > 0;"
+        "CREATE INDEX IF NOT EXISTS history_by_failure ON history (shelf) WHERE shelf = 1;"
+        "CREATE TABLE IF NOT EXISTS shelves (task TEXT, shelf INTEGER, size INTEGER,"
+        " PRIMARY KEY (task, shelf)) WITHOUT ROWID;"
+        "CREATE TRIGGER IF NOT EXISTS count_in AFTER INSERT ON history BEGIN"
+        " INSERT INTO shelves VALUES (new.task, new.shelf, 1)"
+        "  ON CONFLICT (task, shelf) DO UPDATE SET size = size + 1;"
+        " END;"
+        "CREATE TRIGGER IF NOT EXISTS count_out AFTER DELETE ON history BEGIN"
+        " UPDATE shelves SET size = size - 1 WHERE task = old.task AND shelf = old.shelf;"
+        " DELETE FROM shelves WHERE task = old.task AND shelf = old.shelf AND size = 0;"
+        " END;",
+};
 
-void history_rows_create(struct sql *sql)
+void history_rows_complete(struct sql *sql)
 {
-    table_create(sql, &recent);
-    table_create(sql, &history);
-    sql_script(sql, "CREATE INDEX history_by_task ON history (task, shelf);"
-                    "CREATE INDEX history_by_run ON history (run) WHERE run > 0;"
-                    "CREATE INDEX history_by_batch ON history (batch, shelf) WHERE batch > 0;"
-                    "CREATE INDEX history_by_failure ON history (shelf) WHERE shelf = 1;"
-                    "CREATE TABLE shelves (task TEXT, shelf INTEGER, size INTEGER,"
-                    " PRIMARY KEY (task, shelf)) WITHOUT ROWID;"
-                    "CREATE TRIGGER count_in AFTER INSERT ON history BEGIN"
-                    " INSERT INTO shelves VALUES (new.task, new.shelf, 1)"
-                    "  ON CONFLICT (task, shelf) DO UPDATE SET size = size + 1;"
-                    " END;"
-                    "CREATE TRIGGER count_out AFTER DELETE ON history BEGIN"
-                    " UPDATE shelves SET size = size - 1"
-                    "  WHERE task = old.task AND shelf = old.shelf;"
-                    " DELETE FROM shelves WHERE task = old.task AND shelf = old.shelf AND size = 0;"
-                    " END;");
+    table_complete(sql, &recent);
+    table_complete(sql, &history);
+}
+
+static void note_deleted_file(sqlite3_context *call, G_GNUC_UNUSED int count,
+                              sqlite3_value **values)
+{
+    struct attempt_key key = { sqlite3_value_int64(values[0]), sqlite3_value_int(values[1]) };
+    g_array_append_vals(sqlite3_user_data(call), &key, 1);
+}
+
+void history_rows_watch_files(struct sql *sql, GArray *unwanted)
+{
+    if (sql_ok(sql))
+        sql_check(sql, sqlite3_create_function(sql->handle, "note_deleted_file", 2, SQLITE_UTF8,
+                                               unwanted, note_deleted_file, NULL, NULL));
+    sql_script(sql, "CREATE TEMP TRIGGER file_out AFTER DELETE ON history WHEN old.file_bytes > 0"
+                    " BEGIN SELECT note_deleted_file(old.run, old.attempt); END");
+}
+
+bool history_rows_has_attempt(struct sql *sql, uint64_t run, unsigned attempt)
+{
+    return sql_number(sql,
+                      "SELECT 1 FROM history WHERE run = ?1 AND run > 0 AND attempt = ?2"
+                      " UNION ALL SELECT 1 FROM recent WHERE run = ?1 AND attempt = ?2",
+                      VALUES(NUMBER(run), NUMBER(attempt)));
 }
 
 static enum shelf shelf_of(const struct event *event)
@@ -85,7 +114,7 @@ static enum shelf shelf_of(const struct event *event)
     return event_is_routine(event) ? SHELF_FINISHED : SHELF_NOT_RUN;
 }
 
-void history_rows_write(struct sql *sql, struct changes *changes)
+void history_rows_write(struct sql *sql, struct changes *changes, struct outputs *outputs)
 {
     if (!changes->events->len)
         return;
@@ -94,9 +123,14 @@ void history_rows_write(struct sql *sql, struct changes *changes)
 
     changes_sort_events(changes);
     for (guint i = 0; i < changes->events->len; i++) {
-        const struct event *event = ((struct event_change *)changes->events->pdata[i])->event;
+        const struct event_change *change = changes->events->pdata[i];
+        const struct event *event = change->event;
         id = MAX(id + 1, event->time);
-        struct history_row row = { id, shelf_of(event), *event };
+        struct history_row row = { id, shelf_of(event), *event, 0 };
+        if (change->has_output) {
+            uint64_t size = outputs_size(outputs, event->run, event->attempt);
+            row.file_bytes = MAX(size, 1);
+        }
         if (event->kind != EVENT_FINISHED)
             row.event.result = RESULT_NONE;
         if (event->kind != EVENT_REJECTED)

@@ -5,6 +5,7 @@
  * after the clock was set back, and every index can also find the rows since a time. */
 #pragma once
 
+#include "output/outputs.h"
 #include "store/changes.h"
 #include "store/sql.h"
 
@@ -15,8 +16,16 @@ enum shelf { SHELF_FINISHED, SHELF_FAILED, SHELF_NOT_RUN, SHELF_COUNT };
 #define HISTORY_CAP 1000
 #define HISTORY_CAP_SUBMITTED 1000000
 
-void history_rows_create(struct sql *sql);
-void history_rows_write(struct sql *sql, struct changes *changes);
+/* See table_complete(). */
+void history_rows_complete(struct sql *sql);
+
+void history_rows_write(struct sql *sql, struct changes *changes, struct outputs *outputs);
+
+/* From now on, each row with a file of output that this connection deletes adds a struct
+ * attempt_key to the array. */
+void history_rows_watch_files(struct sql *sql, GArray *unwanted);
+
+bool history_rows_has_attempt(struct sql *sql, uint64_t run, unsigned attempt);
 
 /* Files the oldest rows of `recent`, and applies the caps. Returns true if more may be left. */
 bool history_rows_file(struct sql *sql, int limit);
