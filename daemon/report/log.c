@@ -197,6 +197,13 @@ void log_sink(void *context, const struct event *event)
         pthread_cond_broadcast(&log->thread.changed);
 }
 
+void log_leave_output(struct log *log)
+{
+    pthread_mutex_lock(&log->thread.lock);
+    log_queue_drop_replayable(log->queue);
+    pthread_mutex_unlock(&log->thread.lock);
+}
+
 static bool await_finish(struct log *log, usec_t deadline)
 {
     while (!log->finished && writer_thread_wait(&log->thread, deadline))

@@ -17,6 +17,9 @@ struct log *log_open(enum log_format format, char **error);
 /* For event_bus_add(), with the log as its context. */
 void log_sink(void *context, const struct event *event);
 
+/* For a restart, before log_close(): leaves what it can to the next daemon. */
+void log_leave_output(struct log *log);
+
 /* Writes all that is queued or folded, for at most limit, and ends the log. Take it off the bus
  * first. Returns false if time ran out: then the thread is left behind, to die with the process. */
 bool log_close(struct log *log, usec_t limit);

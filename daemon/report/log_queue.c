@@ -309,6 +309,25 @@ void log_queue_shed_output(struct log_queue *queue, usec_t now)
     queue->bytes[RANK_OUTPUT] = 0;
 }
 
+void log_queue_drop_replayable(struct log_queue *queue)
+{
+    /* An end's receipt covers the lines before it, so those stay. */
+    g_autoptr(GHashTable) ended = g_hash_table_new(NULL, NULL);
+    uint64_t dropped = 0;
+    for (GList *link = queue->entries.tail, *earlier; link; link = earlier) {
+        earlier = link->prev;
+        struct entry *entry = link->data;
+        void *word = (void *)entry->event->receipt.word;
+        if (entry->rank != RANK_OUTPUT) {
+            g_hash_table_add(ended, word);
+        } else if (word && !g_hash_table_contains(ended, word)) {
+            g_queue_unlink(&queue->entries, link);
+            queue->bytes[RANK_OUTPUT] -= entry->bytes;
+            entry_consume(entry, add_count, &dropped);
+        }
+    }
+}
+
 /* When the oldest fold of a rank is old enough, and the rate allows one more entry. */
 static usec_t fold_due(const struct log_queue *queue, enum rank rank)
 {

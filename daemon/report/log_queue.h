@@ -25,5 +25,8 @@ bool log_queue_take(struct log_queue *queue, usec_t now, bool flush, GQueue *ent
 /* Folds all queued output, so that the rest gets through sooner. */
 void log_queue_shed_output(struct log_queue *queue, usec_t now);
 
+/* Drops the queued lines that the next daemon will find unsigned, and log. */
+void log_queue_drop_replayable(struct log_queue *queue);
+
 /* Passes on each event of a list that was taken, and empties it. Does not touch the queue. */
 void log_entries_consume(GQueue *entries, event_sink *sink, void *context);

@@ -67,11 +67,11 @@ START_TEST(a_batch_prints_whole_lines_once)
                                           "printf c; flock -s gate true; echo d; touch ended\n",
                                           ARGV("submit", "--batch", "--output", "-p", "four"));
     rig_wait_nth(rig, 3, "event=started");
-    WAIT_UNTIL(program_poll(batch) || strstr(batch->err, "exit status 3"));
+    WAIT_UNTIL(program_poll(batch) || strstr(batch->err, "status 3"));
     open_gate_through(rig, _i);
     assert_ended(batch, 1, "2 ok, 1 failed");
     assert_matches(batch->out, "\\Aearly\n(ab\ncd|cd\nab)\n\\z");
-    assert_lacks(strstr(batch->err, "exit status 3") + 1, "exit status 3");
+    assert_lacks(strstr(batch->err, "status 3") + 1, "status 3");
 }
 END_TEST
 

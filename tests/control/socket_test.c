@@ -105,10 +105,10 @@ START_TEST(clients_that_do_not_read_hold_no_worker)
 }
 END_TEST
 
-START_TEST(a_waiter_that_does_not_read_loses_output_but_not_the_result)
+START_TEST(a_waiter_that_does_not_read_is_served_later)
 {
     enum { LINES = 6000, LINE_BYTES = 2000 };
-    g_autoptr(Rig) rig = started("tasks = ({ name = \"loud\"; output_limit = \"100M\"; command = "
+    g_autoptr(Rig) rig = started("tasks = ({ name = \"loud\"; output_limit = \"1K\"; command = "
                                  "\"yes $(printf %01999d 0) | head -n 6000; exit 9\"; });");
     g_autoptr(FILE) client = dial(rig);
     say(client, "{\"command\":\"run\",\"task\":\"loud\",\"wait\":true,\"output\":true}\n");
@@ -121,8 +121,8 @@ START_TEST(a_waiter_that_does_not_read_loses_output_but_not_the_result)
         lost += wire_number(row, "bytes");
     }
     ck_assert_int_eq(field_number(row, "exit_code"), 9);
-    ck_assert_uint_gt(lost, 0);
-    ck_assert_uint_eq(bytes + lost, LINES * LINE_BYTES);
+    ck_assert_uint_eq(lost, 0);
+    ck_assert_uint_eq(bytes, LINES * LINE_BYTES);
 }
 END_TEST
 
@@ -226,7 +226,7 @@ Suite *test_suite(void)
     return SUITE_OF("socket", a_bad_request_is_named_and_the_connection_lives,
                     requests_may_come_in_pieces_or_together, an_oversized_request_is_cut_off,
                     clients_that_do_not_read_hold_no_worker,
-                    a_waiter_that_does_not_read_loses_output_but_not_the_result,
+                    a_waiter_that_does_not_read_is_served_later,
                     a_thousand_idle_clients_cost_nothing, a_client_waits_out_a_lack_of_descriptors,
                     only_a_dead_daemons_socket_is_replaced, access_follows_the_peers_ids);
 }

@@ -202,6 +202,23 @@ START_TEST(shedding_keeps_the_count_of_lines)
     ck_assert_uint_eq(written.entries[EVENT_REJECTED], 1);
 }
 
+START_TEST(a_restart_leaves_only_lines_that_the_next_daemon_will_find)
+{
+    _Atomic uint64_t running = 0, ended = 0;
+    struct event line = sample_output("a", "y"), end = sample_finished("a", RESULT_OK);
+    push(line);
+    line.receipt = (struct receipt){ &running, 1 };
+    push(line);
+    line.receipt = (struct receipt){ &ended, 1 };
+    push(line);
+    end.receipt = (struct receipt){ &ended, 2 };
+    push(end);
+    log_queue_drop_replayable(queue);
+    write_all();
+    ck_assert_uint_eq(written.counts[EVENT_OUTPUT], 2);
+    ck_assert_uint_eq(written.counts[EVENT_FINISHED], 1);
+}
+
 START_TEST(counts_add_up_whatever_happens)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(_i);
@@ -242,6 +259,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_burst_of_output_is_logged_whole_and_in_order);
     tcase_add_test(tests, a_flood_of_output_silences_nobody_else);
     tcase_add_test(tests, shedding_keeps_the_count_of_lines);
+    tcase_add_test(tests, a_restart_leaves_only_lines_that_the_next_daemon_will_find);
     tcase_add_loop_test(tests, counts_add_up_whatever_happens, 0, 4);
     Suite *suite = suite_create("folding");
     suite_add_tcase(suite, tests);
