@@ -59,6 +59,7 @@ void news_add_past(struct news *news, struct call *call, struct output *output,
 {
     struct note note = { output, .to = output ? output_printed(output) : 0,
                          .event = event ? event_copy(event) : NULL };
+    g_assert(output || event);
     struct attempt_key key =
         output ? output->key : (struct attempt_key){ event->run, event->attempt };
     if (!find_attempt(news, key.run, key.attempt)) {
