@@ -135,11 +135,12 @@ static bool attach_to_scope(sd_bus *bus, const char *scope, pid_t pid, char **er
     return true;
 }
 
-static bool is_active(sd_bus *bus, const char *unit)
+static bool is_active(sd_bus *bus, const char *unit, char **error)
 {
-    g_autofree char *error = NULL;
-    g_autofree char *state = unit_text(bus, unit, UNIT_INTERFACE, "ActiveState", &error);
-    return g_strcmp0(state, "active") == 0;
+    g_autofree char *state = unit_text(bus, unit, UNIT_INTERFACE, "ActiveState", error);
+    if (state && !g_str_equal(state, "active"))
+        *error = g_strdup_printf("%s is %s", unit, state);
+    return !*error;
 }
 
 /* Runs whose records are deleted would go on unseen, and be started again. */
@@ -176,14 +177,12 @@ static bool try_to_place(sd_bus *bus, void *context, char **error)
     if (placing->refusal)
         return !*error;
 
-    if (!is_active(bus, names.scope) && !start_scope(bus, &names, placing->pid, error))
+    g_autofree char *absence = NULL;
+    if (!is_active(bus, names.scope, &absence) &&
+        !(start_scope(bus, &names, placing->pid, error) && is_active(bus, names.scope, error)))
         return false;
-    if (!attach_to_scope(bus, names.scope, placing->pid, error))
-        return false;
-    if (is_active(bus, names.scope))
-        return true;
-    *error = g_strdup_printf("%s has ended", names.scope);
-    return false;
+    return attach_to_scope(bus, names.scope, placing->pid, error) &&
+           is_active(bus, names.scope, error);
 }
 
 void runs_scope_place(struct runs_scope *scope, pid_t pid)
