@@ -33,7 +33,7 @@ package_libs := -Wl,--as-needed $(shell pkg-config --libs $(packages) 2>/dev/nul
 
 lib_cppflags := -D_GNU_SOURCE -Ilib
 daemon_cppflags := $(lib_cppflags) -Idaemon $(package_cflags) \
-	-DTPOOLD_VERSION='"$(VERSION)"' -DTPOOLD_PKGLIBDIR='"$(PKGLIBDIR)"'
+	-DTPOOLD_VERSION='"$(VERSION)"' -DTPOOLD_PKGLIBDIR='"$(PKGLIBDIR)"' $(if $(SANITIZE),-DSANITIZED)
 
 compile = $(CC) -std=c11 -pthread $(warnings) $(sanitize_$(SANITIZE)) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 link = $(CC) -pthread $(sanitize_$(SANITIZE)) $(CFLAGS) $(LDFLAGS)
@@ -96,7 +96,6 @@ $(programs): $(BUILD)/%: $(BUILD)/obj/daemon/%.o $(archives)
 
 # On libc alone. Symbols are bound at the start, so that its forks go on sharing those pages.
 $(BUILD)/tpoold-supervisor: private package_libs := -Wl,-z,now
-$(BUILD)/obj/daemon/supervise/spawn.o: daemon_cppflags += $(if $(SANITIZE),-DSANITIZED)
 
 $(BUILD)/plugins/%.so: daemon/plugins/%.c | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)

@@ -6,6 +6,9 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+/* The buffer is half of a supervisor's private memory. */
+enum { READ_MAX = 32 * 1024 };
+
 void capture_init(struct capture *capture, struct uplink *uplink)
 {
     *capture = (struct capture){ .uplink = uplink, .pipes = { -1, -1 }, .write_ends = { -1, -1 } };
@@ -81,8 +84,7 @@ void capture_finish(struct capture *capture)
 size_t capture_read(struct capture *capture, enum output_stream stream, uint64_t most)
 {
     char *data = capture->uplink->buffer->bytes;
-    ssize_t length =
-        read(capture->pipes[stream], data, most < MESSAGE_DATA_MAX ? most : MESSAGE_DATA_MAX);
+    ssize_t length = read(capture->pipes[stream], data, most < READ_MAX ? most : READ_MAX);
     if (length == 0)
         fd_close(&capture->pipes[stream]);
     if (length <= 0)

@@ -6,6 +6,8 @@
 
 #define HOSTED(name, keys) "{ name = \"" name "\"; plugin = \"@DIR@/bin/unruly.so\"; " keys " }"
 
+#define SPY "{ name = \"spy\"; delay = \"0\"; command = \"cut -d' ' -f4 /proc/$PPID/stat\"; },"
+
 /* The limit on processes does not bind root, so root runs the daemon as nobody, from a copy. */
 static const char *as_owner(void)
 {
@@ -22,7 +24,7 @@ static void shell(const char *script)
 static void start_unprivileged(void)
 {
     shell("mkdir bin; chmod 777 .; cd '" BUILD_DIR "';"
-          "install tpoold tpoold-host tpoold-launch tests/subjects/unruly.so \"$OLDPWD/bin\"");
+          "install tpoold tpoold-host tpoold-supervisor tests/subjects/unruly.so \"$OLDPWD/bin\"");
     g_autofree char *script = g_strdup_printf("exec %s @DIR@/bin/tpoold \"$@\"", as_owner());
     rig->program = rig_write_script(rig, "start", script);
     rig_start(rig);
@@ -32,6 +34,16 @@ static void set_limit(const char *resource, rlim_t soft)
 {
     g_autofree char *script = g_strdup_printf("%s prlimit --pid %d --%s=%ju:", as_owner(),
                                               rig->daemon->pid, resource, (uintmax_t)soft);
+    shell(script);
+}
+
+/* For the daemon, the parent of supervisors, which SPY names, and the supervisors. */
+static void limit_processes(rlim_t soft)
+{
+    g_autofree char *script =
+        g_strdup_printf("parent=%d; for pid in %d $parent $(cat /proc/$parent/task/*/children); do"
+                        "  %s prlimit --pid $pid --nproc=%ju: || [ $pid != $parent ]; done",
+                        await_printed_pid("spy"), rig->daemon->pid, as_owner(), (uintmax_t)soft);
     shell(script);
 }
 
@@ -57,6 +69,7 @@ START_TEST(without_descriptors_runs_fail_and_say_why_and_timeouts_hold)
     start_unprivileged();
     pid_t child = await_printed_pid("hung");
 
+    /* The hosted task uses up every supervisor, and there is no socket for another. */
     set_limit("nofile", 8);
     rig_wait(rig, "event=finished task=tick result=failed 'error~too many open files'");
     rig_wait(rig, "event=finished task=cron result=failed 'error~too many open files'");
@@ -93,52 +106,39 @@ START_TEST(a_reload_short_of_descriptors_is_whole_or_refused)
     close_books();
 }
 
-static const char *const policies[] = { "abort",       "discard", "discard_oldest",
-                                        "caller_runs", "block",   "grow" };
-
-START_TEST(without_threads_and_processes_each_policy_says_why_and_recovers)
+START_TEST(without_threads_and_processes_each_kind_of_run_says_why_and_recovers)
 {
-    g_autoptr(GString) pools = g_string_new(NULL), tasks = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(policies); i++) {
-        g_string_append_printf(pools,
-                               "{ name = \"%s\"; core = 0; max = 2; keep_alive = \"1ms\";"
-                               "  on_reject = \"%s\"; },",
-                               policies[i], policies[i]);
-        g_string_append_printf(tasks,
-                               "{ name = \"%s\"; pool = \"%s\"; fixed_rate = \"100ms\";"
-                               "  exec = [\"true\"]; },",
-                               policies[i], policies[i]);
-    }
-    rig_config(rig,
-               "pools = (%s); tasks = (%s" TICK
-               "," HOSTED("hosted", "fixed_rate = \"50ms\"; args = { do = \"exit\"; };") ");",
-               pools->str, tasks->str);
+    static const char *const tasks[] = { "tick", "hosted", "inside", "looked-up" };
+    rig_write(rig, "env", "A=1\n");
+    rig_config(rig, "tasks = (" TICK "," SPY                                                  //
+                    "{ name = \"looked-up\"; env_file = \"@DIR@/env\"; exec = [\"true\"]; }," //
+               HOSTED("hosted", "args = { do = \"pid\"; };") ","                              //
+               HOSTED("inside", "in_process = true; args = { do = \"pid\"; };") ");");
+    shell("chmod 644 env");
     start_unprivileged();
-    await_ticks(2);
 
-    set_limit("nproc", 0);
-    rig_wait(rig, "event=finished task=tick result=failed 'error~too many processes'");
-    rig_wait(rig, "event=finished task=hosted result=failed 'error~too many processes'");
-    for (size_t i = 0; i < G_N_ELEMENTS(policies); i++)
-        rig_wait(rig, "event=rejected task=%s reason=no_thread", policies[i]);
-
-    set_limit("nproc", usual_limit(RLIMIT_NPROC));
-    for (size_t i = 0; i < G_N_ELEMENTS(policies); i++) {
-        g_autofree char *ok = g_strdup_printf("event=finished task=%s result=ok", policies[i]);
-        await_another(ok);
+    limit_processes(0);
+    for (size_t i = 0; i < G_N_ELEMENTS(tasks); i++) {
+        if (i > 0)
+            rig_ctl_ok(rig, "run", tasks[i]);
+        rig_wait(rig, "event=finished task=%s result=failed 'error~too many processes'", tasks[i]);
     }
+    limit_processes(usual_limit(RLIMIT_NPROC));
+    for (size_t i = 1; i < G_N_ELEMENTS(tasks); i++)
+        rig_ctl_ok(rig, "run", "--wait", tasks[i]);
+    await_another("event=finished task=tick result=ok");
     close_books();
 }
 
 /* When one task has used up TasksMax=, its administrator must be able to find and stop it. */
 START_TEST(without_threads_a_run_can_be_found_and_cancelled)
 {
-    rig_config(rig, "tasks = (" TICK ", { name = \"culprit\"; delay = \"0\";"
+    rig_config(rig, "tasks = (" TICK "," SPY "{ name = \"culprit\"; delay = \"0\";"
                     "command = \"echo; exec sleep 600\"; });");
     start_unprivileged();
     rig_wait(rig, "event=output task=culprit");
 
-    set_limit("nproc", 0);
+    limit_processes(0);
     assert_contains(rig_ctl_ok(rig, "status"), "default");
     assert_contains(rig_ctl_ok(rig, "runs"), "culprit");
     rig_ctl_ok(rig, "history");
@@ -147,25 +147,25 @@ START_TEST(without_threads_a_run_can_be_found_and_cancelled)
     rig_ctl_ok(rig, "cancel", rig_values(rig, "run", "event=started task=culprit"));
     rig_wait(rig, "event=finished task=culprit result=cancelled");
 
-    set_limit("nproc", usual_limit(RLIMIT_NPROC));
+    limit_processes(usual_limit(RLIMIT_NPROC));
     close_books();
 }
 
 START_TEST(without_threads_a_background_process_is_still_heard)
 {
     rig_close_gate(rig, "later");
-    rig_config(rig, "tasks = (" TICK ", { name = \"parent\"; delay = \"0\"; command = \""
+    rig_config(rig, "tasks = (" TICK "," SPY "{ name = \"parent\"; delay = \"0\"; command = \""
                     "flock -s @DIR@/later echo heard & echo; flock -s @DIR@/gate true\"; });");
     start_unprivileged();
     rig_wait(rig, "event=output task=parent");
 
-    set_limit("nproc", 0);
+    limit_processes(0);
     rig_open_gate(rig, "gate");
     rig_wait(rig, "event=finished task=parent result=ok");
     rig_open_gate(rig, "later");
     rig_wait(rig, "event=output task=parent line=heard");
 
-    set_limit("nproc", usual_limit(RLIMIT_NPROC));
+    limit_processes(usual_limit(RLIMIT_NPROC));
     close_books();
 }
 
@@ -196,7 +196,7 @@ Suite *test_suite(void)
     Suite *suite = suite_with_rig("shortage", &tests);
     tcase_add_test(tests, without_descriptors_runs_fail_and_say_why_and_timeouts_hold);
     tcase_add_test(tests, a_reload_short_of_descriptors_is_whole_or_refused);
-    tcase_add_test(tests, without_threads_and_processes_each_policy_says_why_and_recovers);
+    tcase_add_test(tests, without_threads_and_processes_each_kind_of_run_says_why_and_recovers);
     tcase_add_test(tests, without_threads_a_run_can_be_found_and_cancelled);
     tcase_add_test(tests, without_threads_a_background_process_is_still_heard);
     tcase_add_test(tests, a_task_that_is_killed_or_out_of_memory_fails_alone);

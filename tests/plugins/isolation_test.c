@@ -49,15 +49,20 @@ START_TEST(a_neighbour_misses_no_run)
                       due);
 }
 
-START_TEST(a_running_host_ends_with_a_killed_daemon)
+START_TEST(a_hosted_run_outlives_a_killed_daemon)
 {
     g_autoptr(Rig) rig = rig_new();
-    rig_config(rig, "tasks = ({ name = \"t\"; delay = 0;" UNRULY "args = { do = \"deaf\"; }; });");
+    rig_config(rig, "tasks = ({ name = \"t\"; delay = 0; kill_after = \"1ms\";" UNRULY
+                    "args = { do = \"deaf\"; }; });");
     rig_start(rig);
     pid_t host = g_ascii_strtoll(field_text(rig_wait(rig, "event=output"), "line"), NULL, 10);
-    ck_assert(process_is_alive(host));
     rig_kill(rig);
-    WAIT_UNTIL(!process_is_alive(host));
+    rig_config(rig, "# the task has gone meanwhile");
+    rig_start(rig);
+    ck_assert(process_is_alive(host));
+    rig_ctl_ok(rig, "cancel", "1");
+    rig_wait(rig, "event=finished run=1 result=cancelled signal=9");
+    ck_assert(!process_is_alive(host));
 }
 
 static void install(struct rig *rig, const char *subject)
@@ -92,7 +97,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("plugin isolation");
     TCase *tests = tcase_create("isolation");
     tcase_add_loop_test(tests, a_neighbour_misses_no_run, 0, G_N_ELEMENTS(faults));
-    tcase_add_test(tests, a_running_host_ends_with_a_killed_daemon);
+    tcase_add_test(tests, a_hosted_run_outlives_a_killed_daemon);
     tcase_add_loop_test(tests, a_reload_takes_a_good_rebuild_and_refuses_a_bad_one, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;

@@ -7,7 +7,7 @@
 
 #define RUN_VARIABLES                                                      \
     "TPOOLD_TASK=t\nTPOOLD_POOL=default\nTPOOLD_RUN=1\nTPOOLD_ATTEMPT=1\n" \
-    "TPOOLD_SCHEDULED=1970-01-01T09:00:00+09:00\nTPOOLD_SOCKET=/the/socket\n"
+    "TPOOLD_SCHEDULED=1970-01-01T09:00:00+09:00\nTPOOLD_SOCKET=@DIR@/socket\n"
 #define PRINT_ENVIRONMENT "exec = [\"/usr/bin/env\"]; timezone = \"Asia/Tokyo\";"
 
 static void give_daemon_an_environment(void)

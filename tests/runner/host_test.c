@@ -2,7 +2,6 @@
 #include "lab.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 static pid_t host_of(size_t task)
 {
@@ -74,18 +73,39 @@ START_TEST(a_host_that_died_while_idle_fails_no_run)
     prepare(UNRULY("pid", ""));
     pid_t first = host_of(0);
     kill(first, SIGKILL);
-    siginfo_t ended;
-    ck_assert_int_eq(waitid(P_PID, first, &ended, WEXITED | WNOWAIT), 0);
+    WAIT_UNTIL(!process_is_alive(first));
     ck_assert_int_ne(host_of(0), first);
 }
 
-START_TEST(a_host_that_leaks_memory_is_replaced)
+static const struct {
+    const char *kind;
+    int most_runs;
+} leaks[] = {
+    { "memory", 12 }, { "addresses", 12 }, { "mappings", 12 },  { "high_descriptor", 40 },
+    { "thread", 20 }, { "zombie", 20 },    { "process", 20 },   { "detached", 20 },
+    { "timer", 20 },  { "alarm", 1 },      { "unseen", 10000 },
+};
+
+START_TEST(a_host_that_leaks_is_replaced_with_all_that_it_has_started)
 {
-    prepare(UNRULY("leak", ""));
+    prepare(UNRULY("leak", "words = \"%s\"; file = \"@DIR@/children\";"), leaks[_i].kind);
     pid_t first = host_of(0);
-    for (int runs = 0; host_of(0) == first; runs++)
-        ck_assert_int_lt(runs, 12);
+    for (int runs = 1; host_of(0) == first; runs++)
+        ck_assert_int_lt(runs, leaks[_i].most_runs);
     WAIT_UNTIL(kill(first, 0) < 0);
+    if (lab_has("children"))
+        WAIT_UNTIL(kill(lab_await_number("children"), 0) < 0);
+}
+
+START_TEST(a_host_that_leaks_memory_never_meets_its_limit)
+{
+#ifdef SANITIZED
+    puts("SKIP a_host_that_leaks_memory_never_meets_its_limit: a sanitizer is past any limit");
+#else
+    prepare(UNRULY("leak", "") "limits = { memory = \"30M\"; };");
+    for (int runs = 0; runs < 12; runs++)
+        host_of(0);
+#endif
 }
 
 START_TEST(a_host_that_leaks_descriptors_never_runs_out)
@@ -140,6 +160,7 @@ START_TEST(runs_as_its_user)
 
 START_TEST(works_on_after_the_host_program_is_replaced)
 {
+    lab_copy(BUILD_DIR "/tpoold-supervisor", "tpoold-supervisor");
     lab_copy(BUILD_DIR "/tpoold-host", "tpoold-host");
     lab_restart(lab.dir);
     ck_assert_int_eq(unlink(lab_expand("@DIR@/tpoold-host")), 0);
@@ -159,7 +180,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_hang_is_ended_and_holds_nobody_up, 0, 2);
     tcase_add_test(tests, more_hung_runs_than_cpus_all_start);
     tcase_add_test(tests, a_host_that_died_while_idle_fails_no_run);
-    tcase_add_test(tests, a_host_that_leaks_memory_is_replaced);
+    tcase_add_loop_test(tests, a_host_that_leaks_is_replaced_with_all_that_it_has_started, 0,
+                        G_N_ELEMENTS(leaks));
+    tcase_add_test(tests, a_host_that_leaks_memory_never_meets_its_limit);
     tcase_add_test(tests, a_host_that_leaks_descriptors_never_runs_out);
     tcase_add_test(tests, a_thousand_tasks_share_a_host);
     tcase_add_loop_test(tests, other_limits_get_another_host, 0, 2);

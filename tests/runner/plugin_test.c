@@ -69,6 +69,21 @@ START_TEST(overlapping_runs_have_their_own_state_and_stop)
     attempt_join(second);
 }
 
+START_TEST(its_timeout_holds)
+{
+    struct attempt *attempt = prepare(UNRULY("listen", "") "%s", MODE);
+    attempt->job.deadlines.timeout_at = boot_time() + 100 * USEC_MS;
+    ck_assert_int_eq(attempt_run(attempt)->job.outcome.stopped_as, RESULT_TIMEOUT);
+    ck_assert_int_ge(attempt->job.outcome.ended, attempt->job.deadlines.timeout_at);
+}
+
+START_TEST(in_process_it_runs_on_its_pools_threads)
+{
+    lab.pool =
+        (struct pool_conf){ .name = "p", .thread_name = "crew", .has_nice = true, .nice = 19 };
+    assert_prints(run(UNRULY("thread", "") "in_process = true;"), "crew-1 19\n");
+}
+
 START_TEST(a_reload_picks_up_a_rebuild_beside_running_code)
 {
     const char *keys = UNRULY("listen", "file = \"@DIR@/go\";");
@@ -179,6 +194,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, gets_its_input, 0, 2);
     tcase_add_loop_test(tests, its_output_is_limited, 0, 2);
     tcase_add_loop_test(tests, overlapping_runs_have_their_own_state_and_stop, 0, 2);
+    tcase_add_loop_test(tests, its_timeout_holds, 0, 2);
+    tcase_add_test(tests, in_process_it_runs_on_its_pools_threads);
     tcase_add_loop_test(tests, a_reload_picks_up_a_rebuild_beside_running_code, 0, 2);
     tcase_add_loop_test(tests, enters_the_daemon_only_when_asked_and_leaves_again, 0, 2);
     tcase_add_loop_test(tests, a_bad_plugin_is_a_config_error, 0, G_N_ELEMENTS(refusals));

@@ -2,7 +2,6 @@
 #include "lab.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -18,9 +17,7 @@ START_TEST(reports_status_and_signal)
 
 START_TEST(reports_cpu_and_memory)
 {
-    struct rusage own;
-    getrusage(RUSAGE_SELF, &own);
-    long megabytes = own.ru_maxrss / 1024 + 40;
+    long megabytes = 60;
     struct job_outcome *outcome =
         &run("command = \"dd if=/dev/zero of=/dev/null bs=%ldM count=1\";", megabytes)->job.outcome;
     ck_assert_int_gt(outcome->cpu, 0);
@@ -104,6 +101,7 @@ START_TEST(works_when_the_daemon_has_no_standard_descriptors)
 {
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
+    lab_restart(BUILD_DIR);
     assert_prints(run("command = \"cat\"; stdin = \"text\";"), "text");
 }
 
@@ -112,7 +110,7 @@ START_TEST(gives_back_the_original_descriptor_limit)
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = 200;
-    g_clear_pointer(&lab.runner, system_runner_free);
+    lab_leave();
     setrlimit(RLIMIT_NOFILE, &limit);
     lab_restart(BUILD_DIR);
     lab_restart(BUILD_DIR);
@@ -154,6 +152,23 @@ START_TEST(feeds_standard_input)
     assert_prints(attempt_run(attempt), "its own");
 }
 
+START_TEST(a_pools_cpus_and_nice_reach_its_runs)
+{
+    cpu_set_t one;
+    int cpu = sched_getcpu();
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    lab.pool = (struct pool_conf){ .name = "p", .cpus = &one, .has_nice = true, .nice = 18 };
+    g_autofree char *expected = g_strdup_printf("18\nCpus_allowed_list:\t%d\n", cpu);
+    assert_prints(run("command = \"nice; grep Cpus_allowed_list /proc/$$/status\";"), expected);
+    assert_prints(run("command = \"nice\"; nice = 19;"), "19\n");
+
+    CPU_ZERO(&one);
+    CPU_SET(CPU_SETSIZE - 1, &one);
+    assert_prints(run("exec = [\"true\"];"), "");
+    ck_assert(lab_heard("pool p: cannot set cpus"));
+}
+
 static int count_descriptors(void)
 {
     int count = 0;
@@ -162,16 +177,18 @@ static int count_descriptors(void)
     return count;
 }
 
+/* A long input takes a descriptor of its own. */
 START_TEST(fails_cleanly_at_every_shortage_of_descriptors)
 {
     struct rlimit plenty, few;
     getrlimit(RLIMIT_NOFILE, &plenty);
-    prepare("command = \"cat\"; stdin = \"text\";");
+    prepare("command = \"test $(wc -c) = 100000\";");
     int before = count_descriptors(), refusals = 0;
 
     struct attempt *attempt;
-    for (few = (struct rlimit){ before, plenty.rlim_max };; few.rlim_cur++, refusals++) {
+    for (few = (struct rlimit){ 3, plenty.rlim_max };; few.rlim_cur++, refusals++) {
         attempt = attempt_new(0);
+        attempt->spec.input = g_bytes_new_take(g_malloc0(100000), 100000);
         setrlimit(RLIMIT_NOFILE, &few);
         attempt_run(attempt);
         setrlimit(RLIMIT_NOFILE, &plenty);
@@ -179,27 +196,46 @@ START_TEST(fails_cleanly_at_every_shortage_of_descriptors)
             break;
         assert_fails(attempt, "too many open files");
     }
-    assert_prints(attempt, "text");
     ck_assert_int_ge(refusals, 5);
-    ck_assert_int_eq(count_descriptors(), before + 1); /* the worker's own stop line */
+    WAIT_UNTIL(count_descriptors() == before + 1); /* the supervisor's socket */
 }
 
-/* Root is exempt from the limit, so it acts as another user meanwhile. */
+static void limit_processes(pid_t pid, rlim_t soft)
+{
+    struct rlimit limit;
+    ck_assert_int_eq(prlimit(pid, RLIMIT_NPROC, NULL, &limit), 0);
+    limit.rlim_cur = MIN(soft, limit.rlim_max);
+    ck_assert_int_eq(prlimit(pid, RLIMIT_NPROC, &limit, NULL), 0);
+}
+
+/* First no supervisor can be forked, and then no child. */
 START_TEST(fails_cleanly_without_processes)
 {
-    struct attempt *attempt = prepare("exec = [\"true\"];");
-    struct rlimit plenty;
-    getrlimit(RLIMIT_NPROC, &plenty);
-    uid_t own = getuid(), limited = own ? own : getpwnam("nobody")->pw_uid;
+    lab_become_ordinary();
+    struct attempt *attempt = prepare("command = \"echo $PPID\";");
+    limit_processes(lab_parent(), 0);
+    assert_fails(attempt_run(attempt), "too many processes");
+    limit_processes(lab_parent(), RLIM_INFINITY);
 
-    ck_assert_int_eq(setresuid(limited, limited, own), 0);
-    setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0, plenty.rlim_max });
-    attempt_run(attempt);
-    setrlimit(RLIMIT_NPROC, &plenty);
-    ck_assert_int_eq(setresuid(own, own, own), 0);
+    pid_t supervisor = attempt_wait_for(attempt_run(attempt_new(0)), "\n");
+    limit_processes(supervisor, 0);
+    assert_fails(attempt_run(attempt_new(0)), "too many processes");
+    limit_processes(supervisor, RLIM_INFINITY);
+    ck_assert_int_eq(attempt_wait_for(attempt_run(attempt_new(0)), "\n"), supervisor);
+}
 
-    assert_fails(attempt, "too many processes");
-    assert_prints(attempt_run(attempt_new(0)), "");
+START_TEST(a_supervisor_is_small)
+{
+#ifdef SANITIZED
+    puts("SKIP a_supervisor_is_small: a sanitizer has memory of its own");
+#else
+    struct attempt *attempt =
+        run("command = \"head -c 900K /dev/zero >&2; "
+            "awk '/^Private_Dirty/ { print $2 }' /proc/$PPID/smaps_rollup\";");
+    int kilobytes = attempt_wait_for(attempt, "\n");
+    ck_assert_int_gt(kilobytes, 0);
+    ck_assert_int_lt(kilobytes, 128);
+#endif
 }
 
 Suite *test_suite(void)
@@ -217,6 +253,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, works_when_the_daemon_has_no_standard_descriptors);
     tcase_add_test(tests, gives_back_the_original_descriptor_limit);
     tcase_add_test(tests, applies_umask_nice_directory_and_limits);
+    tcase_add_test(tests, a_pools_cpus_and_nice_reach_its_runs);
+    tcase_add_test(tests, a_supervisor_is_small);
     tcase_add_test(tests, the_memory_limit_holds);
     tcase_add_test(tests, feeds_standard_input);
     tcase_add_test(tests, fails_cleanly_at_every_shortage_of_descriptors);

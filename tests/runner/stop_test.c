@@ -1,18 +1,16 @@
-/* Stopping process trees, and those that outlive a crash of the daemon. Cgroups and PID 1 are in
- * tests/container/checks/process-trees. */
+/* Stopping process trees. */
 #include "lab.h"
-
-#include "supervise/ledger.h"
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/wait.h>
 
 /* Each prints the id of a sleeper that is not the main process. */
 static const char *const trees[] = {
     "sh -c 'echo $$; exec sleep 999'; true",
     "timeout 999 sh -c 'echo $$; exec sleep 999'; true", /* a process group of its own */
     "sleep 999 & kill -STOP $!; echo $!; wait",
+    "setsid sh -c 'echo $$; exec sleep 999'; true",
+    "setsid -f sh -c 'echo $$; exec sleep 999 >/dev/null 2>&1'; sleep 999", /* an orphan */
 };
 
 START_TEST(term_ends_the_whole_tree)
@@ -21,14 +19,14 @@ START_TEST(term_ends_the_whole_tree)
     pid_t sleeper = attempt_wait_for(attempt, "\n");
     attempt_stop(attempt, STOP_TERM);
     ck_assert_int_eq(attempt_join(attempt)->job.outcome.signal, SIGTERM);
+    ck_assert_int_eq(attempt->job.outcome.stopped_as, RESULT_CANCELLED);
     ck_assert(!process_is_alive(sleeper));
 }
 
 START_TEST(a_child_that_outlasts_term_holds_the_run_until_kill)
 {
     lab_write("stubborn",
-              "trap 'while [ \"$(cut -d\" \" -f3 /proc/$PPID/stat)\" != Z ]; do :; done;"
-              " echo alone' TERM\n"
+              "trap 'while [ -e /proc/$PPID ]; do :; done; echo alone' TERM\n"
               "echo $$; while :; do sleep 0.05; done\n",
               0755);
     struct attempt *attempt = start("command = \"@DIR@/stubborn; true\";");
@@ -70,92 +68,102 @@ START_TEST(a_stop_may_come_at_any_moment)
     assert_prints(attempt_run(attempt_new(0)), "");
 }
 
-/* Runs the task in a copy of this process, which the task kills. Returns what a new runner finds.
- */
-static GArray *crash_during(const char *command)
+/* Each process starts the next in a session of its own, and exits. They all hold the lock. */
+START_TEST(a_tree_that_keeps_moving_is_killed)
 {
-    struct attempt *attempt = prepare("directory = \"@DIR@\"; command = \"%s\";", command);
-    pid_t daemon = fork();
-    if (daemon == 0)
-        _exit(attempt_run(attempt)->job.outcome.ok);
-    int status;
-    ck_assert(waitpid(daemon, &status, 0) == daemon && WIFSIGNALED(status));
-    lab_restart(BUILD_DIR);
-    return system_runner_survivors(lab.runner);
+    lab_write("hop", "[ $1 = 20 ] && echo moving\nsetsid $0 $(($1 + 1)) &\n", 0755);
+    struct attempt *attempt =
+        start("command = \"exec 9>@DIR@/lock; flock 9; @DIR@/hop 0; sleep 999\";");
+    attempt_wait_for(attempt, "moving");
+    attempt_stop(attempt, STOP_KILL);
+    attempt_join(attempt);
+    assert_prints(run("command = \"flock -n @DIR@/lock true\";"), "");
 }
 
-static struct attempt *await_survivor(const GArray *survivors)
+START_TEST(a_process_of_another_user_does_not_escape)
 {
-    ck_assert_uint_eq(survivors->len, 1);
-    struct attempt *attempt = prepare("command = \"echo a second copy\";");
-    attempt->job.survivor = &g_array_index(survivors, struct survivor, 0);
-    return attempt_start(attempt);
+    NEEDS_ROOT;
+    struct attempt *attempt = start("command = \"su nobody -s /bin/sh -c 'echo $$; sleep 999'\";");
+    pid_t shell = attempt_wait_for(attempt, "\n");
+    attempt_stop(attempt, STOP_KILL);
+    attempt_join(attempt);
+    ck_assert(!process_is_alive(shell));
 }
 
-START_TEST(a_survivor_is_found_and_awaited)
+/* Opening a file waits while someone holds a lease on it, as it would for a dead file server. */
+START_TEST(a_hang_before_the_exec_can_be_stopped)
 {
-    usec_t before = g_get_real_time();
-    g_autoptr(GArray) survivors =
-        crash_during("echo $$ >pid; kill -9 $PPID; until [ -e go ]; do sleep 0.01; done; >ended");
-    struct attempt *attempt = await_survivor(survivors);
-    const struct survivor *survivor = attempt->job.survivor;
-    ck_assert_uint_eq(survivor->run, 1);
-    ck_assert_str_eq(survivor->task, "t");
-    ck_assert_int_eq(survivor->pid, g_ascii_strtoll(lab_read("pid"), NULL, 10));
-    ck_assert_int_ge(survivor->started, before);
+    lab_write("stuck", "#!/bin/sh\necho ran\n", 0755);
+    signal(SIGIO, SIG_IGN);
+    int fd = open(lab_expand("@DIR@/stuck"), O_RDONLY | O_CLOEXEC);
+    if (fcntl(fd, F_SETLEASE, F_WRLCK) < 0 && printf("SKIP %s: no file leases\n", __func__))
+        return;
+    struct attempt *attempt = start("exec = [\"@DIR@/stuck\"];");
+    WAIT_UNTIL(fcntl(fd, F_GETLEASE) != F_WRLCK);
+    attempt_stop(attempt, STOP_TERM);
+    ck_assert_int_eq(attempt_join(attempt)->job.outcome.signal, SIGTERM);
+    ck_assert_uint_eq(attempt->lines, 0);
+    close(fd);
+}
+
+START_TEST(a_supervisor_serves_again_only_once_its_tree_has_gone)
+{
+    pid_t first = attempt_wait_for(run("command = \"echo $PPID\";"), "\n");
+    struct attempt *leaver = run("command = \"echo $PPID; sleep 999 >/dev/null 2>&1 &\";");
+    ck_assert_int_eq(attempt_wait_for(leaver, "\n"), first);
+    ck_assert_int_ne(attempt_wait_for(run("command = \"echo $PPID\";"), "\n"), first);
+}
+
+START_TEST(a_dead_supervisors_run_is_lost_once_its_tree_is_dead)
+{
+    struct attempt *neighbour = start("command = \"echo up; " UNTIL("go") "\";");
+    struct attempt *attempt =
+        start("command = \"echo $PPID >@DIR@/supervisor; %s\";", trees[G_N_ELEMENTS(trees) - 1]);
+    pid_t sleeper = attempt_wait_for(attempt, "\n");
+    kill(lab_await_number("supervisor"), SIGKILL);
+    assert_fails(attempt_join(attempt), "its supervisor died");
+    ck_assert_int_eq(attempt->job.outcome.stopped_as, RESULT_LOST);
+    ck_assert(!process_is_alive(sleeper));
 
     lab_write("go", "", 0600);
-    ck_assert_uint_eq(attempt_join(attempt)->lines, 0);
-    ck_assert_int_eq(access(lab_expand("@DIR@/ended"), F_OK), 0);
-
-    lab_restart(BUILD_DIR);
-    g_autoptr(GArray) later = system_runner_survivors(lab.runner);
-    ck_assert_uint_eq(later->len, 0);
+    assert_prints(attempt_join(neighbour), "up\n");
 }
 
-START_TEST(a_survivor_stays_known_through_later_runs_and_can_be_stopped)
+START_TEST(a_supervisor_that_died_while_idle_fails_no_run)
 {
-    g_array_unref(crash_during("sleep 999 & echo $! >pid; kill -9 $PPID; wait"));
-    assert_prints(run("exec = [\"true\"];"), "");
-    lab_restart(BUILD_DIR);
-
-    g_autoptr(GArray) survivors = system_runner_survivors(lab.runner);
-    struct attempt *attempt = await_survivor(survivors);
-    attempt_stop(attempt, STOP_TERM);
-    attempt_join(attempt);
-    ck_assert(!process_is_alive(attempt->job.survivor->pid));
-    ck_assert(!process_is_alive(g_ascii_strtoll(lab_read("pid"), NULL, 10)));
+    prepare("command = \"echo $PPID\";");
+    for (int round = 0; round < 20; round++) {
+        struct attempt *attempt = attempt_run(attempt_new(0));
+        ck_assert(attempt->job.outcome.ok);
+        kill(attempt_wait_for(attempt, "\n"), SIGKILL);
+    }
 }
 
-static guint count_survivors_with(const struct ledger_entry *entry)
+START_TEST(a_dead_parent_is_replaced_and_fails_no_run)
 {
-    ck_assert(g_file_set_contents(lab_expand("@DIR@/processes"), (const char *)entry, sizeof *entry,
-                                  NULL));
-    lab_restart(BUILD_DIR);
-    g_autoptr(GArray) survivors = system_runner_survivors(lab.runner);
-    return survivors->len;
+    struct attempt *going = start("command = \"echo up; " UNTIL("go") "\";");
+    attempt_wait_for(going, "up");
+    kill(lab_parent(), SIGKILL);
+    WAIT_UNTIL(!process_is_alive(lab_parent()));
+
+    pid_t supervisor = attempt_wait_for(run("command = \"echo $PPID\";"), "\n");
+    ck_assert_uint_eq(lab_parent_count(), 2);
+    ck_assert_int_eq(parent_of(supervisor), lab_parent());
+    ck_assert_int_ne(parent_of(lab_parent()), getpid());
+    lab_write("go", "", 0600);
+    assert_prints(attempt_join(going), "up\n");
 }
 
-START_TEST(a_stranger_with_the_same_id_is_no_survivor)
+START_TEST(a_supervisor_ignores_a_terminals_signals_and_passes_on_term)
 {
-    assert_prints(run("exec = [\"true\"];"), "");
-    struct ledger_entry entry = *(const struct ledger_entry *)(const void *)lab_read("processes");
-    entry.pid = getpid();
-    ck_assert_uint_eq(count_survivors_with(&entry), 1);
-
-    struct ledger_entry older = entry, of_another_boot = entry;
-    older.signed_at = 0;
-    of_another_boot.epoch++;
-    ck_assert_uint_eq(count_survivors_with(&older), 0);
-    ck_assert_uint_eq(count_survivors_with(&of_another_boot), 0);
-}
-
-START_TEST(runs_go_ahead_when_the_ledger_cannot_be_written)
-{
-    const char *path = lab_expand("@DIR@/processes");
-    ck_assert(unlink(path) == 0 && g_mkdir_with_parents(path, 0700) == 0);
-    lab_restart(BUILD_DIR);
-    assert_prints(run("command = \"echo fine\";"), "fine\n");
+    struct attempt *attempt = start("command = \"echo $PPID; exec sleep 999\";");
+    pid_t supervisor = attempt_wait_for(attempt, "\n");
+    const int signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGPIPE, SIGTERM };
+    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
+        kill(supervisor, signals[i]);
+    ck_assert_int_eq(attempt_join(attempt)->job.outcome.stopped_as, RESULT_INTERRUPTED);
+    ck_assert_int_eq(attempt->job.outcome.signal, SIGTERM);
+    WAIT_UNTIL(!process_is_alive(supervisor));
 }
 
 Suite *test_suite(void)
@@ -166,9 +174,13 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_child_that_outlasts_term_holds_the_run_until_kill);
     tcase_add_test(tests, a_task_may_clean_up_after_term);
     tcase_add_test(tests, a_stop_may_come_at_any_moment);
-    tcase_add_test(tests, a_survivor_is_found_and_awaited);
-    tcase_add_test(tests, a_survivor_stays_known_through_later_runs_and_can_be_stopped);
-    tcase_add_test(tests, a_stranger_with_the_same_id_is_no_survivor);
-    tcase_add_test(tests, runs_go_ahead_when_the_ledger_cannot_be_written);
+    tcase_add_test(tests, a_tree_that_keeps_moving_is_killed);
+    tcase_add_test(tests, a_process_of_another_user_does_not_escape);
+    tcase_add_test(tests, a_hang_before_the_exec_can_be_stopped);
+    tcase_add_test(tests, a_supervisor_serves_again_only_once_its_tree_has_gone);
+    tcase_add_test(tests, a_dead_supervisors_run_is_lost_once_its_tree_is_dead);
+    tcase_add_test(tests, a_supervisor_that_died_while_idle_fails_no_run);
+    tcase_add_test(tests, a_dead_parent_is_replaced_and_fails_no_run);
+    tcase_add_test(tests, a_supervisor_ignores_a_terminals_signals_and_passes_on_term);
     return suite;
 }

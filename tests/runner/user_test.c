@@ -3,6 +3,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <signal.h>
 #include <sys/prctl.h>
 
 START_TEST(takes_on_the_users_ids_and_none_of_the_daemons)
@@ -66,7 +67,7 @@ START_TEST(can_reopen_its_standard_streams)
 }
 
 /* The loader complains once for each program that it starts with this variable. */
-START_TEST(the_tasks_environment_does_not_act_on_the_launcher)
+START_TEST(the_tasks_environment_acts_only_on_the_task)
 {
     NEEDS_ROOT;
     struct attempt *attempt =
@@ -75,33 +76,28 @@ START_TEST(the_tasks_environment_does_not_act_on_the_launcher)
     ck_assert_uint_eq(attempt->lines, 1);
 }
 
-START_TEST(works_on_after_the_launcher_is_replaced)
+START_TEST(works_on_after_the_supervisors_program_is_replaced)
 {
-    NEEDS_ROOT;
-    lab_copy(BUILD_DIR "/tpoold-launch", "tpoold-launch");
+    lab_copy(BUILD_DIR "/tpoold-supervisor", "tpoold-supervisor");
     lab_restart(lab.dir);
-    ck_assert_int_eq(unlink(lab_expand("@DIR@/tpoold-launch")), 0);
-    assert_prints(run("exec = [\"id\", \"-u\"]; user = \"nobody\";"), NOBODY "\n");
+    ck_assert_int_eq(unlink(lab_expand("@DIR@/tpoold-supervisor")), 0);
+    kill(lab_parent(), SIGKILL);
+    WAIT_UNTIL(!process_is_alive(lab_parent()));
+    assert_prints(run("command = \"echo fine\";"), "fine\n");
 
     lab_restart(lab.dir);
-    struct attempt *attempt = run("exec = [\"id\"]; user = \"nobody\";");
-    assert_fails(attempt, "cannot run tpoold-launch");
+    struct attempt *attempt = run("exec = [\"id\"];");
+    assert_fails(attempt, "cannot run @DIR@/tpoold-supervisor: No such file");
     ck_assert_uint_eq(attempt->lines, 0);
 }
 
 START_TEST(an_ordinary_daemon_can_be_only_itself)
 {
-    uid_t own = getuid(), ordinary = own ? own : getpwnam("nobody")->pw_uid;
-    struct attempt *other = prepare("exec = [\"id\"]; user = \"daemon\";");
-    struct attempt *itself = prepare("exec = [\"true\"]; user = \"%u\";", ordinary);
-    ck_assert_int_eq(setresuid(ordinary, ordinary, own), 0);
-    attempt_run(other);
-    attempt_run(itself);
-    ck_assert_int_eq(setresuid(own, own, own), 0);
-
+    lab_become_ordinary();
+    struct attempt *other = run("exec = [\"id\"]; user = \"daemon\";");
     assert_fails(other, "cannot take on the user and groups of daemon: Operation not permitted");
     ck_assert_uint_eq(other->lines, 0);
-    assert_prints(itself, "");
+    assert_prints(run("exec = [\"true\"]; user = \"%u\";", getuid()), "");
 }
 
 Suite *test_suite(void)
@@ -115,7 +111,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, opens_only_the_env_file_with_the_daemons_rights);
     tcase_add_test(tests, names_a_missing_program);
     tcase_add_test(tests, can_reopen_its_standard_streams);
-    tcase_add_test(tests, the_tasks_environment_does_not_act_on_the_launcher);
-    tcase_add_test(tests, works_on_after_the_launcher_is_replaced);
+    tcase_add_test(tests, the_tasks_environment_acts_only_on_the_task);
+    tcase_add_test(tests, works_on_after_the_supervisors_program_is_replaced);
     return suite;
 }

@@ -3,11 +3,16 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifndef EDITION
@@ -99,9 +104,69 @@ static void show_setting(struct tpoold_call *call)
         tpoold_fail(call, "no /proc");
 }
 
+static void *wait_for_good(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+static bool leak_process(struct tpoold_call *call, const char *kind)
+{
+    pid_t child = fork();
+    if (child != 0)
+        return child > 0 && (strcmp(kind, "detached") != 0 || waitpid(child, NULL, 0) == child);
+    child = strcmp(kind, "detached") == 0 && setsid() > 0 ? fork() : 0;
+    char id[16];
+    snprintf(id, sizeof id, "%d", getpid());
+    if (child == 0)
+        note(call, id);
+    if (child == 0 && strcmp(kind, "zombie") != 0)
+        wait_for_good(NULL);
+    return kill(getpid(), SIGKILL);
+}
+
+/* Neighbours that differ in their rights are not merged. */
+static bool leak_mappings(int count, size_t size)
+{
+    for (int i = 0; i < count; i++)
+        if (mmap(NULL, size, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
+            MAP_FAILED)
+            return false;
+    return true;
+}
+
+static bool leak(struct tpoold_call *call, const char *kind)
+{
+    static char *volatile memory;
+    pthread_t thread;
+    timer_t timer;
+    if (strcmp(kind, "memory") == 0)
+        return (memory = malloc(LEAK_SIZE)) && memset(memory, 1, LEAK_SIZE);
+    if (strcmp(kind, "addresses") == 0)
+        return leak_mappings(1, 8 * (size_t)LEAK_SIZE);
+    if (strcmp(kind, "mappings") == 0)
+        return leak_mappings(200, 1);
+    if (strcmp(kind, "high_descriptor") == 0)
+        return fcntl(STDIN_FILENO, F_DUPFD, 200) >= 0;
+    if (strcmp(kind, "thread") == 0)
+        return pthread_create(&thread, NULL, wait_for_good, NULL) == 0;
+    if (strcmp(kind, "timer") == 0)
+        return timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0;
+    if (strcmp(kind, "alarm") == 0)
+        return alarm(1000) == 0;
+    return strcmp(kind, "unseen") == 0 || leak_process(call, kind);
+}
+
+static void show_thread(struct tpoold_call *call)
+{
+    char name[16];
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    tpoold_log(call, "%s %d", name, getpriority(PRIO_PROCESS, 0));
+}
+
 static void misbehave(struct tpoold_call *call)
 {
-    static char *volatile leaked;
     if (asks(call, "crash"))
         crash();
     if (asks(call, "exit"))
@@ -113,8 +178,9 @@ static void misbehave(struct tpoold_call *call)
             pause();
     while (asks(call, "spin"))
         continue;
-    if (asks(call, "leak") && (leaked = malloc(LEAK_SIZE)))
-        memset(leaked, 1, LEAK_SIZE);
+    const char *kind = *tpoold_strings(call, "words");
+    if (asks(call, "leak") && !leak(call, kind ? kind : "memory"))
+        tpoold_fail(call, "it can leak no more");
     if (asks(call, "leak_descriptor") && open("/dev/null", O_RDONLY) < 0)
         tpoold_fail(call, "out of descriptors");
     if (asks(call, "scribble") && write(HOST_CHANNEL, "junk", 4) > 0)
@@ -136,6 +202,8 @@ static bool run(struct tpoold_call *call)
         show_args(call);
     if (asks(call, "setting"))
         show_setting(call);
+    if (asks(call, "thread"))
+        show_thread(call);
     if (asks(call, "misread"))
         tpoold_integer(call, "file", 0);
     if (asks(call, "listen")) {
