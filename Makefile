@@ -3,10 +3,12 @@
 # make test       install missing packages, build, and run the tests
 # make deb        install missing packages, and build Debian packages into build/
 # make install    see systemd/install.mk; for check, lint and fuzz see tests/tests.mk
+# make lib        build libtpool alone, which needs only a C compiler; make install-lib installs it
 # V=1 shows the commands, and WERROR=1 makes warnings errors.
 
 VERSION := 0.1.0
-SOVERSION := 0
+SOVERSION := 1
+LIBVERSION := $(shell sed -n 's/^.define TPOOL_VERSION_[A-Z]* //p' lib/tpool.h | paste -sd.)
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -56,6 +58,9 @@ archives := $(BUILD)/obj/daemon.a $(BUILD)/libtpool.a
 .SECONDEXPANSION:
 
 all: $(BUILD)/obj/has-build $(BUILD)/libtpool.a $(BUILD)/libtpool.so $(programs) $(plugins)
+
+.PHONY: lib
+lib: $(BUILD)/libtpool.a $(BUILD)/libtpool.so
 
 # Stops with the names of a group's missing packages, before any compiler error.
 $(BUILD)/obj/has-%: .ci/packages

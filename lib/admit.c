@@ -14,24 +14,47 @@ static int start_with(struct tpool *pool, struct entry *entry)
     return tpool_crew_add(pool, entry);
 }
 
-int tpool_admit(struct tpool *pool, struct entry *entry, bool findable)
+static int admit(struct tpool *pool, struct entry *entry, bool findable, bool bounded)
 {
-    if (pool_state(pool) != POOL_RUNNING)
-        return -ESHUTDOWN;
-
     struct load load = pool_load(pool);
     if (prefers_new_thread(pool, &load) && start_with(pool, entry) == 0)
         return 0;
-    if (pool_free_places(pool, &load) == 0)
-        return pool_can_grow(pool) ? start_with(pool, entry) : -EAGAIN;
-
+    if (pool_free_places(pool, &load) == 0) {
+        int r = pool_can_grow(pool) ? start_with(pool, entry) : -EAGAIN;
+        if (r == 0 || bounded)
+            return r;
+    }
     int r = pool->worker_count == 0 ? tpool_crew_add(pool, NULL) : 0;
     return r < 0 ? r : tpool_queue_add(pool, entry, findable || pool->stepped);
 }
 
+int tpool_admit(struct tpool *pool, struct entry *entry, bool findable)
+{
+    return pool_state(pool) == POOL_RUNNING ? admit(pool, entry, findable, true) : -ESHUTDOWN;
+}
+
+int tpool_admit_anyway(struct tpool *pool, struct entry *entry)
+{
+    return pool_state(pool) < POOL_STOPPING ? admit(pool, entry, false, false) : -ESHUTDOWN;
+}
+
+int tpool_admit_held_back(struct tpool *pool, struct tpool_future *job)
+{
+    struct entry entry = job_entry(job);
+    atomic_fetch_and(&job->word, ~JOB_HELD_BACK);
+    return tpool_admit_anyway(pool, &entry);
+}
+
+bool tpool_try_push_held_back(struct tpool *pool, struct tpool_future *job)
+{
+    struct entry entry = job_entry(job);
+    atomic_fetch_and(&job->word, ~JOB_HELD_BACK);
+    return ring_try_push(&pool->ring, SITE_OF_JOBS, &entry);
+}
+
 int tpool_offer(struct tpool *pool, const struct tpool_task *task, struct tpool_ticket *ticket)
 {
-    if (!task->fn)
+    if (!task_is_valid(task))
         return -EINVAL;
     struct tpool_future *job = job_new(pool, task, NULL, false);
     if (!job)
@@ -71,7 +94,7 @@ int tpool_evict(struct tpool *pool, struct tpool_task *task)
 
     struct tpool_future *job = entry_job(&entry);
     struct tpool_outcome outcome = outcome_of(TPOOL_DISCARDED, 0, NULL, 0);
-    *task = job->task;
+    *task = entry_task(&entry);
     tpool_job_decide(job, &outcome);
     tpool_job_publish(job);
     return 0;

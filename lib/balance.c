@@ -8,17 +8,75 @@ static bool has_timers(const struct tpool *pool)
     return pool->timers.pending > 0 && !pool->paused;
 }
 
+static bool can_add_watcher(struct tpool *pool)
+{
+    return pool->worker_count < pool_eager_limit(pool) && pool_state(pool) < POOL_STOPPING;
+}
+
+/* Whether a worker must take the lock before its next task: a timer is known to be due, or another
+ * worker could watch the timers once this one is busy. */
+static bool timers_need_lock(struct tpool *pool)
+{
+    if (pool->next_due <= pool->time_seen)
+        return true;
+    return list_is_empty(&pool->parked) ? can_add_watcher(pool) : tpool_watch_needs(pool) != NULL;
+}
+
 static unsigned ring_flags(struct tpool *pool, const struct load *load)
 {
-    unsigned flags = 0;
     if (pool_dismisses(pool, load) || (pool->backlog.count > 0 && !pool->paused))
-        flags = RING_GUARDED | RING_CALLED;
-    if (pool->paused || pool->room_armed || pool->blocked > 0 || pool->timers.pending > 0 ||
-        pool->outdated_count > 0 || pool_state(pool) != POOL_RUNNING)
-        flags |= RING_GUARDED;
-    if (load_relaxed(&pool->forks_announced))
-        flags |= RING_CALLED;
-    return flags;
+        return RING_GUARDED | RING_CALLED;
+    /* ThreadSanitizer is told of the lock, and cannot see the ring. */
+    bool guarded = pool->paused || pool->room_armed || pool->blocked > 0 ||
+                   pool->outdated_count > 0 || pool_state(pool) != POOL_RUNNING ||
+                   (has_timers(pool) && timers_need_lock(pool)) || tsan_needs_hints();
+    return guarded ? RING_GUARDED : 0;
+}
+
+static unsigned permits(struct tpool *pool)
+{
+    if (pool->paused || pool_state(pool) >= POOL_STOPPING)
+        return 0;
+    unsigned granted = PERMIT_TASKS;
+    if (pool->worker_count <= pool_limit(pool) && pool->outdated_count == 0)
+        granted |= PERMIT_GOING_ON | (pool_is_eager(pool) ? 0 : PERMIT_SEARCHERS);
+    if (pool->settings.keep_local && pool->settings.queue != TPOOL_QUEUE_PRIORITY &&
+        pool_state(pool) == POOL_RUNNING)
+        granted |= PERMIT_KEEP_LOCAL;
+    return granted;
+}
+
+/* How many workers could be woken for a deque's work, or started, up to a limit. */
+static unsigned thieves(struct tpool *pool, unsigned limit)
+{
+    if (pool->sleeper_count > 0 && pool->sleeper_count == pool->worker_count)
+        return UINT_MAX; /* a spare, however many guests there are */
+    bool may_start = pool->away_count == 0 && pool_state(pool) < POOL_STOPPING;
+    return load_relaxed(&pool->parked_count) +
+           (may_start ? limit - MIN(limit, pool->worker_count) : 0);
+}
+
+/* Others keep reading these, so they are written only when they change. */
+#define UPDATE(object, value)                \
+    do {                                     \
+        __typeof__(value) updated = (value); \
+        if (load_relaxed(object) != updated) \
+            atomic_store((object), updated); \
+    } while (0)
+
+static void tell_lock_free_side(struct tpool *pool, const struct load *load)
+{
+    pool->next_due = has_timers(pool) ? tpool_timers_next(&pool->timers) : TPOOL_FOREVER;
+    if (UNLIKELY(pool->stepped))
+        return;
+    UPDATE(&pool->permits, permits(pool));
+    UPDATE(&pool->unwatched_due, tpool_watch_is_kept(pool) ? TPOOL_FOREVER : pool->next_due);
+    tpool_ring_set_flags(&pool->ring, ring_flags(pool, load));
+    if (load_relaxed(&pool->deques)) {
+        unsigned limit = pool_eager_limit(pool);
+        UPDATE(&pool->fork_thieves, thieves(pool, MIN(limit, pool_width(pool))));
+        UPDATE(&pool->task_thieves, thieves(pool, MAX(limit, 1)));
+    }
 }
 
 /* Tasks that admission would put straight in the ring, one after another. */
@@ -27,7 +85,8 @@ static size_t credits(struct tpool *pool, const struct load *load)
     const struct tpool_settings *settings = &pool->settings;
     if (pool_state(pool) != POOL_RUNNING || pool->paused ||
         settings->queue == TPOOL_QUEUE_PRIORITY || pool->worker_count < MAX(settings->core, 1) ||
-        pool->worker_count > settings->max)
+        pool->worker_count > pool_limit(pool) || pool->worker_count == pool->sleeper_count ||
+        tsan_needs_hints())
         return 0;
     if (settings->grow_first && pool_can_grow(pool))
         return load->takers - MIN(load->takers, load->waiting);
@@ -39,12 +98,21 @@ static bool all_idle_are_parked(struct tpool *pool, uint64_t head)
     return ring_searchers(head) == 0 && load_relaxed(&pool->parked_count) > 0;
 }
 
-/* With no searcher about: the parked worker that has to become one, if any. */
+/* With every idle worker parked: the one that has to become a searcher, if any. */
 static struct tpool_worker *needed_worker(struct tpool *pool, const struct load *load)
 {
-    if (load->head & RING_CALLED || (load->waiting > 0 && !pool->paused))
+    if (load->head & RING_CALLED || (load->waiting > 0 && !pool->paused) ||
+        tpool_thief_is_needed(pool))
         return worker_in_queue(pool->parked.previous);
     return has_timers(pool) ? tpool_watch_needs(pool) : NULL;
+}
+
+/* With no worker idle: whether to start one for something other than the queue. */
+static bool needs_new_worker(struct tpool *pool)
+{
+    return (has_timers(pool) && can_add_watcher(pool)) ||
+           (load_relaxed(&pool->deques) && pool->worker_count < pool->settings.max &&
+            pool_state(pool) < POOL_STOPPING && tpool_thief_is_needed(pool));
 }
 
 /* Returns the futex of a worker to wake, if any. */
@@ -61,7 +129,11 @@ static futex_t *balance_workers(struct tpool *pool)
                 tpool_futex_wake(wake, 1);
             tpool_crew_unpark(worker);
             wake = &worker->awake;
+            tell_lock_free_side(pool, &load);
+            continue;
         }
+        if (load.idle == 0 && needs_new_worker(pool) && tpool_crew_add(pool, NULL) == 0)
+            tell_lock_free_side(pool, &load);
         if (!tpool_ring_grant(&pool->ring, credits(pool, &load)) ||
             !all_idle_are_parked(pool, atomic_load(&pool->ring.head)))
             return wake;
@@ -83,16 +155,17 @@ static int release_submitters(struct tpool *pool, const struct load *load)
 
 void tpool_pool_unlock(struct tpool *pool)
 {
-    if (has_timers(pool) && pool->worker_count < pool_eager_limit(pool) &&
-        pool_state(pool) < POOL_STOPPING && pool_load(pool).idle == 0)
-        tpool_crew_add(pool, NULL); /* to watch the timers */
+    if (UNLIKELY(pool->sleeper_count > 0))
+        tpool_add_spare_if_stalled(pool);
+    if (pool->stepped && has_timers(pool) && can_add_watcher(pool) && pool_load(pool).idle == 0)
+        tpool_crew_add(pool, NULL);
     struct load load = pool_load(pool);
     if (UNLIKELY(pool->expiry_deferred) && load.waiting == 0 &&
         pool->timers.pending + pool->timers.held == 0) {
         pool->expiry_deferred = false;
         tpool_crew_rouse_all(pool);
     }
-    tpool_ring_set_flags(&pool->ring, ring_flags(pool, &load));
+    tell_lock_free_side(pool, &load);
 
     int submitters = 0;
     if (UNLIKELY(pool->blocked > 0)) {
@@ -104,6 +177,11 @@ void tpool_pool_unlock(struct tpool *pool)
         tpool_crew_dismiss_parked(pool);
     else
         wake = balance_workers(pool);
+    if (UNLIKELY(pool->idle_awaited) && tpool_pool_is_idle(pool)) {
+        pool->idle_awaited = false;
+        tsan_release(&pool->idle_signal);
+        futex_broadcast(&pool->idle_signal);
+    }
 
     lock_release(&pool->lock);
     if (wake)

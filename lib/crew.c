@@ -5,20 +5,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void tpool_crew_set_searching(struct tpool_worker *worker, bool searching)
+void tpool_crew_set_role(struct tpool_worker *worker, enum role role)
 {
-    if (searching && !worker->searching)
-        atomic_fetch_add(&worker->pool->ring.head, RING_SEARCHER);
-    else if (!searching && worker->searching)
-        atomic_fetch_sub(&worker->pool->ring.head, RING_SEARCHER);
-    worker->searching = searching;
+    if (role != worker->role)
+        atomic_fetch_add(&worker->pool->ring.head, (uint64_t)role - worker->role);
+    worker->role = role;
 }
 
 void tpool_crew_set_away(struct tpool_worker *worker, bool away)
 {
     worker->pool->away_count += away - worker->away;
     worker->away = away;
-    tpool_crew_set_searching(worker, !away);
+    tpool_crew_set_role(worker, away ? ROLE_RUNNER : ROLE_SEARCHER);
 }
 
 static struct tpool_worker *new_worker(struct tpool *pool, const struct entry *first)
@@ -28,6 +26,7 @@ static struct tpool_worker *new_worker(struct tpool *pool, const struct entry *f
         return NULL;
     worker->pool = worker->run.pool = pool;
     worker->run.worker = worker;
+    worker->run.root = &worker->run;
     worker->factory = pool->factory;
     worker->number = pool->last_number + 1;
     worker->serial = pool->last_serial;
@@ -78,21 +77,22 @@ void tpool_crew_remove(struct tpool_worker *worker)
 {
     if (!list_is_empty(&worker->queue))
         tpool_crew_unpark(worker);
-    tpool_crew_set_searching(worker, false);
+    tpool_crew_set_role(worker, ROLE_RUNNER);
     list_remove(&worker->member);
     worker->pool->worker_count--;
+    worker->pool->starts += load_relaxed(&worker->extra_runs);
     worker->pool->outdated_count -= worker->outdated;
     if (worker->pool->stepped)
         free(worker);
 }
 
-/* Swaps an outdated worker that has no task for a new one. False if it has to go on instead. */
+/* Swaps a worker that has no task for a new one. False if it has to go on instead. */
 bool tpool_crew_replace(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
     unsigned largest = pool->largest_count;
+    pool->outdated_count -= worker->outdated;
     worker->outdated = false;
-    pool->outdated_count--;
     if (tpool_crew_add(pool, NULL) < 0)
         return false;
     tpool_crew_remove(worker);
@@ -108,7 +108,7 @@ void tpool_crew_park(struct tpool_worker *worker, int64_t now)
     store_relaxed(&worker->awake, 0);
     list_append(&worker->pool->parked, &worker->queue);
     atomic_fetch_add(&worker->pool->parked_count, 1);
-    tpool_crew_set_searching(worker, false);
+    tpool_crew_set_role(worker, ROLE_RUNNER);
 }
 
 void tpool_crew_unpark(struct tpool_worker *worker)
@@ -119,7 +119,7 @@ void tpool_crew_unpark(struct tpool_worker *worker)
     if (pool->backup == worker)
         pool->backup = NULL;
     list_remove(&worker->queue);
-    tpool_crew_set_searching(worker, true);
+    tpool_crew_set_role(worker, ROLE_SEARCHER);
     atomic_fetch_sub(&pool->parked_count, 1);
     store_release(&worker->awake, 1);
 }
@@ -147,29 +147,22 @@ static bool take_task(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
     struct work *work = &worker->work;
-    if (pool->paused)
-        return false;
-    if (worker->fired_last)
-        return tpool_queue_take(pool, &work->entry) || tpool_schedule_take(pool, work);
-    return tpool_schedule_take(pool, work) || tpool_queue_take(pool, &work->entry);
+    return !pool->paused && (tpool_schedule_take(pool, work, worker->fired_last) ||
+                             tpool_queue_take(pool, &work->entry));
 }
 
 bool tpool_crew_take(struct tpool_worker *worker)
 {
-    struct tpool *pool = worker->pool;
     worker->work.timer = 0;
-    worker->work.subtask = NULL;
-    bool taken = take_task(worker);
-    if (!taken && (worker->work.subtask = tpool_fork_steal(pool))) {
-        taken = true;
-        pool->starts++; /* taken back when the fork ends, which is no task's completion */
-    }
-    if (taken) {
+    enum role role = take_task(worker)     ? ROLE_RUNNER
+                     : tpool_steal(worker) ? ROLE_THIEF
+                                           : ROLE_SEARCHER;
+    if (role != ROLE_SEARCHER) {
         worker->fired_last = worker->work.timer != 0;
         worker->rested = false;
     }
-    tpool_crew_set_searching(worker, !taken);
-    return taken;
+    tpool_crew_set_role(worker, role);
+    return role != ROLE_SEARCHER;
 }
 
 /* When this idle worker's keep-alive ends. */

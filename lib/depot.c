@@ -1,14 +1,7 @@
 #include "depot.h"
 
 #include <stdlib.h>
-
-/* A spent block is not freed, so a sanitizer has to be told that it must not be used. */
-#if defined(__SANITIZE_ADDRESS__) || (defined(__clang__) && __has_include(<sanitizer/asan_interface.h>))
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
-#endif
+#include <unistd.h>
 
 enum { SLAB_PLACES = 64, PREFETCH_BLOCKS = 8 };
 #define HEADER_BIT UINT64_C(1)
@@ -23,9 +16,13 @@ struct slab {
 
 struct depot {
     _Alignas(CACHE_LINE) _Atomic(struct slab *) returned;
-    atomic_size_t references; /* the slabs, and the pool until it closes */
-    struct slab closed;       /* its address is the mark */
-    struct tpool *pool;
+    atomic_size_t references; /* the slabs, the holds, and the pool until it closes */
+    atomic_size_t slab_count;
+    struct slab closed; /* its address is the mark */
+    atomic_uint pins;
+
+    _Alignas(CACHE_LINE) _Atomic(struct tpool *) pool;
+    pid_t process;
 
     _Alignas(CACHE_LINE) struct lock lock; /* guards the rest */
     struct slab *stock;
@@ -47,32 +44,43 @@ struct depot *tpool_depot_create(struct tpool *pool)
 {
     struct depot *depot = aligned_alloc(_Alignof(struct depot), sizeof *depot);
     if (depot)
-        *depot = (struct depot){ .references = 1, .pool = pool };
+        *depot = (struct depot){ .references = 1, .pool = pool, .process = getpid() };
     return depot;
 }
 
-static void drop_reference(struct depot *depot)
+void tpool_depot_hold(struct depot *depot)
 {
-    if (atomic_fetch_sub(&depot->references, 1) == 1)
-        free(depot);
+    atomic_fetch_add(&depot->references, 1);
 }
 
-static struct slab *new_slab(struct depot *depot)
+void tpool_depot_release(struct depot *depot)
 {
-    struct slab *slab = aligned_alloc(CACHE_LINE, SLAB_PLACES * DEPOT_BLOCK_SIZE);
+    tsan_release(depot);
+    if (atomic_fetch_sub(&depot->references, 1) == 1) {
+        tsan_acquire(depot);
+        free(depot);
+    }
+}
+
+static struct slab *new_slab(struct depot *depot, unsigned places)
+{
+    struct slab *slab = aligned_alloc(CACHE_LINE, places * DEPOT_BLOCK_SIZE);
     if (!slab)
         return NULL;
     *slab = (struct slab){ .depot = depot };
-    ASAN_POISON_MEMORY_REGION(block_at(slab, 1), (SLAB_PLACES - 1) * DEPOT_BLOCK_SIZE);
-    atomic_fetch_add(&depot->references, 1);
+    tsan_release(slab);
+    tpool_depot_hold(depot);
+    atomic_fetch_add(&depot->slab_count, 1);
     return slab;
 }
 
 static void free_slab(struct slab *slab)
 {
     struct depot *depot = slab->depot;
+    tsan_acquire(slab);
     free(slab);
-    drop_reference(depot);
+    atomic_fetch_sub(&depot->slab_count, 1);
+    tpool_depot_release(depot);
 }
 
 /* Returns whether the slab had no bit before, and so has to be pushed. */
@@ -97,7 +105,7 @@ static void push(struct slab *slab)
 }
 
 /* For the same reason as the ring takes over a segment's lines. */
-__attribute__((no_sanitize_address)) static void take_over_lines(struct slab *slab, uint64_t blocks)
+static void take_over_lines(struct slab *slab, uint64_t blocks)
 {
     for (; blocks; blocks &= blocks - 1)
         *block_at(slab, __builtin_ctzll(blocks)) = 0;
@@ -110,15 +118,28 @@ static NOINLINE bool claim_slab(struct depot *depot)
         depot->stock = slab->next;
         depot->claimed = atomic_exchange(&slab->returned, 0);
         take_over_lines(slab, depot->claimed);
-    } else if ((slab = new_slab(depot))) {
+    } else if ((slab = new_slab(depot, SLAB_PLACES))) {
         depot->claimed = BLOCK_BITS;
     }
     depot->current = slab;
     return slab;
 }
 
+/* Every other bit is set from the start, so giving the block back frees the slab. */
+static NOINLINE void *take_alone(struct depot *depot, uint8_t *place)
+{
+    struct slab *slab = new_slab(depot, 2);
+    if (!slab)
+        return NULL;
+    *place = 1;
+    atomic_init(&slab->returned, ~(UINT64_C(1) << *place));
+    return block_at(slab, *place);
+}
+
 void *tpool_depot_take(struct depot *depot, uint8_t *place)
 {
+    if (asan_is_present())
+        return take_alone(depot, place);
     char *block = NULL;
     lock_acquire(&depot->lock);
     if (LIKELY(depot->claimed) || claim_slab(depot)) {
@@ -126,7 +147,6 @@ void *tpool_depot_take(struct depot *depot, uint8_t *place)
         depot->claimed &= depot->claimed - 1;
         block = block_at(depot->current, first);
         *place = first;
-        ASAN_UNPOISON_MEMORY_REGION(block, DEPOT_BLOCK_SIZE);
     }
     lock_release(&depot->lock);
     return block;
@@ -137,19 +157,43 @@ void tpool_depot_give(void *block, uint8_t place)
     struct slab *slab = slab_of(block, place);
     if (place + PREFETCH_BLOCKS < SLAB_PLACES) /* futures tend to be read in order */
         __builtin_prefetch(block_at(slab, place + PREFETCH_BLOCKS));
-    ASAN_POISON_MEMORY_REGION(block, DEPOT_BLOCK_SIZE);
     if (UNLIKELY(set_bits(slab, UINT64_C(1) << place)))
         push(slab);
 }
 
-struct tpool *tpool_depot_pool(void *block, uint8_t place)
+struct depot *tpool_depot_of(void *block, uint8_t place)
 {
-    return slab_of(block, place)->depot->pool;
+    return slab_of(block, place)->depot;
+}
+
+struct tpool *tpool_depot_pool(struct depot *depot)
+{
+    return atomic_load(&depot->pool);
+}
+
+struct tpool *tpool_depot_pin_pool(struct depot *depot)
+{
+    atomic_fetch_add(&depot->pins, 1);
+    struct tpool *pool = tpool_depot_is_inherited(depot) ? NULL : tpool_depot_pool(depot);
+    if (!pool)
+        tpool_depot_unpin_pool(depot);
+    return pool;
+}
+
+void tpool_depot_unpin_pool(struct depot *depot)
+{
+    tsan_release(&depot->pins);
+    atomic_fetch_sub(&depot->pins, 1);
+}
+
+bool tpool_depot_is_inherited(const struct depot *depot)
+{
+    return depot->process != getpid();
 }
 
 size_t tpool_depot_size(struct depot *depot)
 {
-    return (load_relaxed(&depot->references) - 1) * (SLAB_PLACES - 1);
+    return load_relaxed(&depot->slab_count) * (SLAB_PLACES - 1);
 }
 
 /* Takes every slab that has a spare block off the stacks, leaving `top` there, and visits each. */
@@ -186,6 +230,10 @@ void tpool_depot_trim(struct depot *depot)
 
 void tpool_depot_close(struct depot *depot)
 {
+    atomic_store(&depot->pool, NULL);
+    for (struct spin spin = { 0 }; atomic_load(&depot->pins) > 0;)
+        spin_or_nap(&spin);
+    tsan_acquire(&depot->pins);
     clear_out(depot, &depot->closed, push);
-    drop_reference(depot);
+    tpool_depot_release(depot);
 }

@@ -8,7 +8,9 @@
  *
  * Futures outlive their pool, so the depot counts its slabs, and goes with the last. Closing swaps
  * a mark into `returned`. From then on a slab that is or would be on a stack gets its header's bit
- * instead, and whoever sets its last bit frees it. */
+ * instead, and whoever sets its last bit frees it.
+ *
+ * Under AddressSanitizer each block has a slab of its own, so that its misuse can be seen. */
 #ifndef TPOOL_DEPOT_H
 #define TPOOL_DEPOT_H
 
@@ -23,7 +25,21 @@ struct depot *tpool_depot_create(struct tpool *pool);
 void *tpool_depot_take(struct depot *depot, uint8_t *place);
 
 void tpool_depot_give(void *block, uint8_t place);
-struct tpool *tpool_depot_pool(void *block, uint8_t place);
+struct depot *tpool_depot_of(void *block, uint8_t place);
+
+/* For a job that is not in a block, but needs the depot as long as it lives. */
+void tpool_depot_hold(struct depot *depot);
+void tpool_depot_release(struct depot *depot);
+
+/* NULL once the depot is closed. */
+struct tpool *tpool_depot_pool(struct depot *depot);
+
+/* The same, but closing waits until a pool that this gave has been unpinned. */
+struct tpool *tpool_depot_pin_pool(struct depot *depot);
+void tpool_depot_unpin_pool(struct depot *depot);
+
+/* Whether this process is a forked child of the one that made the depot. A system call. */
+bool tpool_depot_is_inherited(const struct depot *depot);
 
 /* How many blocks exist, in use or not. */
 size_t tpool_depot_size(struct depot *depot);

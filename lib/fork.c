@@ -1,12 +1,11 @@
 /* Fork and join.
  *
- * Thieves work under the pool's lock, since a steal is rare and takes a large piece. They come
- * while forks_announced is set. A thief clears the flag and then looks in the deques; a forker
- * pushes and then looks at the flag. Both are sequentially consistent, so no fork goes unseen.
+ * A worker that waits in a join runs other forks. With none left it sleeps on join_signal, having
+ * set joiners_asleep and looked once more; whoever pushes or finishes a fork reads that flag
+ * afterwards. A guest runs nobody else's forks, so it sleeps on the subtask itself.
  *
  * A subtask's state is plain in the public header, which C++ includes too; hence the builtins. Its
  * release publishes the code, after which nobody but the joiner touches the subtask. */
-#include "deque.h"
 #include "pool.h"
 
 #include <stdlib.h>
@@ -14,25 +13,26 @@
 /* A thief leaves what the fork gave to tpool_set_result() in `arg`, and a copy of what it gave to
  * tpool_fail() in `parent`. Joining hands them to the parent's run, as if the fork had run there.
  */
-enum { FORK_PENDING, FORK_DONE, FORK_DONE_BY_THIEF };
+enum { FORK_PENDING, FORK_AWAITED, FORK_DONE, FORK_DONE_BY_THIEF };
 
 /* Each stolen fork that a joiner runs lies on top of the join, so this bounds the stack. */
 enum { MAX_HELPING = 32 };
 
 static bool is_done(const struct tpool_subtask *subtask)
 {
-    return __atomic_load_n(&subtask->state, __ATOMIC_ACQUIRE) != FORK_PENDING;
+    return __atomic_load_n(&subtask->state, __ATOMIC_SEQ_CST) >= FORK_DONE;
 }
 
-static void mark_done(struct tpool_subtask *subtask, int code, unsigned state)
+static void run_at_once(struct tpool_subtask *subtask)
 {
-    subtask->code = code;
-    __atomic_store_n(&subtask->state, state, __ATOMIC_RELEASE);
+    subtask->code = subtask->fn(subtask->arg);
+    subtask->state = FORK_DONE;
 }
 
 static NOINLINE int collect(struct tpool_subtask *subtask)
 {
     if (subtask->state == FORK_DONE_BY_THIEF) {
+        tsan_acquire(subtask);
         if (subtask->arg)
             tpool_set_result(subtask->arg);
         if (subtask->parent)
@@ -42,142 +42,146 @@ static NOINLINE int collect(struct tpool_subtask *subtask)
     return subtask->code;
 }
 
-static void wake_joiner(struct tpool_worker *joiner)
+static NOINLINE void wake_joiners(struct tpool *pool)
 {
-    list_remove(&joiner->queue);
-    store_release(&joiner->awake, 1);
-    tpool_futex_wake(&joiner->awake, 1);
+    if (atomic_exchange(&pool->joiners_asleep, false))
+        futex_broadcast(&pool->join_signal);
 }
 
-/* Needs the lock. Unlocking then wakes a parked worker, if no other is searching. */
-static void call_thieves(struct tpool *pool)
-{
-    atomic_store(&pool->forks_announced, true);
-    while (!list_is_empty(&pool->joiners))
-        wake_joiner(worker_in_queue(pool->joiners.next));
-    unsigned useful = MAX(pool->settings.core, (unsigned)CPU_COUNT(&pool->inherited.cpus));
-    if (pool->worker_count < MIN(useful, pool_eager_limit(pool)) &&
-        pool_state(pool) < POOL_STOPPING && pool_load(pool).idle <= 1)
-        tpool_crew_add(pool, NULL);
-}
-
-struct tpool_subtask *tpool_fork_steal(struct tpool *pool)
-{
-    if (!load_relaxed(&pool->forks_announced))
-        return NULL;
-    atomic_store(&pool->forks_announced, false);
-    for (struct link *link = pool->workers.next; link != &pool->workers; link = link->next) {
-        struct deque *deque = worker_in_pool(link)->deque;
-        struct tpool_subtask *subtask = deque ? deque_steal(deque) : NULL;
-        if (subtask) {
-            call_thieves(pool);
-            return subtask;
-        }
-    }
-    return NULL;
-}
-
-void tpool_fork_run_stolen(struct tpool_worker *thief, struct tpool_subtask *subtask)
-{
-    const struct run *parent = subtask->parent;
-    struct tpool_worker *owner = parent->worker;
+struct theft {
     struct run run;
-    struct run *outer = run_enter(&run, parent->pool, parent->job);
-    thief->helping++;
-    int code = subtask->fn(subtask->arg);
-    thief->helping--;
-    tpool_current_run = outer;
-    subtask->arg = run.result;
-    subtask->parent = run.message[0] ? tpool_copy_message(run.message) : NULL;
+    struct tpool *pool;
+    struct tpool_subtask *subtask;
+};
 
-    pool_lock(thief->pool);
-    bool asleep = !list_is_empty(&owner->queue);
-    mark_done(subtask, code, FORK_DONE_BY_THIEF);
-    if (asleep)
-        wake_joiner(owner);
+static void return_to_joiner(struct theft *theft, int code)
+{
+    struct tpool_subtask *subtask = theft->subtask;
+    run_leave(&theft->run);
+    subtask->code = code;
+    subtask->arg = theft->run.result;
+    subtask->parent = theft->run.message[0] ? tpool_copy_message(theft->run.message) : NULL;
+    tsan_release(subtask);
+    if (__atomic_exchange_n(&subtask->state, FORK_DONE_BY_THIEF, __ATOMIC_SEQ_CST) == FORK_AWAITED)
+        tpool_futex_wake((futex_t *)&subtask->state, 1);
+    else if (atomic_load(&theft->pool->joiners_asleep))
+        wake_joiners(theft->pool);
 }
 
-static NOINLINE void announce(struct tpool *pool)
+static void abandon_theft(void *theft)
 {
-    pool_lock(pool);
-    call_thieves(pool);
-    tpool_pool_unlock(pool);
+    return_to_joiner(theft, tpool_run_exited(&((struct theft *)theft)->run));
 }
 
-static NOINLINE bool create_deque(struct tpool_worker *worker)
+void tpool_fork_run_stolen(struct tpool *pool, struct tpool_subtask *subtask)
 {
-    struct deque *deque =
-        worker->pool->stepped ? NULL : aligned_alloc(_Alignof(struct deque), sizeof *deque);
-    if (!deque)
+    struct theft theft;
+    tsan_acquire(subtask);
+    theft.pool = pool;
+    theft.subtask = subtask;
+    run_enter(&theft.run, pool);
+    theft.run.root = subtask->parent;
+    pthread_cleanup_push(abandon_theft, &theft);
+    return_to_joiner(&theft, subtask->fn(subtask->arg));
+    pthread_cleanup_pop(false);
+}
+
+static NOINLINE void call_for_fork(struct tpool *pool)
+{
+    if (atomic_load(&pool->joiners_asleep))
+        wake_joiners(pool);
+    if (thief_can_come(pool, &pool->fork_thieves))
+        tpool_call_thief(pool);
+}
+
+static inline bool push(struct deques *deques, struct tpool_subtask *subtask)
+{
+    if (UNLIKELY(!forks_push(deques, subtask)))
         return false;
-    atomic_init(&deque->top, 0);
-    atomic_init(&deque->bottom, 0);
-    lock_acquire(&worker->pool->lock);
-    worker->deque = deque;
-    worker->pool->has_forked = true;
-    lock_release(&worker->pool->lock);
+    struct tpool *pool = deques->pool;
+    if (UNLIKELY(atomic_load(&pool->fork_thieves) || atomic_load(&pool->joiners_asleep)))
+        call_for_fork(pool);
     return true;
+}
+
+static NOINLINE void fork_slowly(struct run *run, struct tpool_subtask *subtask)
+{
+    if (run && !run->deques && run->worker)
+        run->deques = worker_deques(run->worker);
+    tsan_release(subtask);
+    if (!run || !run->deques || !push(run->deques, subtask))
+        run_at_once(subtask);
 }
 
 void tpool_fork(struct tpool_subtask *subtask, tpool_fn *fn, void *arg)
 {
-    struct tpool_worker *worker = current_worker();
-    *subtask = (struct tpool_subtask){ fn, arg, tpool_current_run, 0, FORK_PENDING };
-    if (UNLIKELY(!worker || !(worker->deque || create_deque(worker)) ||
-                 !deque_push(worker->deque, subtask)))
-        mark_done(subtask, fn(arg), FORK_DONE);
-    else if (UNLIKELY(!atomic_load(&worker->pool->forks_announced)))
-        announce(worker->pool);
+    struct run *run = tpool_current_run;
+    *subtask = (struct tpool_subtask){ fn, arg, run ? (void *)run->root : NULL, 0, FORK_PENDING };
+    if (UNLIKELY(!run || !run->deques || tsan_needs_hints() || !push(run->deques, subtask)))
+        fork_slowly(run, subtask);
 }
 
-/* Runs one stolen fork or, if allowed and there is none, sleeps until something changes. */
-static bool help_or_sleep(struct tpool_worker *worker, struct tpool_subtask *awaited,
-                          bool may_sleep)
+static void sleep_until_done(struct tpool *pool, struct tpool_subtask *subtask)
 {
-    struct tpool *pool = worker->pool;
-    pool_lock(pool);
-    bool pending = !is_done(awaited);
-    struct tpool_subtask *stolen =
-        pending && worker->helping < MAX_HELPING ? tpool_fork_steal(pool) : NULL;
-    bool sleeps = pending && !stolen && may_sleep;
-    if (sleeps) {
-        store_relaxed(&worker->awake, 0);
-        list_append(&pool->joiners, &worker->queue);
-    }
-    tpool_pool_unlock(pool);
-
-    while (sleeps && !load_acquire(&worker->awake))
-        tpool_futex_wait(&worker->awake, 0, TPOOL_FOREVER);
-    if (stolen) {
-        tpool_fork_run_stolen(worker, stolen);
-        tpool_pool_unlock(pool);
-    }
-    return stolen || sleeps;
+    unsigned state = FORK_PENDING;
+    __atomic_compare_exchange_n(&subtask->state, &state, FORK_AWAITED, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+    while (!is_done(subtask))
+        tpool_sleep_on(pool, any_change((futex_t *)&subtask->state, FORK_AWAITED), TPOOL_FOREVER);
 }
 
-static NOINLINE int join_slowly(struct tpool_worker *worker, struct tpool_subtask *subtask,
+static void sleep_until_news(struct tpool *pool, struct tpool_subtask *subtask)
+{
+    uint32_t seen = atomic_load(&pool->join_signal);
+    atomic_store(&pool->joiners_asleep, true);
+    if (!is_done(subtask) && !(tpool_deques_offer(pool) & OFFERS_FORKS))
+        tpool_sleep_on(pool, any_change(&pool->join_signal, seen), TPOOL_FOREVER);
+}
+
+/* `later` is what was popped in the subtask's place, if anything. */
+static NOINLINE int join_slowly(struct deques *deques, struct tpool_subtask *subtask,
                                 struct tpool_subtask *later)
 {
-    for (; later; later = is_done(subtask) ? NULL : deque_pop(worker->deque))
-        mark_done(later, later->fn(later->arg), FORK_DONE);
+    for (; later; later = is_done(subtask) ? NULL : forks_pop(deques))
+        run_at_once(later);
 
-    for (struct spin spin = { 0 }; !is_done(subtask);) {
-        bool tired = !tpool_spin(&spin);
-        if ((tired || load_relaxed(&worker->pool->forks_announced)) &&
-            help_or_sleep(worker, subtask, tired))
-            spin = (struct spin){ 0 };
+    struct tpool *pool = deques->pool;
+    bool helps = !deques->is_guest && deques->helping < MAX_HELPING;
+    for (struct spin spin = { .time = PARALLEL_SPIN_TIME }; !is_done(subtask);) {
+        struct tpool_subtask *stolen = helps ? tpool_steal_fork(pool) : NULL;
+        if (stolen) {
+            deques->helping++;
+            tpool_fork_run_stolen(pool, stolen);
+            deques->helping--;
+        } else if (tpool_spin(&spin)) {
+            continue;
+        } else if (helps) {
+            sleep_until_news(pool, subtask);
+        } else {
+            sleep_until_done(pool, subtask);
+        }
+        spin = (struct spin){ .time = PARALLEL_SPIN_TIME };
     }
     return collect(subtask);
 }
 
-int tpool_join(struct tpool_subtask *subtask)
+static inline int join(struct tpool_subtask *subtask, bool runs_if_unstolen)
 {
     if (UNLIKELY(is_done(subtask)))
         return collect(subtask);
-    struct tpool_worker *worker =
-        tpool_current_run->worker; /* or the fork would have run at once */
-    struct tpool_subtask *last = deque_pop(worker->deque);
+    struct deques *deques = tpool_current_run->deques; /* or the fork would have run at once */
+    struct tpool_subtask *last = forks_pop(deques);
     if (LIKELY(last && last == subtask))
-        return subtask->fn(subtask->arg);
-    return join_slowly(worker, subtask, last);
+        return runs_if_unstolen ? subtask->fn(subtask->arg) : 0;
+    return join_slowly(deques, subtask, last);
+}
+
+int tpool_join(struct tpool_subtask *subtask)
+{
+    return join(subtask, true);
+}
+
+void tpool_fork_recall(struct tpool_subtask *subtask)
+{
+    join(subtask, false);
 }

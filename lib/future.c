@@ -1,89 +1,148 @@
 /* What the owner of a job can do with it. */
 #include "pool.h"
 
-static enum tpool_state state_of(const struct tpool_future *job)
+/* AddressSanitizer cannot see what a library that was built without it reads. */
+static NOINLINE void report_if_released(const struct tpool_future *future)
 {
-    return load_acquire((futex_t *)&job->word) & JOB_STATE;
+    void *frame = __builtin_frame_address(0);
+    if (__asan_address_is_poisoned(future) ||
+        !(atomic_load((futex_t *)&future->word) & JOB_OWNER_HOLDS))
+        __asan_report_error(__builtin_return_address(0), frame, frame, (void *)future, 0,
+                            sizeof future->word);
+}
+
+void tpool_future_check(const struct tpool_future *future)
+{
+    if (asan_is_present())
+        report_if_released(future);
+}
+
+static bool has_reached(struct tpool_future *job, bool (*reached)(uint32_t word))
+{
+    if (!reached(load_acquire(&job->word)))
+        return false;
+    tsan_acquire(job);
+    return true;
 }
 
 enum tpool_state tpool_future_state(const struct tpool_future *future)
 {
-    return state_of(future);
+    struct tpool_future *job = (struct tpool_future *)future;
+    tpool_future_check(job);
+    uint32_t word = load_acquire(&job->word);
+    if (!job_is_final(word))
+        return word & JOB_STATE;
+    tsan_acquire(job);
+    return tpool_job_read(job).state;
 }
 
-static bool is_settled(uint32_t word)
+static bool take_from_queue(struct tpool *pool, struct tpool_future *job, struct work *work)
 {
-    return !(word & JOB_POOL_HOLDS);
+    pool_lock(pool);
+    bool taken = !pool->paused && pool_state(pool) < POOL_STOPPING &&
+                 !(atomic_load(&job->word) & JOB_HELD_BACK) && tpool_queue_extract(pool, job);
+    tpool_pool_unlock(pool);
+    work->entry = job_entry(job);
+    return taken;
 }
 
-static int wait_until(struct tpool_future *job, bool (*reached)(uint32_t word), int64_t timeout)
+/* A worker runs the task that it waits for, and no other: another might wait for the waiter. */
+static void run_here_if_waiting(struct tpool *pool, struct tpool_future *job)
 {
-    if (reached(load_acquire(&job->word)))
-        return 0;
+    struct tpool_worker *worker = current_worker();
+    if (!pool_is_my_thread(pool) || job_is_timed(job) || !job->fn ||
+        !tpool_thread_has_stack(worker))
+        return;
+    enum tpool_state state = atomic_load(&job->word) & JOB_STATE;
+    struct work work = { 0 };
+    if (job->kind == JOB_LOCAL
+            ? state != TPOOL_RUNNING && tpool_local_extract(worker->deques, NULL, job, &work)
+            : state == TPOOL_WAITING && take_from_queue(pool, job, &work)) {
+        tpool_run_nested(pool, &work, true);
+        count_extra_run(worker);
+    }
+}
+
+static bool would_wait_for_itself(const struct tpool_future *job)
+{
+    for (const struct run *run = tpool_current_run; run; run = run->outer)
+        if (run->root->job == job)
+            return true;
+    return job == tpool_ending_job;
+}
+
+static NOINLINE int wait_until(struct tpool_future *job, bool (*reached)(uint32_t word),
+                               int64_t timeout)
+{
     if (timeout <= 0)
         return -ETIMEDOUT;
-
+    if (would_wait_for_itself(job))
+        return -EDEADLK;
     int64_t deadline = deadline_in(timeout);
-    for (struct spin spin = { 0 }; tpool_spin(&spin);)
-        if (reached(load_acquire(&job->word)))
+    if (timeout == TPOOL_FOREVER && current_worker())
+        run_here_if_waiting(job_pool(job), job);
+
+    struct spin spin = { 0 };
+    do
+        if (has_reached(job, reached))
             return 0;
+    while (tpool_spin(&spin));
+    if (tpool_depot_is_inherited(job_depot(job)))
+        return -EOWNERDEAD;
 
     for (bool in_time = true;;) {
         uint32_t word = atomic_fetch_or(&job->word, JOB_HAS_SLEEPERS) | JOB_HAS_SLEEPERS;
-        if (reached(word))
+        if (has_reached(job, reached))
             return 0;
         if (!in_time)
             return -ETIMEDOUT;
-        in_time = tpool_futex_wait(&job->word, word, deadline);
+        struct awaited ending = { &job->word, word, JOB_FINAL_BITS | JOB_POOL_HOLDS };
+        in_time = tpool_sleep_on(job_pool(job), ending, deadline);
     }
 }
 
-/* Only then may its outcome be read: a cancelled job's may still be changing. */
-static bool has_run(const struct tpool_future *job)
+static inline int await(struct tpool_future *job, bool (*reached)(uint32_t word), int64_t timeout)
 {
-    return state_of(job) < TPOOL_CANCELLED;
-}
-
-static struct tpool_outcome final_outcome(const struct tpool_future *job)
-{
-    enum tpool_state state = state_of(job);
-    bool ran = has_run(job);
-    struct tpool_outcome outcome =
-        outcome_of(state, ran ? job->code : 0, job->task.origin, job->thread);
-    if (ran) {
-        outcome.result = job->result;
-        if (job_message(job))
-            outcome.message = job->message;
-    }
-    return outcome;
+    tpool_future_check(job);
+    return LIKELY(has_reached(job, reached)) ? 0 : wait_until(job, reached, timeout);
 }
 
 int tpool_future_wait(struct tpool_future *future, int64_t timeout, struct tpool_outcome *outcome)
 {
-    int r = wait_until(future, job_is_final, timeout);
+    int r = await(future, job_is_final, timeout);
     if (r == 0 && outcome)
-        *outcome = final_outcome(future);
+        *outcome = tpool_job_read(future);
     return r;
 }
 
 int tpool_future_get(struct tpool_future *future, void **result)
 {
-    if (!job_is_final(load_acquire(&future->word)))
-        wait_until(future, job_is_final, TPOOL_FOREVER);
-    bool ran = has_run(future);
+    void *value = NULL;
+    int r = await(future, job_is_final, TPOOL_FOREVER);
+    if (LIKELY(r == 0 && (load_relaxed(&future->word) & JOB_STATE) == TPOOL_SUCCEEDED)) {
+        value = future->result;
+    } else if (r == 0) {
+        struct tpool_outcome outcome = tpool_job_read(future);
+        value = outcome.result;
+        r = outcome.code;
+    }
     if (result)
-        *result = ran ? future->result : NULL;
-    return ran ? future->code : -ECANCELED;
+        *result = value;
+    return r;
 }
 
 int tpool_future_settle(struct tpool_future *future, int64_t timeout)
 {
-    return wait_until(future, is_settled, timeout);
+    return await(future, job_is_settled, timeout);
 }
 
-/* If a worker has just taken the job, that worker ends it instead. */
-static void take_back(struct tpool *pool, struct tpool_future *job)
+/* If it is on a deque, waits its turn or has just been taken, whoever takes it ends it instead. */
+static void take_back(struct tpool_future *job)
 {
+    if (job->kind == JOB_LOCAL || (job->kind == JOB_FOLLOWER && tpool_follower_cancel(job)) ||
+        atomic_load(&job->word) & JOB_HELD_BACK || tpool_depot_is_inherited(job_depot(job)))
+        return;
+    struct tpool *pool = job_pool(job);
     if (job_is_timed(job)) {
         tpool_timer_cancel(pool, job_timed(job)->timer);
         return;
@@ -99,17 +158,22 @@ static void take_back(struct tpool *pool, struct tpool_future *job)
 
 bool tpool_future_cancel(struct tpool_future *future, bool stop)
 {
+    tpool_future_check(future);
     enum tpool_state was = tpool_job_cancel(future, stop);
     if (was == TPOOL_WAITING)
-        take_back(job_pool(future), future);
-    else if (was == TPOOL_RUNNING && stop)
-        futex_broadcast(&job_pool(future)->stop_requests);
+        take_back(future);
+    else if (was == TPOOL_RUNNING && stop && future->fn)
+        tpool_wake_stopped(job_pool(future));
     return was != TPOOL_CANCELLED;
 }
 
 void tpool_future_release(struct tpool_future *future)
 {
-    if (future && (is_settled(load_acquire(&future->word)) ||
-                   is_settled(atomic_fetch_sub(&future->word, JOB_OWNER_HOLDS))))
+    if (!future)
+        return;
+    tpool_future_check(future);
+    tsan_release(future);
+    if ((load_acquire(&future->word) & JOB_HOLDERS) == JOB_OWNER_HOLDS ||
+        (atomic_fetch_sub(&future->word, JOB_OWNER_HOLDS) & JOB_HOLDERS) == JOB_OWNER_HOLDS)
         tpool_job_free(future);
 }

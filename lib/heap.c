@@ -2,6 +2,7 @@
 
 #include "sync.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,8 @@ enum {
     WORD_BITS = 64,
     INDEX_BITS = 26,
     MAX_SLOTS = 1 << INDEX_BITS,
+    GENERATION_BITS = 4,
+    SERIAL_SHIFT = INDEX_BITS + GENERATION_BITS,
     TAG_FLAGS = TIMER_HELD | TIMER_IS_JOB,
     ARITY = 4,
     ROOT = ARITY - 1, /* puts each family of children in one cache line */
@@ -21,8 +24,10 @@ enum {
 
 struct mark {
     int64_t deadline;
-    tpool_timer timer;
+    tpool_timer timer; /* with the generation between its serial and its index */
 };
+
+#define GENERATION_MASK (((UINT64_C(1) << GENERATION_BITS) - 1) << INDEX_BITS)
 
 /* A chunk of slots. Cancelling and sweeping touch only the tags and the free bits, which stay in
  * the cache when the rest cannot; and handing out the lowest free slot keeps adding sequential. */
@@ -32,9 +37,12 @@ struct slots {
     uint32_t words_with_free; /* a bit for each word of `free` */
     uint64_t free[CHUNK_ITEMS / WORD_BITS];
     uint32_t tags[CHUNK_ITEMS]; /* the serial's low bits and TAG_FLAGS; 0 while free */
-    int threads[CHUNK_ITEMS];
     struct {
-        int64_t deadline;
+        unsigned thread : 32 - GENERATION_BITS; /* Linux's ids have at most 22 bits */
+        unsigned generation : GENERATION_BITS;
+    } small[CHUNK_ITEMS];
+    int64_t deadlines[CHUNK_ITEMS];
+    struct {
         tpool_fn *fn;
         void *arg;
         const char *origin;
@@ -74,12 +82,27 @@ static uint32_t *tag_of(const struct tpool_timers *heap, tpool_timer timer)
 
 static uint32_t tag_for(tpool_timer timer)
 {
-    return (uint32_t)(timer >> INDEX_BITS) * (TAG_FLAGS + 1);
+    return (uint32_t)(timer >> SERIAL_SHIFT) * (TAG_FLAGS + 1);
 }
 
-static bool is_stale(const struct tpool_timers *heap, tpool_timer timer)
+static int64_t *deadline_of(const struct tpool_timers *heap, tpool_timer timer)
 {
-    return (*tag_of(heap, timer) & ~TAG_FLAGS) != tag_for(timer);
+    return &chunk_of(heap, timer)->deadlines[timer % CHUNK_ITEMS];
+}
+
+/* Generations wrap, so an old mark may pass for the current one. That does no harm: it is moved or
+ * fires as the current one would, and either makes the other stale. */
+static bool is_stale(const struct tpool_timers *heap, const struct mark *mark)
+{
+    tpool_timer timer = mark->timer;
+    return (*tag_of(heap, timer) & ~TIMER_IS_JOB) != tag_for(timer) ||
+           chunk_of(heap, timer)->small[timer % CHUNK_ITEMS].generation !=
+               (timer & GENERATION_MASK) >> INDEX_BITS;
+}
+
+static bool is_exact(const struct tpool_timers *heap, const struct mark *mark)
+{
+    return !is_stale(heap, mark) && mark->deadline == *deadline_of(heap, mark->timer);
 }
 
 static struct mark *mark_at(const struct tpool_timers *heap, size_t index)
@@ -110,9 +133,17 @@ static void sift_up(struct tpool_timers *heap, size_t index, struct mark mark)
 
 static void push_mark(struct tpool_timers *heap, int64_t deadline, tpool_timer timer)
 {
-    chunk_of(heap, timer)->tasks[timer % CHUNK_ITEMS].deadline = deadline;
-    sift_up(heap, ROOT + heap->mark_count++, (struct mark){ deadline, timer });
-    heap->pending++;
+    tpool_timer generation = ++chunk_of(heap, timer)->small[timer % CHUNK_ITEMS].generation;
+    *deadline_of(heap, timer) = deadline;
+    sift_up(heap, ROOT + heap->mark_count++,
+            (struct mark){ deadline, (timer & ~GENERATION_MASK) | generation << INDEX_BITS });
+}
+
+/* Held timers keep their room, so that rearming cannot fail. */
+static bool make_room_for_mark(struct tpool_timers *heap)
+{
+    return ROOT + heap->mark_count + heap->held < heap->marks.count * CHUNK_ITEMS ||
+           add_chunk(&heap->marks, CHUNK_ITEMS * sizeof(struct mark));
 }
 
 /* Sinks the hole to a leaf, then lets the last mark rise from there: it seldom rises far. */
@@ -145,8 +176,16 @@ static void sweep_some(struct tpool_timers *heap)
         size_t index = ROOT + --heap->sweep_at;
         if (heap->sweep_at >= SWEEP_PREFETCH)
             __builtin_prefetch(tag_of(heap, mark_at(heap, index - SWEEP_PREFETCH)->timer));
-        if (is_stale(heap, mark_at(heap, index)->timer))
+        if (is_stale(heap, mark_at(heap, index)))
             delete_mark(heap, index);
+    }
+}
+
+static void count_stale_mark(struct tpool_timers *heap)
+{
+    if (++heap->sweep_debt == SWEEP_EVERY) {
+        heap->sweep_debt = 0;
+        sweep_some(heap);
     }
 }
 
@@ -192,34 +231,32 @@ static void free_slot(struct tpool_timers *heap, tpool_timer timer)
 
 tpool_timer tpool_heap_add(struct tpool_timers *heap, int64_t deadline, const struct entry *entry)
 {
-    /* Held timers keep their room, so that rearming cannot fail. */
-    if (ROOT + heap->mark_count + heap->held >= heap->marks.count * CHUNK_ITEMS &&
-        !add_chunk(&heap->marks, CHUNK_ITEMS * sizeof(struct mark)))
-        return 0;
-    if (!heap->roomy && !add_slots(heap))
+    if (!make_room_for_mark(heap) || (!heap->roomy && !add_slots(heap)))
         return 0;
 
     tpool_timer timer;
     do
-        timer = ++heap->last_serial << INDEX_BITS;
+        timer = ++heap->last_serial << SERIAL_SHIFT;
     while (tag_for(timer) == 0);
     timer |= take_slot(heap);
 
     struct slots *chunk = chunk_of(heap, timer);
     size_t at = timer % CHUNK_ITEMS;
     chunk->tags[at] = tag_for(timer) | (entry->fn ? 0 : TIMER_IS_JOB);
-    chunk->threads[at] = entry->thread;
+    chunk->small[at].thread = entry->thread;
+    chunk->small[at].generation = 0;
     chunk->tasks[at].fn = entry->fn;
     chunk->tasks[at].arg = entry->arg;
     chunk->tasks[at].origin = entry->origin;
     push_mark(heap, deadline, timer);
+    heap->pending++;
     return timer;
 }
 
 unsigned tpool_heap_status(const struct tpool_timers *heap, tpool_timer timer)
 {
     if (tag_for(timer) == 0 || timer % MAX_SLOTS / CHUNK_ITEMS >= heap->slots.count ||
-        is_stale(heap, timer))
+        (*tag_of(heap, timer) & ~TAG_FLAGS) != tag_for(timer))
         return 0;
     return TIMER_EXISTS | (*tag_of(heap, timer) & TAG_FLAGS);
 }
@@ -229,12 +266,12 @@ struct entry tpool_heap_entry(const struct tpool_timers *heap, tpool_timer timer
     const struct slots *chunk = chunk_of(heap, timer);
     size_t at = timer % CHUNK_ITEMS;
     return (struct entry){ chunk->tasks[at].fn, chunk->tasks[at].arg, chunk->tasks[at].origin,
-                           chunk->threads[at] };
+                           chunk->small[at].thread };
 }
 
 int64_t tpool_heap_deadline(const struct tpool_timers *heap, tpool_timer timer)
 {
-    return chunk_of(heap, timer)->tasks[timer % CHUNK_ITEMS].deadline;
+    return *deadline_of(heap, timer);
 }
 
 tpool_timer tpool_heap_next_pending(const struct tpool_timers *heap, size_t *index)
@@ -243,7 +280,7 @@ tpool_timer tpool_heap_next_pending(const struct tpool_timers *heap, size_t *ind
         size_t slot = (*index)++;
         uint32_t tag = *tag_of(heap, slot);
         if (tag && !(tag & TIMER_HELD))
-            return (tpool_timer)(tag / (TAG_FLAGS + 1)) << INDEX_BITS | slot;
+            return (tpool_timer)(tag / (TAG_FLAGS + 1)) << SERIAL_SHIFT | slot;
     }
     return 0;
 }
@@ -253,44 +290,63 @@ int64_t tpool_timers_next(struct tpool_timers *timers)
     if (timers->pending == 0)
         return TPOOL_FOREVER;
     const struct mark *top = mark_at(timers, ROOT);
-    for (int i = 0; i < MAX_STALE_TOPS && is_stale(timers, top->timer); i++)
+    for (int i = 0; i < MAX_STALE_TOPS && !is_exact(timers, top); i++) {
+        struct mark old = *top;
         delete_mark(timers, ROOT);
+        if (!is_stale(timers, &old))
+            push_mark(timers, *deadline_of(timers, old.timer), old.timer);
+    }
     return top->deadline;
 }
 
-tpool_timer tpool_heap_hold_due(struct tpool_timers *heap, int64_t now)
+tpool_timer tpool_heap_first_due(struct tpool_timers *heap, int64_t now)
 {
     if (heap->pending == 0 || tpool_timers_next(heap) > now)
         return 0;
-    tpool_timer timer = mark_at(heap, ROOT)->timer;
-    if (is_stale(heap, timer))
-        return 0;
+    const struct mark *top = mark_at(heap, ROOT);
+    return is_exact(heap, top) ? top->timer & ~GENERATION_MASK : 0;
+}
+
+void tpool_heap_hold_first(struct tpool_timers *heap)
+{
+    *tag_of(heap, mark_at(heap, ROOT)->timer) |= TIMER_HELD;
     delete_mark(heap, ROOT);
-    *tag_of(heap, timer) |= TIMER_HELD;
     heap->pending--;
     heap->held++;
-    return timer;
 }
 
 void tpool_heap_rearm(struct tpool_timers *heap, tpool_timer timer, int64_t deadline)
 {
     *tag_of(heap, timer) &= ~TIMER_HELD;
     heap->held--;
+    heap->pending++;
     push_mark(heap, deadline, timer);
+}
+
+int tpool_heap_move(struct tpool_timers *heap, tpool_timer timer, int64_t deadline)
+{
+    int64_t *current = deadline_of(heap, timer);
+    if (LIKELY(deadline >= *current)) {
+        *current = deadline;
+        return 0;
+    }
+    if (!make_room_for_mark(heap))
+        return -ENOMEM;
+    push_mark(heap, deadline, timer);
+    count_stale_mark(heap);
+    return 0;
 }
 
 void tpool_heap_remove(struct tpool_timers *heap, tpool_timer timer)
 {
     bool held = *tag_of(heap, timer) & TIMER_HELD;
     free_slot(heap, timer);
-    if (held) {
+    if (held)
         heap->held--;
-    } else if (--heap->pending == 0) {
+    else if (--heap->pending == 0)
         heap->mark_count = 0;
-    } else if (++heap->sweep_debt == SWEEP_EVERY) {
-        heap->sweep_debt = 0;
-        sweep_some(heap);
-    }
+    else
+        count_stale_mark(heap);
 }
 
 void tpool_heap_free(struct tpool_timers *heap)

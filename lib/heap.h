@@ -6,7 +6,9 @@
  *   free --add--> pending --hold--> held --rearm--> pending;   pending, held --remove--> free
  *
  * Removing frees only the slot. The stale mark goes when it reaches the top, or in a sweep that
- * moves a little with each removal. Both arrays grow by chunks, so no call takes long. */
+ * moves a little with each removal. Putting a timer off changes only the slot too: its mark is
+ * moved when it reaches the top. Bringing it forward adds a mark of a new generation, which makes
+ * the old one stale. Both arrays grow by chunks, so no call takes long. */
 #ifndef TPOOL_HEAP_H
 #define TPOOL_HEAP_H
 
@@ -40,14 +42,18 @@ unsigned tpool_heap_status(const struct tpool_timers *heap, tpool_timer timer);
  * the one it was given, but serves for everything except rearming. */
 tpool_timer tpool_heap_next_pending(const struct tpool_timers *heap, size_t *index);
 
-/* Holds the first timer and returns it, if it is due; else 0. */
-tpool_timer tpool_heap_hold_due(struct tpool_timers *heap, int64_t now);
+/* The first timer if it is due, else 0. The next call may hold it. */
+tpool_timer tpool_heap_first_due(struct tpool_timers *heap, int64_t now);
+void tpool_heap_hold_first(struct tpool_timers *heap);
 
 /* For these four, the timer must not have ended. */
 struct entry tpool_heap_entry(const struct tpool_timers *heap, tpool_timer timer);
 int64_t tpool_heap_deadline(const struct tpool_timers *heap, tpool_timer timer);
 void tpool_heap_rearm(struct tpool_timers *heap, tpool_timer timer, int64_t deadline);
 void tpool_heap_remove(struct tpool_timers *heap, tpool_timer timer);
+
+/* The timer must be pending. Fails with -ENOMEM. */
+int tpool_heap_move(struct tpool_timers *heap, tpool_timer timer, int64_t deadline);
 
 void tpool_heap_free(struct tpool_timers *heap);
 

@@ -1,9 +1,10 @@
-/* The calls that run many tasks and wait: invoke-all, invoke-any and the parallel for. */
+/* The calls that run many tasks and wait: invoke-all and invoke-any. */
 #include "pool.h"
 
 #include <stdlib.h>
 
-enum { PIECES_PER_WORKER = 8 };
+/* How long past its timeout a call waits for tasks that it has asked to stop. */
+#define GRACE (20 * TPOOL_MSEC)
 
 struct invocation {
     struct tpool *pool;
@@ -11,19 +12,15 @@ struct invocation {
     size_t count;
     size_t submitted;
     int64_t deadline;
-    struct race *race;
+    struct tpool_future *race; /* for invoke-any: ends with the first success, or with the last */
 };
 
-static int64_t time_left(int64_t deadline)
-{
-    return deadline == TPOOL_FOREVER ? TPOOL_FOREVER : deadline - tpool_now();
-}
-
 /* Makes every job before any runs. Without memory, it ends all the tasks as cancelled. */
-static int prepare(struct invocation *call, const struct tpool_task *tasks, const char *origin)
+static int prepare(struct invocation *call, const struct tpool_task *tasks, const char *origin,
+                   bool races)
 {
     for (size_t i = 0; i < call->count; i++)
-        if (!tasks[i].fn)
+        if (!task_is_valid(&tasks[i]))
             return -EINVAL;
 
     size_t made = 0;
@@ -32,11 +29,11 @@ static int prepare(struct invocation *call, const struct tpool_task *tasks, cons
         struct tpool_future *job = job_new(call->pool, &tasks[made], origin, true);
         if (!job)
             break;
-        job->race = call->race;
-        job->racing = call->race != NULL;
         call->jobs[made] = job;
     }
-    if (call->jobs && made == call->count)
+    if (call->jobs && made == call->count &&
+        (!races ||
+         tpool_combine(origin, call->pool, FOLLOW_ANY_SUCCESS, call->jobs, made, &call->race) == 0))
         return 0;
 
     while (made > 0)
@@ -50,9 +47,9 @@ static int prepare(struct invocation *call, const struct tpool_task *tasks, cons
 
 static int submit_all(struct invocation *call)
 {
-    for (; call->submitted < call->count && !race_is_won(call->race); call->submitted++) {
+    for (; call->submitted < call->count && !job_is_decided(call->race); call->submitted++) {
         struct entry entry = job_entry(call->jobs[call->submitted]);
-        int r = tpool_admit_by(call->pool, &entry, call->deadline);
+        int r = tpool_admit_by(call->pool, &entry, call->deadline, call->race);
         if (r < 0)
             return r;
     }
@@ -69,8 +66,9 @@ static void cancel_and_settle(struct invocation *call)
         else
             tpool_future_cancel(call->jobs[i], true);
     }
+    int64_t deadline = time_after(call->deadline, GRACE);
     for (size_t i = 0; i < call->count; i++)
-        tpool_future_settle(call->jobs[i], TPOOL_FOREVER);
+        tpool_future_settle(call->jobs[i], time_left(deadline));
 }
 
 /* Gives the futures to the caller or, with nowhere to put them, releases them. */
@@ -85,21 +83,34 @@ static void dispose(struct invocation *call, struct tpool_future **futures)
     free(call->jobs);
 }
 
-/* With no future to hold them, failures would otherwise go unseen. */
-static void report_failures(struct invocation *call)
+static int pass_on(const struct tpool_outcome *outcome)
 {
+    return outcome->code ? tpool_fail(outcome->code, "%s", outcome->message) : 0;
+}
+
+/* With no future to hold them, failures are reported. Returns the first code that is not 0. */
+static int report_failures(struct invocation *call)
+{
+    struct tpool_outcome first = { 0 };
     for (size_t i = 0; i < call->count; i++) {
         struct tpool_outcome outcome;
-        if (tpool_future_wait(call->jobs[i], 0, &outcome) == 0 && outcome.state == TPOOL_FAILED)
-            tpool_run_report(call->pool, &call->jobs[i]->task, &outcome);
+        if (tpool_future_wait(call->jobs[i], 0, &outcome) < 0)
+            continue;
+        struct entry entry = job_entry(call->jobs[i]);
+        struct tpool_task task = entry_task(&entry);
+        if (outcome.state == TPOOL_FAILED)
+            tpool_run_report(call->pool, &task, &outcome);
+        if (!first.code)
+            first = outcome;
     }
+    return pass_on(&first);
 }
 
 int tpool_invoke_all_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
                           size_t count, int64_t timeout, struct tpool_future **futures)
 {
     struct invocation call = { .pool = pool, .count = count, .deadline = deadline_in(timeout) };
-    int r = prepare(&call, tasks, origin);
+    int r = prepare(&call, tasks, origin, false);
     if (r < 0)
         return r;
     r = submit_all(&call);
@@ -109,113 +120,48 @@ int tpool_invoke_all_from(const char *origin, struct tpool *pool, const struct t
 
     if (r < 0 && r != -ETIMEDOUT)
         futures = NULL;
-    if (!futures)
-        report_failures(&call);
+    int code = futures ? 0 : report_failures(&call);
     dispose(&call, futures);
-    return r;
+    return r < 0 ? r : code;
 }
 
-static int await_winner(struct invocation *call)
+/* Reads every outcome, since the losers' failures are of no interest. Of several successes, the one
+ * that won the race is known by its result. Returns count if there is none. */
+static size_t find_winner(struct invocation *call)
 {
-    for (;;) {
-        uint32_t ended = atomic_load(&call->race->ended);
-        if (race_is_won(call->race) || ended == (uint32_t)call->count)
-            return 0;
-        if (!tpool_futex_wait(&call->race->ended, ended, call->deadline))
-            return -ETIMEDOUT;
-    }
+    void *result;
+    tpool_future_cancel(call->race, false);
+    tpool_future_get(call->race, &result);
+    size_t winner = call->count;
+    for (size_t i = call->count; i-- > 0;)
+        if (tpool_future_state(call->jobs[i]) == TPOOL_SUCCEEDED &&
+            (winner == call->count || call->jobs[i]->result == result))
+            winner = i;
+    return winner;
 }
 
 int tpool_invoke_any_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
                           size_t count, int64_t timeout, size_t *index, void **result)
 {
-    struct race race = { .ended = 0 };
-    struct invocation call = {
-        .pool = pool, .count = count, .deadline = deadline_in(timeout), .race = &race
-    };
-    int r = count > 0 ? prepare(&call, tasks, origin) : -EINVAL;
+    struct invocation call = { .pool = pool, .count = count, .deadline = deadline_in(timeout) };
+    int r = count > 0 ? prepare(&call, tasks, origin, true) : -EINVAL;
     if (r < 0)
         return r;
     r = submit_all(&call);
     if (r == 0)
-        r = await_winner(&call);
+        r = tpool_future_wait(call.race, time_left(call.deadline), NULL);
     cancel_and_settle(&call);
 
-    struct tpool_future *winner = atomic_load(&race.winner);
-    if (winner)
-        r = tpool_future_get(winner, result);
-    else if (r == 0)
-        r = tpool_future_get(call.jobs[count - 1], NULL);
-    for (size_t i = 0; index && i < count; i++)
-        if (call.jobs[i] == winner)
-            *index = i;
+    size_t winner = find_winner(&call);
+    if (winner < count) {
+        r = tpool_future_get(call.jobs[winner], result);
+        if (index)
+            *index = winner;
+    } else if (r == 0) {
+        struct tpool_outcome last = tpool_job_read(call.jobs[count - 1]);
+        r = pass_on(&last);
+    }
+    tpool_future_release(call.race);
     dispose(&call, NULL);
     return r;
-}
-
-struct loop {
-    tpool_range_fn *body;
-    void *arg;
-    size_t grain;
-    atomic_int code; /* of the first piece to fail */
-};
-
-struct range {
-    struct loop *loop;
-    size_t begin, end;
-};
-
-static int run_range(void *arg)
-{
-    const struct range *range = arg;
-    struct loop *loop = range->loop;
-    if (load_relaxed(&loop->code))
-        return 0;
-
-    if (range->end - range->begin <= loop->grain) {
-        int none = 0;
-        int code =
-            tpool_stop_requested() ? -ECANCELED : loop->body(range->begin, range->end, loop->arg);
-        if (code)
-            atomic_compare_exchange_strong(&loop->code, &none, code);
-        return 0;
-    }
-    size_t middle = range->begin + (range->end - range->begin) / 2;
-    struct range lower = { loop, range->begin, middle }, upper = { loop, middle, range->end };
-    struct tpool_subtask subtask;
-    tpool_fork(&subtask, run_range, &upper);
-    run_range(&lower);
-    return tpool_join(&subtask);
-}
-
-/* Keeps the dropped hook from seeing a task that is not the user's. */
-static void ignore_outcome(void *arg, const struct tpool_outcome *outcome)
-{
-    (void)arg, (void)outcome;
-}
-
-static int run_in_pool(struct tpool *pool, struct range *range)
-{
-    struct tpool_task task = { .fn = run_range, .arg = range, .done = ignore_outcome };
-    struct tpool_future *future = NULL;
-    int r = tpool_invoke_all(pool, &task, 1, TPOOL_FOREVER, &future);
-    if (r == 0)
-        r = tpool_future_get(future, NULL);
-    tpool_future_release(future);
-    return r;
-}
-
-int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grain,
-                       tpool_range_fn *body, void *arg)
-{
-    if (!body)
-        return -EINVAL;
-    if (begin >= end)
-        return 0;
-    if (grain == 0)
-        grain = (end - begin) / PIECES_PER_WORKER / tpool_get_settings(pool).max;
-    struct loop loop = { .body = body, .arg = arg, .grain = MAX(grain, 1) };
-    struct range range = { &loop, begin, end };
-    int r = pool_is_mine(pool) || pool->stepped ? run_range(&range) : run_in_pool(pool, &range);
-    return r < 0 ? r : atomic_load(&loop.code);
 }

@@ -7,11 +7,14 @@ struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_
                                          const char *origin, bool has_owner,
                                          const struct tpool_timing *timing)
 {
-    struct timed_job *timed = malloc(sizeof *timed);
+    struct depot *depot = pool_depot(pool);
+    struct timed_job *timed = depot ? malloc(sizeof *timed) : NULL;
     if (!timed)
         return NULL;
     job_init(&timed->job, 0, task, origin, has_owner);
-    timed->pool = pool;
+    tpool_depot_hold(depot);
+    timed->depot = depot;
+    timed->in_order = timed->is_reset = false;
     timed->timing = *timing;
     return &timed->job;
 }
@@ -32,6 +35,7 @@ int tpool_job_wrap(struct tpool *pool, struct entry *entry)
 enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop)
 {
     uint32_t word = atomic_load(&job->word), cancelled;
+    tsan_release(job);
     do {
         if (job_is_final(word) || word & JOB_DECIDED)
             return TPOOL_CANCELLED;
@@ -43,11 +47,20 @@ enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop)
     return word & JOB_STATE;
 }
 
+static const char *describe_error(int error)
+{
+#ifdef __GLIBC__
+    return strerrordesc_np(error); /* its strerror() may give a buffer that goes with the thread */
+#else
+    return strerror(error);
+#endif
+}
+
 const char *tpool_standard_message(enum tpool_state state, int code)
 {
     switch (state) {
     case TPOOL_FAILED: {
-        const char *text = code < 0 && code != INT_MIN ? strerrordesc_np(-code) : NULL;
+        const char *text = code < 0 && code != INT_MIN ? describe_error(-code) : NULL;
         return text ? text : "Task failed";
     }
     case TPOOL_CANCELLED:
@@ -63,9 +76,11 @@ const char *tpool_standard_message(enum tpool_state state, int code)
 
 char *tpool_copy_message(const char *message)
 {
-    size_t size = strlen(message) + 1;
-    char *copy = malloc(size);
-    return copy ? memcpy(copy, message, size) : NULL;
+    size_t length = strnlen(message, TPOOL_MESSAGE_SIZE - 1);
+    char *copy = malloc(length + 1);
+    if (copy)
+        *(char *)mempcpy(copy, message, length) = '\0';
+    return copy;
 }
 
 bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome)
@@ -76,49 +91,179 @@ bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome)
         *outcome = outcome_of(TPOOL_CANCELLED, 0, outcome->origin, outcome->thread);
         outcome->result = result;
     }
-    bool held = word & JOB_OWNER_HOLDS;
+    /* A job with no task may outlive its pool, so its failure is reported only when it is freed. */
+    bool held = word & (JOB_OWNER_HOLDS | JOB_LISTENERS_HOLD) || !job->fn;
     job->ending = outcome->state;
     job->code = outcome->code;
     job->result = outcome->result;
-    if (outcome->state == TPOOL_FAILED)
+    if (outcome->state == TPOOL_FAILED) {
         job->message = held ? tpool_copy_message(outcome->message) : NULL;
+        if (!held || job_is_periodic(job))
+            atomic_fetch_or(&job->word, JOB_FAILURE_SEEN);
+    }
     return held;
 }
 
-static void finish_race(struct race *race, struct tpool_future *job)
+struct tpool_outcome tpool_job_read(struct tpool_future *job)
 {
-    struct tpool_future *none = NULL;
-    if (job->ending == TPOOL_SUCCEEDED && atomic_compare_exchange_strong(&race->winner, &none, job))
-        futex_broadcast(&job_pool(job)->room_signal); /* the invoker may be waiting for room */
-    futex_broadcast(&race->ended);
+    enum tpool_state state = load_acquire(&job->word) & JOB_STATE;
+    if (state >= TPOOL_CANCELLED) /* the other fields may still be changing */
+        return outcome_of(state, 0, job->origin, job->thread);
+
+    struct tpool_outcome outcome = outcome_of(state, job->code, job->origin, job->thread);
+    outcome.result = job->result;
+    if (job_message(job))
+        outcome.message = job->message;
+    if (state == TPOOL_FAILED)
+        atomic_fetch_or(&job->word, JOB_FAILURE_SEEN);
+    return outcome;
+}
+
+static NOINLINE uint32_t wait_for_listener(struct tpool_future *job)
+{
+    uint32_t word;
+    for (struct spin spin = { 0 }; (word = atomic_load(&job->word)) & JOB_ADDING_LISTENER;)
+        spin_or_nap(&spin);
+    return word;
+}
+
+/* Returns the word from before. If the owner alone holds the job, it may be gone from here on. */
+static inline uint32_t settle(struct tpool_future *job)
+{
+    enum tpool_state ending = job->ending;
+    uint32_t word = load_relaxed(&job->word), settled;
+    tsan_release(job);
+    do {
+        if (UNLIKELY(word & JOB_ADDING_LISTENER))
+            word = wait_for_listener(job);
+        settled = (job_is_final(word) ? word : with_state(word, ending)) & ~JOB_POOL_HOLDS;
+    } while (!atomic_compare_exchange_weak(&job->word, &word, settled));
+
+    if (word & JOB_HAS_SLEEPERS)
+        tpool_futex_wake(&job->word, INT_MAX);
+    return word;
+}
+
+static void push_job(struct tpool_future **stack, struct tpool_future *job)
+{
+    if (job) {
+        job->next = *stack;
+        *stack = job;
+    }
+}
+
+static void tell_listeners(struct tpool_future *job, struct tpool_future **to_publish)
+{
+    struct listener *in_order = NULL, *next;
+    tsan_acquire(job);
+    for (struct listener *listener = job->listeners; listener; listener = next) {
+        next = listener->next;
+        listener->next = in_order;
+        in_order = listener;
+    }
+    for (struct listener *listener = in_order; listener; listener = next) {
+        next = listener->next;
+        push_job(to_publish, listener->tell(listener, job));
+    }
+    tsan_release(job);
+    if (!(atomic_fetch_sub(&job->word, JOB_LISTENERS_HOLD) & JOB_OWNER_HOLDS))
+        tpool_job_free(job);
+}
+
+static struct tpool_serial *serial_of(const struct tpool_future *job)
+{
+    return job->kind == JOB_SERIAL ? job->serial : NULL;
+}
+
+/* What remains after settle(), for this job and for all that end because of it. */
+static NOINLINE void follow_up(struct tpool_future *job, uint32_t word, struct tpool_serial *serial)
+{
+    for (struct tpool_future *to_publish = NULL;;) {
+        if (word & JOB_LISTENERS_HOLD)
+            tell_listeners(job, &to_publish);
+        else if (!(word & JOB_OWNER_HOLDS))
+            tpool_job_free(job);
+        if (serial)
+            push_job(&to_publish, tpool_serial_advance(serial));
+        if (!to_publish)
+            return;
+        job = to_publish;
+        to_publish = job->next;
+        serial = serial_of(job);
+        word = settle(job);
+    }
 }
 
 void tpool_job_publish(struct tpool_future *job)
 {
-    if (job->racing)
-        finish_race(job->race, job);
+    if (!job)
+        return;
+    struct tpool_serial *serial = serial_of(job);
+    uint32_t word = settle(job);
+    if (serial || (word & (JOB_OWNER_HOLDS | JOB_LISTENERS_HOLD)) != JOB_OWNER_HOLDS)
+        follow_up(job, word, serial);
+}
 
-    enum tpool_state ending = job->ending;
-    uint32_t word = load_relaxed(&job->word);
-    uint32_t published;
-    do
-        published = (job_is_final(word) ? word : with_state(word, ending)) & ~JOB_POOL_HOLDS;
-    while (!atomic_compare_exchange_weak(&job->word, &word, published));
+void tpool_job_publish_locked(struct tpool *pool, struct tpool_future *job)
+{
+    if (!job)
+        return;
+    struct tpool_serial *serial = serial_of(job);
+    bool failed = job->ending == TPOOL_FAILED;
+    uint32_t word = settle(job);
+    bool calls_out = serial || word & JOB_LISTENERS_HOLD || (failed && !(word & JOB_FAILURE_SEEN));
+    if (calls_out)
+        pool_hold_and_unlock(pool);
+    follow_up(job, word, serial);
+    if (calls_out)
+        pool_lock_and_let_go(pool);
+}
 
-    if (!(word & JOB_OWNER_HOLDS))
-        tpool_job_free(job);
-    else if (word & JOB_HAS_SLEEPERS)
-        tpool_futex_wake(&job->word, INT_MAX);
+void tpool_job_listen(struct tpool_future *job, struct listener *listener)
+{
+    uint32_t word = atomic_load(&job->word);
+    do {
+        if (word & JOB_ADDING_LISTENER)
+            word = wait_for_listener(job);
+        if (job_is_settled(word)) {
+            tsan_acquire(job);
+            tpool_job_publish(listener->tell(listener, job));
+            return;
+        }
+    } while (!atomic_compare_exchange_weak(&job->word, &word,
+                                           word | JOB_ADDING_LISTENER | JOB_LISTENERS_HOLD));
+    listener->next = word & JOB_LISTENERS_HOLD ? job->listeners : NULL;
+    job->listeners = listener;
+    tsan_release(job);
+    atomic_fetch_sub(&job->word, JOB_ADDING_LISTENER);
+}
+
+/* The task is not passed on: its done callback may have freed the argument by now. */
+static NOINLINE void forget_failure(struct tpool_future *job)
+{
+    if (!(atomic_load(&job->word) & JOB_FAILURE_SEEN)) {
+        struct tpool_outcome outcome = tpool_job_read(job);
+        struct tpool *pool = tpool_depot_pin_pool(job_depot(job));
+        tpool_run_report(pool, NULL, &outcome);
+        if (pool)
+            tpool_depot_unpin_pool(job_depot(job));
+    }
+    free(job->message);
 }
 
 void tpool_job_free(struct tpool_future *job)
 {
     if (!job)
         return;
-    if (UNLIKELY(job_message(job)))
-        free(job->message);
-    if (job_is_timed(job))
+    tsan_acquire(job);
+    if (UNLIKELY(job->ending == TPOOL_FAILED))
+        forget_failure(job);
+    if (UNLIKELY(job->kind == JOB_FOLLOWER))
+        tpool_follower_release(job->follower);
+    if (job_is_timed(job)) {
+        tpool_depot_release(job_timed(job)->depot);
         free(job);
-    else
+    } else {
         tpool_depot_give(job, job->place);
+    }
 }

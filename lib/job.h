@@ -5,11 +5,12 @@
  *   WAITING, RUNNING --cancel--> CANCELLED, at once; decide and publish still follow
  *   RUNNING --rewind--> WAITING, between the runs of a periodic task
  *
- * One word holds the state, the flags and both references. Whoever takes the job out of the pool's
- * queue or heap has the pool's reference, and alone starts, decides and publishes it; so its
- * callback runs once. Deciding and cancelling race on the word, and the first wins. The outcome's
- * fields are written between deciding and publishing, and read only by those who have seen the
- * published state; every access to the word is at least acquire-release. */
+ * One word holds the state, the flags and the references: the pool's, the owner's, and one for all
+ * the listeners. Whoever takes the job out of a queue, deque or heap has the pool's reference, and
+ * alone starts, decides and publishes it; so its callback runs once. Deciding and cancelling race
+ * on the word, and the first wins. The outcome's fields are written between deciding and
+ * publishing, and read only by those who have seen the published state; every access to the word is
+ * at least acquire-release. */
 #ifndef TPOOL_JOB_H
 #define TPOOL_JOB_H
 
@@ -23,23 +24,33 @@
 
 enum {
     JOB_STATE = 7, /* an enum tpool_state */
+    JOB_FINAL_BITS = JOB_STATE & ~TPOOL_RUNNING,
     JOB_DECIDED = 8,
     JOB_STOP = 16,
     JOB_HAS_SLEEPERS = 32,
     JOB_OWNER_HOLDS = 64,
     JOB_POOL_HOLDS = 128,
+    JOB_LISTENERS_HOLD = 256,
+    JOB_HOLDERS = JOB_OWNER_HOLDS | JOB_POOL_HOLDS | JOB_LISTENERS_HOLD,
+    JOB_ADDING_LISTENER = 512, /* a lock on the list of listeners */
+    JOB_FAILURE_SEEN = 1024,   /* it has been read or reported */
+    JOB_HELD_BACK = 2048,      /* it waits for a future or its turn, and is not in the queue yet */
+    JOB_SKIPPED = 4096,        /* it only passes on the failure of the future that it follows */
 };
 
-/* Shared by the jobs of one tpool_invoke_any(). */
-struct race {
-    _Atomic(struct tpool_future *) winner;
-    futex_t ended;
+enum job_kind {
+    JOB_PLAIN,
+    JOB_LOCAL,    /* goes on a deque */
+    JOB_SERIAL,   /* of a serial queue */
+    JOB_FOLLOWER, /* follows other futures; has no task if it only combines them */
 };
 
-static inline bool race_is_won(struct race *race)
-{
-    return race && atomic_load(&race->winner);
-}
+/* Is told once that a job has settled. It may end another job, and then returns that one to be
+ * published, so that a long chain needs no deep stack. */
+struct listener {
+    struct listener *next;
+    struct tpool_future *(*tell)(struct listener *listener, struct tpool_future *job);
+};
 
 /* Nobody touches more than the first cache line of a simple job that succeeds. */
 struct tpool_future {
@@ -48,20 +59,35 @@ struct tpool_future {
     void *result;
     uint8_t place;  /* in the depot; 0 for a struct timed_job, which is allocated on its own */
     uint8_t ending; /* the state to publish */
-    bool listed;    /* in the backlog; guarded by the pool's lock, as node is */
-    bool racing;
+    uint8_t kind;
+    bool listed; /* in the backlog; guarded by the pool's lock, as node is */
     int thread;
-    struct tpool_task task;
-    char *message;     /* if the ending is a failure; may be NULL */
-    struct race *race; /* if racing */
+    int priority;
+    tpool_fn *fn;
+    void *arg;
+    tpool_done_fn *done;
+    const char *origin;
+
+    char *message;              /* if the ending is a failure; may be NULL */
+    struct listener *listeners; /* if they hold the job; the latest is first */
+    union {
+        struct tpool_serial *serial;
+        struct follower *follower;
+    };
+    struct tpool_future *next; /* in a serial queue, or among the jobs to publish */
     struct node node;
 };
 
 struct timed_job {
     struct tpool_future job;
-    struct tpool *pool;
+    struct depot *depot;
     struct tpool_timing timing;
     tpool_timer timer;
+    /* Guarded by the pool's lock. */
+    bool in_order;       /* it had no delay, so it runs after the tasks up to last_ahead */
+    uint64_t last_ahead; /* a serial in the backlog */
+    bool is_reset;       /* during a run, so that the next is due at reset_to */
+    int64_t reset_to;
 };
 
 static inline struct tpool_future *job_of_node(struct node *node)
@@ -79,14 +105,15 @@ static inline struct timed_job *job_timed(struct tpool_future *job)
     return CONTAINER_OF(job, struct timed_job, job);
 }
 
-static inline struct tpool *job_pool(struct tpool_future *job)
+static inline struct depot *job_depot(struct tpool_future *job)
 {
-    return job_is_timed(job) ? job_timed(job)->pool : tpool_depot_pool(job, job->place);
+    return job_is_timed(job) ? job_timed(job)->depot : tpool_depot_of(job, job->place);
 }
 
-static inline struct race *job_race(const struct tpool_future *job)
+/* NULL once the pool has been destroyed. */
+static inline struct tpool *job_pool(struct tpool_future *job)
 {
-    return job && job->racing ? job->race : NULL;
+    return tpool_depot_pool(job_depot(job));
 }
 
 static inline char *job_message(const struct tpool_future *job)
@@ -104,6 +131,22 @@ static inline bool job_is_final(uint32_t word)
     return (word & JOB_STATE) >= TPOOL_SUCCEEDED;
 }
 
+static inline bool job_is_settled(uint32_t word)
+{
+    return !(word & JOB_POOL_HOLDS);
+}
+
+static inline bool task_is_valid(const struct tpool_task *task)
+{
+    return task->fn && RESERVED_IS_ZERO(task);
+}
+
+/* Whether an entry can hold all of it. */
+static inline bool task_is_plain(const struct tpool_task *task)
+{
+    return !task->done && task->priority == 0;
+}
+
 static inline struct entry job_entry(struct tpool_future *job)
 {
     return (struct entry){ .arg = job, .thread = job->thread };
@@ -111,8 +154,13 @@ static inline struct entry job_entry(struct tpool_future *job)
 
 static inline struct tpool_task entry_task(const struct entry *entry)
 {
-    if (!entry->fn)
-        return entry_job(entry)->task;
+    const struct tpool_future *job = entry_job(entry);
+    if (job)
+        return (struct tpool_task){ .fn = job->fn,
+                                    .arg = job->arg,
+                                    .done = job->done,
+                                    .priority = job->priority,
+                                    .origin = job->origin };
     return (struct tpool_task){ .fn = entry->fn, .arg = entry->arg, .origin = entry->origin };
 }
 
@@ -120,7 +168,7 @@ static inline int entry_call(const struct entry *entry)
 {
     if (entry->fn)
         return entry->fn(entry->arg);
-    return entry_job(entry)->task.fn(entry_job(entry)->task.arg);
+    return entry_job(entry)->fn(entry_job(entry)->arg);
 }
 
 /* As job_new(). */
@@ -134,6 +182,23 @@ int tpool_job_wrap(struct tpool *pool, struct entry *entry);
 static inline uint32_t with_state(uint32_t word, enum tpool_state state)
 {
     return (word & ~JOB_STATE) | state;
+}
+
+/* False for NULL. */
+static inline bool job_is_decided(struct tpool_future *job)
+{
+    return job && atomic_load(&job->word) & JOB_DECIDED;
+}
+
+static inline bool job_is_skipped(struct tpool_future *job)
+{
+    return load_relaxed(&job->word) & JOB_SKIPPED;
+}
+
+/* For a job that nobody else has yet. */
+static inline void job_hold_back(struct tpool_future *job)
+{
+    store_relaxed(&job->word, load_relaxed(&job->word) | JOB_HELD_BACK);
 }
 
 /* Start and rewind. False if the job was cancelled. */
@@ -151,7 +216,7 @@ static inline bool job_move(struct tpool_future *job, enum tpool_state to)
 enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop);
 
 /* Fixes the outcome, or changes it to cancelled if that came first. Returns whether a future will
- * hold it. */
+ * hold it; if not, the caller reports a task's failure. */
 bool tpool_job_decide(struct tpool_future *job, struct tpool_outcome *outcome);
 
 /* In place of deciding, when no callback needs to know whether a cancel comes first. */
@@ -162,8 +227,17 @@ static inline void job_succeed_quietly(struct tpool_future *job, void *result)
     job->result = result;
 }
 
-/* Wakes the waiters, and gives up the pool's reference. */
+/* Gives up the pool's reference, wakes the waiters and tells the listeners. NULL is fine. */
 void tpool_job_publish(struct tpool_future *job);
+
+/* The same for the holder of the pool's lock, which it lets go of meanwhile if it has to. */
+void tpool_job_publish_locked(struct tpool *pool, struct tpool_future *job);
+
+/* For the owner. If the job has settled, the listener is told at once. */
+void tpool_job_listen(struct tpool_future *job, struct listener *listener);
+
+/* The outcome of a job in a final state. Its failure then counts as seen. */
+struct tpool_outcome tpool_job_read(struct tpool_future *job);
 
 /* For the last holder, or for a job that the pool never accepted. NULL is fine. */
 void tpool_job_free(struct tpool_future *job);
@@ -188,7 +262,7 @@ static inline struct tpool_outcome outcome_of(enum tpool_state state, int code, 
 static inline struct tpool_outcome entry_outcome(const struct entry *entry, enum tpool_state state,
                                                  int code)
 {
-    const char *origin = entry->fn ? entry->origin : entry_job(entry)->task.origin;
+    const char *origin = entry_job(entry) ? entry_job(entry)->origin : entry->origin;
     return outcome_of(state, code, origin, entry->thread);
 }
 

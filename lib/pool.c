@@ -3,11 +3,17 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(struct tpool_future) <= DEPOT_BLOCK_SIZE, "a job fits in a block");
 
 enum { PRESET_QUEUE_SIZE = 1024, CACHED_MAX = 256 };
+
+int tpool_version(void)
+{
+    return TPOOL_VERSION;
+}
 
 static unsigned cpu_count(void)
 {
@@ -56,36 +62,74 @@ struct tpool_config tpool_single_scheduled(void)
 
 struct tpool_config tpool_work_stealing(unsigned threads)
 {
-    return tpool_fixed(threads);
+    struct tpool_config config = tpool_fixed(threads);
+    config.settings.keep_local = true;
+    return config;
+}
+
+/* A pool with threads has whole pages, which the kernel wipes in a forked child. So the child finds
+ * out without a system call on any fast path, and inherits no lock that is held. */
+static size_t pool_alignment(bool stepped)
+{
+    return stepped ? _Alignof(struct tpool) : (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t pool_bytes(bool stepped)
+{
+    size_t alignment = pool_alignment(stepped);
+    return (sizeof(struct tpool) + alignment - 1) / alignment * alignment;
+}
+
+static void init(struct tpool *pool, const struct tpool_settings *settings, enum pool_state state)
+{
+    tpool_settings_set(pool, settings);
+    pool->next_due = TPOOL_FOREVER;
+    pool->time_seen = INT64_MIN;
+    atomic_init(&pool->unwatched_due, TPOOL_FOREVER);
+    list_init(&pool->workers);
+    list_init(&pool->parked);
+    list_init(&pool->starters);
+    list_init(&pool->sleepers);
+    list_init(&pool->followers);
+    list_init(&pool->pollers);
+    tpool_refresh_thread_id(); /* this may be the child of a fork() */
+    atomic_store(&pool->state, state);
+}
+
+void tpool_pool_repair(struct tpool *pool)
+{
+    struct tpool_config config = tpool_single();
+    pool->forked = true;
+    pool->depot = tpool_depot_create(pool);
+    init(pool, &config.settings, POOL_TERMINATED);
 }
 
 int tpool_create(const struct tpool_config *config, struct tpool **pool)
 {
     struct factory factory;
-    if (!tpool_settings_are_valid(&config->settings) || (config->clock && !config->stepped) ||
+    bool stepped = config->stepped;
+    if (!tpool_settings_are_valid(&config->settings) || (config->clock && !stepped) ||
+        !RESERVED_IS_ZERO(config) || !RESERVED_IS_ZERO(&config->hooks) ||
         tpool_factory_init(&factory, &config->threads) < 0)
         return -EINVAL;
-    struct tpool *created = aligned_alloc(_Alignof(struct tpool), sizeof *created);
+    struct tpool *created = aligned_alloc(pool_alignment(stepped), pool_bytes(stepped));
     struct depot *depot = created ? tpool_depot_create(created) : NULL;
     if (!depot) {
         free(created);
         return -ENOMEM;
     }
+    if (!stepped)
+        madvise(created, pool_bytes(stepped), MADV_WIPEONFORK); /* from Linux 4.14 on */
 
     memset(created, 0, sizeof *created);
     created->depot = depot;
-    created->settings = config->settings;
     created->factory = factory;
     created->hooks = config->hooks;
     created->context = config->context;
-    created->stepped = config->stepped;
+    created->stepped = stepped;
     created->clock = config->clock;
     tpool_inheritance_init(&created->inherited);
-    list_init(&created->workers);
-    list_init(&created->parked);
-    list_init(&created->starters);
-    list_init(&created->joiners);
-    tpool_refresh_thread_id(); /* this may be the child of a fork() */
+    init(created, &config->settings, POOL_RUNNING);
     *pool = created;
     return 0;
 }
@@ -94,7 +138,7 @@ int tpool_destroy(struct tpool *pool)
 {
     if (!pool)
         return 0;
-    if (pool_is_mine(pool))
+    if (tpool_would_wait_for_itself(pool))
         return -EDEADLK;
     if (pool->stepped) {
         tpool_shutdown_now(pool, NULL, NULL);
@@ -105,11 +149,24 @@ int tpool_destroy(struct tpool *pool)
 
     if (pool->has_exited)
         pthread_join(pool->last_exited, NULL);
+    if (pool->depot)
+        tpool_depot_close(pool->depot);
     tpool_ring_free(&pool->ring);
     tpool_heap_free(&pool->timers);
-    tpool_depot_close(pool->depot);
+    tpool_deques_free(pool);
+    if (!pool->stepped)
+        madvise(pool, pool_bytes(false), MADV_KEEPONFORK);
     free(pool);
     return 0;
+}
+
+static uint64_t count_extra_runs(struct tpool *pool)
+{
+    uint64_t count = 0;
+    for (struct link *link = pool->workers.next; !pool->stepped && link != &pool->workers;
+         link = link->next)
+        count += load_relaxed(&worker_in_pool(link)->extra_runs);
+    return count;
 }
 
 struct tpool_stats tpool_get_stats(struct tpool *pool)
@@ -122,9 +179,10 @@ struct tpool_stats tpool_get_stats(struct tpool *pool)
         .pool_size = pool->worker_count - load.leaving,
         .largest_pool_size = pool->largest_count,
         .active = running + handed,
-        .queued = load.waiting - handed,
+        .queued = load.waiting - handed + tpool_deques_count_tasks(pool),
         .scheduled = pool->timers.pending + pool->timers.held,
-        .completed = pool_runs_begun(pool, &load) - running,
+        .completed = pool_runs_begun(pool, &load) - (running - ring_thieves(load.head)) +
+                     count_extra_runs(pool),
         .rejected = pool->rejected,
         .paused = pool->paused,
     };

@@ -5,9 +5,9 @@
  *   RUNNING --shutdown--> DRAINING --shutdown_now--> STOPPING
  *   DRAINING, STOPPING --no worker or caller holds it--> TIDYING --the hook returns--> TERMINATED
  *
- * A worker is running (it has a task), searching (awake and looking), parked (asleep) or away
- * (starting, or in a callback that may take any time). All but the first are idle. Searchers are
- * counted in the ring's head word, and the others here.
+ * A worker is running (it has work), searching (awake and looking), parked (asleep) or away
+ * (starting, or in a callback that may take any time). All but the first are idle. Searchers, and
+ * those whose work came from a deque, are counted in the ring's head word, and the others here.
  *
  * The queue has two lanes. The ring takes plain first-in-first-out traffic without a lock. The
  * backlog, under the lock, takes what needs sorting or finding again, and is always served first:
@@ -19,14 +19,17 @@
  * it up, in balance.c, works out the ring's flags and credits afresh, and wakes whoever is needed.
  *
  * No wake-up is lost, because of one rule: while a worker is parked, there is a searcher, or else
- * there is neither work nor credit. Two parties can break it, and each mends it:
- *   - The lock's holder adds work or credit, or parks, and then looks at the searchers.
- *   - The last searcher takes a task, and then looks at the parked, and at the tail.
+ * there is neither work nor credit. Three parties can break it, and each mends it:
+ *   - The lock's holder adds work or credit, or parks, and then looks at the searchers and deques.
+ *   - The last searcher takes work, and then looks at the parked, the tail and the deques.
+ *   - A thread pushes on a deque, and then looks at the parked and the searchers.
  * Each writes before it reads, in sequentially consistent order, so at least one sees the other.
- * tests/model/pool.pml checks this, along with shutdown. */
+ * The models in tests/model/ check this, along with shutdown. */
 #ifndef TPOOL_POOL_H
 #define TPOOL_POOL_H
 
+#include "deque.h"
+#include "group.h"
 #include "heap.h"
 #include "ring.h"
 #include "run.h"
@@ -36,14 +39,29 @@
 #include <sched.h>
 #include <signal.h>
 
-enum pool_state { POOL_RUNNING, POOL_DRAINING, POOL_STOPPING, POOL_TIDYING, POOL_TERMINATED };
-
-/* What a worker has taken: a task from the queue, a timer's task, or another worker's fork. */
-struct work {
-    struct entry entry;
-    tpool_timer timer;
-    struct tpool_subtask *subtask;
+enum pool_state {
+    POOL_WIPED, /* by fork(), as all its memory is */
+    POOL_RUNNING,
+    POOL_DRAINING,
+    POOL_STOPPING,
+    POOL_TIDYING,
+    POOL_TERMINATED,
 };
+
+/* What may be done with the deques without the lock. */
+enum {
+    PERMIT_TASKS = 1,      /* their tasks may start */
+    PERMIT_GOING_ON = 2,   /* a worker that has finished something may take from them */
+    PERMIT_SEARCHERS = 4,  /* so may an idle one: admission does not depend on their exact count */
+    PERMIT_KEEP_LOCAL = 8, /* a worker may put what it submits on its own */
+};
+
+enum { OFFERS_FORKS = 1, OFFERS_TASKS = 2 };
+
+/* How long a thread spins for the next piece of parallel work, which tends to come in phases. */
+#define PARALLEL_SPIN_TIME (500 * TPOOL_USEC)
+
+enum follow_rule { FOLLOW_SUCCESS, FOLLOW_ANY, FOLLOW_ALL, FOLLOW_ANY_SUCCESS };
 
 struct factory {
     char name[TPOOL_NAME_SIZE - sizeof "-4294967295" + 1];
@@ -58,6 +76,7 @@ struct factory {
 /* What workers get from the thread that created the pool. */
 struct inheritance {
     cpu_set_t cpus;
+    unsigned cpu_count;
     int nice;
     sigset_t signals;
 };
@@ -69,28 +88,52 @@ struct congestion {
     uint64_t starts; /* how many runs had begun by then */
 };
 
+/* A futex, as last seen. Whoever changes one of the `bits` wakes its sleepers. */
+struct awaited {
+    futex_t *word;
+    uint32_t seen, bits;
+};
+
+static inline struct awaited any_change(futex_t *word, uint32_t seen)
+{
+    return (struct awaited){ word, seen, UINT32_MAX };
+}
+
+/* When a busy worker last read the clock for the timers' sake. */
+struct clock_look {
+    int64_t time, due;
+    long tick;
+    unsigned skips; /* how many tasks may pass before the next, unless the tick changes */
+};
+
 struct tpool_worker {
     /* The worker's own; before it starts and while it is parked, the lock holder's. */
     struct run run;
     struct work work;
     struct tpool_future *unpublished; /* its last job, until that run has been counted */
-    bool searching;
+    enum role role;
     bool away;
-    bool rested;      /* it has parked since its last task, at idle_since */
-    bool fired_last;  /* its last task was a timer's */
-    bool spins;       /* work came quickly last time */
-    bool precise;     /* its timer slack has been lowered */
-    unsigned streak;  /* tasks taken one after another, with no search between */
-    unsigned helping; /* stolen forks on its stack */
+    bool rested;           /* it has parked since its last task, at idle_since */
+    bool fired_last;       /* its last task was a timer's */
+    bool stole_last;       /* its last work came from a deque */
+    unsigned streak;       /* tasks taken one after another, with no search between */
+    unsigned spin_doubt;   /* grows with each spin that finds nothing */
+    unsigned spin_skips;   /* searches to go before it spins again */
+    size_t pops;           /* from its own deque, since it last served another */
+    struct deques *deques; /* NULL until it needs them */
+    struct deques *victim; /* where it last looked for something to steal */
+    struct clock_look clock_look;
+    _Atomic uint64_t extra_runs; /* tasks completed that the head word does not show */
+    uintptr_t stack_middle;
 
     /* Guarded by the lock. */
     struct link member; /* in workers */
-    struct link queue;  /* in parked, starters or joiners, or alone */
+    struct link queue;  /* in parked, starters or sleepers, or alone */
     bool outdated;      /* made by a factory that has been replaced */
     int64_t idle_since;
     int64_t wakes_at;
-    struct deque *deque; /* set once, by the worker */
-    futex_t awake;       /* written under the lock; 0 while it is meant to sleep */
+    struct awaited awaited; /* by a sleeper */
+    futex_t awake;          /* written under the lock; 0 while it is meant to sleep */
 
     /* Constant. */
     struct tpool *pool;
@@ -109,14 +152,29 @@ struct tpool {
     struct depot *depot;
     bool stepped;
     int64_t (*clock)(void *context);
+    bool forked; /* this is a forked child's copy */
     struct inheritance inherited;
 
     /* Written under the lock, and read without it. */
     _Alignas(2 * CACHE_LINE) futex_t state;
     atomic_uint parked_count;
-    atomic_bool forks_announced; /* the deques may hold work */
-    atomic_bool stops_all;       /* it has been through STOPPING */
-    futex_t stop_requests;       /* anyone bumps it, to wake tpool_sleep() */
+    atomic_uint permits;
+    atomic_uint width;             /* how many threads a loop should use */
+    atomic_bool stops_all;         /* it has been through STOPPING */
+    _Atomic int64_t unwatched_due; /* the next timer's time, if no parked worker will wake for it */
+    _Atomic(struct deques *) deques; /* a list that only grows */
+    _Atomic(struct deques *) inbox;  /* among them: for the tasks of threads that have none */
+    atomic_uint fork_thieves, task_thieves; /* how many workers could be woken or started */
+
+    /* Written without the lock. */
+    atomic_bool joiners_asleep;
+    futex_t join_signal;
+    futex_t stop_requests;                       /* anyone bumps it, to wake tpool_sleep() */
+    _Alignas(2 * CACHE_LINE) atomic_uint guests; /* that are awake */
+    _Atomic(struct deques *) guest_deques;       /* unused, and at hand for the next */
+    struct lock inbox_lock;                      /* makes its holder the inbox's owner */
+    struct lock pollers_lock;
+    struct link pollers;
 
     _Alignas(2 * CACHE_LINE) struct lock lock;
     unsigned worker_count;
@@ -127,28 +185,35 @@ struct tpool {
     uint64_t starts; /* runs begun, less the ring's departures */
     bool paused;
     bool room_armed;
-    bool has_forked;
-    bool expiry_deferred; /* a worker stays past its keep-alive for waiting tasks or timers */
-    unsigned blocked;     /* at least the submitters asleep on room_signal */
+    bool tasks_make_tasks; /* it has had deques, followers or serial queues */
+    bool expiry_deferred;  /* a worker stays past its keep-alive for waiting tasks or timers */
+    unsigned blocked;      /* at least the submitters asleep on room_signal */
     struct tpool_settings settings;
     uint64_t rejected;
     struct congestion congestion;
     futex_t room_signal;
+    bool idle_awaited;
+    futex_t idle_signal;
 
     struct link workers;
     struct link parked;   /* the latest is last, and wakes first, so that the rest can expire */
     struct link starters; /* stepped workers whose first task has not been taken */
-    struct link joiners;  /* asleep in tpool_join() */
+    struct link sleepers; /* workers in tpool_sleep_on() */
+    unsigned sleeper_count;
+    struct link followers; /* tasks that wait for a future */
+    struct deques *unused_deques;
     unsigned outdated_count;
     unsigned largest_count;
     unsigned last_number;
-    unsigned holds; /* threads, and shutdown calls, that termination must wait for */
+    unsigned holds; /* threads, guests and calls that termination must wait for */
     bool has_exited;
     pthread_t last_exited; /* not yet joined */
 
     struct tpool_timers timers;
     struct tpool_worker *watcher; /* parked until the next timer */
     struct tpool_worker *backup; /* parked until a little later, in case that timer's task blocks */
+    int64_t next_due;            /* at the last unlock; the first timer is not due before it */
+    int64_t time_seen;           /* when the clock was last read for a timer */
     int64_t last_fired;
     int64_t batch_end; /* the watcher need not wake before it */
     unsigned timer_waiters;
@@ -176,6 +241,12 @@ static inline bool pool_is_mine(const struct tpool *pool)
     return current_worker() && current_worker()->pool == pool;
 }
 
+/* Not the caller of a step. */
+static inline bool pool_is_my_thread(const struct tpool *pool)
+{
+    return pool_is_mine(pool) && !pool->stepped;
+}
+
 static inline struct tpool_worker *worker_in_pool(struct link *link)
 {
     return CONTAINER_OF(link, struct tpool_worker, member);
@@ -198,13 +269,63 @@ static inline int64_t pool_now(const struct tpool *pool)
 
 static inline enum pool_state pool_state(struct tpool *pool)
 {
-    return load_relaxed(&pool->state);
+    enum pool_state state = atomic_load(&pool->state);
+    return UNLIKELY(state == POOL_WIPED) ? POOL_TERMINATED : state;
 }
+
+static inline bool pool_permits(struct tpool *pool, unsigned permit)
+{
+    return atomic_load(&pool->permits) & permit;
+}
+
+static inline unsigned pool_width(struct tpool *pool)
+{
+    unsigned width = load_relaxed(&pool->width);
+    return MAX(width, 1);
+}
+
+/* pool.c: makes a wiped pool a terminated one. Needs the lock. */
+void tpool_pool_repair(struct tpool *pool);
+
+/* balance.c */
+void tpool_pool_unlock(struct tpool *pool);
 
 static inline void pool_lock(struct tpool *pool)
 {
     lock_acquire(&pool->lock);
+    if (UNLIKELY(load_relaxed(&pool->state) == POOL_WIPED))
+        tpool_pool_repair(pool);
     ring_revoke(&pool->ring);
+}
+
+/* For callbacks: the pool cannot terminate between these two. */
+static inline void pool_hold_and_unlock(struct tpool *pool)
+{
+    pool->holds++;
+    tpool_pool_unlock(pool);
+}
+
+static inline void pool_lock_and_let_go(struct tpool *pool)
+{
+    pool_lock(pool);
+    pool->holds--;
+}
+
+/* Whether this is a forked child's copy of the pool, which is then fit for use. */
+static inline bool pool_notice_fork(struct tpool *pool)
+{
+    if (UNLIKELY(load_acquire(&pool->state) == POOL_WIPED)) {
+        pool_lock(pool);
+        tpool_pool_unlock(pool);
+    }
+    return pool->forked;
+}
+
+/* NULL only in a forked child that has no memory. */
+static inline struct depot *pool_depot(struct tpool *pool)
+{
+    pool_notice_fork(pool);
+    return pool->depot;
 }
 
 static inline void job_init(struct tpool_future *job, uint8_t place, const struct tpool_task *task,
@@ -213,11 +334,14 @@ static inline void job_init(struct tpool_future *job, uint8_t place, const struc
     atomic_init(&job->word, TPOOL_WAITING | JOB_POOL_HOLDS | (has_owner ? JOB_OWNER_HOLDS : 0));
     job->place = place;
     job->ending = TPOOL_WAITING;
-    job->listed = job->racing = false;
+    job->kind = JOB_PLAIN;
+    job->listed = false;
     job->thread = thread_id();
-    /* Field by field: a wide load of what the caller has just stored would stall. */
-    job->task = (struct tpool_task){ task->fn, task->arg, task->done, task->priority,
-                                     task->origin ? task->origin : origin };
+    job->priority = task->priority;
+    job->fn = task->fn;
+    job->arg = task->arg;
+    job->done = task->done;
+    job->origin = task->origin ? task->origin : origin;
 }
 
 /* Submitted by this thread from `origin`, unless the task names its own. NULL if memory ran out. */
@@ -225,7 +349,8 @@ static inline struct tpool_future *job_new(struct tpool *pool, const struct tpoo
                                            const char *origin, bool has_owner)
 {
     uint8_t place;
-    struct tpool_future *job = tpool_depot_take(pool->depot, &place);
+    struct depot *depot = pool_depot(pool);
+    struct tpool_future *job = LIKELY(depot) ? tpool_depot_take(depot, &place) : NULL;
     if (job)
         job_init(job, place, task, origin, has_owner);
     return job;
@@ -233,10 +358,16 @@ static inline struct tpool_future *job_new(struct tpool *pool, const struct tpoo
 
 /* From here on, a function needs the lock unless it is marked "unlocked". */
 
+/* How many workers may stay: max, or one more than those that wait for the pool. */
+static inline unsigned pool_limit(const struct tpool *pool)
+{
+    return MAX(pool->settings.max, pool->sleeper_count + 1);
+}
+
 static inline struct load pool_load(struct tpool *pool)
 {
     struct load load = { .head = atomic_load(&pool->ring.head) };
-    unsigned surplus = pool->worker_count - MIN(pool->worker_count, pool->settings.max);
+    unsigned surplus = pool->worker_count - MIN(pool->worker_count, pool_limit(pool));
     load.waiting = ring_distance(load.head, load_relaxed(&pool->ring.tail)) + pool->backlog.count;
     load.idle = ring_searchers(load.head) + load_relaxed(&pool->parked_count) + pool->away_count;
     load.leaving = MIN(load.idle, surplus);
@@ -266,11 +397,16 @@ static inline bool pool_can_grow(const struct tpool *pool)
     return !pool->paused && pool->worker_count < pool->settings.max;
 }
 
+/* Whether a task that finds no idle worker gets a new one. */
+static inline bool pool_is_eager(const struct tpool *pool)
+{
+    return pool->settings.grow_first || pool->settings.queue == TPOOL_QUEUE_DIRECT;
+}
+
 /* Up to how many workers there are before work has to wait for one. */
 static inline unsigned pool_eager_limit(const struct tpool *pool)
 {
-    bool eager = pool->settings.grow_first || pool->settings.queue == TPOOL_QUEUE_DIRECT;
-    return eager ? pool->settings.max : pool->settings.core;
+    return pool_is_eager(pool) ? pool->settings.max : pool->settings.core;
 }
 
 static inline bool pool_has_room(const struct tpool *pool, const struct load *load)
@@ -278,18 +414,70 @@ static inline bool pool_has_room(const struct tpool *pool, const struct load *lo
     return pool_can_grow(pool) || pool_free_places(pool, load) > 0;
 }
 
+/* steal.c, all unlocked but for the first four. */
+struct deques *tpool_deques_obtain(struct tpool *pool); /* NULL if memory ran out */
+void tpool_deques_give_back(struct deques *deques);
+void tpool_deques_trim(struct tpool *pool); /* only while nobody can be looking in them */
+void tpool_deques_free(struct tpool *pool);
+bool tpool_deques_have_grown(struct tpool *pool);
+size_t tpool_deques_count_tasks(struct tpool *pool);
+unsigned tpool_deques_offer(struct tpool *pool); /* what could be stolen now */
+bool tpool_deques_drain_one(struct tpool *pool, struct work *work);
+struct deques *tpool_worker_create_deques(struct tpool_worker *worker);
+struct deques *tpool_my_deques(struct tpool *pool); /* NULL if this thread has none there */
+bool tpool_thief_is_needed(struct tpool *pool);
+void tpool_call_thief(struct tpool *pool);
+void tpool_tasks_pushed(struct tpool *pool);
+bool tpool_steal(struct tpool_worker *thief); /* anything, its own tasks first */
+bool tpool_steal_from(struct deques *victim, struct work *work);
+struct tpool_subtask *tpool_steal_fork(struct tpool *pool);
+bool tpool_steal_from_group(struct tpool *pool, const struct tpool_group *group, struct work *work);
+bool tpool_local_extract(struct deques *deques, const struct tpool_group *group,
+                         const struct tpool_future *job, struct work *work);
+/* Enters a run in which this thread works for the pool, as a guest unless it already does. */
+void tpool_take_part(struct run *run, struct tpool *pool, bool runs_tasks);
+void tpool_end_part(struct run *run);
+void tpool_guest_stand_up(struct tpool *pool);
+
+static inline void guest_sit_down(struct tpool *pool)
+{
+    atomic_fetch_add(&pool->guests, 1);
+}
+
+static inline struct deques *worker_deques(struct tpool_worker *worker)
+{
+    return LIKELY(worker->deques) ? worker->deques : tpool_worker_create_deques(worker);
+}
+
+static inline struct deques *next_victim(struct tpool_worker *thief)
+{
+    struct deques *next = thief->victim ? thief->victim->next : NULL;
+    return thief->victim = next ? next : atomic_load(&thief->pool->deques);
+}
+
+static inline bool thief_can_come(struct tpool *pool, atomic_uint *thieves)
+{
+    unsigned count = atomic_load(thieves);
+    return count > 0 && count > atomic_load(&pool->guests);
+}
+
+/* Unlocked: must follow each push of a task. */
+static inline void announce_tasks(struct tpool *pool)
+{
+    if (UNLIKELY(thief_can_come(pool, &pool->task_thieves) || atomic_load(&pool->stops_all)))
+        tpool_tasks_pushed(pool);
+}
+
 /* Whether an idle worker has to exit, whatever its keep-alive. */
 static inline bool pool_dismisses(struct tpool *pool, const struct load *load)
 {
-    if (pool->worker_count > pool->settings.max || pool_state(pool) >= POOL_STOPPING)
+    enum pool_state state = pool_state(pool);
+    if (pool->worker_count > pool_limit(pool) || state >= POOL_STOPPING)
         return true;
-    bool forks_may_come = pool->has_forked && load->idle < pool->worker_count;
-    return pool_state(pool) == POOL_DRAINING && load->waiting == 0 && pool->timers.pending == 0 &&
-           !forks_may_come;
+    bool more_may_come = pool->tasks_make_tasks && load->idle < pool->worker_count;
+    return state == POOL_DRAINING && load->waiting == 0 && pool->timers.pending == 0 &&
+           !more_may_come && !tpool_deques_offer(pool);
 }
-
-/* balance.c */
-void tpool_pool_unlock(struct tpool *pool);
 
 /* congestion.c. A submitter that keeps a long queue brim-full comes back for every few free places,
  * and each look stalls the workers. These say for how many pauses it should stand back, and for how
@@ -298,13 +486,20 @@ unsigned tpool_congestion_pauses(struct tpool *pool);
 int64_t tpool_congestion_rest(struct tpool *pool);
 
 /* settings.c */
+void tpool_settings_set(struct tpool *pool, const struct tpool_settings *settings);
 bool tpool_settings_are_valid(const struct tpool_settings *settings); /* unlocked */
 
 /* shutdown.c: unlocks, and then terminates the pool if nothing holds it any longer. */
 void tpool_pool_unlock_and_tidy(struct tpool *pool);
+void tpool_give_up_local_tasks(struct tpool *pool); /* unlocked: those pushed too late */
 
 /* admit.c. Fails as tpool_offer() does. The entry may have become a job's even then. */
 int tpool_admit(struct tpool *pool, struct entry *entry, bool findable);
+
+/* The same for a task that no bound applies to, also while the pool drains. */
+int tpool_admit_anyway(struct tpool *pool, struct entry *entry);
+int tpool_admit_held_back(struct tpool *pool, struct tpool_future *job);
+bool tpool_try_push_held_back(struct tpool *pool, struct tpool_future *job); /* unlocked */
 
 /* queue.c */
 int tpool_queue_add(struct tpool *pool, struct entry *entry, bool findable);
@@ -313,6 +508,7 @@ bool tpool_queue_drain_one(struct tpool *pool, struct entry *entry); /* waits fo
 bool tpool_queue_extract(struct tpool *pool, struct tpool_future *job);
 struct tpool_future *tpool_queue_find(struct tpool *pool, struct tpool_ticket ticket);
 int tpool_queue_evict(struct tpool *pool, struct entry *entry);
+int tpool_queue_list_all(struct tpool *pool); /* moves the ring's entries to the backlog */
 int tpool_queue_reorder(struct tpool *pool, bool to_priority);
 
 /* crew.c: the workers' comings and goings, threaded or stepped. */
@@ -320,7 +516,7 @@ int tpool_crew_add(struct tpool *pool, const struct entry *first); /* -ECHILD or
 void tpool_crew_staff(struct tpool *pool);
 void tpool_crew_remove(struct tpool_worker *worker);
 bool tpool_crew_replace(struct tpool_worker *worker);
-void tpool_crew_set_searching(struct tpool_worker *worker, bool searching);
+void tpool_crew_set_role(struct tpool_worker *worker, enum role role);
 void tpool_crew_set_away(struct tpool_worker *worker, bool away); /* or else searching */
 void tpool_crew_park(struct tpool_worker *worker, int64_t now);
 void tpool_crew_unpark(struct tpool_worker *worker); /* the caller wakes its futex */
@@ -335,33 +531,109 @@ void tpool_crew_dismiss_parked(struct tpool *pool);
 int tpool_factory_init(struct factory *factory, const struct tpool_threads *threads); /* unlocked */
 void tpool_inheritance_init(struct inheritance *inherited);                           /* unlocked */
 int tpool_thread_start(struct tpool_worker *worker);
+bool tpool_thread_has_stack(const struct tpool_worker *worker); /* unlocked: half of it is free */
 
-/* worker.c, unlocked. Returns once the worker has been removed. */
+/* worker.c, unlocked. Each returns once the worker has been removed. The second is for a worker
+ * whose task has called pthread_exit(). */
 void tpool_worker_loop(struct tpool_worker *worker);
+void tpool_worker_abandon(struct tpool_worker *worker);
 
 /* Unlocked: ends the run of the worker's task. Returns a job to publish, if there is one. */
 struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code);
 
 /* schedule.c */
-bool tpool_schedule_take(struct tpool *pool, struct work *work);
+bool tpool_schedule_take(struct tpool *pool, struct work *work, bool queue_has_turn);
 void tpool_schedule_remove(struct tpool *pool, tpool_timer timer);
 void tpool_schedule_conclude(struct tpool_worker *worker,
                              struct tpool_outcome *outcome); /* unlocked */
 
 /* watch.c: which parked worker waits for the next timer. */
 int64_t tpool_watch_assign(struct tpool_worker *worker);
+bool tpool_watch_is_kept(struct tpool *pool);
 struct tpool_worker *tpool_watch_needs(struct tpool *pool);
+bool tpool_watch_look(struct clock_look *look, int64_t due); /* unlocked: whether it has come */
 
-/* fork.c */
-struct tpool_subtask *tpool_fork_steal(struct tpool *pool);
-void tpool_fork_run_stolen(struct tpool_worker *thief,
-                           struct tpool_subtask *subtask); /* takes the lock, and keeps it */
+/* fork.c, unlocked. Recalling is joining, except that a fork that has not begun need not run. */
+void tpool_fork_run_stolen(struct tpool *pool, struct tpool_subtask *subtask);
+void tpool_fork_recall(struct tpool_subtask *subtask);
 
-/* submit.c, unlocked: admits, waiting for room until the deadline. Fails with -EALREADY if the
- * job's race is won meanwhile. */
-int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline);
+/* group.c, unlocked. */
+void tpool_group_fail(struct tpool_group *group, const struct tpool_outcome *outcome);
+void tpool_group_count_down(struct tpool_group *group, unsigned tasks);
+void tpool_group_leave(struct run *run); /* pays the run's credit back */
+
+/* follow.c, unlocked but for the last, which claims a task that still waits for a future. */
+int tpool_combine(const char *origin, struct tpool *pool, enum follow_rule rule,
+                  struct tpool_future *const *futures, size_t count, struct tpool_future **future);
+bool tpool_follower_cancel(struct tpool_future *job); /* false if it has been claimed */
+int tpool_follower_skip(struct run *run); /* the failure that its job passes on, if any */
+void tpool_follower_release(struct follower *follower);
+struct tpool_future *tpool_followers_take_one(struct tpool *pool);
+
+/* serial.c, unlocked: after a job has settled. Returns the next if that has ended too. */
+struct tpool_future *tpool_serial_advance(struct tpool_serial *serial);
+
+/* future.c, unlocked: has AddressSanitizer report a future that has been released. */
+void tpool_future_check(const struct tpool_future *future);
+
+/* stop.c, unlocked: after asking runs to stop. */
+void tpool_wake_stopped(struct tpool *pool);
+
+/* wait.c. The first two are unlocked, and the first is tpool_futex_wait() for the pool's doings. */
+bool tpool_sleep_on(struct tpool *pool, struct awaited awaited, int64_t deadline);
+bool tpool_would_wait_for_itself(const struct tpool *pool);
+bool tpool_all_sleep_but(struct tpool *pool, unsigned awake);
+int tpool_add_spare_if_stalled(struct tpool *pool);
+bool tpool_pool_is_idle(struct tpool *pool);
+
+/* submit.c, unlocked: admits, waiting for room until the deadline. Fails with -EALREADY if `race`,
+ * which may be NULL, is decided meanwhile. */
+int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline,
+                   struct tpool_future *race);
 
 /* step.c, unlocked: cancels what a stepped pool's workers have. */
 void tpool_step_abandon(struct tpool *pool);
+
+/* The rest are unlocked. */
+
+static inline bool pool_is_hooked(const struct tpool *pool)
+{
+    return pool->hooks.before || pool->hooks.after;
+}
+
+static inline void count_extra_run(struct tpool_worker *worker)
+{
+    store_relaxed(&worker->extra_runs, load_relaxed(&worker->extra_runs) + 1);
+}
+
+/* Starts and calls a task, and returns its code. A job that is cancelled or skipped is not called.
+ */
+static inline int run_call(struct run *run, const struct entry *entry, bool with_hooks)
+{
+    struct tpool_future *job = entry_job(entry);
+    run_reset(run, job);
+    if (job && UNLIKELY(!job_move(job, TPOOL_RUNNING) || job_is_skipped(job)))
+        return tpool_follower_skip(run);
+    return with_hooks && pool_is_hooked(run->pool) ? tpool_run_with_hooks(run, entry)
+                                                   : entry_call(entry);
+}
+
+/* Runs, ends and publishes a task that is no timer's. The run may be left with credit. */
+static inline void run_to_end(struct run *run, const struct work *work, bool with_hooks)
+{
+    struct tpool_group *group = work->group;
+    if (UNLIKELY(run->group != group)) {
+        tpool_group_leave(run);
+        run->group = group;
+    }
+    if (group && UNLIKELY(group_is_cancelled(group))) {
+        tpool_run_drop(run->pool, &work->entry, TPOOL_CANCELLED);
+    } else {
+        int code = run_call(run, &work->entry, with_hooks);
+        if (code || run->job)
+            tpool_job_publish(tpool_run_finish(run, &work->entry, code));
+    }
+    run->credit += group != NULL;
+}
 
 #endif

@@ -56,7 +56,7 @@ static int spill_one(struct tpool *pool)
     return 1;
 }
 
-static int spill_all(struct tpool *pool)
+int tpool_queue_list_all(struct tpool *pool)
 {
     int r;
     while ((r = spill_one(pool)) > 0)
@@ -72,7 +72,7 @@ static void mark_handed(struct tpool *pool)
         rerank(pool, first_unhanded(pool), RANK_HANDED);
     while (pool->handed > wanted) { /* a pause or a lower max took their workers away */
         struct tpool_future *job = job_of_node(tpool_backlog_first(&pool->backlog));
-        rerank(pool, job, by_priority(pool) ? job->task.priority : 0);
+        rerank(pool, job, by_priority(pool) ? job->priority : 0);
     }
 }
 
@@ -89,12 +89,12 @@ int tpool_queue_add(struct tpool *pool, struct entry *entry, bool findable)
     if (!findable && !by_priority(pool))
         return append_to_ring(pool, entry);
 
-    if (spill_all(pool) < 0 || tpool_job_wrap(pool, entry) < 0)
+    if (tpool_queue_list_all(pool) < 0 || tpool_job_wrap(pool, entry) < 0)
         return -ENOMEM;
     struct tpool_future *job = entry_job(entry);
     if (by_priority(pool))
         mark_handed(pool);
-    list(pool, job, by_priority(pool) ? job->task.priority : 0, ++pool->last_serial);
+    list(pool, job, by_priority(pool) ? job->priority : 0, ++pool->last_serial);
     return 0;
 }
 
@@ -160,7 +160,7 @@ int tpool_queue_evict(struct tpool *pool, struct entry *entry)
 
 int tpool_queue_reorder(struct tpool *pool, bool to_priority)
 {
-    if (spill_all(pool) < 0)
+    if (tpool_queue_list_all(pool) < 0)
         return -ENOMEM;
     mark_handed(pool);
 
@@ -169,7 +169,7 @@ int tpool_queue_reorder(struct tpool *pool, bool to_priority)
     for (struct node *node; (node = tpool_backlog_first(&old));) {
         tpool_backlog_remove(&old, node);
         if (node->place.rank != RANK_HANDED)
-            node->place.rank = to_priority ? job_of_node(node)->task.priority : 0;
+            node->place.rank = to_priority ? job_of_node(node)->priority : 0;
         tpool_backlog_insert(&pool->backlog, node);
     }
     return 0;

@@ -29,7 +29,8 @@ static void take_over_lines(struct segment *segment)
 
 static int extend(struct ring *ring, uint64_t tail)
 {
-    struct segment *segment = obtain_segment(ring);
+    bool would_wrap = ring_distance(load_relaxed(&ring->head), tail) > INT32_MAX;
+    struct segment *segment = would_wrap ? NULL : obtain_segment(ring);
     if (!segment)
         return -ENOMEM;
     take_over_lines(segment);
@@ -104,8 +105,7 @@ bool tpool_ring_peek(struct ring *ring, struct entry *entry)
     if (ring_distance(head, tail) == 0)
         return false;
     for (struct spin spin = { 0 }; !read_first(ring, head, entry);)
-        if (!tpool_spin(&spin))
-            tpool_nap(NAP_TIME);
+        spin_or_nap(&spin);
     return true;
 }
 

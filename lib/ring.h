@@ -6,10 +6,11 @@
  *       A producer spends a credit and claims a cell in one compare-and-swap. With no credit it
  *       takes the pool's lock. Only the lock's holder grants credits, and only for cells that exist
  *       and that admission would allow, so the fast path needs no other check.
- *   head = position | searchers | CALLED | GUARDED
+ *   head = position | thieves | searchers | CALLED | GUARDED
  *       A worker reads the first cell, then takes it with one compare-and-swap, which also stops
  *       counting it as a searcher. So one load shows how many tasks were taken and how many workers
  *       look for one, and admission and statistics are exact without a counter of their own.
+ *       Thieves are the workers that run something from a deque.
  *       GUARDED: only the lock's holder may change the word. CALLED: searchers, come to the lock.
  *
  * The chain, the spares and both segment pointers change only under the pool's lock.
@@ -31,9 +32,13 @@ enum {
     RING_PREFETCH_JOBS = 16,
     RING_GUARDED = 1,
     RING_CALLED = 2,
-    RING_SEARCHER = 4,
-    RING_POSITION_SHIFT = 18,
+    RING_POSITION_SHIFT = 32,
 };
+
+/* What a worker adds to the head word. One that runs a task from the queue adds nothing. */
+enum role { ROLE_RUNNER = 0, ROLE_SEARCHER = 1 << 2, ROLE_THIEF = 1 << 17 };
+_Static_assert(TPOOL_MAX_THREADS < ROLE_THIEF / ROLE_SEARCHER, "the counts fit");
+
 #define RING_STEP (UINT64_C(1) << RING_POSITION_SHIFT)
 #define RING_LOW_BITS (RING_STEP - 1)
 _Static_assert(RING_STEP == PROGRESS_STEP, "the head serves as a gauge of progress");
@@ -83,7 +88,12 @@ static inline size_t ring_index(uint64_t word)
 
 static inline unsigned ring_searchers(uint64_t head)
 {
-    return (head & RING_LOW_BITS) / RING_SEARCHER;
+    return head % ROLE_THIEF / ROLE_SEARCHER;
+}
+
+static inline unsigned ring_thieves(uint64_t head)
+{
+    return (head & RING_LOW_BITS) / ROLE_THIEF;
 }
 
 static inline void cell_fill(struct segment *segment, uint64_t word, int site,
@@ -159,11 +169,12 @@ static inline void ring_prefetch_job(struct ring *ring, struct segment *segment,
 
 enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK, RING_SEGMENT_ENDED };
 
-/* For a worker without the lock. RING_TAKEN leaves it not a searcher, with *seen the head from just
+/* For a worker without the lock. RING_TAKEN leaves it a runner, with *seen the head from just
  * before; RING_EMPTY leaves it a searcher; the others change nothing. */
-static inline enum ring_result ring_take(struct ring *ring, bool searching, struct entry *entry,
+static inline enum ring_result ring_take(struct ring *ring, enum role role, struct entry *entry,
                                          uint64_t *seen)
 {
+    bool searching = role == ROLE_SEARCHER;
     for (;; tpool_note_rival()) {
         uint64_t head = load_acquire(&ring->head);
         if (UNLIKELY(head & (searching ? RING_CALLED : RING_GUARDED)))
@@ -179,12 +190,13 @@ static inline enum ring_result ring_take(struct ring *ring, bool searching, stru
             *seen = head;
             if (!entry->fn)
                 ring_prefetch_job(ring, segment, head);
-            uint64_t taken = head + RING_STEP - (searching ? RING_SEARCHER : 0);
+            uint64_t taken = head + RING_STEP - role;
             if (LIKELY(atomic_compare_exchange_strong(&ring->head, &head, taken)))
                 return RING_TAKEN;
             continue;
         }
-        if (searching || atomic_compare_exchange_strong(&ring->head, &head, head + RING_SEARCHER))
+        if (searching ||
+            atomic_compare_exchange_strong(&ring->head, &head, head + ROLE_SEARCHER - role))
             return RING_EMPTY;
     }
 }

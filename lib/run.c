@@ -2,52 +2,45 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 THREAD_LOCAL struct run *tpool_current_run;
+THREAD_LOCAL const struct tpool_future *tpool_ending_job;
 THREAD_LOCAL int tpool_cached_thread_id;
+static THREAD_LOCAL char message_outside_tasks[TPOOL_MESSAGE_SIZE];
 
 int tpool_refresh_thread_id(void)
 {
     return tpool_cached_thread_id = gettid();
 }
 
+static char *current_message(void)
+{
+    return tpool_current_run ? tpool_current_run->message : message_outside_tasks;
+}
+
 int tpool_fail(int code, const char *format, ...)
 {
-    if (tpool_current_run) {
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(tpool_current_run->message, TPOOL_MESSAGE_SIZE, format, arguments);
-        va_end(arguments);
-    }
+    char message[TPOOL_MESSAGE_SIZE]; /* an argument may be tpool_message() */
+    va_list arguments;
+    va_start(arguments, format);
+    if (vsnprintf(message, sizeof message, format, arguments) < 0)
+        message[0] = '\0';
+    va_end(arguments);
+    memcpy(current_message(), message, strlen(message) + 1);
     return code;
+}
+
+const char *tpool_message(void)
+{
+    return current_message();
 }
 
 void tpool_set_result(void *result)
 {
     if (tpool_current_run)
         tpool_current_run->result = result;
-}
-
-bool tpool_stop_requested(void)
-{
-    const struct run *run = tpool_current_run;
-    return run && (atomic_load(&run->pool->stops_all) ||
-                   (run->job && atomic_load(&run->job->word) & JOB_STOP));
-}
-
-int tpool_sleep(int64_t duration)
-{
-    futex_t never = 0;
-    futex_t *requests = tpool_current_run ? &tpool_current_run->pool->stop_requests : &never;
-    for (int64_t deadline = deadline_in(duration);;) {
-        uint32_t seen = atomic_load(requests);
-        if (tpool_stop_requested())
-            return -ECANCELED;
-        if (deadline_passed(deadline))
-            return 0;
-        tpool_futex_wait(requests, seen, deadline);
-    }
 }
 
 const char *tpool_worker_name(void)
@@ -86,12 +79,10 @@ static void print_failure(const struct tpool_outcome *outcome)
 void tpool_run_report(struct tpool *pool, const struct tpool_task *task,
                       const struct tpool_outcome *outcome)
 {
-    if (pool->hooks.failed)
+    if (pool && pool->hooks.failed)
         pool->hooks.failed(task, outcome, pool->context);
-    else if (task)
-        print_failure(outcome);
     else
-        fprintf(stderr, "tpool: %s\n", outcome->message);
+        print_failure(outcome);
 }
 
 void tpool_run_notify(struct tpool *pool, const struct tpool_task *task,
@@ -103,37 +94,86 @@ void tpool_run_notify(struct tpool *pool, const struct tpool_task *task,
         pool->hooks.dropped(task, outcome, pool->context);
 }
 
-void tpool_run_conclude(struct tpool *pool, const struct entry *entry,
+void tpool_run_conclude(struct tpool *pool, const struct entry *entry, struct tpool_group *group,
                         struct tpool_outcome *outcome)
 {
     struct tpool_future *job = entry_job(entry);
     struct tpool_task task = entry_task(entry);
     bool held = job && tpool_job_decide(job, outcome);
 
-    if (outcome->state == TPOOL_FAILED && (!held || job_is_periodic(job)))
+    const struct tpool_future *outer = tpool_ending_job;
+    tpool_ending_job = job;
+    if (group && outcome->state != TPOOL_SUCCEEDED)
+        tpool_group_fail(group, outcome);
+    else if (outcome->state == TPOOL_FAILED && (!held || job_is_periodic(job)))
         tpool_run_report(pool, &task, outcome);
     tpool_run_notify(pool, &task, outcome);
+    tpool_ending_job = outer;
 }
 
-static void end(struct tpool *pool, const struct entry *entry, struct tpool_outcome outcome)
+struct tpool_future *tpool_run_finish(struct run *run, const struct entry *entry, int code)
 {
-    tpool_run_conclude(pool, entry, &outcome);
-    if (entry_job(entry))
-        tpool_job_publish(entry_job(entry));
+    struct tpool_future *job = entry_job(entry);
+    run->job = NULL;
+    if (job && !code && !job->done && !run->pool->hooks.dropped) {
+        job_succeed_quietly(job, run->result);
+    } else if (job || code) {
+        struct tpool_outcome outcome = run_outcome(run, entry, code);
+        tpool_run_conclude(run->pool, entry, run->group, &outcome);
+    }
+    return job;
 }
 
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state)
 {
-    if (entry_job(entry) || pool->hooks.dropped)
-        end(pool, entry, entry_outcome(entry, state, 0));
+    struct tpool_outcome outcome = entry_outcome(entry, state, 0);
+    tpool_run_conclude(pool, entry, NULL, &outcome);
+    tpool_job_publish(entry_job(entry));
 }
 
-void tpool_run_in_caller(struct tpool *pool, const struct entry *entry)
+struct tpool_future *tpool_run_refuse(struct tpool *pool, struct tpool_future *job, int reason)
 {
+    struct entry entry = job_entry(job);
+    bool failed = reason != -ESHUTDOWN && reason != -ECANCELED;
+    struct tpool_outcome outcome =
+        entry_outcome(&entry, failed ? TPOOL_FAILED : TPOOL_CANCELLED, reason);
+    tpool_run_conclude(pool, &entry, NULL, &outcome);
+    return job;
+}
+
+int tpool_run_exited(struct run *run)
+{
+    tpool_current_run = run;
+    return tpool_fail(-EOWNERDEAD, "The task ended its thread");
+}
+
+void tpool_run_abandon(struct run *run, const struct entry *entry)
+{
+    tpool_job_publish(tpool_run_finish(run, entry, tpool_run_exited(run)));
+    run->credit += run->group != NULL;
+    tpool_group_leave(run);
+}
+
+struct nested {
     struct run run;
-    struct run *outer = run_enter(&run, pool, entry_job(entry));
-    int code = entry_call(entry);
-    tpool_current_run = outer;
-    if (code || run.job)
-        end(pool, entry, run_outcome(&run, entry, code));
+    const struct work *work;
+};
+
+static void abandon_nested(void *arg)
+{
+    struct nested *nested = arg;
+    tpool_run_abandon(&nested->run, &nested->work->entry);
+    run_leave(&nested->run);
+}
+
+void tpool_run_nested(struct tpool *pool, const struct work *work, bool with_hooks)
+{
+    struct nested nested;
+    nested.work = work;
+    run_enter(&nested.run, pool);
+    pthread_cleanup_push(abandon_nested, &nested);
+    run_to_end(&nested.run, work, with_hooks);
+    pthread_cleanup_pop(false);
+    tpool_group_leave(&nested.run);
+    run_leave(&nested.run);
 }

@@ -4,15 +4,26 @@
 
 #include "job.h"
 
+enum guest { NOT_GUEST, GUEST_FOR_LOOP, GUEST_FOR_TASKS };
+
 struct run {
     struct tpool *pool;
+    struct tpool_future *job;  /* NULL for a plain task */
+    struct tpool_group *group; /* of the task, or of the last one while there is credit */
+    /* The task's own run: this one, unless this is of a fork or a loop. The three fields above are
+     * read through it. */
+    const struct run *root;
+    struct run *outer;           /* the run that this thread was in before */
     struct tpool_worker *worker; /* whose thread this is, if any; it may serve another pool */
-    struct tpool_future *job;    /* NULL for a plain task */
+    struct deques *deques;       /* where its forks go; NULL until a worker's first */
+    enum guest guest;            /* whether this run makes the thread one of the pool's guests */
+    unsigned credit;             /* by how much the group's count of tasks is too high */
     void *result;
     char message[TPOOL_MESSAGE_SIZE];
 };
 
 extern THREAD_LOCAL struct run *tpool_current_run;
+extern THREAD_LOCAL const struct tpool_future *tpool_ending_job; /* whose callbacks are running */
 extern THREAD_LOCAL int tpool_cached_thread_id;
 
 int tpool_refresh_thread_id(void);
@@ -29,15 +40,25 @@ static inline void run_reset(struct run *run, struct tpool_future *job)
     run->message[0] = '\0';
 }
 
-/* Makes `run` current, inside whatever run this thread is in. Returns that one, to put back. */
-static inline struct run *run_enter(struct run *run, struct tpool *pool, struct tpool_future *job)
+/* Makes `run` current, inside whatever run this thread is in, until run_leave(). */
+static inline void run_enter(struct run *run, struct tpool *pool)
 {
     struct run *outer = tpool_current_run;
     run->pool = pool;
+    run->group = NULL;
+    run->root = run;
+    run->outer = outer;
     run->worker = outer ? outer->worker : NULL;
-    run_reset(run, job);
+    run->deques = outer ? outer->deques : NULL;
+    run->guest = NOT_GUEST;
+    run->credit = 0;
+    run_reset(run, NULL);
     tpool_current_run = run;
-    return outer;
+}
+
+static inline void run_leave(struct run *run)
+{
+    tpool_current_run = run->outer;
 }
 
 /* Calls the task between the pool's before and after hooks. */
@@ -58,16 +79,31 @@ static inline struct tpool_outcome run_outcome(const struct run *run, const stru
 void tpool_run_notify(struct tpool *pool, const struct tpool_task *task,
                       const struct tpool_outcome *outcome);
 
-/* Decides the outcome, reports a failure and calls the callbacks. A job is left to be published. */
-void tpool_run_conclude(struct tpool *pool, const struct entry *entry,
+/* Decides the outcome, gives a failure to the group or reports it, and calls the callbacks. A job
+ * is left to be published. */
+void tpool_run_conclude(struct tpool *pool, const struct entry *entry, struct tpool_group *group,
                         struct tpool_outcome *outcome);
+
+/* The same for a task that has run. Returns the job, if there is one. */
+struct tpool_future *tpool_run_finish(struct run *run, const struct entry *entry, int code);
 
 /* Ends, and publishes, a task that will not run. */
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state);
 
-/* Runs and ends a task on the submitter's thread. */
-void tpool_run_in_caller(struct tpool *pool, const struct entry *entry);
+/* Ends an accepted job that could not be queued, for this reason, and returns it to be published.
+ */
+struct tpool_future *tpool_run_refuse(struct tpool *pool, struct tpool_future *job, int reason);
 
+/* Runs and ends a task inside whatever this thread is doing. */
+void tpool_run_nested(struct tpool *pool, const struct work *work, bool with_hooks);
+
+/* Gives the run the failure of a task that called pthread_exit(), and returns its code. */
+int tpool_run_exited(struct run *run);
+
+/* Ends the task that was in the run when the thread exited. */
+void tpool_run_abandon(struct run *run, const struct entry *entry);
+
+/* The pool and the task may be NULL. */
 void tpool_run_report(struct tpool *pool, const struct tpool_task *task,
                       const struct tpool_outcome *outcome);
 

@@ -6,26 +6,64 @@ enum { DEFAULT_TIMER_LIMIT = 1 << 20 };
 
 static bool is_valid(const struct tpool_timing *timing)
 {
-    return timing->repeat == TPOOL_ONCE ||
-           ((unsigned)timing->repeat <= TPOOL_FIXED_DELAY && timing->period > 0);
+    return RESERVED_IS_ZERO(timing) &&
+           (timing->repeat == TPOOL_ONCE ||
+            ((unsigned)timing->repeat <= TPOOL_FIXED_DELAY && timing->period > 0));
+}
+
+/* Most changes to the timers concern no worker, and then the producers keep their credits. */
+static void unlock_timers(struct tpool *pool, bool concerns_workers)
+{
+    if (concerns_workers) {
+        ring_revoke(&pool->ring);
+        tpool_pool_unlock(pool);
+    } else {
+        lock_release(&pool->lock);
+    }
+}
+
+static int64_t due_in(struct tpool *pool, int64_t delay)
+{
+    pool->time_seen = pool_now(pool);
+    return time_after(pool->time_seen, delay);
+}
+
+static bool changes_watch(const struct tpool *pool, int64_t due)
+{
+    return due < pool->next_due || due <= pool->time_seen || pool->next_due == TPOOL_FOREVER;
+}
+
+static bool is_short_of_workers(const struct tpool *pool)
+{
+    return pool->worker_count < MAX(pool->settings.core, 1);
 }
 
 static int ensure_worker(struct tpool *pool)
 {
-    if (pool->worker_count >= MAX(pool->settings.core, 1))
+    if (!is_short_of_workers(pool))
         return 0;
     int r = tpool_crew_add(pool, NULL);
     return pool->worker_count > 0 ? 0 : r;
 }
 
-static int add(struct tpool *pool, const struct entry *entry, int64_t delay, tpool_timer *timer)
+/* The tasks that wait now get serials, by which to tell when the last of them has gone. */
+static int put_in_order(struct tpool *pool, struct timed_job *timed)
+{
+    ring_revoke(&pool->ring);
+    if (tpool_queue_list_all(pool) < 0)
+        return -ENOMEM;
+    timed->in_order = true;
+    timed->last_ahead = pool->last_serial;
+    return 0;
+}
+
+static int add(struct tpool *pool, const struct entry *entry, int64_t due, tpool_timer *timer)
 {
     size_t limit = pool->settings.timer_limit ? pool->settings.timer_limit : DEFAULT_TIMER_LIMIT;
     if (pool_state(pool) != POOL_RUNNING)
         return -ESHUTDOWN;
     if (pool->timers.pending + pool->timers.held >= limit)
         return -EAGAIN;
-    int64_t due = time_after(pool_now(pool), delay);
     int r = ensure_worker(pool);
     if (r < 0)
         return r;
@@ -38,11 +76,11 @@ int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpo
                         const struct tpool_timing *timing, tpool_timer *timer,
                         struct tpool_future **future)
 {
-    if (!task->fn || !is_valid(timing))
+    if (!task_is_valid(task) || !is_valid(timing))
         return -EINVAL;
     struct entry entry = { task->fn, task->arg, task->origin ? task->origin : origin, thread_id() };
     struct tpool_future *job = NULL;
-    if (future || task->done || task->priority || timing->repeat != TPOOL_ONCE) {
+    if (future || !task_is_plain(task) || timing->repeat != TPOOL_ONCE || timing->delay <= 0) {
         job = tpool_job_new_timed(pool, task, origin, future != NULL, timing);
         if (!job)
             return -ENOMEM;
@@ -50,8 +88,13 @@ int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpo
     }
 
     tpool_timer added;
-    pool_lock(pool);
-    int r = add(pool, &entry, timing->delay, &added);
+    pool_notice_fork(pool);
+    lock_acquire(&pool->lock);
+    int64_t due = due_in(pool, timing->delay);
+    bool concerns_workers = is_short_of_workers(pool) || changes_watch(pool, due);
+    int r = timing->delay <= 0 ? put_in_order(pool, job_timed(job)) : 0;
+    if (r == 0)
+        r = add(pool, &entry, due, &added);
     if (r == 0) { /* still under the lock, so that the task can read its own handles */
         if (job)
             job_timed(job)->timer = added;
@@ -60,21 +103,34 @@ int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpo
         if (future)
             *future = job;
     }
-    tpool_pool_unlock(pool);
+    unlock_timers(pool, concerns_workers);
     if (r < 0)
         tpool_job_free(job);
     return r;
 }
 
-bool tpool_schedule_take(struct tpool *pool, struct work *work)
+static bool waits_for_queue(struct tpool *pool, struct tpool_future *job, bool queue_has_turn)
+{
+    if (!job || !job_timed(job)->in_order)
+        return queue_has_turn && pool_load(pool).waiting > 0;
+    const struct node *first = tpool_backlog_first(&pool->backlog);
+    job_timed(job)->in_order = first && first->place.serial <= job_timed(job)->last_ahead;
+    return job_timed(job)->in_order;
+}
+
+bool tpool_schedule_take(struct tpool *pool, struct work *work, bool queue_has_turn)
 {
     if (pool->timers.pending == 0)
         return false;
-    int64_t now = pool_now(pool);
-    work->timer = tpool_heap_hold_due(&pool->timers, now);
-    if (!work->timer)
+    int64_t now = pool->time_seen = pool_now(pool);
+    tpool_timer timer = tpool_heap_first_due(&pool->timers, now);
+    if (!timer)
         return false;
-    work->entry = tpool_heap_entry(&pool->timers, work->timer);
+    work->entry = tpool_heap_entry(&pool->timers, timer);
+    if (waits_for_queue(pool, entry_job(&work->entry), queue_has_turn))
+        return false;
+    tpool_heap_hold_first(&pool->timers);
+    work->timer = timer;
     pool->last_fired = now;
     pool->starts++;
     return true;
@@ -100,7 +156,7 @@ static int64_t next_due(struct tpool *pool, const struct tpool_timing *timing, i
 static void end_run(struct tpool_worker *worker)
 {
     worker->work.timer = 0;
-    tpool_crew_set_searching(worker, true);
+    tpool_crew_set_role(worker, ROLE_SEARCHER);
     tpool_pool_unlock(worker->pool);
 }
 
@@ -109,11 +165,12 @@ static bool repeat(struct tpool_worker *worker, struct tpool_future *job,
                    struct tpool_outcome *outcome)
 {
     struct tpool *pool = worker->pool;
-    const struct timed_job *timed = job_timed(job);
+    struct timed_job *timed = job_timed(job);
     if (outcome->state == TPOOL_FAILED) {
         if (!timed->timing.keep_going)
             return false;
-        tpool_run_report(pool, &job->task, outcome);
+        struct tpool_task task = entry_task(&worker->work.entry);
+        tpool_run_report(pool, &task, outcome);
     }
 
     pool_lock(pool);
@@ -123,7 +180,9 @@ static bool repeat(struct tpool_worker *worker, struct tpool_future *job,
         return false;
     }
     int64_t last_due = tpool_heap_deadline(&pool->timers, timed->timer);
-    tpool_heap_rearm(&pool->timers, timed->timer, next_due(pool, &timed->timing, last_due));
+    tpool_heap_rearm(&pool->timers, timed->timer,
+                     timed->is_reset ? timed->reset_to : next_due(pool, &timed->timing, last_due));
+    timed->is_reset = false;
     end_run(worker);
     return true;
 }
@@ -134,19 +193,42 @@ void tpool_schedule_conclude(struct tpool_worker *worker, struct tpool_outcome *
     struct tpool_future *job = entry_job(&worker->work.entry);
     if (job_is_periodic(job) && repeat(worker, job, outcome))
         return;
-    tpool_run_conclude(pool, &worker->work.entry, outcome);
+    tpool_run_conclude(pool, &worker->work.entry, NULL, outcome);
 
     /* Under one lock, so that the handle and the future end together. */
     pool_lock(pool);
     tpool_schedule_remove(pool, worker->work.timer);
-    if (job)
-        tpool_job_publish(job);
+    tpool_job_publish_locked(pool, job);
     end_run(worker);
+}
+
+static int reset_running(struct tpool *pool, tpool_timer timer, int64_t due)
+{
+    struct entry entry = tpool_heap_entry(&pool->timers, timer);
+    struct tpool_future *job = entry_job(&entry);
+    if (!job_is_periodic(job) || job_is_final(atomic_load(&job->word)))
+        return -ENOENT;
+    job_timed(job)->is_reset = true;
+    job_timed(job)->reset_to = due;
+    return 0;
+}
+
+int tpool_timer_reset(struct tpool *pool, tpool_timer timer, int64_t delay)
+{
+    lock_acquire(&pool->lock);
+    int64_t due = due_in(pool, delay);
+    unsigned status = tpool_heap_status(&pool->timers, timer);
+    /* After shutdown only timers that are due are left, and they must not hold it up. */
+    int r = !status || pool_state(pool) != POOL_RUNNING ? -ENOENT
+            : status & TIMER_HELD                       ? reset_running(pool, timer, due)
+                                  : tpool_heap_move(&pool->timers, timer, due);
+    unlock_timers(pool, r == 0 && changes_watch(pool, due));
+    return r;
 }
 
 bool tpool_timer_cancel(struct tpool *pool, tpool_timer timer)
 {
-    pool_lock(pool);
+    lock_acquire(&pool->lock);
     unsigned status = tpool_heap_status(&pool->timers, timer);
     bool pending = status && !(status & TIMER_HELD), cancelled = pending;
     /* Reading the task is a cache miss, so it is done only if someone has to be told. */
@@ -157,7 +239,7 @@ bool tpool_timer_cancel(struct tpool *pool, tpool_timer timer)
         cancelled = tpool_job_cancel(entry_job(&entry), false) != TPOOL_CANCELLED;
     if (pending)
         tpool_schedule_remove(pool, timer);
-    tpool_pool_unlock(pool);
+    unlock_timers(pool, pending && (pool->timers.pending == 0 || pool->idle_awaited));
 
     if (pending && concerns_owner)
         tpool_run_drop(pool, &entry, TPOOL_CANCELLED);
@@ -175,8 +257,21 @@ int tpool_timer_left(struct tpool *pool, tpool_timer timer, int64_t *left)
     return exists ? 0 : -ENOENT;
 }
 
+static bool is_my_timer(const struct tpool *pool, tpool_timer timer)
+{
+    for (const struct run *run = tpool_current_run; run; run = run->outer) {
+        const struct tpool_worker *worker = run->root->worker;
+        if (worker && run->root == &worker->run && worker->pool == pool && timer &&
+            worker->work.timer == timer)
+            return true;
+    }
+    return false;
+}
+
 int tpool_timer_wait(struct tpool *pool, tpool_timer timer, int64_t timeout)
 {
+    if (timeout > 0 && is_my_timer(pool, timer))
+        return -EDEADLK;
     int64_t deadline = deadline_in(timeout);
     bool exists;
     lock_acquire(&pool->lock);
@@ -184,7 +279,7 @@ int tpool_timer_wait(struct tpool *pool, tpool_timer timer, int64_t timeout)
         uint32_t seen = load_relaxed(&pool->timer_ends);
         pool->timer_waiters++;
         lock_release(&pool->lock);
-        tpool_futex_wait(&pool->timer_ends, seen, deadline);
+        tpool_sleep_on(pool, any_change(&pool->timer_ends, seen), deadline);
         lock_acquire(&pool->lock);
         pool->timer_waiters--;
     }

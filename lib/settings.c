@@ -11,7 +11,14 @@ bool tpool_settings_are_valid(const struct tpool_settings *settings)
            (unsigned)settings->queue <= TPOOL_QUEUE_PRIORITY &&
            (!sized || settings->queue_size > 0) && (unsigned)settings->policy <= TPOOL_BLOCK &&
            !(settings->policy == TPOOL_DISCARD_OLDEST && settings->queue == TPOOL_QUEUE_DIRECT) &&
-           settings->block_timeout >= 0;
+           settings->block_timeout >= 0 && RESERVED_IS_ZERO(settings);
+}
+
+void tpool_settings_set(struct tpool *pool, const struct tpool_settings *settings)
+{
+    unsigned useful = MAX(settings->core, pool->inherited.cpu_count);
+    pool->settings = *settings;
+    store_relaxed(&pool->width, MIN(useful, settings->max));
 }
 
 static bool expires_sooner(const struct tpool_settings *new, const struct tpool_settings *old)
@@ -31,7 +38,7 @@ static int apply(struct tpool *pool, const struct tpool_settings *settings)
 
     if (expires_sooner(settings, &pool->settings))
         tpool_crew_restart_keep_alive(pool);
-    pool->settings = *settings;
+    tpool_settings_set(pool, settings);
     tpool_crew_staff(pool);
     return 0;
 }
@@ -51,6 +58,7 @@ static int commit_change(struct tpool *pool, const struct tpool_settings *settin
 
 struct tpool_settings tpool_get_settings(struct tpool *pool)
 {
+    pool_notice_fork(pool);
     lock_acquire(&pool->lock);
     struct tpool_settings settings = pool->settings;
     lock_release(&pool->lock);

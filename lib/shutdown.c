@@ -8,32 +8,13 @@ struct hand_back {
     size_t count;
 };
 
-void tpool_pool_unlock_and_tidy(struct tpool *pool)
-{
-    enum pool_state state = pool_state(pool);
-    if (pool->stepped)
-        tpool_crew_dismiss_parked(pool);
-    bool last = (state == POOL_DRAINING || state == POOL_STOPPING) && pool->holds == 0 &&
-                pool->worker_count == 0;
-    if (last)
-        atomic_store(&pool->state, POOL_TIDYING);
-    tpool_pool_unlock(pool);
-    if (!last)
-        return;
-
-    if (pool->hooks.terminated)
-        pool->hooks.terminated(pool, pool->context);
-    atomic_store(&pool->state, POOL_TERMINATED);
-    tpool_futex_wake(&pool->state, INT_MAX);
-}
-
 /* Ends a task that has been taken out of the pool, letting go of the lock meanwhile. */
-static void give_up(struct tpool *pool, const struct entry *entry, struct hand_back *back)
+static void give_up(struct tpool *pool, const struct work *work, struct hand_back *back)
 {
-    tpool_pool_unlock(pool);
-    struct tpool_future *job = entry_job(entry);
-    struct tpool_outcome outcome = entry_outcome(entry, back->state, 0);
-    struct tpool_task task = entry_task(entry);
+    pool_hold_and_unlock(pool);
+    struct tpool_future *job = entry_job(&work->entry);
+    struct tpool_outcome outcome = entry_outcome(&work->entry, back->state, 0);
+    struct tpool_task task = entry_task(&work->entry);
     if (job)
         tpool_job_decide(job, &outcome);
     if (outcome.state == back->state) {
@@ -42,9 +23,77 @@ static void give_up(struct tpool *pool, const struct entry *entry, struct hand_b
             back->each(&task, back->context);
     }
     tpool_run_notify(pool, &task, &outcome);
+    tpool_job_publish(job);
+    if (work->group) {
+        tpool_group_cancel(work->group);
+        tpool_group_count_down(work->group, 1);
+    }
+    pool_lock_and_let_go(pool);
+}
+
+static bool give_up_local_task(struct tpool *pool, struct hand_back *back)
+{
+    struct work work;
+    if (!tpool_deques_drain_one(pool, &work))
+        return false;
+    give_up(pool, &work, back);
+    return true;
+}
+
+static bool give_up_follower(struct tpool *pool)
+{
+    struct tpool_future *job = tpool_followers_take_one(pool);
     if (job)
-        tpool_job_publish(job);
+        give_up(pool, &(struct work){ .entry = job_entry(job) },
+                &(struct hand_back){ .state = TPOOL_CANCELLED });
+    return job;
+}
+
+void tpool_give_up_local_tasks(struct tpool *pool)
+{
     pool_lock(pool);
+    while (give_up_local_task(pool, &(struct hand_back){ .state = TPOOL_CANCELLED }))
+        continue;
+    tpool_pool_unlock_and_tidy(pool);
+}
+
+static bool is_deserted(struct tpool *pool)
+{
+    enum pool_state state = pool_state(pool);
+    if (pool->stepped)
+        tpool_crew_dismiss_parked(pool);
+    return (state == POOL_DRAINING || state == POOL_STOPPING) && pool->holds == 0 &&
+           pool->worker_count == 0;
+}
+
+/* For a deserted pool: deals with a task that was accepted, and that no worker would now come for.
+ * False if there is none. */
+static bool clear_leftover(struct tpool *pool)
+{
+    if (tpool_deques_count_tasks(pool) == 0)
+        return give_up_follower(pool);
+    if (pool_state(pool) != POOL_DRAINING || tpool_crew_add(pool, NULL) < 0)
+        give_up_local_task(pool, &(struct hand_back){ .state = TPOOL_CANCELLED });
+    return true;
+}
+
+void tpool_pool_unlock_and_tidy(struct tpool *pool)
+{
+    bool last;
+    while ((last = is_deserted(pool)) && clear_leftover(pool))
+        continue;
+    last &= list_is_empty(&pool->followers); /* whoever has claimed one will come here too */
+    if (last)
+        atomic_store(&pool->state, POOL_TIDYING);
+    tpool_pool_unlock(pool);
+    if (!last)
+        return;
+
+    if (pool->hooks.terminated)
+        pool->hooks.terminated(pool, pool->context);
+    tsan_release(&pool->state);
+    atomic_store(&pool->state, POOL_TERMINATED);
+    tpool_futex_wake(&pool->state, INT_MAX);
 }
 
 /* Gives up the pending timers, but for one-shots that are due by `spared_until`. */
@@ -52,11 +101,11 @@ static void give_up_timers(struct tpool *pool, int64_t spared_until, struct hand
 {
     size_t index = 0;
     for (tpool_timer timer; (timer = tpool_heap_next_pending(&pool->timers, &index));) {
-        struct entry entry = tpool_heap_entry(&pool->timers, timer);
+        struct work work = { .entry = tpool_heap_entry(&pool->timers, timer) };
         if (tpool_heap_deadline(&pool->timers, timer) > spared_until ||
-            job_is_periodic(entry_job(&entry))) {
+            job_is_periodic(entry_job(&work.entry))) {
             tpool_schedule_remove(pool, timer);
-            give_up(pool, &entry, back);
+            give_up(pool, &work, back);
         }
     }
 }
@@ -71,7 +120,9 @@ static bool begin(struct tpool *pool, enum pool_state state)
     }
     /* Guarded first, so that no worker takes a task without seeing the new state. */
     tpool_ring_set_flags(&pool->ring, RING_GUARDED);
+    lock_acquire(&pool->inbox_lock);
     atomic_store(&pool->state, state);
+    lock_release(&pool->inbox_lock);
     pool->paused = false;
     pool->holds++;
     return true;
@@ -97,12 +148,15 @@ size_t tpool_shutdown_now(struct tpool *pool,
 {
     if (!begin(pool, POOL_STOPPING))
         return 0;
+    atomic_store(&pool->permits, 0);
     atomic_store(&pool->stops_all, true);
-    futex_broadcast(&pool->stop_requests);
+    tpool_wake_stopped(pool);
 
     struct hand_back back = { TPOOL_HANDED_BACK, each, context, 0 };
-    for (struct entry entry; tpool_queue_drain_one(pool, &entry);)
-        give_up(pool, &entry, &back);
+    for (struct work work = { 0 }; tpool_queue_drain_one(pool, &work.entry);)
+        give_up(pool, &work, &back);
+    while (give_up_local_task(pool, &back) || give_up_follower(pool))
+        continue;
     give_up_timers(pool, INT64_MIN, &back);
     end(pool);
     return back.count;
@@ -110,23 +164,26 @@ size_t tpool_shutdown_now(struct tpool *pool,
 
 int tpool_await(struct tpool *pool, int64_t timeout)
 {
-    if (pool_is_mine(pool))
+    if (tpool_would_wait_for_itself(pool))
         return -EDEADLK;
     int64_t deadline = deadline_in(timeout);
-    for (uint32_t state; (state = atomic_load(&pool->state)) != POOL_TERMINATED;) {
+    for (uint32_t state; (state = pool_state(pool)) != POOL_TERMINATED;) {
         if (deadline_passed(deadline))
             return -ETIMEDOUT;
         tpool_futex_wait(&pool->state, state, deadline);
     }
+    tsan_acquire(&pool->state);
     return 0;
 }
 
 bool tpool_is_shutdown(struct tpool *pool)
 {
-    return atomic_load(&pool->state) != POOL_RUNNING;
+    return pool_state(pool) != POOL_RUNNING;
 }
 
 bool tpool_is_terminated(struct tpool *pool)
 {
-    return atomic_load(&pool->state) == POOL_TERMINATED;
+    bool terminated = pool_state(pool) == POOL_TERMINATED;
+    tsan_acquire(&pool->state);
+    return terminated;
 }

@@ -47,8 +47,7 @@ static void finish(struct tpool_worker *worker, int code)
     if (worker->outdated)
         tpool_crew_replace(worker);
     tpool_crew_dismiss_parked(pool);
-    if (job)
-        tpool_job_publish(job);
+    tpool_job_publish_locked(pool, job);
     unlock_and_notify(pool);
 }
 
@@ -63,12 +62,14 @@ bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
 
         struct tpool_future *job = entry_job(&worker->work.entry);
         run_reset(&worker->run, job);
-        if (!job || job_move(job, TPOOL_RUNNING)) {
-            *step = (struct tpool_step){ entry_task(&worker->work.entry), worker, worker->name,
-                                         worker->number };
+        if (!job || (job_move(job, TPOOL_RUNNING) && !job_is_skipped(job))) {
+            *step = (struct tpool_step){ .task = entry_task(&worker->work.entry),
+                                         .worker = worker,
+                                         .name = worker->name,
+                                         .number = worker->number };
             return true;
         }
-        finish(worker, 0);
+        finish(worker, tpool_follower_skip(&worker->run));
     }
     return false;
 }

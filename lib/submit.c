@@ -22,9 +22,20 @@ static int64_t time_to_rest(struct tpool *pool, const struct spin *spin)
     return rest || !spin->over ? rest : NAP_TIME;
 }
 
-int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
+/* Only a worker can make room, so the last one that is awake must not wait for it. Nor must
+ * any while there is a spare, whose room goes as soon as a sleeper wakes to use it. */
+static int admit_or_overflow(struct tpool *pool, struct entry *entry)
 {
-    struct race *race = job_race(entry_job(entry));
+    int r = tpool_admit(pool, entry, false);
+    if (r == -EAGAIN && pool_is_my_thread(pool) && !pool->paused &&
+        (pool->worker_count > pool->settings.max || tpool_all_sleep_but(pool, 1)))
+        return tpool_admit_anyway(pool, entry);
+    return r;
+}
+
+int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline,
+                   struct tpool_future *race)
+{
     bool rested = false;
     for (struct spin spin = { .rounds = SPIN_NO_PAUSES, .progress = &pool->ring.head };;) {
         /* One that may have slept goes through the lock, to wake the next. */
@@ -32,7 +43,7 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
             return 0;
         pool_lock(pool);
         uint32_t signal = atomic_load(&pool->room_signal);
-        int r = race_is_won(race) ? -EALREADY : tpool_admit(pool, entry, false);
+        int r = job_is_decided(race) ? -EALREADY : admit_or_overflow(pool, entry);
         if (r == -EAGAIN && deadline_passed(deadline))
             r = -ETIMEDOUT;
         /* Being woken for each free place of a long queue is slow, so it gets a nap to drain. */
@@ -51,7 +62,7 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline)
         if (rest)
             tpool_nap(MIN(rest, deadline - tpool_now()));
         else if (sleeps)
-            tpool_futex_wait(&pool->room_signal, signal, deadline);
+            tpool_sleep_on(pool, any_change(&pool->room_signal, signal), deadline);
         else
             tpool_spin(&spin);
     }
@@ -92,11 +103,11 @@ static int apply_policy(struct tpool *pool, struct entry *entry, enum tpool_poli
         tpool_run_drop(pool, entry, TPOOL_DISCARDED);
         return 0;
     case TPOOL_CALLER_RUNS:
-        tpool_run_in_caller(pool, entry);
+        tpool_run_nested(pool, &(struct work){ .entry = *entry }, false);
         return 0;
     case TPOOL_BLOCK:
         return tpool_admit_by(pool, entry,
-                              block_timeout ? deadline_in(block_timeout) : TPOOL_FOREVER);
+                              block_timeout ? deadline_in(block_timeout) : TPOOL_FOREVER, NULL);
     default:
         return reason;
     }
@@ -140,16 +151,36 @@ static int submit_entry(struct tpool *pool, struct entry entry)
     return r;
 }
 
+static inline bool keeps_local(struct tpool *pool)
+{
+    return UNLIKELY(pool_permits(pool, PERMIT_KEEP_LOCAL)) && pool_is_mine(pool);
+}
+
+static inline bool push_locally(struct tpool *pool, const struct entry *entry)
+{
+    struct deques *deques = worker_deques(current_worker());
+    if (!deques || !tasks_push(deques, entry, NULL))
+        return false;
+    announce_tasks(pool);
+    return true;
+}
+
 static NOINLINE int execute_slowly(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg)
 {
-    return fn ? submit_entry(pool, (struct entry){ fn, arg, origin, thread_id() }) : -EINVAL;
+    if (!fn)
+        return -EINVAL;
+    struct entry entry = { fn, arg, origin, thread_id() };
+    if (keeps_local(pool))
+        return push_locally(pool, &entry) ? 0 : -ENOMEM;
+    return submit_entry(pool, entry);
 }
 
 int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, void *arg)
 {
     struct entry entry = { fn, arg, origin, tpool_cached_thread_id };
     int site = site_home(fn, origin);
-    if (LIKELY(fn && entry.thread && site_is(&pool->ring.sites.table[site], fn, origin) &&
+    if (LIKELY(!keeps_local(pool) && fn && entry.thread &&
+               site_is(&pool->ring.sites.table[site], fn, origin) &&
                ring_try_push(&pool->ring, site, &entry)))
         return 0;
     return execute_slowly(origin, pool, fn, arg);
@@ -157,7 +188,14 @@ int tpool_execute_from(const char *origin, struct tpool *pool, tpool_fn *fn, voi
 
 static NOINLINE int submit_job_slowly(struct tpool *pool, struct tpool_future *job)
 {
-    return submit_entry(pool, job_entry(job));
+    struct entry entry = job_entry(job);
+    if (!keeps_local(pool))
+        return submit_entry(pool, entry);
+    job->kind = JOB_LOCAL;
+    if (push_locally(pool, &entry))
+        return 0;
+    tpool_job_free(job);
+    return -ENOMEM;
 }
 
 static inline int submit_job(const char *origin, struct tpool *pool, const struct tpool_task *task,
@@ -167,7 +205,9 @@ static inline int submit_job(const char *origin, struct tpool *pool, const struc
     if (!job)
         return -ENOMEM;
     struct entry entry = job_entry(job);
-    int r = ring_try_push(&pool->ring, SITE_OF_JOBS, &entry) ? 0 : submit_job_slowly(pool, job);
+    int r = !keeps_local(pool) && ring_try_push(&pool->ring, SITE_OF_JOBS, &entry)
+                ? 0
+                : submit_job_slowly(pool, job);
     if (r == 0 && future)
         *future = job;
     return r;
@@ -176,7 +216,9 @@ static inline int submit_job(const char *origin, struct tpool *pool, const struc
 int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct tpool_task *task,
                            struct tpool_future **future)
 {
-    if (!task->fn || (!future && !task->done && task->priority == 0 && !task->origin))
+    if (!task_is_valid(task))
+        return -EINVAL;
+    if (!future && task_is_plain(task) && !task->origin)
         return tpool_execute_from(origin, pool, task->fn, task->arg);
     return submit_job(origin, pool, task, future);
 }

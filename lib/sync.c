@@ -1,14 +1,15 @@
 #include "sync.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+/* From <linux/futex.h>, which a libc need not come with. */
+enum { FUTEX_WAKE_PRIVATE = 129, FUTEX_WAIT_BITSET_PRIVATE = 137, FUTEX_BITSET_MATCH_ANY = -1 };
+
 enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256, RIVALS_PER_CHECK = 8 };
-#define SPIN_TIME (20 * TPOOL_USEC)
 #define FIGHT_TIME (RIVALS_PER_CHECK * TPOOL_USEC)
 
 /* On a busy machine a yield gives a stranger a whole time slice, where a sleeper would be woken at
@@ -29,6 +30,13 @@ int64_t tpool_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * TPOOL_SEC + now.tv_nsec;
+}
+
+long tpool_tick(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec ^ now.tv_nsec;
 }
 
 bool tpool_futex_wait(futex_t *word, uint32_t expected, int64_t deadline)
@@ -97,7 +105,7 @@ bool tpool_spin(struct spin *spin)
     }
     int64_t now = tpool_now();
     if (!spin->end)
-        spin->end = now + SPIN_TIME;
+        spin->end = now + (spin->time ? spin->time : SPIN_TIME);
     spin->over = now >= spin->end || !try_yield(now, spin->progress);
     return !spin->over;
 }

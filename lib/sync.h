@@ -2,6 +2,7 @@
 #ifndef TPOOL_SYNC_H
 #define TPOOL_SYNC_H
 
+#include "sanitizer.h"
 #include "tpool.h"
 
 #include <limits.h>
@@ -11,9 +12,15 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define NOINLINE __attribute__((noinline))
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* The quick model needs room that only glibc keeps for a library that dlopen() brings in. */
+#ifdef __GLIBC__
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL _Thread_local
+#endif
 
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
 #define load_acquire(object) atomic_load_explicit(object, memory_order_acquire)
@@ -32,10 +39,18 @@ static inline int64_t deadline_in(int64_t timeout)
     return timeout == TPOOL_FOREVER ? TPOOL_FOREVER : time_after(tpool_now(), timeout);
 }
 
+static inline int64_t time_left(int64_t deadline)
+{
+    return deadline == TPOOL_FOREVER ? TPOOL_FOREVER : deadline - tpool_now();
+}
+
 static inline bool deadline_passed(int64_t deadline)
 {
     return deadline != TPOOL_FOREVER && tpool_now() >= deadline;
 }
+
+/* Changes every few milliseconds, and is much cheaper to read than the time. */
+long tpool_tick(void);
 
 typedef _Atomic uint32_t futex_t;
 
@@ -79,7 +94,7 @@ static inline void prefetch_for_write(const void *address)
 /* False, without yielding, if yields have lately been slow to return. A slow one is no loss if
  * *progress, which may be NULL, meanwhile rose by PROGRESS_STEP at least once a microsecond. */
 bool tpool_yield(_Atomic uint64_t *progress);
-#define PROGRESS_STEP (UINT64_C(1) << 18)
+#define PROGRESS_STEP (UINT64_C(1) << 32)
 
 /* A sleep that nobody ends. */
 void tpool_nap(int64_t duration);
@@ -93,15 +108,25 @@ void tpool_note_rival(void);
 struct spin {
     unsigned rounds;
     bool over;
+    int64_t time; /* how long it may last; 0 is SPIN_TIME */
     int64_t end;
     _Atomic uint64_t *progress; /* for tpool_yield() */
 };
+
+#define SPIN_TIME (20 * TPOOL_USEC)
 
 /* As `rounds`, for a wait that gains by letting others get well ahead. */
 #define SPIN_NO_PAUSES UINT_MAX
 
 /* Pauses, or after about a microsecond yields. False once it is time to sleep instead. */
 bool tpool_spin(struct spin *spin);
+
+/* A step in waiting for another thread to run a few instructions, which may have lost its CPU. */
+static inline void spin_or_nap(struct spin *spin)
+{
+    if (!tpool_spin(spin))
+        tpool_nap(NAP_TIME);
+}
 
 /* A mutex that spins before it sleeps: its holders are quick unless they have lost their CPU. */
 struct lock {
@@ -123,10 +148,12 @@ static inline void lock_acquire(struct lock *lock)
 {
     if (UNLIKELY(!lock_try(lock)))
         tpool_lock_contended(lock);
+    tsan_acquire(lock);
 }
 
 static inline void lock_release(struct lock *lock)
 {
+    tsan_release(lock);
     if (atomic_exchange_explicit(&lock->word, LOCK_FREE, memory_order_release) == LOCK_HAS_SLEEPERS)
         tpool_futex_wake(&lock->word, 1);
 }

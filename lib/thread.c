@@ -12,7 +12,7 @@ int tpool_factory_init(struct factory *factory, const struct tpool_threads *thre
 {
     if ((threads->stack_size && threads->stack_size < (size_t)PTHREAD_STACK_MIN) ||
         (threads->set_nice && (threads->nice < LEAST_NICE || threads->nice > NICEST)) ||
-        (threads->cpu_count && !threads->cpus))
+        (threads->cpu_count && !threads->cpus) || !RESERVED_IS_ZERO(threads))
         return -EINVAL;
 
     *factory = (struct factory){
@@ -35,6 +35,7 @@ int tpool_factory_init(struct factory *factory, const struct tpool_threads *thre
 void tpool_inheritance_init(struct inheritance *inherited)
 {
     sched_getaffinity(0, sizeof inherited->cpus, &inherited->cpus);
+    inherited->cpu_count = CPU_COUNT(&inherited->cpus);
     inherited->nice = getpriority(PRIO_PROCESS, 0);
     pthread_sigmask(SIG_BLOCK, NULL, &inherited->signals);
 }
@@ -55,7 +56,10 @@ static void report_refusal(struct tpool_worker *worker, const char *what, int er
     struct tpool_outcome outcome = outcome_of(TPOOL_FAILED, -error, TPOOL_HERE, thread_id());
     tpool_fail(-error, "cannot set the %s of %s: %s", what, worker->name, outcome.message);
     outcome.message = worker->run.message;
-    tpool_run_report(worker->pool, NULL, &outcome);
+    if (worker->pool->hooks.failed)
+        tpool_run_report(worker->pool, NULL, &outcome);
+    else
+        fprintf(stderr, "tpool: %s\n", outcome.message);
 }
 
 static void set_up(struct tpool_worker *worker)
@@ -65,6 +69,7 @@ static void set_up(struct tpool_worker *worker)
     const cpu_set_t *cpus = factory->sets_cpus ? &factory->cpus : &inherited->cpus;
     int nice = factory->sets_nice ? factory->nice : inherited->nice;
 
+    pthread_sigmask(SIG_SETMASK, &inherited->signals, NULL);
     set_kernel_name(worker);
     if (sched_setaffinity(0, sizeof *cpus, cpus) < 0 && factory->sets_cpus)
         report_refusal(worker, "CPUs", errno);
@@ -73,9 +78,13 @@ static void set_up(struct tpool_worker *worker)
 }
 
 /* Each exiting thread joins the one before it, and tpool_destroy() joins the last. */
-static void leave(struct tpool *pool)
+static void leave(struct tpool_worker *worker)
 {
+    struct tpool *pool = worker->pool;
     pool_lock(pool);
+    if (worker->deques)
+        tpool_deques_give_back(worker->deques);
+    worker->deques = worker->run.deques = NULL;
     bool has_predecessor = pool->has_exited;
     pthread_t predecessor = pool->last_exited;
     pool->has_exited = true;
@@ -86,37 +95,80 @@ static void leave(struct tpool *pool)
         pthread_join(predecessor, NULL);
 }
 
+static void end_thread(struct tpool_worker *worker)
+{
+    if (!pool_notice_fork(worker->pool)) {
+        if (worker->factory.exit)
+            worker->factory.exit(worker->name, worker->pool->context);
+        leave(worker);
+    }
+    tpool_current_run = NULL;
+    free(worker);
+}
+
+static void end_thread_early(void *arg)
+{
+    struct tpool_worker *worker = arg;
+    tpool_current_run = &worker->run;
+    tpool_worker_abandon(worker);
+    end_thread(worker);
+}
+
+/* Of what is left: thread-local data may have taken much of it. */
+static void find_middle_of_stack(struct tpool_worker *worker)
+{
+    pthread_attr_t attributes;
+    void *lowest;
+    size_t size;
+    uintptr_t here = worker->stack_middle = (uintptr_t)__builtin_frame_address(0);
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return;
+    if (pthread_attr_getstack(&attributes, &lowest, &size) == 0)
+        worker->stack_middle = here - (here - (uintptr_t)lowest) / 2;
+    pthread_attr_destroy(&attributes);
+}
+
 static void *thread_main(void *arg)
 {
     struct tpool_worker *worker = arg;
-    struct tpool *pool = worker->pool;
+    find_middle_of_stack(worker);
     tpool_current_run = &worker->run;
     set_up(worker);
     if (worker->factory.start)
-        worker->factory.start(worker->name, pool->context);
+        worker->factory.start(worker->name, worker->pool->context);
 
+    pthread_cleanup_push(end_thread_early, worker);
     tpool_worker_loop(worker);
-
-    if (worker->factory.exit)
-        worker->factory.exit(worker->name, pool->context);
-    leave(pool);
-    tpool_current_run = NULL;
-    free(worker->deque);
-    free(worker);
+    pthread_cleanup_pop(false);
+    end_thread(worker);
     return NULL;
+}
+
+bool tpool_thread_has_stack(const struct tpool_worker *worker)
+{
+    return (uintptr_t)__builtin_frame_address(0) > worker->stack_middle;
+}
+
+/* The thread is born with every signal blocked, so that none reaches it before it has its mask. */
+static int create_thread(struct tpool_worker *worker, const pthread_attr_t *attributes)
+{
+    sigset_t all, own;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &own);
+    int error = pthread_create(&thread, attributes, thread_main, worker);
+    pthread_sigmask(SIG_SETMASK, &own, NULL);
+    return error;
 }
 
 int tpool_thread_start(struct tpool_worker *worker)
 {
-    const struct factory *factory = &worker->factory;
     pthread_attr_t attributes;
-    pthread_t thread;
+    size_t stack_size = worker->factory.stack_size;
     pthread_attr_init(&attributes);
-    int error = pthread_attr_setsigmask_np(&attributes, &worker->pool->inherited.signals);
-    if (!error && factory->stack_size)
-        error = pthread_attr_setstacksize(&attributes, factory->stack_size);
+    int error = stack_size ? pthread_attr_setstacksize(&attributes, stack_size) : 0;
     if (!error)
-        error = pthread_create(&thread, &attributes, thread_main, worker);
+        error = create_thread(worker, &attributes);
     pthread_attr_destroy(&attributes);
     worker->pool->holds += !error;
     return -error;

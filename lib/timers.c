@@ -45,6 +45,11 @@ bool tpool_timers_cancel(struct tpool_timers *timers, tpool_timer timer)
     return true;
 }
 
+int tpool_timers_reset(struct tpool_timers *timers, tpool_timer timer, int64_t deadline)
+{
+    return tpool_heap_status(timers, timer) ? tpool_heap_move(timers, timer, deadline) : -ENOENT;
+}
+
 size_t tpool_timers_count(const struct tpool_timers *timers)
 {
     return timers->pending;
@@ -54,9 +59,10 @@ size_t tpool_timers_run(struct tpool_timers *timers, int64_t now, size_t limit)
 {
     size_t fired = 0;
     while (fired < limit && timers->pending > 0 && tpool_timers_next(timers) <= now) {
-        tpool_timer timer = tpool_heap_hold_due(timers, now);
+        tpool_timer timer = tpool_heap_first_due(timers, now);
         if (!timer)
             continue;
+        tpool_heap_hold_first(timers);
         struct entry due = tpool_heap_entry(timers, timer);
         tpool_heap_remove(timers, timer);
         ((tpool_timer_fn *)(any_fn *)due.fn)(due.arg);

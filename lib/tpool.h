@@ -1,14 +1,16 @@
-/* libtpool: thread pools, futures, fork/join and timers in the manner of java.util.concurrent.
+/* libtpool: thread pools, futures, groups, loops and timers in the manner of java.util.concurrent.
  *
  * Unless a call says otherwise:
  *   - It is safe from any thread, also from inside a task or a callback.
  *   - It returns 0 or a negative errno value, and a failed call changes nothing.
- *   - Callbacks run with no library lock held.
+ *   - Callbacks run with no library lock held, and must return.
  *   - Times are nanoseconds. A timeout of zero or less only polls; TPOOL_FOREVER never ends.
  *   - Structures passed in are copied. Zero is the default of every optional field.
+ *   - Fields named `reserved` must be zero. They are room for later versions.
  *
- * The library keeps no global state, installs no signal handler and never aborts. A pool does not
- * survive fork(). Link with `pkg-config --cflags --libs tpool`. */
+ * The library keeps no global state, installs no signal handler and never aborts. In the child of a
+ * fork(), a pool that has threads is empty and terminated, and a wait for its unfinished futures or
+ * groups fails with -EOWNERDEAD. Link with `pkg-config --cflags --libs tpool`. */
 #ifndef TPOOL_H
 #define TPOOL_H
 
@@ -21,6 +23,13 @@ extern "C" {
 #endif
 
 #pragma GCC visibility push(default)
+
+#define TPOOL_VERSION_MAJOR 0
+#define TPOOL_VERSION_MINOR 2
+#define TPOOL_VERSION_PATCH 0
+/* One number to compare: 1.2.3 is 10203. */
+#define TPOOL_VERSION \
+    (TPOOL_VERSION_MAJOR * 10000 + TPOOL_VERSION_MINOR * 100 + TPOOL_VERSION_PATCH)
 
 #define TPOOL_USEC INT64_C(1000)
 #define TPOOL_MSEC INT64_C(1000000)
@@ -39,12 +48,16 @@ extern "C" {
 struct tpool;
 struct tpool_future;
 
+/* TPOOL_VERSION of the library that is running. */
+int tpool_version(void);
+
 /* The time on CLOCK_MONOTONIC, which does not count suspend. */
 int64_t tpool_now(void);
 
 /* ---- Tasks ---- */
 
-/* Returns 0 for success. Anything else is a failure's code, by convention a negative errno. */
+/* Returns 0 for success. Anything else is a failure's code, by convention a negative errno. A task
+ * that calls pthread_exit() fails with -EOWNERDEAD, and its worker is replaced. */
 typedef int tpool_fn(void *arg);
 
 /* An accepted task ends in exactly one of the states from TPOOL_SUCCEEDED on. */
@@ -65,6 +78,7 @@ struct tpool_outcome {
     void *result;        /* from tpool_set_result() */
     const char *origin;  /* "FILE:LINE" that submitted the task */
     int thread;          /* the kernel's id, as from gettid(), of the thread that submitted it */
+    void *reserved[1];
 };
 
 /* The outcome and its message last until the callback returns. */
@@ -80,22 +94,31 @@ struct tpool_task {
     tpool_done_fn *done;
     int priority;       /* in a priority queue, higher goes first */
     const char *origin; /* optional; replaces the caller's "FILE:LINE". Must outlive the task. */
+    void *reserved[2];
 };
 
-/* These five are for the running task to call. */
+/* The rest of this section is for the running task to call. */
 
 /* Gives the coming failure a message, and returns code: `return tpool_fail(-EIO, "no %s", x);` */
 int tpool_fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* What tpool_fail() was last given in this run or, outside a task, on this thread; else "". A loop,
+ * an invoke call or a wait for a group gives it the message of the failure that it returns. */
+const char *tpool_message(void);
+
 /* Sets the outcome's result. The library never looks at it or frees it. */
 void tpool_set_result(void *result);
 
-/* Whether this run was asked to stop, by tpool_future_cancel() or tpool_shutdown_now(). A request
- * never reaches the worker's next task. False outside a task. */
+/* Whether this run was asked to stop, through its future or group, or by tpool_shutdown_now(). A
+ * request never reaches the worker's next task. False outside a task. */
 bool tpool_stop_requested(void);
 
 /* Sleeps in real time. Returns 0, or -ECANCELED as soon as the run is asked to stop. */
 int tpool_sleep(int64_t duration);
+
+/* Waits as poll() does for one descriptor, and returns the events that it is ready for. Fails with
+ * -ECANCELED as soon as the run is asked to stop, -ETIMEDOUT, -EBADF, or as eventfd() does. */
+int tpool_wait_fd(int fd, int events, int64_t timeout);
 
 /* The calling worker's name, such as "io-3", valid until it exits; NULL on any other thread. */
 const char *tpool_worker_name(void);
@@ -109,7 +132,8 @@ enum tpool_queue {
     TPOOL_QUEUE_PRIORITY,  /* queue_size places; higher priority first, ties in order */
 };
 
-/* What becomes of a task that the pool cannot take. After shutdown each is TPOOL_ABORT. */
+/* What becomes of a task that the pool cannot take. After shutdown each is TPOOL_ABORT. If every
+ * worker would wait for room in its own pool, their tasks are queued beyond the bound instead. */
 enum tpool_policy {
     TPOOL_ABORT,          /* the call fails */
     TPOOL_DISCARD,        /* the call succeeds, and the task ends as TPOOL_DISCARDED */
@@ -135,6 +159,10 @@ struct tpool_settings {
     enum tpool_policy policy; /* TPOOL_DISCARD_OLDEST does not go with a direct queue */
     int64_t block_timeout;    /* for TPOOL_BLOCK; 0 is no limit */
     size_t timer_limit;       /* of scheduled tasks at one time; 0 is 1,048,576 */
+    /* A task that a worker submits goes on that worker's deque, as a group's does: it takes no
+     * place in the queue, and has no order. Ignored with a priority queue, and by stepped pools. */
+    bool keep_local;
+    void *reserved[4];
 };
 
 /* The thread factory. What is not set here, and the signal mask, is as on the thread that created
@@ -149,6 +177,7 @@ struct tpool_threads {
     int nice; /* -20 to 19. If the system refuses, hooks.failed is told and the worker goes on. */
     void (*start)(const char *name, void *context); /* on the new thread, before any task */
     void (*exit)(const char *name, void *context);  /* on that thread, after its last */
+    void *reserved[4];
 };
 
 struct tpool_stats {
@@ -161,6 +190,7 @@ struct tpool_stats {
     uint64_t tasks;     /* completed + active + queued */
     uint64_t rejected;  /* submissions that met the rejection policy, and refused offers */
     bool paused;
+    uint64_t reserved[4];
 };
 
 /* Every hook is optional, and gets the configuration's context. */
@@ -170,7 +200,8 @@ struct tpool_hooks {
     void (*after)(const struct tpool_task *task, const struct tpool_outcome *outcome,
                   void *context);
     /* A failure that no future holds, and every failure of a periodic task. By default a line goes
-     * to standard error. If a worker could not be set up, task is NULL. */
+     * to standard error. Task is NULL if a worker could not be set up, or if the failure comes late
+     * because its future was released unread. */
     void (*failed)(const struct tpool_task *task, const struct tpool_outcome *outcome,
                    void *context);
     /* An accepted task that has no done callback was discarded, cancelled or handed back: the
@@ -189,6 +220,7 @@ struct tpool_hooks {
      * tpool_destroy() or tpool_step_*() call that ends the pool. It must not destroy the pool, but
      * may tell another thread to. */
     void (*terminated)(struct tpool *pool, void *context);
+    void *reserved[4];
 };
 
 struct tpool_config {
@@ -200,17 +232,18 @@ struct tpool_config {
     /* The time for a stepped pool's keep-alive and timers; tpool_now() by default. It is called
      * with the pool's lock held, so it must not call the pool. */
     int64_t (*clock)(void *context);
+    void *reserved[4];
 };
 
 /* Presets, to pass to tpool_create() as they are or changed. Each has TPOOL_ABORT, a keep-alive of
  * 60 s and, but for the cached one, a bounded queue of 1,024. Zero threads means one for each CPU.
- * They differ only in these numbers: every pool can schedule, and every pool's workers steal. */
+ * They differ only in their settings: every pool can schedule, and every pool's workers steal. */
 struct tpool_config tpool_fixed(unsigned threads);
 struct tpool_config tpool_single(void);
 struct tpool_config tpool_cached(void); /* core 0, max 256, direct queue */
 struct tpool_config tpool_scheduled(unsigned threads);
 struct tpool_config tpool_single_scheduled(void);
-struct tpool_config tpool_work_stealing(unsigned threads);
+struct tpool_config tpool_work_stealing(unsigned threads); /* with keep_local */
 
 /* ---- A pool's life ---- */
 
@@ -224,18 +257,24 @@ int tpool_create(const struct tpool_config *config, struct tpool **pool);
  * Fails with -EDEADLK on one of the pool's workers. */
 int tpool_destroy(struct tpool *pool);
 
-/* Refuses new tasks and lets the queued ones run, lifting a pause. Cancels periodic tasks, and
- * delayed ones that are not yet due. Does not wait. Harmless to repeat. */
+/* Refuses new tasks and lets the accepted ones run, lifting a pause. Cancels periodic tasks,
+ * delayed ones that are not yet due and, once nothing else is left, those that still follow an
+ * unfinished future. Does not wait. Harmless to repeat. */
 void tpool_shutdown(struct tpool *pool);
 
 /* Also asks running tasks to stop, and ends each task that has not started as TPOOL_HANDED_BACK:
- * first `each`, if not NULL, gets it, then its done callback or hooks.dropped. Returns how many. */
+ * first `each`, if not NULL, gets it, then its done callback or hooks.dropped. Returns how many.
+ * Tasks that still wait for a future, or for their turn in a serial queue, are cancelled. */
 size_t tpool_shutdown_now(struct tpool *pool,
                           void (*each)(const struct tpool_task *task, void *context),
                           void *context);
 
 /* Waits for termination. Fails with -ETIMEDOUT, or -EDEADLK on one of the pool's workers. */
 int tpool_await(struct tpool *pool, int64_t timeout);
+
+/* Waits until no task is running or waiting for a worker. Timers that are not yet due, and tasks
+ * that follow an unfinished future, do not count. Fails as tpool_await() does. */
+int tpool_wait_idle(struct tpool *pool, int64_t timeout);
 
 bool tpool_is_shutdown(struct tpool *pool);
 bool tpool_is_terminated(struct tpool *pool);
@@ -268,7 +307,7 @@ void tpool_resume(struct tpool *pool);
 /* Starts idle workers up to core. Returns how many, or -ECHILD if it needed to and none started. */
 int tpool_prestart(struct tpool *pool);
 
-/* One consistent snapshot. */
+/* One consistent snapshot, except that tasks on the workers' deques may move while it is taken. */
 struct tpool_stats tpool_get_stats(struct tpool *pool);
 
 /* ---- Submitting ----
@@ -280,7 +319,7 @@ struct tpool_stats tpool_get_stats(struct tpool *pool);
  *   -ESHUTDOWN  it is shut down
  *   -ECHILD     the task needed a new thread, and the system refused one
  *   -ENOMEM
- *   -EINVAL     fn is NULL
+ *   -EINVAL     fn is NULL, or a reserved field is not zero
  * Each macro adds the caller's file and line to the function whose name ends in _from. */
 
 /* Runs fn(arg). The fastest way in: it allocates nothing for the task, unless the pool has been
@@ -304,13 +343,15 @@ int tpool_submit_task_from(const char *origin, struct tpool *pool, const struct 
 int tpool_submit_batch_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
                             size_t count, struct tpool_future **futures, size_t *accepted);
 
-/* The two invoke calls wait for room whatever the policy. They cancel what is unfinished when they
- * give up, asking it to stop, and return only once none of the tasks is running. Each task's done
- * callback runs once whatever they return, except -EINVAL. */
+/* The two invoke calls wait for room whatever the policy. When they are done or give up, they
+ * cancel what is unfinished, asking it to stop, and wait for it to return, but only until 20 ms
+ * past the timeout. So with a timeout, a task may outlast the call: let its done callback free its
+ * argument. Each task's done callback runs once whatever they return, except -EINVAL. */
 
-/* Runs every task. Returns 0 once all have ended, in whatever state, or -ETIMEDOUT; either way it
- * sets `count` futures for the caller to release, unless futures is NULL. With any other failure
- * of submitting it sets none. */
+/* Runs every task, and waits until all have ended. Given `futures`, it returns 0 whatever their
+ * states, or -ETIMEDOUT, and either way sets `count` futures for the caller to release; with any
+ * other failure of submitting it sets none. Given NULL, it returns the code of the first task in
+ * the array that did not succeed, in place of 0. */
 #define tpool_invoke_all(...) tpool_invoke_all_from(TPOOL_HERE, __VA_ARGS__)
 int tpool_invoke_all_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
                           size_t count, int64_t timeout, struct tpool_future **futures);
@@ -322,7 +363,11 @@ int tpool_invoke_all_from(const char *origin, struct tpool *pool, const struct t
 int tpool_invoke_any_from(const char *origin, struct tpool *pool, const struct tpool_task *tasks,
                           size_t count, int64_t timeout, size_t *index, void **result);
 
-/* ---- Futures ---- */
+/* ---- Futures ----
+ *
+ * A task may wait for other tasks of its pool. With no timeout, it runs the awaited one itself if
+ * that has not started. If all workers wait for their own pool while it has work, the pool starts a
+ * spare one above max, up to 256 of them. A task that waits for itself gets -EDEADLK. */
 
 enum tpool_state tpool_future_state(const struct tpool_future *future);
 
@@ -334,15 +379,137 @@ int tpool_future_wait(struct tpool_future *future, int64_t timeout, struct tpool
 int tpool_future_get(struct tpool_future *future, void **result);
 
 /* Ends the task as TPOOL_CANCELLED; false if it had already ended. A waiting task frees its place
- * at once. A running one goes on, and is asked to stop if `stop` is true: its future is final, but
- * its argument is in use until its done callback, or until tpool_future_settle() returns 0. */
+ * in the queue at once. A running one goes on, and is asked to stop if `stop` is true: its future
+ * is final, but its argument is in use until its done callback, or until tpool_future_settle()
+ * returns 0. */
 bool tpool_future_cancel(struct tpool_future *future, bool stop);
 
 /* Waits until the task has ended, and its function and callback have returned. 0 or -ETIMEDOUT. */
 int tpool_future_settle(struct tpool_future *future, int64_t timeout);
 
-/* Gives up the future, once no other call on it is under way. The task goes on. NULL is fine. */
+/* Gives up the future, once no other call on it is under way. The task goes on. NULL is fine. A
+ * failure that nobody has read goes to hooks.failed, or to standard error if the pool has gone. */
 void tpool_future_release(struct tpool_future *future);
+
+/* ---- Composing futures ----
+ *
+ * These never wait. What follows a future goes on once that has settled. The futures passed in may
+ * be of any pool, and may be released as soon as the call returns. Cancelling a new future leaves
+ * them alone. Each call can fail with -ENOMEM. */
+
+/* Runs the task once `previous` has succeeded. If that fails, the task fails in the same way
+ * without running; if it ends otherwise, the task is cancelled. The task is accepted now, so no
+ * bound or policy applies later. The new future may be NULL. Fails with -ESHUTDOWN or -EINVAL. */
+#define tpool_then(...) tpool_then_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_then_from(const char *origin, struct tpool *pool, struct tpool_future *previous,
+                    const struct tpool_task *task, struct tpool_future **future);
+
+/* The same, but the task runs however `previous` ends: to recover, or to clean up. */
+#define tpool_after(...) tpool_after_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_after_from(const char *origin, struct tpool *pool, struct tpool_future *previous,
+                     const struct tpool_task *task, struct tpool_future **future);
+
+/* In a task from those two calls, the outcome that it follows; else NULL. It lasts for the run. */
+const struct tpool_outcome *tpool_previous(void);
+
+/* Ends when all have: in success, or as the first of them that did not succeed. */
+#define tpool_all_of(...) tpool_all_of_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_all_of_from(const char *origin, struct tpool *pool, struct tpool_future *const *futures,
+                      size_t count, struct tpool_future **future);
+
+/* Ends as the first of them to end, with its result or failure. Fails with -EINVAL if count is 0.
+ */
+#define tpool_any_of(...) tpool_any_of_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_any_of_from(const char *origin, struct tpool *pool, struct tpool_future *const *futures,
+                      size_t count, struct tpool_future **future);
+
+/* The other end of a future that has no task. */
+struct tpool_promise;
+
+/* The future is TPOOL_RUNNING until the promise is completed. Both outlive the pool. */
+#define tpool_promise_create(...) tpool_promise_create_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_promise_create_from(const char *origin, struct tpool *pool,
+                              struct tpool_promise **promise, struct tpool_future **future);
+
+/* Ends the future as a task's return would, and frees the promise: call it exactly once. The
+ * message may be NULL. False if the future had been cancelled, so that nobody gets the result. */
+bool tpool_promise_complete(struct tpool_promise *promise, int code, void *result,
+                            const char *message);
+
+/* ---- Completions for an event loop ---- */
+
+struct tpool_completions;
+
+/* Fails with -ENOMEM, or as eventfd() does. */
+int tpool_completions_create(struct tpool_completions **completions);
+
+/* Closes the descriptor, and releases the futures not yet taken. Their tasks go on. NULL is fine.
+ */
+void tpool_completions_destroy(struct tpool_completions *completions);
+
+/* Readable while there is a future to take. Only wait on it: do not read or close it. */
+int tpool_completions_fd(const struct tpool_completions *completions);
+
+/* Takes charge of the future until it has settled and is taken. Until then the caller may use it,
+ * as to cancel it, but not release it. Fails with -ENOMEM. */
+int tpool_completions_add(struct tpool_completions *completions, struct tpool_future *future,
+                          void *tag);
+
+/* The future that settled first, for the caller to release; or NULL. The tag may be NULL. */
+struct tpool_future *tpool_completions_take(struct tpool_completions *completions, void **tag);
+
+/* ---- Groups ----
+ *
+ * A group's tasks go on deques, from which idle workers steal. They take no place in the queue,
+ * meet no policy and have no order. The first to fail cancels the group, and is its outcome for
+ * good. On a stepped pool they run inside the call that spawns them. */
+
+struct tpool_group;
+
+/* Fails with -ENOMEM. */
+int tpool_group_create(struct tpool *pool, struct tpool_group **group);
+
+/* Waits for the tasks and frees the group, before its pool is destroyed; NULL is fine. A failure
+ * that no wait has returned goes to hooks.failed. Fails with -EDEADLK in one of the group's tasks.
+ */
+int tpool_group_destroy(struct tpool_group *group);
+
+/* Fails with -ECANCELED if the group is cancelled, -ESHUTDOWN, -ENOMEM or -EINVAL. The group's own
+ * tasks may still spawn after tpool_shutdown(), so that what has begun can finish. */
+#define tpool_spawn(...) tpool_spawn_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_spawn_from(const char *origin, struct tpool_group *group, tpool_fn *fn, void *arg);
+
+#define tpool_spawn_task(...) tpool_spawn_task_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_spawn_task_from(const char *origin, struct tpool_group *group,
+                          const struct tpool_task *task);
+
+/* Waits until every task has ended and its callback has returned. With no timeout, the caller runs
+ * the group's tasks meanwhile, and no others. Returns 0, the first failure's code, -ECANCELED,
+ * -ETIMEDOUT, or -EDEADLK in one of the group's tasks. After 0 the group can be used again. */
+int tpool_group_wait(struct tpool_group *group, int64_t timeout);
+
+/* Asks the running tasks to stop. The others end as TPOOL_CANCELLED when their turn comes. */
+void tpool_group_cancel(struct tpool_group *group);
+
+/* ---- Serial queues ----
+ *
+ * A serial queue's tasks run one at a time, in order, on any of the pool's workers. Each starts
+ * after the done callback of the one before. An idle queue costs its pool nothing. */
+
+struct tpool_serial;
+
+/* It holds at most `limit` unfinished tasks; 0 is 1,024. The pool's own bound and policy do not
+ * apply. Fails with -ENOMEM. */
+int tpool_serial_create(struct tpool *pool, size_t limit, struct tpool_serial **serial);
+
+/* Does not wait: the tasks go on, and the queue is freed after the last. NULL is fine. */
+void tpool_serial_destroy(struct tpool_serial *serial);
+
+/* The future may be NULL. A cancelled task keeps its place until its turn. Fails with -EAGAIN (the
+ * limit), -ESHUTDOWN, -ECHILD, -ENOMEM or -EINVAL. */
+#define tpool_serial_submit(...) tpool_serial_submit_from(TPOOL_HERE, __VA_ARGS__)
+int tpool_serial_submit_from(const char *origin, struct tpool_serial *serial,
+                             const struct tpool_task *task, struct tpool_future **future);
 
 /* ---- Admission for callers that must never wait ----
  *
@@ -377,7 +544,8 @@ void tpool_arm_room(struct tpool *pool);
 /* ---- Scheduling ----
  *
  * An idle worker waits for the next due time itself. Scheduled tasks take no place in the queue,
- * and run in order of due time, then of submission. */
+ * and run in order of due time, then of submission. One with no delay also keeps its order among
+ * the queued tasks; otherwise timers and the queue take turns. */
 
 /* Names a timer. 0 is none, and a handle whose timer has ended is harmless. */
 typedef uint64_t tpool_timer;
@@ -394,6 +562,7 @@ struct tpool_timing {
     int64_t period;     /* positive, unless TPOOL_ONCE. Runs of one task never overlap. */
     bool merge_overdue; /* at a fixed rate, make one run for all overdue times, not a burst */
     bool keep_going;    /* a failure is reported, but does not end a periodic task */
+    void *reserved[2];
 };
 
 /* Both timer and future may be NULL. A periodic task's future ends when it fails or is cancelled.
@@ -408,14 +577,20 @@ int tpool_schedule_from(const char *origin, struct tpool *pool, const struct tpo
  * Fails with -ENOENT if the task has ended. */
 int tpool_timer_left(struct tpool *pool, tpool_timer timer, int64_t *left);
 
+/* Makes the next run due after `delay`, keeping the handle. Putting it off costs next to nothing,
+ * as an idle timeout needs. Fails with -ENOENT if the task has ended or its only run has begun, or,
+ * when bringing it forward, with -ENOMEM. */
+int tpool_timer_reset(struct tpool *pool, tpool_timer timer, int64_t delay);
+
 /* Ends the task as TPOOL_CANCELLED; a periodic task's current run goes on. False if it had ended,
  * or its only run has begun. */
 bool tpool_timer_cancel(struct tpool *pool, tpool_timer timer);
 
-/* Waits until the task has ended and is not running. Returns 0 or -ETIMEDOUT. */
+/* Waits until the task has ended and is not running. Fails with -ETIMEDOUT, or with -EDEADLK in
+ * the task itself. */
 int tpool_timer_wait(struct tpool *pool, tpool_timer timer, int64_t timeout);
 
-/* ---- Fork/join ---- */
+/* ---- Fork/join and loops ---- */
 
 /* Lives with the caller, usually on its stack, from fork to join. The fields are private. */
 struct tpool_subtask {
@@ -427,21 +602,32 @@ struct tpool_subtask {
 };
 
 /* Puts fn(arg) on the calling worker's own deque, from which idle workers steal. It cannot fail:
- * off a worker, or with the deque full, fn runs at once. Forks meet no queue, policy or hook. The
- * function that forks must join, in any order, before it returns. */
+ * outside the pool, or with the deque full, fn runs at once. Forks meet no queue, policy or hook.
+ * The function that forks must join, in any order, before it returns or ends its thread. */
 void tpool_fork(struct tpool_subtask *subtask, tpool_fn *fn, void *arg);
 
 /* Returns what fn returned. Runs it here if nobody has stolen it, else helps with other forks.
  * Either way, what fn gave to tpool_fail() or tpool_set_result() is by now the caller's run's. */
 int tpool_join(struct tpool_subtask *subtask);
 
-/* Calls body on pieces of [begin, end), none longer than grain (0 picks one), on the pool's
- * workers, and waits. Returns 0; the code of a piece that failed, after which no more begin;
- * -ECANCELED if asked to stop or dropped from the queue; or a failure of tpool_invoke_all(). On a
- * stepped pool the caller runs the pieces. */
+/* Calls body on pieces of [begin, end), none longer than grain (0 picks one), and waits. The caller
+ * runs pieces too, in the place of one worker, so a loop never waits behind queued tasks. Returns
+ * 0; the code of a piece that failed, after which no more begin; -ECANCELED if asked to stop;
+ * -ESHUTDOWN, unless called from the pool's own task; or -EINVAL. */
 typedef int tpool_range_fn(size_t begin, size_t end, void *arg);
 int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grain,
                        tpool_range_fn *body, void *arg);
+
+/* A loop that gathers a value of `size` bytes. *value starts as the identity, such as 0 for a sum,
+ * and each partial value as a copy of it. `fold` adds a piece to a partial value, and `merge` adds
+ * a later one to an earlier, on the caller's thread. For one range and grain the grouping is always
+ * the same, so floating-point results repeat, and merging need not commute. Fails as
+ * tpool_parallel_for() does, or with -ENOMEM, and then leaves *value alone. */
+typedef int tpool_fold_fn(size_t begin, size_t end, void *partial, void *arg);
+typedef void tpool_merge_fn(void *earlier, const void *later, void *arg);
+int tpool_parallel_reduce(struct tpool *pool, size_t begin, size_t end, size_t grain,
+                          tpool_fold_fn *fold, tpool_merge_fn *merge, void *arg, void *value,
+                          size_t size);
 
 /* ---- Stepped pools ----
  *
@@ -455,6 +641,7 @@ struct tpool_step {
     struct tpool_worker *worker; /* private */
     const char *name;            /* the worker's; valid until the step is finished */
     unsigned number;             /* the N of NAME-N */
+    void *reserved[2];
 };
 
 /* Starts the next task that a worker has been handed, or a timer that is due. False if none. */
@@ -496,11 +683,14 @@ int tpool_timers_add(struct tpool_timers *timers, int64_t deadline, tpool_timer_
 /* True if the timer was pending, and now will not fire. */
 bool tpool_timers_cancel(struct tpool_timers *timers, tpool_timer timer);
 
+/* Gives a pending timer a new deadline, keeping its handle. Fails as tpool_timer_reset() does. */
+int tpool_timers_reset(struct tpool_timers *timers, tpool_timer timer, int64_t deadline);
+
 size_t tpool_timers_count(const struct tpool_timers *timers);
 
 /* When to call tpool_timers_run() next: the earliest deadline, or TPOOL_FOREVER if there is none.
- * No call clears more than a few hundred cancelled timers, so just after more than that at the
- * front were cancelled the answer may be early. It is never late. */
+ * No call clears more than a few hundred cancelled or reset timers, so just after more than that at
+ * the front were changed the answer may be early. It is never late. */
 int64_t tpool_timers_next(struct tpool_timers *timers);
 
 /* Fires, in order, up to `limit` timers whose deadline is at or before now, and returns how many.

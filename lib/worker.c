@@ -3,61 +3,85 @@
 
 #include <sys/prctl.h>
 
-/* A sleep shorter than this means that work comes quickly enough to spin for. */
-#define SHORT_SLEEP (200 * TPOOL_USEC)
 /* How long an idle pool keeps the memory of a queue that was long. */
 #define SPARES_KEPT_FOR TPOOL_SEC
 enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
 enum { STREAM_TASKS = 2, STREAM_PAUSES = 128, JOB_STREAM_PAUSES = 320 };
+enum { MAX_SPIN_DOUBT = 63 };
+/* A worker with tasks of its own gives the queue a turn after so many, and other deques after
+ * POPS_PER_STEAL for each that it holds. Any oftener, and a tree of tasks would grow in breadth. */
+enum { TASKS_PER_QUEUE_TURN = 16, POPS_PER_STEAL = 16, LEAST_POPS = 64 };
 
-enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
+enum step { STEP_NONE, STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
 
 struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code)
 {
     const struct work *work = &worker->work;
+    if (!work->timer)
+        return tpool_run_finish(&worker->run, &work->entry, code);
     struct tpool_outcome outcome = run_outcome(&worker->run, &work->entry, code);
     worker->run.job = NULL;
-    if (work->timer) {
-        tpool_schedule_conclude(worker, &outcome);
-        return NULL;
+    tpool_schedule_conclude(worker, &outcome);
+    return NULL;
+}
+
+static inline bool timer_is_due(struct tpool_worker *worker)
+{
+    int64_t due = load_relaxed(&worker->pool->unwatched_due);
+    return due != TPOOL_FOREVER && tpool_watch_look(&worker->clock_look, due);
+}
+
+static bool queue_wants_turn(struct tpool *pool)
+{
+    uint64_t head = load_relaxed(&pool->ring.head);
+    return head & RING_GUARDED || ring_distance(head, load_relaxed(&pool->ring.tail)) > 0;
+}
+
+static inline bool take_from_deques(struct tpool_worker *worker)
+{
+    struct deques *own = worker->deques;
+    size_t size = own ? deque_size(&own->tasks) : 0;
+    if (UNLIKELY(++worker->pops > LEAST_POPS + POPS_PER_STEAL * size)) {
+        worker->pops = 0;
+        if (tpool_steal_from(next_victim(worker), &worker->work))
+            return true;
     }
-    tpool_run_conclude(worker->pool, &work->entry, &outcome);
-    return entry_job(&work->entry);
+    return (size > 0 && tasks_pop(own, &worker->work)) ||
+           (worker->victim && tpool_steal_from(worker->victim, &worker->work));
 }
 
-static bool is_hooked(const struct tpool *pool)
+/* Runs what it has taken from a deque, and then more, until something else needs its turn. */
+static void run_as_thief(struct tpool_worker *worker)
 {
-    return pool->hooks.before || pool->hooks.after;
-}
-
-static int run_task(struct run *run, const struct entry *entry)
-{
-    return is_hooked(run->pool) ? tpool_run_with_hooks(run, entry) : entry_call(entry);
+    struct tpool *pool = worker->pool;
+    struct work *work = &worker->work;
+    unsigned count = 0;
+    do {
+        if (work->subtask) {
+            tpool_group_leave(&worker->run);
+            tpool_fork_run_stolen(pool, work->subtask);
+            work->subtask = NULL;
+        } else {
+            run_to_end(&worker->run, work, true);
+            count_extra_run(worker);
+        }
+    } while (pool_permits(pool, PERMIT_GOING_ON) && !timer_is_due(worker) &&
+             (++count % TASKS_PER_QUEUE_TURN != 0 || !queue_wants_turn(pool)) &&
+             take_from_deques(worker));
+    tpool_group_leave(&worker->run);
 }
 
 /* Returns a job to publish, if there is one. */
 static struct tpool_future *run_work(struct tpool_worker *worker)
 {
-    struct work *work = &worker->work;
-    if (work->subtask) {
-        tpool_fork_run_stolen(worker, work->subtask);
-        work->subtask = NULL;
-        worker->pool->starts--;
-        tpool_crew_set_searching(worker, true);
-        tpool_pool_unlock(worker->pool);
+    worker->stole_last = worker->role == ROLE_THIEF;
+    if (worker->stole_last) {
+        run_as_thief(worker);
         return NULL;
     }
-    struct tpool_future *job = entry_job(&work->entry);
-    run_reset(&worker->run, job);
-    bool cancelled = job && !job_move(job, TPOOL_RUNNING);
-    int code = cancelled ? 0 : run_task(&worker->run, &work->entry);
-    if (job && !cancelled && !code && !work->timer && !job->task.done && !job->racing &&
-        !worker->pool->hooks.dropped) {
-        job_succeed_quietly(job, worker->run.result);
-        worker->run.job = NULL;
-        return job;
-    }
-    return job || code || work->timer ? tpool_worker_conclude(worker, code) : NULL;
+    int code = run_call(&worker->run, &worker->work.entry, true);
+    return code || worker->run.job || worker->work.timer ? tpool_worker_conclude(worker, code)
+                                                         : NULL;
 }
 
 /* Only while no worker can be looking in the ring. */
@@ -72,13 +96,28 @@ static int64_t trim_if_idle(struct tpool_worker *worker, int64_t now)
 {
     struct tpool *pool = worker->pool;
     if (load_relaxed(&pool->parked_count) < pool->worker_count ||
-        (pool->ring.spare_count <= SEGMENTS_KEPT && tpool_depot_size(pool->depot) <= JOBS_KEPT))
+        (pool->ring.spare_count <= SEGMENTS_KEPT && tpool_depot_size(pool->depot) <= JOBS_KEPT &&
+         !tpool_deques_have_grown(pool)))
         return TPOOL_FOREVER;
     int64_t due = time_after(worker->idle_since, SPARES_KEPT_FOR);
     if (now < due)
         return due;
     free_spares(pool);
+    if (pool->holds == pool->worker_count) /* or a guest, or a worker that is leaving, may look */
+        tpool_deques_trim(pool);
     return TPOOL_FOREVER;
+}
+
+/* The kernel may end a sleep late by the thread's timer slack. Tasks, and the processes that they
+ * start, must get the usual slack back. */
+static bool sleep_punctually(futex_t *awake, int64_t until)
+{
+    int slack = prctl(PR_GET_TIMERSLACK);
+    bool lowered = slack > 1 && prctl(PR_SET_TIMERSLACK, 1UL) == 0;
+    bool in_time = tpool_futex_wait(awake, 0, until);
+    if (lowered)
+        prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
+    return in_time;
 }
 
 /* Enters with the lock. Returns as a searcher: with the lock if its time ran out, else without. */
@@ -90,26 +129,24 @@ static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expir
     int64_t until = worker->wakes_at = MIN(expiry, MIN(timer, trim));
     tpool_pool_unlock(pool);
 
-    if (timer != TPOOL_FOREVER && !worker->precise)
-        worker->precise = prctl(PR_SET_TIMERSLACK, 1UL) == 0;
     while (!load_acquire(&worker->awake)) {
-        if (!tpool_futex_wait(&worker->awake, 0, until)) {
+        if (timer != TPOOL_FOREVER ? !sleep_punctually(&worker->awake, until)
+                                   : !tpool_futex_wait(&worker->awake, 0, until)) {
             pool_lock(pool);
             if (!load_relaxed(&worker->awake))
                 tpool_crew_unpark(worker);
-            worker->spins = false;
             return true;
         }
     }
-    worker->spins = tpool_now() - now < SHORT_SLEEP;
     return false;
 }
 
 static void publish(struct tpool_worker *worker)
 {
-    if (worker->unpublished)
-        tpool_job_publish(worker->unpublished);
+    struct tpool_future *job = worker->unpublished;
     worker->unpublished = NULL;
+    if (job)
+        tpool_job_publish(job);
 }
 
 static enum step leave_lock(struct tpool_worker *worker, enum step step, bool owes_room)
@@ -139,6 +176,11 @@ static enum step retire(struct tpool_worker *worker)
 static enum step visit(struct tpool_worker *worker, bool may_park)
 {
     struct tpool *pool = worker->pool;
+    if (UNLIKELY(pool_state(pool) != POOL_RUNNING)) {
+        if (pool_notice_fork(pool)) /* its task forked, and has returned in the child */
+            return STEP_EXIT;
+        publish(worker); /* what follows the job must be queued before the worker may leave */
+    }
     pool_lock(pool);
     if (worker->away)
         tpool_crew_set_away(worker, false);
@@ -178,53 +220,122 @@ static NOINLINE void advance_ring(struct tpool *pool)
     lock_release(&pool->lock);
 }
 
-static inline enum ring_result take(struct tpool *pool, bool searching, struct entry *entry,
+static inline enum ring_result take(struct tpool *pool, enum role role, struct entry *entry,
                                     uint64_t *head)
 {
     enum ring_result result;
-    while (
-        UNLIKELY((result = ring_take(&pool->ring, searching, entry, head)) == RING_SEGMENT_ENDED))
+    while (UNLIKELY((result = ring_take(&pool->ring, role, entry, head)) == RING_SEGMENT_ENDED))
         advance_ring(pool);
     return result;
 }
 
-/* The last searcher's half of the rule in pool.h. */
-static void hand_over_search(struct tpool *pool, uint64_t head_before)
+/* The last searcher's part of the rule in pool.h. It has taken `taken` tasks from the ring. */
+static void hand_over_search(struct tpool *pool, uint64_t head_before, size_t taken)
 {
-    if (ring_searchers(head_before) == 1 && atomic_load(&pool->parked_count) > 0 &&
-        ring_distance(head_before, ring_revoke(&pool->ring)) > 1) {
+    if (ring_searchers(head_before) != 1)
+        return;
+    if (atomic_load(&pool->parked_count) > 0 &&
+        ring_distance(head_before, ring_revoke(&pool->ring)) > taken) {
         pool_lock(pool);
         tpool_pool_unlock(pool);
+    } else if (atomic_load(&pool->deques) && tpool_deques_offer(pool)) {
+        tpool_call_thief(pool);
     }
+}
+
+static void turn_searcher_into_thief(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    for (uint64_t head = atomic_load(&pool->ring.head); !(head & RING_GUARDED);) {
+        if (atomic_compare_exchange_weak(&pool->ring.head, &head,
+                                         head + ROLE_THIEF - ROLE_SEARCHER)) {
+            worker->role = ROLE_THIEF;
+            hand_over_search(pool, head, 0);
+            return;
+        }
+    }
+    pool_lock(pool);
+    tpool_crew_set_role(worker, ROLE_THIEF);
+    tpool_pool_unlock(pool);
+}
+
+/* One look everywhere. STEP_SEARCH if it found nothing. */
+static inline enum step look(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    uint64_t head;
+    enum ring_result result = take(pool, ROLE_SEARCHER, &worker->work.entry, &head);
+    if (result == RING_TAKEN) {
+        worker->role = ROLE_RUNNER;
+        hand_over_search(pool, head, 1);
+    } else if (result == RING_NEEDS_LOCK || timer_is_due(worker)) {
+        return visit(worker, false);
+    } else if (!pool_permits(pool, PERMIT_SEARCHERS)) {
+        return tpool_deques_offer(pool) ? visit(worker, false) : STEP_SEARCH;
+    } else if (load_relaxed(&pool->deques) && tpool_steal(worker)) {
+        turn_searcher_into_thief(worker);
+    } else {
+        return STEP_SEARCH;
+    }
+    worker->rested = worker->fired_last = false;
+    return STEP_RUN;
+}
+
+/* Spinning pays only if work comes before it ends. After each spin in vain, a worker goes straight
+ * to sleep for twice as many turns. */
+static struct spin plan_spin(struct tpool_worker *worker)
+{
+    bool skips = worker->spin_skips > 0;
+    worker->spin_skips -= skips;
+    return (struct spin){ .progress = &worker->pool->ring.head,
+                          .time = worker->stole_last ? PARALLEL_SPIN_TIME : SPIN_TIME,
+                          .over = skips || worker->fired_last };
+}
+
+static void judge_spin(struct tpool_worker *worker, bool found)
+{
+    worker->spin_doubt =
+        found ? worker->spin_doubt / 2 : MIN(2 * worker->spin_doubt + 1, MAX_SPIN_DOUBT);
+    worker->spin_skips = found ? 0 : worker->spin_doubt / 2;
 }
 
 static enum step search(struct tpool_worker *worker)
 {
-    struct tpool *pool = worker->pool;
-    struct spin spin = { .progress = &pool->ring.head,
-                         .over = !worker->spins || worker->fired_last };
     /* Having caught up with a stream, let it get ahead again. Taking each task as it is written
      * would drag the cell's cache line between two CPUs every time. Jobs come more slowly. */
     if (worker->streak >= STREAM_TASKS)
         cpu_pause(entry_job(&worker->work.entry) ? JOB_STREAM_PAUSES : STREAM_PAUSES);
+    bool streamed = worker->streak >= STREAM_TASKS;
     worker->streak = 0;
-    for (;;) {
-        uint64_t head;
-        enum ring_result result = take(pool, true, &worker->work.entry, &head);
-        if (result == RING_TAKEN) {
-            worker->searching = worker->rested = worker->fired_last = false;
-            hand_over_search(pool, head);
-            return STEP_RUN;
-        }
-        if (spin.over)
-            return visit(worker, true);
-        if (result == RING_NEEDS_LOCK) {
-            enum step step = visit(worker, false);
-            if (step != STEP_SEARCH)
-                return step;
-        }
-        tpool_spin(&spin);
+    enum step step = look(worker);
+    if (step != STEP_SEARCH) {
+        if (streamed)
+            judge_spin(worker, true);
+        return step;
     }
+    struct spin spin = plan_spin(worker);
+    if (spin.over)
+        return visit(worker, true);
+    while (step == STEP_SEARCH && tpool_spin(&spin))
+        step = look(worker);
+    judge_spin(worker, step != STEP_SEARCH);
+    return step == STEP_SEARCH ? visit(worker, true) : step;
+}
+
+/* Between the queue's tasks, a timer that nobody watches gets its turn, and so does a deque. */
+static NOINLINE enum step look_around(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    if (timer_is_due(worker))
+        return visit(worker, false);
+    if (worker->role == ROLE_THIEF || !load_relaxed(&pool->deques) ||
+        !pool_permits(pool, PERMIT_GOING_ON))
+        return STEP_NONE;
+    if (!(worker->deques && tasks_pop(worker->deques, &worker->work)) &&
+        !tpool_steal_from(next_victim(worker), &worker->work))
+        return STEP_NONE;
+    tpool_crew_set_role(worker, ROLE_THIEF); /* no lock is needed, as it stays busy */
+    return STEP_RUN;
 }
 
 /* Takes the next task or becomes a searcher, either of which counts the last run as completed.
@@ -232,43 +343,64 @@ static enum step search(struct tpool_worker *worker)
 static enum step move_on(struct tpool_worker *worker, bool may_run)
 {
     struct tpool *pool = worker->pool;
-    for (;; worker->streak++) {
-        struct entry entry;
+    struct entry *entry = &worker->work.entry;
+    for (enum role role = worker->role;; role = ROLE_RUNNER, worker->streak++) {
+        if (load_relaxed(&pool->unwatched_due) != TPOOL_FOREVER || load_relaxed(&pool->deques)) {
+            enum step step = look_around(worker);
+            if (step != STEP_NONE)
+                return step;
+        }
         uint64_t head;
-        enum ring_result result = take(pool, false, &entry, &head);
+        enum ring_result result = take(pool, role, entry, &head);
         if (UNLIKELY(result == RING_NEEDS_LOCK))
             return visit(worker, false);
         if (UNLIKELY(result == RING_EMPTY)) {
-            worker->searching = true;
+            worker->role = ROLE_SEARCHER;
             return STEP_SEARCH;
         }
-        if (UNLIKELY(!may_run || !entry.fn)) {
-            worker->work.entry = entry;
+        worker->role = ROLE_RUNNER;
+        if (UNLIKELY(!may_run || !entry->fn)) {
             worker->streak++;
             return STEP_RUN;
         }
         run_reset(&worker->run, NULL);
-        int code = entry.fn(entry.arg);
-        if (UNLIKELY(code)) {
-            worker->work.entry = entry;
+        int code = entry->fn(entry->arg);
+        if (UNLIKELY(code))
             tpool_worker_conclude(worker, code);
-        }
     }
 }
 
 void tpool_worker_loop(struct tpool_worker *worker)
 {
-    bool hooked = is_hooked(worker->pool);
+    bool hooked = pool_is_hooked(worker->pool);
     enum step step = worker->away ? STEP_COME_BACK : STEP_RUN;
     while (step != STEP_EXIT) {
         if (step == STEP_RUN) {
             /* Moving on first means that whoever waits for the job finds this worker idle. */
             worker->unpublished = run_work(worker);
-            bool may_run = !worker->unpublished && !hooked;
-            step = worker->searching ? STEP_SEARCH : move_on(worker, may_run);
+            bool may_run = !worker->unpublished && !hooked && !worker->stole_last;
+            step = worker->role == ROLE_SEARCHER ? STEP_SEARCH : move_on(worker, may_run);
             publish(worker);
         } else {
             step = step == STEP_SEARCH ? search(worker) : visit(worker, false);
         }
     }
+}
+
+void tpool_worker_abandon(struct tpool_worker *worker)
+{
+    struct tpool *pool = worker->pool;
+    if (pool_notice_fork(pool))
+        return;
+    while (worker->deques && forks_pop(worker->deques))
+        continue;
+    if (worker->work.timer)
+        tpool_worker_conclude(worker, tpool_run_exited(&worker->run));
+    else if (!worker->work.subtask)
+        tpool_run_abandon(&worker->run, &worker->work.entry);
+
+    pool_lock(pool);
+    if (pool_state(pool) >= POOL_STOPPING || !tpool_crew_replace(worker))
+        tpool_crew_remove(worker);
+    leave_lock(worker, STEP_EXIT, tpool_crew_owes_room(pool));
 }

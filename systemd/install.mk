@@ -1,5 +1,6 @@
 # make install, make uninstall [PREFIX=/usr/local] [DESTDIR=...]
-# Neither touches an existing config or the state.
+# make install-lib, make uninstall-lib: the same for libtpool alone.
+# None touches an existing config or the state.
 
 # A user who is not root installs for `systemctl --user`, with PREFIX=~/.local.
 personal := $(if $(DESTDIR),,$(filter-out 0,$(shell id -u)))
@@ -15,14 +16,24 @@ ZSHDIR ?= $(DATADIR)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-f
 generated := $(BUILD)/obj
 vpath %.in lib systemd
 
-$(addprefix $(generated)/,tpool.pc tpoold.service tpoold-user.service): $(generated)/%: %.in always
+cmake_files := $(addprefix $(generated)/,tpool-config.cmake tpool-config-version.cmake)
+
+$(cmake_files) $(addprefix $(generated)/,tpool.pc tpoold.service tpoold-user.service): $(generated)/%: %.in always
 	@mkdir -p $(@D)
-	$(Q)sed $(foreach name,PREFIX BINDIR SBINDIR LIBDIR INCLUDEDIR DOCDIR VERSION,\
+	$(Q)sed $(foreach name,PREFIX BINDIR SBINDIR LIBDIR INCLUDEDIR DOCDIR LIBVERSION VERSION,\
 		-e 's|@$(name)@|$($(name))|g') $< >$@.new && mv -f $@.new $@
 
 # $(call into,MODE,FOLDER,FILES) gives manifest entries, each MODE:FILE:DESTINATION.
 into = $(foreach file,$(3),$(1):$(file):$(2)/$(notdir $(file)))
 part = $(word $(1),$(subst :, ,$(2)))
+
+library_file := libtpool.so.$(SOVERSION).$(LIBVERSION)
+library_manifest := \
+	$(call into,644,$(LIBDIR),$(BUILD)/libtpool.a) \
+	644:$(BUILD)/libtpool.so:$(LIBDIR)/$(library_file) \
+	$(call into,644,$(LIBDIR)/pkgconfig,$(generated)/tpool.pc) \
+	$(call into,644,$(LIBDIR)/cmake/tpool,$(cmake_files)) \
+	$(call into,644,$(INCLUDEDIR),lib/tpool.h)
 
 manifest := \
 	$(call into,755,$(SBINDIR),$(BUILD)/tpoold) \
@@ -30,10 +41,7 @@ manifest := \
 	$(call into,755,$(PKGLIBDIR),$(filter $(BUILD)/tpoold-%,$(programs))) \
 	$(call into,644,$(PKGLIBDIR),$(fleet_module)) \
 	$(call into,644,$(PKGLIBDIR)/plugins,$(plugins)) \
-	$(call into,644,$(LIBDIR),$(BUILD)/libtpool.a) \
-	644:$(BUILD)/libtpool.so:$(LIBDIR)/libtpool.so.$(VERSION) \
-	$(call into,644,$(LIBDIR)/pkgconfig,$(generated)/tpool.pc) \
-	$(call into,644,$(INCLUDEDIR),lib/tpool.h daemon/plugins/tpoold_plugin.h) \
+	$(call into,644,$(INCLUDEDIR),daemon/plugins/tpoold_plugin.h) \
 	$(call into,644,$(SYSTEMDDIR)/system,$(generated)/tpoold.service) \
 	644:$(generated)/tpoold-user.service:$(SYSTEMDDIR)/user/tpoold.service \
 	$(call into,644,$(SYSTEMDDIR)/catalog,systemd/tpoold.catalog) \
@@ -52,16 +60,24 @@ $(Q)install -D -m $(call part,1,$(1)) $(call part,2,$(1)) '$(DESTDIR)$(call part
 endef
 
 define refresh_system
-$(Q)ldconfig
 $(Q)[ ! -d /run/systemd/system ] || { journalctl --update-catalog && systemctl daemon-reload; }
 endef
 
-.PHONY: install uninstall
+.PHONY: install uninstall install-lib uninstall-lib
 
-install: all $(foreach entry,$(manifest),$(call part,2,$(entry)))
+install-lib: $(foreach entry,$(library_manifest),$(call part,2,$(entry)))
+	$(foreach entry,$(library_manifest),$(call install_entry,$(entry)))
+	$(Q)for link in $(library_links); do ln -sf $(library_file) '$(DESTDIR)$(LIBDIR)'/$$link; done
+	$(if $(live_system),$(Q)ldconfig)
+
+uninstall-lib:
+	$(Q)rm -f $(foreach entry,$(library_manifest),'$(DESTDIR)$(call part,3,$(entry))') \
+		$(foreach link,$(library_links),'$(DESTDIR)$(LIBDIR)/$(link)')
+	$(Q)[ ! -d '$(DESTDIR)$(LIBDIR)/cmake/tpool' ] || rmdir '$(DESTDIR)$(LIBDIR)/cmake/tpool'
+	$(if $(live_system),$(Q)ldconfig)
+
+install: all install-lib $(foreach entry,$(manifest),$(call part,2,$(entry)))
 	$(foreach entry,$(manifest),$(call install_entry,$(entry)))
-	$(Q)for link in $(library_links); do \
-		ln -sf libtpool.so.$(VERSION) '$(DESTDIR)$(LIBDIR)'/$$link; done
 	$(Q)[ -e '$(config).conf' ] || [ -L '$(config).conf' ] || \
 		install -D -m 600 conf/tpoold.conf '$(config).conf'
 	$(Q)[ -e '$(config).d' ] || install -d '$(config).d'
@@ -75,9 +91,8 @@ ifndef DESTDIR
 		$(personal),user,system)/tpoold.service)"
 endif
 
-uninstall:
-	$(Q)rm -f $(foreach entry,$(manifest),'$(DESTDIR)$(call part,3,$(entry))') \
-		$(foreach link,$(library_links),'$(DESTDIR)$(LIBDIR)/$(link)')
+uninstall: uninstall-lib
+	$(Q)rm -f $(foreach entry,$(manifest),'$(DESTDIR)$(call part,3,$(entry))')
 	$(Q)for dir in '$(DESTDIR)$(PKGLIBDIR)' '$(DESTDIR)$(DOCDIR)'; do \
 		[ ! -d "$$dir" ] || find "$$dir" -type d -empty -delete; done
 ifdef live_system

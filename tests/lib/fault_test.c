@@ -262,6 +262,60 @@ static void forking(void)
     REQUIRE(total == (ran ? 1000 : 0));
 }
 
+static void grouping(void)
+{
+    struct tpool_group *group;
+    if (!went(tpool_group_create(pool, &group)))
+        return;
+    for (int i = 0; i < 100; i++) {
+        struct tpool_task task = new_task(i > 2);
+        ((struct item *)task.arg)->accepted = went(tpool_spawn_task(group, &task));
+    }
+    REQUIRE(tpool_group_destroy(group) == 0);
+}
+
+static void ignore_failure(const struct tpool_task *task, const struct tpool_outcome *outcome,
+                           void *context)
+{
+    (void)task, (void)context;
+    REQUIRE(!went(outcome->code));
+}
+
+static void following(void)
+{
+    struct tpool_promise *promise;
+    struct tpool_future *first, *all = NULL;
+    struct tpool_completions *completions;
+    if (!went(tpool_promise_create(pool, &promise, &first)))
+        return;
+    if (went(tpool_all_of(pool, &first, 1, &all))) {
+        for (int i = 0; i < 4; i++) {
+            struct tpool_task task = new_task(false);
+            ((struct item *)task.arg)->accepted = went(tpool_then(pool, all, &task, NULL));
+        }
+    }
+    if (went(tpool_completions_create(&completions))) {
+        if (went(tpool_completions_add(completions, first, NULL)))
+            first = NULL;
+        tpool_completions_destroy(completions);
+    }
+    REQUIRE(tpool_promise_complete(promise, 0, NULL, NULL));
+    tpool_future_release(first);
+    tpool_future_release(all);
+}
+
+static void taking_turns(void)
+{
+    struct tpool_serial *serial;
+    if (!went(tpool_serial_create(pool, 0, &serial)))
+        return;
+    for (int i = 0; i < 6; i++) {
+        struct tpool_task task = new_task(false);
+        ((struct item *)task.arg)->accepted = went(tpool_serial_submit(serial, &task, NULL));
+    }
+    tpool_serial_destroy(serial);
+}
+
 static void count_firing(void *fired)
 {
     ++*(size_t *)fired;
@@ -284,6 +338,7 @@ static void run_scenario(void (*scenario)(void))
 {
     struct tpool_config config = sized(2, 3, 2);
     config.hooks.dropped = drop_item;
+    config.hooks.failed = ignore_failure;
     memset(items, 0, sizeof items);
     item_count = 0;
     calls = 0;
@@ -303,9 +358,9 @@ static void run_scenario(void (*scenario)(void))
     armed = false;
 }
 
-static void (*const scenarios[])(void) = { growing,      long_queue, rearranging,
-                                           rejecting,    scheduling, invoking,
-                                           failing_task, forking,    bare_heap };
+static void (*const scenarios[])(void) = { growing,    long_queue, rearranging,  rejecting,
+                                           scheduling, invoking,   failing_task, forking,
+                                           grouping,   following,  taking_turns, bare_heap };
 
 START_TEST(every_failure_is_clean)
 {
@@ -345,15 +400,20 @@ START_TEST(an_idle_pool_gives_back_the_memory_of_a_long_queue)
 {
     first_failure = LONG_MAX;
     open_pool(sized(2, 2, SIZE_MAX), THREADED);
+    struct tpool_group *group;
+    assert_ok(tpool_group_create(pool, &group));
+    ck_assert_int_eq(tpool_prestart(pool), 2);
     tpool_pause(pool);
     armed = true;
     for (int i = 0; i < 100000; i++)
-        REQUIRE(tpool_execute(pool, do_nothing, NULL) == 0);
+        REQUIRE((_i ? tpool_spawn(group, do_nothing, NULL)
+                    : tpool_execute(pool, do_nothing, NULL)) == 0);
     long when_full = live_blocks;
     tpool_resume(pool);
     for (int64_t deadline = wait_deadline(); live_blocks > when_full / 10;)
         REQUIRE(wait_more(deadline));
     armed = false;
+    assert_ok(tpool_group_destroy(group));
 }
 END_TEST
 
@@ -363,6 +423,6 @@ Suite *test_suite(void)
     TCase *tcase = fixture_case(suite, "fault");
     tcase_add_loop_test(tcase, every_failure_is_clean, 0, 2 * COUNT(scenarios));
     tcase_add_test(tcase, java_10_departure_no_task_is_queued_without_a_worker);
-    tcase_add_test(tcase, an_idle_pool_gives_back_the_memory_of_a_long_queue);
+    tcase_add_loop_test(tcase, an_idle_pool_gives_back_the_memory_of_a_long_queue, 0, 2);
     return suite;
 }

@@ -142,7 +142,38 @@ int meet(void *pthread_barrier)
     return 0;
 }
 
-static int record_admission(struct probe *probe, int status)
+int echo(void *result)
+{
+    tpool_set_result(result);
+    return 0;
+}
+
+int fail_with_text(void *text)
+{
+    return text ? tpool_fail(-EIO, "%s", (const char *)text) : -ENOENT;
+}
+
+int finish(struct tpool_future *future)
+{
+    int code = tpool_future_get(future, NULL);
+    tpool_future_release(future);
+    return code;
+}
+
+int run_on_pool(tpool_fn *fn, void *arg)
+{
+    struct tpool_future *future;
+    REQUIRE(tpool_submit(pool, fn, arg, &future) == 0);
+    return finish(future);
+}
+
+void note_message(const struct tpool_task *task, const struct tpool_outcome *outcome, void *context)
+{
+    (void)context;
+    note("%s%s", task ? "" : "late:", outcome->message);
+}
+
+int record_admission(struct probe *probe, int status)
 {
     probe->accepted = status == 0;
     return status;

@@ -69,12 +69,25 @@ int id_of(const struct tpool_task *task);
 int do_nothing(void *unused);
 int increment(void *atomic_int_counter);
 int meet(void *pthread_barrier);
+int echo(void *result);
+int fail_with_text(void *text); /* -EIO, or -ENOENT and no message if the text is NULL */
+
+/* Submits a task, and returns its code. */
+int run_on_pool(tpool_fn *fn, void *arg);
+
+/* Returns the future's code, and releases it. */
+int finish(struct tpool_future *future);
+
+/* A failed hook that notes each message, after "late:" if it comes without its task. */
+void note_message(const struct tpool_task *task, const struct tpool_outcome *outcome,
+                  void *context);
 
 /* Each returns what the library does, and keeps the handles in the probe. */
 int submit(struct tpool_task task);
 int execute(struct tpool_task task);
 int offer(struct tpool_task task);
 int schedule(struct tpool_task task, struct tpool_timing timing);
+int record_admission(struct probe *probe, int status); /* for any other way in */
 bool withdraw(int id);
 int evict(void); /* the probe, or the error */
 

@@ -1,18 +1,9 @@
-/* Fork/join and the parallel for. */
+/* Fork/join and loops. */
 #include "fixture.h"
 
 #include <glib.h>
 #include <pthread.h>
 #include <unistd.h>
-
-static int run_on_pool(tpool_fn *fn, void *arg)
-{
-    struct tpool_future *future;
-    assert_ok(tpool_submit(pool, fn, arg, &future));
-    int code = tpool_future_get(future, NULL);
-    tpool_future_release(future);
-    return code;
-}
 
 static int fib(void *arg)
 {
@@ -170,7 +161,7 @@ struct range {
 static int visit_range(size_t begin, size_t end, void *arg)
 {
     const struct range *range = arg;
-    if (begin >= end || (range->grain && end - begin > range->grain) || !tpool_worker_name())
+    if (begin >= end || (range->grain && end - begin > range->grain))
         return -ERANGE;
     for (size_t i = begin; i < end; i++)
         visits[i - range->begin]++;
@@ -255,27 +246,163 @@ START_TEST(parallel_fors_nest_even_on_one_worker)
 }
 END_TEST
 
-static void *count_in_parallel(void *status)
+START_TEST(a_loop_does_not_wait_behind_queued_tasks)
 {
     atomic_size_t total = 0;
-    *(int *)status = tpool_parallel_for(pool, 0, 100, 1, count_range, &total);
-    return NULL;
+    open_pool(sized(2, 2, 1), _i);
+    submit_held(0, 2);
+    assert_ok(tpool_parallel_for(pool, 0, 100, 1, count_range, &total));
+    ck_assert_uint_eq(total, 100);
+    expect_stats(2, 2, 1, 0);
+}
+END_TEST
+
+static int meet_in_piece(size_t begin, size_t end, void *barrier)
+{
+    (void)begin, (void)end;
+    return meet(barrier);
 }
 
-START_TEST(a_parallel_for_that_never_ran_does_not_succeed)
+START_TEST(the_caller_takes_the_place_of_one_worker)
 {
-    pthread_t caller;
-    int status;
-    open_pool(sized(1, 1, 1), THREADED);
-    submit_held(0, 0);
-    assert_ok(pthread_create(&caller, NULL, count_in_parallel, &status));
-    WAIT_UNTIL(tpool_get_stats(pool).queued);
-    if (_i)
-        assert_ok(tpool_evict(pool, &(struct tpool_task){ 0 }));
-    else
-        tpool_shutdown_now(pool, NULL, NULL);
-    assert_ok(pthread_join(caller, NULL));
-    ck_assert_int_eq(status, -ECANCELED);
+    pthread_barrier_t barrier;
+    assert_ok(pthread_barrier_init(&barrier, NULL, PARTY));
+    open_pool(tpool_fixed(PARTY), THREADED);
+    for (int round = 0; round < 100; round++) {
+        assert_ok(tpool_parallel_for(pool, 0, PARTY, 1, meet_in_piece, &barrier));
+        usleep(round % 4 * 300);
+    }
+    ck_assert_uint_eq(tpool_get_stats(pool).completed, 0);
+    pthread_barrier_destroy(&barrier);
+}
+END_TEST
+
+struct culprit {
+    pthread_barrier_t both_begun;
+    size_t piece;
+    bool exits;
+};
+
+static int fail_in_one_piece(size_t begin, size_t end, void *arg)
+{
+    (void)end;
+    struct culprit *culprit = arg;
+    meet(&culprit->both_begun);
+    if (begin == culprit->piece && culprit->exits)
+        pthread_exit(NULL);
+    return begin == culprit->piece ? tpool_fail(-EDOM, "piece %zu", begin) : 0;
+}
+
+static int loop_with_culprit(void *culprit)
+{
+    return tpool_parallel_for(pool, 0, 2, 1, fail_in_one_piece, culprit);
+}
+
+START_TEST(a_loop_passes_on_the_message_of_any_piece)
+{
+    struct culprit culprit = { .piece = _i % 2, .exits = _i >= 2 };
+    const char *messages[] = { "piece 0", "piece 1", "The task ended its thread" };
+    int code = culprit.exits ? -EOWNERDEAD : -EDOM;
+    assert_ok(pthread_barrier_init(&culprit.both_begun, NULL, 2));
+    open_pool(tpool_fixed(2), THREADED);
+    if (_i != 2) { /* or this thread would exit */
+        ck_assert_int_eq(loop_with_culprit(&culprit), code);
+        ck_assert_str_eq(tpool_message(), messages[MIN(_i, 2)]);
+    }
+
+    struct tpool_future *future;
+    struct tpool_outcome outcome;
+    assert_ok(tpool_submit(pool, loop_with_culprit, &culprit, &future));
+    assert_ok(tpool_future_wait(future, TPOOL_FOREVER, &outcome));
+    ck_assert_int_eq(outcome.code, code);
+    ck_assert_str_eq(outcome.message, messages[MIN(_i, 2)]);
+    tpool_future_release(future);
+}
+END_TEST
+
+static atomic_bool forks_met;
+
+static int resubmit_until_forks_meet(void *unused)
+{
+    return forks_met ? 0 : tpool_execute(pool, resubmit_until_forks_meet, unused);
+}
+
+static int fork_and_meet_thief(void *barrier)
+{
+    struct tpool_subtask fork;
+    tpool_fork(&fork, meet, barrier);
+    meet(barrier);
+    forks_met = true;
+    return tpool_join(&fork);
+}
+
+START_TEST(a_task_that_resubmits_itself_starves_neither_forks_nor_the_queue)
+{
+    pthread_barrier_t barrier;
+    assert_ok(pthread_barrier_init(&barrier, NULL, 2));
+    open_pool(_i ? tpool_work_stealing(2) : tpool_fixed(2), THREADED);
+    for (int i = 0; i < 4; i++)
+        assert_ok(tpool_execute(pool, resubmit_until_forks_meet, NULL));
+    WAIT_UNTIL(tpool_get_stats(pool).completed > 1000);
+    assert_ok(run_on_pool(fork_and_meet_thief, &barrier));
+    assert_ok(tpool_wait_idle(pool, TPOOL_FOREVER));
+}
+END_TEST
+
+/* Joining stretches does not commute, so any piece that is lost or out of order shows. */
+struct stretch {
+    size_t begin, end;
+    bool broken;
+    char padding[100];
+};
+
+static void join_stretches(void *earlier, const void *later, void *unused)
+{
+    (void)unused;
+    struct stretch *first = earlier;
+    const struct stretch *second = later;
+    if (first->begin == first->end)
+        first->begin = first->end = second->begin;
+    first->broken |= second->broken || second->begin != first->end;
+    first->end = second->end;
+}
+
+static int add_stretch(size_t begin, size_t end, void *partial, void *arg)
+{
+    const struct range *range = arg;
+    if (begin >= end || (range->grain && end - begin > range->grain))
+        return -ERANGE;
+    join_stretches(partial, &(struct stretch){ .begin = begin, .end = end }, NULL);
+    return 0;
+}
+
+START_TEST(a_reduction_merges_every_piece_in_order)
+{
+    struct range range = ranges[_i];
+    struct stretch whole = { 0 };
+    open_pool(tpool_work_stealing(3), THREADED);
+    assert_ok(tpool_parallel_reduce(pool, range.begin, range.end, range.grain, add_stretch,
+                                    join_stretches, &range, &whole, sizeof whole));
+    ck_assert(!whole.broken);
+    ck_assert_uint_eq(whole.end - whole.begin, range.end - range.begin);
+}
+END_TEST
+
+static int fail_past_half(size_t begin, size_t end, void *partial, void *range)
+{
+    return end > 500 ? tpool_fail(-EIO, "too far") : add_stretch(begin, end, partial, range);
+}
+
+START_TEST(a_failed_reduction_leaves_the_value_alone)
+{
+    struct range range = { 0, 1000, 1 };
+    struct stretch whole = { 0 };
+    open_pool(tpool_work_stealing(2), THREADED);
+    ck_assert_int_eq(tpool_parallel_reduce(pool, 0, 1000, 1, fail_past_half, join_stretches, &range,
+                                           &whole, sizeof whole),
+                     -EIO);
+    ck_assert_str_eq(tpool_message(), "too far");
+    ck_assert_uint_eq(whole.end, 0);
 }
 END_TEST
 
@@ -324,7 +451,13 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_failed_piece_ends_a_parallel_for);
     tcase_add_test(tcase, shutdown_now_ends_a_parallel_for);
     tcase_add_loop_test(tcase, parallel_fors_nest_even_on_one_worker, 0, 2);
-    tcase_add_loop_test(tcase, a_parallel_for_that_never_ran_does_not_succeed, 0, 2);
+    add_in_both_modes(tcase, a_loop_does_not_wait_behind_queued_tasks);
+    tcase_add_test(tcase, the_caller_takes_the_place_of_one_worker);
+    tcase_add_loop_test(tcase, a_loop_passes_on_the_message_of_any_piece, 0, 4);
+    tcase_add_loop_test(tcase, a_task_that_resubmits_itself_starves_neither_forks_nor_the_queue, 0,
+                        2);
+    tcase_add_loop_test(tcase, a_reduction_merges_every_piece_in_order, 0, COUNT(ranges));
+    tcase_add_test(tcase, a_failed_reduction_leaves_the_value_alone);
     tcase_add_loop_test(tcase, a_fork_gives_the_same_outcome_stolen_or_not, 0, 2);
     return suite;
 }

@@ -49,11 +49,6 @@ START_TEST(a_task_needs_a_function)
 }
 END_TEST
 
-static int fail_with_text(void *text)
-{
-    return text ? tpool_fail(-EIO, "%s", (const char *)text) : -ENOENT;
-}
-
 static int change_mind(void *unused)
 {
     (void)unused;
@@ -237,7 +232,7 @@ static int invoke_all(const struct tpool_task *tasks, int count, int64_t timeout
     struct tpool_future *futures[PROBES] = { 0 };
     int status = tpool_invoke_all(pool, tasks, count, timeout, futures);
     for (int id = 0; id < count; id++) {
-        ck_assert_int_eq(probes[id].ends, 1);
+        ck_assert(timeout != TPOOL_FOREVER || probes[id].ends == 1);
         probes[id].future = futures[id];
     }
     accept_probes(count);
@@ -300,7 +295,7 @@ START_TEST(invoke_any_says_why_none_succeeded)
     ck_assert_int_eq(tpool_invoke_any(pool, tasks, 2, TPOOL_FOREVER, NULL, NULL), -EDOM);
     ck_assert_int_eq(tpool_invoke_any(pool, tasks + 2, 1, 2 * MS, NULL, NULL), -ETIMEDOUT);
     accept_probes(3);
-    ck_assert_str_eq(ended_as(TPOOL_CANCELLED), "2");
+    expect_end(2, TPOOL_CANCELLED);
 }
 END_TEST
 
@@ -343,9 +338,88 @@ START_TEST(no_failure_goes_unreported)
     expect_stats(1, 0, 0, 101);
     ck_assert_int_eq(failures, 50);
 
-    assert_ok(tpool_invoke_all(pool, &(struct tpool_task){ .fn = fail_with_text }, 1, TPOOL_FOREVER,
-                               NULL));
+    struct tpool_task task = { .fn = fail_with_text };
+    ck_assert_int_eq(tpool_invoke_all(pool, &task, 1, TPOOL_FOREVER, NULL), -ENOENT);
     ck_assert_int_eq(failures, 51);
+}
+END_TEST
+
+START_TEST(invoke_all_without_futures_returns_the_first_failure)
+{
+    struct tpool_task tasks[] = { quick(0), failing(1, -EIO), failing(2, -EDOM) };
+    struct tpool_config config = tpool_fixed(2);
+    config.hooks.failed = note_message;
+    open_pool(config, THREADED);
+    accept_probes(3);
+    ck_assert_int_eq(tpool_invoke_all(pool, tasks, 3, TPOOL_FOREVER, NULL), -EIO);
+    ck_assert_str_eq(tpool_message(), "probe 1 failed");
+    ck_assert_str_eq(notes(), "probe 1 failed probe 2 failed");
+}
+END_TEST
+
+enum reading { UNREAD, WAITED, GOT, ASKED_STATE, GAVE_OUTCOME, READINGS };
+
+START_TEST(a_failure_is_reported_if_its_future_is_released_unread)
+{
+    struct tpool_config config = tpool_single();
+    struct tpool_future *future;
+    struct tpool_outcome outcome;
+    struct tpool_task task = { .fn = fail_with_text, .arg = (char[]){ "lost" } };
+    struct tpool_timing soon = after(1);
+    enum reading reading = _i % READINGS;
+    config.hooks.failed = note_message;
+    open_pool(config, THREADED);
+    assert_ok(_i < READINGS ? tpool_submit_task(pool, &task, &future)
+                            : tpool_schedule(pool, &task, &soon, NULL, &future));
+    assert_ok(tpool_wait_idle(pool, TPOOL_FOREVER));
+    assert_ok(tpool_future_settle(future, TPOOL_FOREVER));
+    if (reading == WAITED || reading == GAVE_OUTCOME)
+        assert_ok(tpool_future_wait(future, 0, reading == WAITED ? NULL : &outcome));
+    if (reading == GOT)
+        ck_assert_int_eq(tpool_future_get(future, NULL), -EIO);
+    if (reading == ASKED_STATE)
+        ck_assert_int_eq(tpool_future_state(future), TPOOL_FAILED);
+    ck_assert_str_eq(notes(), "");
+    tpool_future_release(future);
+    ck_assert_str_eq(notes(), reading <= WAITED ? "late:lost" : "");
+}
+END_TEST
+
+/* The tasks never look for a request to stop, and return only after the call has. */
+START_TEST(a_timeout_bounds_an_invoke_call)
+{
+    struct tpool_task tasks[] = { held(0), _i == 2 ? quick(1) : held(1) };
+    size_t index;
+    open_pool(tpool_fixed(2), THREADED);
+    accept_probes(2);
+    if (_i == 0) {
+        ck_assert_int_eq(tpool_invoke_all(pool, tasks, 2, 5 * MS, NULL), -ETIMEDOUT);
+    } else if (_i == 1) {
+        ck_assert_int_eq(tpool_invoke_any(pool, tasks, 2, 5 * MS, NULL, NULL), -ETIMEDOUT);
+    } else {
+        int r = tpool_invoke_any(pool, tasks, 2, 200 * MS, &index, NULL);
+        ck_assert(r == 0 ? index == 1 : r == -ETIMEDOUT); /* the latter on a stalled machine */
+    }
+    complete(0);
+    ck_assert_int_eq(probes[0].state, TPOOL_CANCELLED);
+}
+END_TEST
+
+START_TEST(a_reserved_field_must_be_zero)
+{
+    struct tpool_config configs[] = { tpool_single(), tpool_single(), tpool_single(),
+                                      tpool_single() };
+    configs[0].reserved[3] = configs[1].settings.reserved[0] = configs[2].threads.reserved[1] =
+        configs[3].hooks.reserved[2] = configs;
+    for (size_t i = 0; i < COUNT(configs); i++)
+        ck_assert_int_eq(tpool_create(&configs[i], &pool), -EINVAL);
+
+    struct tpool_task task = { .fn = do_nothing, .reserved[1] = configs };
+    struct tpool_timing timing = { .reserved[0] = configs };
+    open_pool(tpool_single(), THREADED);
+    ck_assert_int_eq(tpool_submit_task(pool, &task, NULL), -EINVAL);
+    ck_assert_int_eq(schedule(quick(0), timing), -EINVAL);
+    ck_assert_int_eq(tpool_version(), TPOOL_VERSION);
 }
 END_TEST
 
@@ -358,12 +432,6 @@ START_TEST(an_invalid_task_keeps_the_others_from_being_invoked)
     ck_assert_int_eq(tpool_parallel_for(pool, 0, 1, 1, NULL, NULL), -EINVAL);
 }
 END_TEST
-
-static int echo(void *arg)
-{
-    tpool_set_result(arg);
-    return 0;
-}
 
 static void expect_echo(struct tpool_future **future)
 {
@@ -426,6 +494,11 @@ Suite *test_suite(void)
     tcase_add_test(tcase, invoke_any_says_why_none_succeeded);
     tcase_add_test(tcase, invoke_any_stops_waiting_for_room_once_a_task_has_won);
     tcase_add_test(tcase, no_failure_goes_unreported);
+    tcase_add_test(tcase, invoke_all_without_futures_returns_the_first_failure);
+    tcase_add_loop_test(tcase, a_failure_is_reported_if_its_future_is_released_unread, 0,
+                        2 * READINGS);
+    tcase_add_loop_test(tcase, a_timeout_bounds_an_invoke_call, 0, 3);
+    tcase_add_test(tcase, a_reserved_field_must_be_zero);
     tcase_add_test(tcase, an_invalid_task_keeps_the_others_from_being_invoked);
     return suite;
 }

@@ -48,6 +48,18 @@ static void cancel(struct timer *timer)
     timer->pending = false;
 }
 
+/* Many moves of one timer go through all the generations of its marks. */
+static void reset_one(void)
+{
+    struct timer *timer = &model[g_rand_int_range(dice, MAX((int)added - 30, 0), (int)added)];
+    for (int moves = g_rand_int_range(dice, 0, 8) ? 1 : 40; moves > 0; moves--) {
+        int64_t deadline = now + g_rand_int_range(dice, -2, horizon);
+        REQUIRE(tpool_timers_reset(timers, timer->handle, deadline) ==
+                (timer->pending ? 0 : -ENOENT));
+        timer->deadline = deadline;
+    }
+}
+
 static void cancel_one(void)
 {
     cancel(&model[g_rand_int_range(dice, 0, (int)added)]);
@@ -77,7 +89,9 @@ static void run_some(void)
 
     struct timer *first = earliest();
     REQUIRE(fired == limit || !first || first->deadline > now);
-    REQUIRE(tpool_timers_next(timers) == (first ? first->deadline : TPOOL_FOREVER));
+    int64_t next, expected = first ? first->deadline : TPOOL_FOREVER;
+    for (int calls = 1; (next = tpool_timers_next(timers)) != expected; calls++)
+        REQUIRE(next < expected && calls < 20);
 }
 
 START_TEST(the_heap_agrees_with_the_model)
@@ -92,8 +106,10 @@ START_TEST(the_heap_agrees_with_the_model)
         int pick = g_rand_int_range(dice, 0, 10);
         if (pick < 5)
             add_one();
-        else if (pick < 9)
+        else if (pick < 7)
             cancel_one();
+        else if (pick < 9)
+            reset_one();
         else
             run_some();
         REQUIRE(tpool_timers_count(timers) == pending);

@@ -1,5 +1,6 @@
-.PHONY: check-lib check-lib-binary check-lib-examples
-ci_checks += check-lib-binary check-lib-examples
+lib_checks := check-lib-binary check-lib-examples check-lib-programs check-lib-projects
+.PHONY: check-lib $(lib_checks)
+ci_checks += $(lib_checks)
 
 lib_suites := $(filter $(BUILD)/tests/lib/%,$(suites))
 
@@ -11,6 +12,9 @@ check-lib-binary: $(BUILD)/libtpool.a $(BUILD)/libtpool.so
 
 check-lib-examples: stage
 	$(Q)PKG_CONFIG_SYSROOT_DIR=$(STAGE) tests/lib/installed-examples $(PREFIX)
+
+check-lib-programs check-lib-projects: check-lib-%:
+	$(Q)tests/lib/as-a-user $*
 
 $(BUILD)/tests/lib/fault_test: private test_ldflags = \
 	$(foreach name,malloc calloc realloc aligned_alloc free pthread_create,-Wl,--wrap=$(name))

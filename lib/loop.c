@@ -1,0 +1,248 @@
+/* Parallel loops.
+ *
+ * The pieces are dealt into one share for each thread that may take part. A thread claims pieces
+ * from its own share and then from the others, so one that comes late or never holds nobody up, and
+ * from loop to loop each tends to get the same data. The caller is the first, and forks helpers. */
+#include "pool.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PIECES_PER_THREAD = 8, MAX_SHARES = 32, MAX_HELPERS = 15 };
+_Static_assert(TPOOL_MAX_THREADS >> MAX_HELPERS == 0, "each helper halves the threads to find");
+
+/* Of many small pieces, a few are claimed at once. */
+enum { MAX_CLAIM = 16, CLAIMS_PER_SHARE = 64 };
+
+struct share {
+    _Alignas(CACHE_LINE) atomic_size_t next; /* a piece's number */
+    size_t end;
+};
+
+struct loop {
+    _Alignas(CACHE_LINE) tpool_range_fn *body;
+    void *arg;
+    size_t begin, end, grain;
+    unsigned share_count;
+    atomic_int code; /* of the first piece to fail */
+    struct share shares[MAX_SHARES];
+    char message[TPOOL_MESSAGE_SIZE];
+};
+
+/* The threads from `first` on. Whoever runs this is the first, and finds the others. */
+struct helper {
+    _Alignas(CACHE_LINE) struct tpool_subtask fork;
+    struct loop *loop;
+    unsigned first, count;
+};
+
+struct party {
+    struct loop *loop;
+    struct run *run;
+    unsigned helper_count;
+    struct helper helpers[MAX_HELPERS];
+};
+
+static size_t divide_up(size_t count, size_t by)
+{
+    return count / by + (count % by != 0);
+}
+
+static void fail(struct loop *loop, const struct run *run, int code)
+{
+    int none = 0;
+    if (atomic_compare_exchange_strong(&loop->code, &none, code))
+        snprintf(loop->message, sizeof loop->message, "%s", run->message);
+}
+
+/* False once the loop has failed. */
+static bool run_piece(struct loop *loop, struct run *run, size_t piece)
+{
+    if (load_relaxed(&loop->code))
+        return false;
+    size_t begin = loop->begin + piece * loop->grain;
+    run->message[0] = '\0';
+    int code = tpool_stop_requested()
+                   ? -ECANCELED
+                   : loop->body(begin, begin + MIN(loop->grain, loop->end - begin), loop->arg);
+    if (code)
+        fail(loop, run, code);
+    return !code;
+}
+
+static void run_shares(struct loop *loop, struct run *run, unsigned first)
+{
+    for (unsigned i = 0; i < loop->share_count; i++) {
+        struct share *share = &loop->shares[(first + i) % loop->share_count];
+        for (size_t next; (next = load_relaxed(&share->next)) < share->end;) {
+            size_t claim = MIN((share->end - next) / CLAIMS_PER_SHARE + 1, MAX_CLAIM);
+            if (!atomic_compare_exchange_weak(&share->next, &next, next + claim))
+                continue;
+            while (claim-- > 0)
+                if (!run_piece(loop, run, next++))
+                    return;
+        }
+    }
+}
+
+/* Every piece has been claimed by now, so a helper that has not begun has nothing to do. */
+static void recall_helpers(struct party *party)
+{
+    while (party->helper_count > 0)
+        tpool_fork_recall(&party->helpers[--party->helper_count].fork);
+}
+
+static void abandon_party(void *arg)
+{
+    struct party *party = arg;
+    fail(party->loop, party->run, tpool_run_exited(party->run));
+    recall_helpers(party);
+    if (party->run->guest)
+        tpool_end_part(party->run);
+}
+
+static tpool_fn help;
+
+static void fork_helpers(struct party *party, unsigned first, unsigned count)
+{
+    for (party->helper_count = 0; count > 1; count -= count / 2) {
+        struct helper *helper = &party->helpers[party->helper_count++];
+        helper->loop = party->loop;
+        helper->first = first + count - count / 2;
+        helper->count = count / 2;
+        tpool_fork(&helper->fork, help, helper);
+    }
+}
+
+static int help(void *arg)
+{
+    const struct helper *self = arg;
+    struct party party;
+    party.loop = self->loop;
+    party.run = tpool_current_run;
+    fork_helpers(&party, self->first, self->count);
+    pthread_cleanup_push(abandon_party, &party);
+    run_shares(party.loop, party.run, self->first);
+    pthread_cleanup_pop(false);
+    recall_helpers(&party);
+    return 0;
+}
+
+static size_t choose_grain(struct tpool *pool, size_t length, size_t grain)
+{
+    return grain ? grain : divide_up(length, (size_t)PIECES_PER_THREAD * pool_width(pool));
+}
+
+/* Returns how many threads can take part. */
+static unsigned deal(struct loop *loop, struct tpool *pool)
+{
+    size_t pieces = divide_up(loop->end - loop->begin, loop->grain);
+    unsigned threads = pool->stepped ? 1 : MIN(pool_width(pool), pieces);
+    unsigned shares = loop->share_count = MIN(threads, MAX_SHARES);
+    size_t each = pieces / shares, extra = pieces % shares, next = 0;
+    for (unsigned i = 0; i < shares; i++) {
+        atomic_init(&loop->shares[i].next, next);
+        loop->shares[i].end = next += each + (i < extra);
+    }
+    return threads;
+}
+
+int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grain,
+                       tpool_range_fn *body, void *arg)
+{
+    if (!body)
+        return -EINVAL;
+    if (begin >= end)
+        return 0;
+    bool nested = tpool_current_run && tpool_current_run->root->pool == pool;
+    if (pool_state(pool) != POOL_RUNNING && !nested && !pool->stepped)
+        return -ESHUTDOWN;
+
+    struct loop loop;
+    loop.body = body;
+    loop.arg = arg;
+    loop.begin = begin;
+    loop.end = end;
+    loop.grain = choose_grain(pool, end - begin, grain);
+    atomic_init(&loop.code, 0);
+    struct helper caller = { .loop = &loop, .count = deal(&loop, pool) };
+
+    struct run run;
+    tpool_take_part(&run, pool, false);
+    if (nested)
+        run.root = run.outer->root;
+    help(&caller);
+    tpool_end_part(&run);
+
+    int code = load_relaxed(&loop.code);
+    if (!code)
+        return 0;
+    return tpool_fail(code, "%s",
+                      *loop.message ? loop.message : tpool_standard_message(TPOOL_FAILED, code));
+}
+
+/* A reduction is a loop over blocks of pieces, each with a partial value of its own. */
+enum { MAX_BLOCKS = 256, PARTIALS_ON_STACK = 2048 };
+
+struct reduction {
+    tpool_fold_fn *fold;
+    void *arg;
+    size_t begin, end, grain, block_length;
+    const void *identity;
+    size_t size, stride;
+    char *partials;
+    atomic_bool failed;
+};
+
+static int fold_block(size_t block, size_t next_block, void *arg)
+{
+    (void)next_block;
+    struct reduction *reduction = arg;
+    void *partial = memcpy(reduction->partials + block * reduction->stride, reduction->identity,
+                           reduction->size);
+    size_t begin = reduction->begin + block * reduction->block_length;
+    size_t end = begin + MIN(reduction->block_length, reduction->end - begin);
+    for (size_t length; begin < end && !load_relaxed(&reduction->failed); begin += length) {
+        length = MIN(reduction->grain, end - begin);
+        int code = tpool_stop_requested()
+                       ? -ECANCELED
+                       : reduction->fold(begin, begin + length, partial, reduction->arg);
+        if (code) {
+            store_relaxed(&reduction->failed, true);
+            return code;
+        }
+    }
+    return 0;
+}
+
+int tpool_parallel_reduce(struct tpool *pool, size_t begin, size_t end, size_t grain,
+                          tpool_fold_fn *fold, tpool_merge_fn *merge, void *arg, void *value,
+                          size_t size)
+{
+    if (!fold || !merge || !value || size == 0 || size > SIZE_MAX / 2 / MAX_BLOCKS)
+        return -EINVAL;
+    if (begin >= end)
+        return 0;
+    struct reduction reduction = {
+        .fold = fold, .arg = arg, .begin = begin, .end = end, .identity = value, .size = size
+    };
+    reduction.grain = choose_grain(pool, end - begin, grain);
+    size_t share_of_range = divide_up(end - begin, MAX_BLOCKS);
+    reduction.block_length = divide_up(share_of_range, reduction.grain) * reduction.grain;
+    reduction.stride = divide_up(size, CACHE_LINE) * CACHE_LINE;
+
+    _Alignas(CACHE_LINE) char on_stack[PARTIALS_ON_STACK];
+    size_t blocks = divide_up(end - begin, reduction.block_length);
+    size_t total = blocks * reduction.stride;
+    reduction.partials = total <= sizeof on_stack ? on_stack : aligned_alloc(CACHE_LINE, total);
+    if (!reduction.partials)
+        return -ENOMEM;
+
+    int r = tpool_parallel_for(pool, 0, blocks, 1, fold_block, &reduction);
+    for (size_t i = 0; r == 0 && i < blocks; i++)
+        merge(value, reduction.partials + i * reduction.stride, arg);
+    if (reduction.partials != on_stack)
+        free(reduction.partials);
+    return r;
+}
