@@ -47,20 +47,21 @@ static void finish(struct tpool_worker *worker, int code)
     if (worker->outdated)
         tpool_crew_replace(worker);
     tpool_crew_dismiss_parked(pool);
-    if (job)
-        tpool_job_publish(job);
+    tpool_job_publish_locked(pool, job);
     unlock_and_notify(pool);
 }
 
-/* False if the worker's task has been cancelled. */
+/* False if the worker's task has been cancelled, or is to be skipped. */
 static bool begin(struct tpool_worker *worker, struct tpool_step *step)
 {
     struct tpool_future *job = entry_job(&worker->work.entry);
     run_reset(&worker->run, job);
-    if (job && !job_move(job, TPOOL_RUNNING))
+    if (job && (!job_move(job, TPOOL_RUNNING) || job_is_skipped(job)))
         return false;
-    *step = (struct tpool_step){ entry_task(&worker->work.entry), worker, worker->name,
-                                 worker->number };
+    *step = (struct tpool_step){ .task = entry_task(&worker->work.entry),
+                                 .worker = worker,
+                                 .name = worker->name,
+                                 .number = worker->number };
     return true;
 }
 
@@ -75,14 +76,14 @@ bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
 
         if (begin(worker, step))
             return true;
-        finish(worker, 0);
+        finish(worker, tpool_follower_skip(&worker->run));
     }
     return false;
 }
 
 int tpool_step_adopt(struct tpool *pool, const struct tpool_task *task, struct tpool_step *step)
 {
-    if (!pool->stepped || !task->fn)
+    if (!pool->stepped || !task_is_valid(task))
         return -EINVAL;
     struct tpool_future *job = job_new(pool, task, NULL, false);
     if (!job)
