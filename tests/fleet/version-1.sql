@@ -1,5 +1,8 @@
 -- Made by tpoold 0.1.0: see make-version-1.
+SET client_encoding = 'UTF8';
 SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET client_min_messages = warning;
 CREATE FUNCTION public.tpoold_beat(a_fleet text, a_host text, a_version text, a_lease bigint, a_held bigint[], a_since bigint, a_reaps boolean) RETURNS TABLE(news text, number bigint, subject text, other text)
     LANGUAGE plpgsql
     AS $$
@@ -141,9 +144,9 @@ ALTER TABLE public.tpoold_runs ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY 
 CREATE TABLE public.tpoold_schema (
     version integer NOT NULL
 );
-INSERT INTO public.tpoold_marks VALUES ('test', 'once', 1799080153000000, 1799080153002682, 1799080152004581, 1799080153002682);
-INSERT INTO public.tpoold_runs OVERRIDING SYSTEM VALUE VALUES (1, 'test', 'once', 1799080152000000, 'old-host', 1, 1799080152001388, 1799080182001388, false, 9000000000000000000, 'ok');
-INSERT INTO public.tpoold_runs OVERRIDING SYSTEM VALUE VALUES (2, 'test', 'once', 1799080153000000, 'old-host', 2, 1799080153000632, 1799080183000632, false, 9000000000000000000, 'ok');
+INSERT INTO public.tpoold_marks VALUES ('test', 'once', 1799081167000000, 1799081167002665, 1799081166004687, 1799081167002665);
+INSERT INTO public.tpoold_runs OVERRIDING SYSTEM VALUE VALUES (1, 'test', 'once', 1799081166000000, 'old-host', 1, 1799081166001425, 1799081196001425, false, 9000000000000000000, 'ok');
+INSERT INTO public.tpoold_runs OVERRIDING SYSTEM VALUE VALUES (2, 'test', 'once', 1799081167000000, 'old-host', 2, 1799081167000582, 1799081197000582, false, 9000000000000000000, 'ok');
 INSERT INTO public.tpoold_schema VALUES (1);
 SELECT pg_catalog.setval('public.tpoold_runs_id_seq', 2, true);
 ALTER TABLE ONLY public.tpoold_hosts

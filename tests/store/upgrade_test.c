@@ -15,7 +15,7 @@ START_TEST(what_was_owed_runs_once_and_what_failed_can_be_retried)
     g_autofree char *config = NULL;
     ck_assert(g_file_get_contents(SOURCE_DIR "/tests/store/format-1.conf", &config, NULL, NULL));
     g_auto(GStrv) halves = g_strsplit(config, "\"1h\"", 2); /* the wait for a retry */
-    rig_config(rig, "%s\"1ms\"%s", halves[0], halves[1]);
+    rig_config(rig, "%s\"1ms\"; retry_max_delay = \"1ms\"%s", halves[0], halves[1]);
     install_format_1(rig->state_dir);
     rig_start(rig);
     rig_wait(rig, "event=finished run=4 attempt=2");
