@@ -3,7 +3,6 @@
 #include "base/fd.h"
 #include "plugin/host_meter.h"
 #include "plugin/plugin_file.h"
-#include "plugin/spin.h"
 #include "supervise/request.h"
 #include "supervise/tree.h"
 
@@ -29,7 +28,6 @@ struct host {
     GHashTable *tasks;            /* name -> struct task */
     struct start_request *latest; /* holds the environment */
     struct host_meter meter;
-    usec_t last_wait;
     timer_t cpu_timer;
     bool has_cpu_timer;
 };
@@ -78,11 +76,9 @@ static void release_request(struct start_request *request)
 }
 
 /* The request is reference-counted. */
-static struct start_request *read_request(struct host *host)
+static struct start_request *read_request(void)
 {
     static struct message_buffer buffer;
-    if (host->latest && !host->latest->header->is_crowded)
-        spin_poll(&(struct pollfd){ HOST_CHANNEL_FD, POLLIN, 0 }, 1, &host->last_wait);
     struct envelope envelope;
     if (message_await(HOST_CHANNEL_FD, -1, &buffer, &envelope) != MESSAGE_ARRIVED)
         return NULL;
@@ -224,7 +220,7 @@ int main(void)
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_task),
         .meter.count_processes = count_processes,
     };
-    for (struct start_request *request; (request = read_request(&host)); release_request(request))
+    for (struct start_request *request; (request = read_request()); release_request(request))
         serve(&host, request);
 
     g_hash_table_remove_all(host.tasks);

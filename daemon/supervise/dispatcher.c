@@ -51,7 +51,7 @@ struct dispatcher {
     unsigned lookups;
     GSList *undisposed; /* for which there was no thread */
     GHashTable *refused_pools;
-    usec_t pending_at, shrink_at;
+    usec_t pending_at, shrink_at, last_shrink_at;
 };
 
 /* The inbox */
@@ -346,8 +346,10 @@ static void retire(struct dispatcher *dispatcher, struct assignment *assignment)
     if (!record)
         return;
     records_release(dispatcher->records, record);
-    if (records_have_grown(dispatcher->records))
-        dispatcher->shrink_at = boot_time() + SHRINK_DELAY;
+    if (records_have_grown(dispatcher->records)) {
+        dispatcher->last_shrink_at = boot_time() + SHRINK_DELAY;
+        dispatcher->shrink_at = MIN(dispatcher->shrink_at, dispatcher->last_shrink_at);
+    }
 }
 
 static void report(struct assignment *assignment)
@@ -388,6 +390,8 @@ static bool report_end(struct dispatcher *dispatcher, struct assignment *assignm
         tell_refusal(dispatcher, job->pool->name, assignment->record);
     job->outcome = record_outcome(assignment->record);
     bool is_behind = feed_finish(assignment->feed, &job->outcome);
+    if (!is_behind && !assignment->supervisor)
+        assignment->record->last_receipt = job->outcome.receipt.value;
     job->outcome.serial = records_stamp(dispatcher->records, assignment->record);
     report(assignment);
     return is_behind;
@@ -447,7 +451,7 @@ static usec_t work(struct dispatcher *dispatcher)
     if (now >= dispatcher->pending_at)
         check_pending(dispatcher, now);
     if (now >= dispatcher->shrink_at) {
-        dispatcher->shrink_at = USEC_NEVER;
+        dispatcher->shrink_at = now < dispatcher->last_shrink_at ? now + SHRINK_DELAY : USEC_NEVER;
         records_shrink(dispatcher->records);
     }
     usec_t next = supervisors_serve(dispatcher->supervisors, now);
@@ -548,12 +552,12 @@ static void clear_found(void *data)
     g_free(found->pool);
 }
 
-/* Of a stored end, only lines that a crash kept from the log may be left to do. */
+/* Of a stored end, only lines that did not reach the log may be left to do. */
 static void adopt_record(void *context, struct record *record)
 {
     struct adoption *adoption = context;
     struct dispatcher *dispatcher = adoption->dispatcher;
-    if (record->is_stored && record_state(record) == RECORD_DONE && record->printed == 0) {
+    if (record->is_stored && record->last_receipt && record->receipt >= record->last_receipt) {
         records_release(dispatcher->records, record);
         return;
     }
@@ -712,7 +716,8 @@ void dispatcher_free(struct dispatcher *dispatcher)
 
     if (dispatcher->records) {
         records_forget(dispatcher->records, dispatcher->forgotten);
-        records_close(dispatcher->records, dispatcher->phase == PHASE_ENDING);
+        if (dispatcher->phase == PHASE_ENDING)
+            records_remove(dispatcher->records);
     }
     records_free(dispatcher->records);
     fd_close(&dispatcher->epoll_fd);

@@ -88,7 +88,9 @@ struct record {
     uint8_t failed_step, refused_pool_step; /* enum start_step */
     uint16_t failed_errno, refused_pool_errno;
 
-    uint8_t reserved_2[26];
+    uint8_t reserved_2[2];
+    uint64_t last_receipt; /* the daemon's: `receipt` once all is logged, or 0 if not known */
+    uint8_t reserved_3[16];
     char text[RECORD_TEXT_SIZE]; /* the task, the pool and the error, each with its NUL */
 };
 

@@ -197,15 +197,12 @@ void records_free(struct records *records)
     g_free(records);
 }
 
-void records_close(struct records *records, bool remove)
+void records_remove(struct records *records)
 {
-    for (unsigned number = 1; number < records->file.end; number++) {
-        struct record *record = &records->all[number];
-        if (!records->holds[number] && record_state(record) != RECORD_FREE)
-            record_set_state(record, RECORD_FREE);
-        remove &= record_state(record) == RECORD_FREE || record->is_stored;
-    }
-    if (remove && records->folder_fd >= 0) {
+    for (unsigned number = 1; number < records->file.end; number++)
+        if (record_state(&records->all[number]) != RECORD_FREE && !records->all[number].is_stored)
+            return;
+    if (records->folder_fd >= 0) {
         empty_folder(records);
         rmdir(records->folder);
     }

@@ -14,9 +14,8 @@ struct records;
 struct records *records_open(const char *folder, struct event_bus *events);
 void records_free(struct records *records); /* accepts NULL */
 
-/* Marks as free the records that nothing holds, once their receipts are signed. With `remove`, and
- * no end that the store lacks, it deletes the folder. */
-void records_close(struct records *records, bool remove);
+/* Deletes the folder, unless it holds an end that the store lacks. */
+void records_remove(struct records *records);
 
 /* What an earlier daemon has left. Revokes its offers, and calls `each` for the other records, each
  * with one hold. is_stored is set in those whose end the store has. Returns the table's identity,

@@ -50,7 +50,6 @@ struct request_header {
     usec_t cpu_limit; /* 0: none */
     uint32_t verb, attempt, umask, argument_count, variable_count;
     bool directory_is_optional; /* then / will do */
-    bool is_crowded;            /* more hosts are busy than there are CPUs */
 };
 
 struct start_request {

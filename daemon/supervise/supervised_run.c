@@ -294,6 +294,8 @@ void supervised_run_start(struct supervised_run *run, struct record *record,
         fail_to_start(run, (struct start_failure){ START_RESOURCES, errno });
     if (run->result_at) {
         capture_close_write_ends(&run->capture);
+        /* The daemon would take this supervisor for one with a host. */
+        run->has_host |= envelope->fd_count >= REQUEST_FD_COUNT;
         supervised_run_dismiss_host(run);
     }
 }

@@ -207,9 +207,6 @@ static void offer(struct supervisors *supervisors, struct supervisor *supervisor
 {
     struct record *record = assignment->record;
     bool starts_host = assignment->hosts && !supervisor->signature;
-    if (assignment->hosts)
-        request_header_of(assignment->request)->is_crowded =
-            assignment->hosts->busy >= supervisors->cpu_count + assignment->counts_as_busy;
     record_offer(record, assignment->job, &assignment->wishes, supervisor->pid);
     struct start_failure failure =
         send_start(supervisor->fd, supervisors->options.helpers, supervisors->options.records,

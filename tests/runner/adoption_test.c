@@ -163,6 +163,17 @@ START_TEST(an_end_is_reported_until_the_store_has_it)
     ck_assert_uint_eq(hand_over()->len, 0);
 }
 
+START_TEST(lines_of_a_stored_end_that_missed_the_log_are_logged_next_time)
+{
+    lab_stick_log(true);
+    run("command = \"echo owed\";");
+    lab_store_ends();
+    lab_leave();
+    lab_stick_log(false);
+    ck_assert_uint_eq(lab_return()->len, 0);
+    WAIT_UNTIL(lab_heard("t 1 owed\n"));
+}
+
 START_TEST(the_background_is_adopted_and_logged_until_the_stop)
 {
     run("command = \"(" UNTIL("go") "; echo late; exec sleep 999) & echo $! >@DIR@/pid\";");
@@ -310,6 +321,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, leaving_hands_over_every_job);
     tcase_add_test(tests, an_offer_that_was_not_taken_never_starts);
     tcase_add_test(tests, an_end_is_reported_until_the_store_has_it);
+    tcase_add_test(tests, lines_of_a_stored_end_that_missed_the_log_are_logged_next_time);
     tcase_add_test(tests, the_background_is_adopted_and_logged_until_the_stop);
     tcase_add_test(tests, a_supervisor_that_died_with_no_daemon_is_lost);
     tcase_add_loop_test(tests, a_supervisor_whose_socket_was_deleted_is_still_followed, 0, 2);

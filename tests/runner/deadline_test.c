@@ -34,6 +34,11 @@ START_TEST(nothing_begins_after_the_lease)
     struct attempt *attempt = attempt_run(leased(endless[_i], -1));
     ck_assert_int_eq(attempt->job.outcome.stopped_as, RESULT_LOST);
     ck_assert_uint_eq(attempt->lines, 0);
+
+    struct attempt *next = attempt_start(attempt_new(0));
+    attempt_wait_for(next, "\n");
+    attempt_stop(next, STOP_KILL);
+    attempt_join(next);
 }
 
 /* A stalled machine can make the renewal too late, so the test then tries with more time. */

@@ -14,7 +14,7 @@ static GString *heard;
 static struct outputs *outputs;
 static GArray *found;
 static atomic_int parent_pid, parent_count;
-static atomic_bool frozen;
+static atomic_bool frozen, is_log_stuck;
 static uint64_t latest_serial;
 
 /* The first stands for the engine's. The second guards all output, and the list of attempts. */
@@ -45,6 +45,8 @@ static void hear(void *context, const struct event *event)
     (void)context;
     while (frozen)
         g_usleep(1000);
+    if (is_log_stuck)
+        return;
     pthread_mutex_lock(&output_lock);
     struct attempt *attempt = event->kind == EVENT_OUTPUT ? attempts->pdata[event->run - 1] : NULL;
     if (!attempt)
@@ -56,6 +58,11 @@ static void hear(void *context, const struct event *event)
         collect(attempt, event);
     receipt_sign(event->receipt);
     pthread_mutex_unlock(&output_lock);
+}
+
+void lab_stick_log(bool is_stuck)
+{
+    is_log_stuck = is_stuck;
 }
 
 void lab_freeze(bool is_frozen)
@@ -324,6 +331,8 @@ static void on_ended(struct job *job)
     pthread_mutex_lock(&engine_lock);
     if (job->outcome.serial && job->outcome.serial <= lab.last_end)
         ck_abort_msg("a serial number has been used again");
+    if (!is_log_stuck)
+        receipt_sign(job->outcome.receipt);
     latest_serial = MAX(latest_serial, job->outcome.serial);
     ((struct attempt *)job)->has_ended = true;
     pthread_cond_broadcast(&ended);

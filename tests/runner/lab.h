@@ -59,6 +59,9 @@ void lab_store_ends(void);
 /* While it is frozen, the runner's thread hangs at its next line of output. */
 void lab_freeze(bool is_frozen);
 
+/* While the log is stuck, no event is heard and no receipt signed. */
+void lab_stick_log(bool is_stuck);
+
 /* The latest parent of supervisors, and how many there have been. */
 pid_t lab_parent(void);
 unsigned lab_parent_count(void);
