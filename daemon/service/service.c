@@ -306,6 +306,7 @@ static void leave(struct service *service)
 {
     disconnect_engine(service);
     publisher_leave(service->publisher);
+    log_leave_output(service->log);
     close_log(service, LOG_LIMIT_AT_RESTART);
 }
 
