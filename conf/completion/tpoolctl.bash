@@ -60,7 +60,7 @@ _tpoolctl() {
     :*:*:-*) kind=options ;;
     ::* | :help:0:*) kind=commands ;;
     :submit:*) kind=programs ;;
-    :import-crontab:*) kind=files ;;
+    :import-crontab:* | :backup:0:* | :restore:0:*) kind=files ;;
     :wait:* | :cancel:*) kind=runs ;;
     :retry:*) kind=failed ;;
     :resize:0:*) kind=pools ;;

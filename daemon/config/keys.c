@@ -72,6 +72,8 @@ static const struct key top_keys[] = {
     [TOP_STOP_TIMEOUT] = { ROW("stop_timeout", duration), TOP(stop_timeout),
         .fallback = 90 * USEC_SEC },
     [TOP_HISTORY] = { ROW("history", duration), TOP(history), .fallback = 30 * USEC_DAY },
+    [TOP_HISTORY_SIZE] = { ROW("history_size", size), TOP(history_size),
+        .fallback = 1024 * MEGABYTE, .min = MEGABYTE },
     [TOP_CONTROL_GROUP] = { ROW("control_group", text), TOP(control_group),
         .check = check_account },
     [TOP_METRICS_FILE] = { ROW("metrics_file", text), TOP(metrics_file), .check = check_path },

@@ -46,6 +46,7 @@ struct key {
 enum top_key {
     TOP_STOP_TIMEOUT,
     TOP_HISTORY,
+    TOP_HISTORY_SIZE,
     TOP_CONTROL_GROUP,
     TOP_METRICS_FILE,
     TOP_FLEET,

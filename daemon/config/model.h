@@ -126,6 +126,7 @@ struct fleet_conf {
 struct config {
     usec_t stop_timeout;
     usec_t history;
+    uint64_t history_size;
     const char *control_group;
     const char *metrics_file;
     struct fleet_conf fleet;

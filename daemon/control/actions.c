@@ -22,7 +22,8 @@ void answer_cancel(struct call *call)
     uint64_t count = engine_cancel(call->daemon->engine, id, call->origin);
     database_flush(call->daemon->database);
     if (count)
-        call_succeed(call, json_pack("{sI sI}", "run", (json_int_t)id, "count", (json_int_t)count));
+        call_acknowledge(call,
+                         json_pack("{sI sI}", "run", (json_int_t)id, "count", (json_int_t)count));
     else
         call_fail(call, WIRE_NOT_FOUND, "run %" PRIu64 " has already ended, or never existed", id);
 }
@@ -36,7 +37,10 @@ static void set_paused(struct call *call, bool paused)
     bool ok = task ? engine_pause_task(engine, task, paused, call->origin, &error)
                    : engine_pause_pool(engine, pool, paused, call->origin, &error);
     database_flush(call->daemon->database);
-    conclude(call, ok, error);
+    if (ok)
+        call_acknowledge(call, json_object());
+    else
+        conclude(call, false, error);
 }
 
 void answer_pause(struct call *call)

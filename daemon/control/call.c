@@ -1,5 +1,7 @@
 #include "control/call.h"
 
+#include "store/database.h"
+
 #include "base/fd.h"
 #include "tpool.h"
 
@@ -156,6 +158,17 @@ void call_fail_with(struct call *call, enum wire_error error, const char *messag
     append_failure(call->out, error, message, fields);
     call->is_answered = true;
     call_wake(call);
+}
+
+void call_acknowledge(struct call *call, json_t *fields)
+{
+    g_autofree char *trouble = database_lag(call->daemon->database);
+    g_autofree char *warning =
+        trouble
+            ? g_strconcat("this is done, but not stored, so a crash would undo it: ", trouble, NULL)
+            : NULL;
+    wire_set_text(fields, "warning", warning);
+    call_succeed(call, fields);
 }
 
 void call_fail(struct call *call, enum wire_error error, const char *format, ...)

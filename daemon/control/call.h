@@ -77,6 +77,7 @@ void call_row(struct call *call, json_t *row);
 
 /* Passes: these write the last line. They consume fields, which may be NULL. */
 void call_succeed(struct call *call, json_t *fields);
+void call_acknowledge(struct call *call, json_t *fields); /* also warns if it is not stored */
 void call_fail_with(struct call *call, enum wire_error error, const char *message, json_t *fields);
 void call_fail(struct call *call, enum wire_error error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);

@@ -46,6 +46,8 @@ void answer_status(struct call *call)
     wire_set_text(row, "version", TPOOLD_VERSION);
     wire_set_number(row, "pid", getpid());
     json_object_set_new(row, "config", wire_from_bytes(call->daemon->config_path, -1));
+    g_autofree char *state_dir = g_path_get_dirname(database_path(call->daemon->database));
+    json_object_set_new(row, "state_dir", wire_from_bytes(state_dir, -1));
     wire_set_text(row, "trouble", trouble);
     call_succeed(call, row);
 }

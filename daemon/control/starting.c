@@ -59,7 +59,7 @@ static void on_started(void *context, const struct request_result *result)
         call_row(call, fields);
         wait_for_new_runs(call, id, start.id ? 0 : start.count, start.is_batch);
     } else {
-        call_succeed(call, fields);
+        call_acknowledge(call, fields);
     }
 }
 

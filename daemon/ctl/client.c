@@ -204,6 +204,8 @@ int client_report(const json_t *answer)
     int status = exit_status(answer);
     if (status != EXIT_SUCCESS)
         command_warn("%s", wire_text(answer, "message"));
+    else if (wire_text(answer, "warning"))
+        command_warn("%s", wire_text(answer, "warning"));
     return status;
 }
 

@@ -10,7 +10,7 @@ extern const struct command next_command, simulate_command, import_crontab_comma
 extern const struct command run_command, submit_command, wait_command, cancel_command,
     retry_command;
 extern const struct command pause_command, resume_command, resize_command, reload_command,
-    edit_command, restart_command;
+    edit_command, restart_command, backup_command, restore_command;
 
 /* As --help lists them. Both arrays end with NULL. */
 struct command_group {

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "service/parts.h"
 #include "service/reloader.h"
+#include "store/database.h"
 #include "systemd/scope.h"
 
 #include <errno.h>
@@ -139,6 +140,12 @@ bool loop_request_restart(void *context, const char *origin, char **error)
         return false;
     if (service->phase != PHASE_SERVING)
         return true;
+    g_autofree char *trouble = database_lag(service->database);
+    if (trouble) {
+        *error = g_strconcat(
+            "not restarting, since what is not yet stored would be lost: ", trouble, NULL);
+        return false;
+    }
 
     bool can_leave = engine_prepare_restart(service->engine);
     event_bus_say(service->events, EVENT_NOTICE, "will restart %s, as asked by %s",
@@ -247,6 +254,20 @@ bool loop_open(struct service *service, char **error)
     if (r < 0)
         *error = g_strdup_printf("cannot set up the main loop: %s", g_strerror(-r));
     return r >= 0;
+}
+
+static int on_state_changed(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
+                            uint32_t events G_GNUC_UNUSED, void *database)
+{
+    database_check_files(database);
+    return 0;
+}
+
+/* If this fails, it is the next write that notices. */
+void loop_watch_state(struct service *service)
+{
+    sd_event_add_io(service->loop, NULL, database_files_watch(service->database), EPOLLIN,
+                    on_state_changed, service->database);
 }
 
 void loop_close(struct service *service)

@@ -60,6 +60,7 @@ bool loop_stop_is_pending(void);
 
 /* Sets up signals, wake-ups and the watchdog. The loop runs until the engine has stopped. */
 bool loop_open(struct service *service, char **error);
+void loop_watch_state(struct service *service); /* once the database is open */
 void loop_close(struct service *service);
 void loop_wake(struct service *service);
 

@@ -54,7 +54,7 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
 /* The settings that are not the engine's. */
 static void apply_settings(struct service *service, const struct config *config)
 {
-    database_set_retention(service->database, config->history);
+    database_set_retention(service->database, config->history, config->history_size);
     fleet_link_configure(service->fleet, service->engine, &config->fleet);
     service->control_group = find_control_group(service->events, config->control_group);
     loop_wake(service);
@@ -148,6 +148,7 @@ static bool open_engine(struct service *service, struct config *config, struct i
     if (!service->database)
         return false;
     event_bus_add(service->events, database_history_sink, service->database);
+    loop_watch_state(service);
 
     service->ticker = ticker_new(error);
     if (!service->ticker)

@@ -85,6 +85,14 @@ bool changes_are_empty(const struct changes *changes)
            !g_hash_table_size(changes->batches) && !changes->commands->len && !changes->has_marks;
 }
 
+bool changes_save_any_command(const struct changes *changes)
+{
+    for (guint i = 0; i < changes->commands->len; i++)
+        if (g_array_index(changes->commands, struct command_change, i).list)
+            return true;
+    return false;
+}
+
 bool changes_are_large(const struct changes *changes)
 {
     return g_hash_table_size(changes->runs) >= LARGE_RUNS ||
@@ -155,12 +163,11 @@ static bool saves_only_within(const struct command_change *change,
                forgotten->first + forgotten->count;
 }
 
-/* A submission that was refused before it reached the disk takes up no room there, or here. */
+/* What was refused before it reached the disk takes up no room there, or here. Returns true if
+ * nothing of the submission is left. */
 static bool withdraw(struct changes *changes, const struct command_change *forgotten)
 {
-    if (forgotten->submission < changes->first_new_id)
-        return false;
-    bool is_gone = true;
+    bool is_gone = forgotten->submission >= changes->first_new_id;
     for (guint i = changes->commands->len; i-- > 0;) {
         const struct command_change *change =
             &g_array_index(changes->commands, struct command_change, i);

@@ -65,6 +65,8 @@ struct changes *changes_new(uint64_t first_new_id);
 void changes_free(struct changes *changes); /* accepts NULL */
 bool changes_are_empty(const struct changes *changes);
 
+bool changes_save_any_command(const struct changes *changes);
+
 /* Writing more than this at once would hold up a start. */
 bool changes_are_large(const struct changes *changes);
 

@@ -8,9 +8,12 @@
 #include "store/database.h"
 
 #include "base/writer_thread.h"
+#include "store/backup.h"
 #include "store/disk.h"
 #include "store/state_file.h"
+#include "store/state_folder.h"
 
+#include <stdatomic.h>
 #include <unistd.h>
 
 /* Ids are claimed on disk this far ahead, and again when half are used: seconds at full speed. */
@@ -21,6 +24,9 @@
 #define BEHIND_DELAY_LONGEST (5 * USEC_SEC)
 #define BEHIND_DELAY_PER_TASK 400
 
+/* Lets an `rm -r` or a `mv` finish first. */
+#define CHECK_FILES_DELAY (200 * USEC_MS)
+
 struct waiter {
     store_done *done;
     void *context;
@@ -29,9 +35,8 @@ struct waiter {
 struct database {
     struct store store;
     struct event_bus *bus;
-    int directory; /* locked */
 
-    /* The writer's own, but for the path, which never changes. */
+    /* The writer's own, but for the path and the watch, which never change. */
     struct disk disk;
     GArray *spare_waiters;
 
@@ -46,8 +51,11 @@ struct database {
     GArray *handed_waiters;
     uint64_t hand_overs, hand_overs_done;
     uint64_t next_id, id_limit;
-    usec_t retention;
-    char *trouble; /* as last told */
+    usec_t history_age;
+    uint64_t history_size;
+    bool files_have_changed;
+    char *trouble; /* this and the next are as last told */
+    atomic_bool is_behind;
     bool closing;
 };
 
@@ -201,22 +209,31 @@ static void commit(struct store *store, uint64_t next_id, enum durability durabi
 
 static void tell_trouble(struct database *database)
 {
-    const char *trouble = database->disk.trouble;
-    if (g_strcmp0(trouble, database->trouble) == 0)
+    struct disk *disk = &database->disk;
+    g_autofree char *mended = g_steal_pointer(&disk->mended);
+    if (mended)
+        event_bus_say(database->bus, EVENT_TROUBLE, "%s", mended);
+
+    bool is_behind = disk->unwritten ? database->is_behind || disk_is_behind(disk) : false;
+    bool is_news =
+        g_strcmp0(disk->trouble, database->trouble) != 0 || is_behind > database->is_behind;
+    if (!is_news && is_behind == database->is_behind)
         return;
     pthread_mutex_lock(&database->thread.lock);
     g_free(database->trouble);
-    database->trouble = g_strdup(trouble);
+    database->trouble = g_strdup(disk->trouble);
+    database->is_behind = is_behind;
     pthread_mutex_unlock(&database->thread.lock);
 
-    if (trouble)
+    if (is_news && disk->trouble)
         event_bus_say(database->bus, EVENT_TROUBLE,
-                      "%s. Scheduled tasks go on, but submissions are refused, and the guarantee "
-                      "that no run starts twice after a crash is suspended",
-                      trouble);
-    else
+                      "%s. Scheduled tasks go on, but submissions are refused%s", disk->trouble,
+                      is_behind
+                          ? ". Changes wait in memory, so after a power cut a run may start twice"
+                          : "");
+    else if (is_news)
         event_bus_say(database->bus, EVENT_NOTICE,
-                      "%s is being written again, and its guarantees hold", database->disk.path);
+                      "%s is being written again, and its guarantees hold", disk->files.path);
 }
 
 /* Called with the lock held, which it lets go of meanwhile. */
@@ -264,11 +281,12 @@ static void tidy(struct database *database)
 static void serve(struct database *database)
 {
     struct disk *disk = &database->disk;
-    if (disk->retention != database->retention) {
-        disk->retention = database->retention;
-        disk->tidy_at = disk->is_damaged ? USEC_NEVER : 0;
-    }
     usec_t now = g_get_monotonic_time();
+    if (disk->history_age != database->history_age || disk->history_size != database->history_size)
+        disk_set_retention(disk, database->history_age, database->history_size);
+    if (database->files_have_changed && !disk->is_damaged)
+        disk->tidy_at = MIN(disk->tidy_at, now + CHECK_FILES_DELAY);
+    database->files_have_changed = false;
     if (now >= database->behind_due)
         hand_over_between_units(database);
 
@@ -316,7 +334,6 @@ static struct database *database_new(const char *path, int directory, struct eve
         .store = { save_task, forget_task, save_pool, save_marks, save_run, forget_run, save_batch,
                    save_commands, forget_commands, commit },
         .bus = bus,
-        .directory = directory,
         .staged = changes_new(next_id),
         .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
         .handed_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
@@ -326,7 +343,7 @@ static struct database *database_new(const char *path, int directory, struct eve
         .behind_delay = BEHIND_DELAY,
         .next_id = next_id,
     };
-    disk_init(&database->disk, path, outputs, next_id);
+    disk_init(&database->disk, path, directory, outputs, next_id);
     writer_thread_init(&database->thread);
     return database;
 }
@@ -334,7 +351,6 @@ static struct database *database_new(const char *path, int directory, struct eve
 static void database_free(struct database *database)
 {
     disk_close(&database->disk);
-    close(database->directory);
     changes_free(database->staged);
     g_array_unref(database->staged_waiters);
     g_array_unref(database->handed_waiters);
@@ -345,6 +361,19 @@ static void database_free(struct database *database)
     g_free(database);
 }
 
+static bool restore_in_place(const char *state_dir, const char *path, struct event_bus *bus,
+                             char **error)
+{
+    struct restored restored;
+    bool ok = backup_restore(state_dir, path, &restored, error);
+    g_autofree char *advice = ok ? restored_advice(&restored) : NULL;
+    if (ok)
+        event_bus_say(bus, EVENT_TROUBLE, "%s was a backup, and has been restored%s%s", path,
+                      advice ? ". " : "", advice ? advice : "");
+    restored_clear(&restored);
+    return ok;
+}
+
 struct database *database_open(const char *state_dir, struct event_bus *bus,
                                struct outputs *outputs, struct saved *saved, char **error)
 {
@@ -353,6 +382,10 @@ struct database *database_open(const char *state_dir, struct event_bus *bus,
         return NULL;
 
     g_autofree char *path = state_file_path(state_dir);
+    if (backup_is_at(path) && !restore_in_place(state_dir, path, bus, error)) {
+        close(directory);
+        return NULL;
+    }
     struct saved loaded;
     bool ok = state_file_load(path, &loaded, error);
     struct database *database = database_new(path, directory, bus, outputs, loaded.next_id);
@@ -377,7 +410,7 @@ struct store *database_store(struct database *database)
 
 const char *database_path(const struct database *database)
 {
-    return database->disk.path;
+    return database->disk.files.path;
 }
 
 void database_flush(struct database *database)
@@ -394,10 +427,27 @@ void database_flush(struct database *database)
     pthread_mutex_unlock(&database->thread.lock);
 }
 
-void database_set_retention(struct database *database, usec_t age)
+void database_set_retention(struct database *database, usec_t age, uint64_t size)
 {
     pthread_mutex_lock(&database->thread.lock);
-    database->retention = MAX(age, 1);
+    database->history_age = MAX(age, 1);
+    database->history_size = size;
+    pthread_cond_broadcast(&database->thread.changed);
+    pthread_mutex_unlock(&database->thread.lock);
+}
+
+int database_files_watch(const struct database *database)
+{
+    return database->disk.files.watch;
+}
+
+void database_check_files(struct database *database)
+{
+    char events[4096];
+    while (read(database_files_watch(database), events, sizeof events) > 0)
+        continue;
+    pthread_mutex_lock(&database->thread.lock);
+    database->files_have_changed = true;
     pthread_cond_broadcast(&database->thread.changed);
     pthread_mutex_unlock(&database->thread.lock);
 }
@@ -408,6 +458,11 @@ char *database_trouble(struct database *database)
     char *trouble = g_strdup(database->trouble);
     pthread_mutex_unlock(&database->thread.lock);
     return trouble;
+}
+
+char *database_lag(struct database *database)
+{
+    return database->is_behind ? database_trouble(database) : NULL;
 }
 
 void database_close(struct database *database)

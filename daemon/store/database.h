@@ -9,7 +9,8 @@ struct database;
 
 /* Makes state_dir if need be, locks it against a second daemon, fills saved, and starts the writer
  * thread with every signal blocked. A damaged or newer file is left as it is, and the error says
- * what to do. A full disk is no error: it is told on the bus, now or later, as is the recovery. */
+ * what to do. A backup that was copied into place is restored. A full disk is no error: it is told
+ * on the bus, now or later, as is the recovery. */
 struct database *database_open(const char *state_dir, struct event_bus *bus,
                                struct outputs *outputs, struct saved *saved, char **error);
 
@@ -18,11 +19,20 @@ struct store *database_store(struct database *database);
 /* For event_bus_add(), with the database as its context. */
 void database_history_sink(void *database, const struct event *event);
 
-/* How long history is kept. Nothing is pruned before the first call. Never waits. */
-void database_set_retention(struct database *database, usec_t age);
+/* How long history is kept, and how many bytes it may take with its output. Nothing is pruned
+ * before the first call. Never waits. */
+void database_set_retention(struct database *database, usec_t age, uint64_t size);
 
-/* NULL while all is well, else a new string that says why changes are not reaching the disk. */
+/* A descriptor that becomes readable when the database's files may have been deleted or replaced,
+ * or -1. Call database_check_files() then, which never waits. Each write makes the same check. */
+int database_files_watch(const struct database *database);
+void database_check_files(struct database *database);
+
+/* NULL while all is well, else a new string that says what is wrong with the disk. */
 char *database_trouble(struct database *database);
+
+/* The same, but NULL also while every change that was accepted is still being stored. */
+char *database_lag(struct database *database);
 
 /* Waits until everything committed so far has been written, or has failed to be, and its calls back
  * have been made. Not for a call back, a sink, or under the engine's lock. */

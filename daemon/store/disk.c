@@ -2,31 +2,57 @@
 #include "store/history_rows.h"
 #include "store/run_rows.h"
 #include "store/state_file.h"
+#include "store/state_folder.h"
 #include "store/state_rows.h"
-
-#include <sys/statvfs.h>
-#include <unistd.h>
+#include "store/table.h"
 
 #define TIDY_DELAY USEC_SEC
 #define ROWS_PER_STEP 250
-#define REMOVING_PER_STEP (3 * USEC_MS)
+#define TIME_PER_STEP (3 * USEC_MS)
 
 /* A checkpoint holds up the next write, so the log is kept short. */
 #define CHECKPOINT_PAGES 500
+#define OVERGROWN_PAGES 4000
 
-/* With less room than this, a write that works is luck and not yet a recovery. */
-#define RECOVERY_BYTES (256 << 10)
+/* The file keeps this many free pages, or an eighth of all, for the next rows. */
+#define SPARE_PAGES 500
 
-void disk_init(struct disk *disk, const char *path, struct outputs *outputs, uint64_t first_id)
+/* What the reserve gives up at a time. Whatever fills the disk may take the rest of it. */
+#define RELEASE_BYTES (64 << 10)
+
+void disk_init(struct disk *disk, const char *path, int lock, struct outputs *outputs,
+               uint64_t first_id)
 {
-    /* An earlier daemon may have been killed between deleting and erasing. */
     *disk = (struct disk){
-        .path = g_strdup(path),
-        .wal_holds_secrets = true,
-        .first_id = first_id,
         .outputs = outputs,
+        .first_id = first_id,
+        .must_empty_log = true, /* an earlier daemon may have been killed before erasing */
         .unwanted_files = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
     };
+    g_autofree char *folder = g_path_get_dirname(path);
+    own_files_init(&disk->files, path, lock);
+    reserve_init(&disk->reserve, folder);
+}
+
+void disk_set_retention(struct disk *disk, usec_t age, uint64_t size)
+{
+    disk->history_age = age;
+    disk->history_size = size;
+    disk->tidy_at = disk->is_damaged ? USEC_NEVER : 0;
+}
+
+/* Failures */
+
+/* Consumes the text. The first one stands, since later failures follow from it. */
+static void note_trouble(struct disk *disk, char *text)
+{
+    if (!disk->trouble || disk->is_damaged) {
+        g_free(disk->trouble);
+        disk->trouble = text;
+    } else {
+        g_free(text);
+    }
+    disk->tidy_at = disk->is_damaged ? USEC_NEVER : g_get_monotonic_time() + TIDY_DELAY;
 }
 
 /* Notes an error, and readies the connection for another try. Returns true if there was none. */
@@ -35,15 +61,47 @@ static bool settle(struct disk *disk)
     if (sql_ok(&disk->sql))
         return true;
     disk->is_damaged = sql_found_damage(&disk->sql);
-    if (!disk->trouble || disk->is_damaged) {
-        g_free(disk->trouble);
-        disk->trouble = state_file_explain(&disk->sql, disk->path);
-    }
-    disk->tidy_at = disk->is_damaged ? USEC_NEVER : g_get_monotonic_time() + TIDY_DELAY;
+    disk->lacked_room = disk->sql.status == SQLITE_FULL;
+    note_trouble(disk, state_file_explain(&disk->sql, disk->files.path));
     if (disk->sql.handle)
         sql_recover(&disk->sql);
     return false;
 }
+
+static void mend_files(struct disk *disk)
+{
+    g_autofree char *aside = NULL, *error = NULL;
+    g_autofree char *what = g_strdup_printf(
+        "%s, or a file that belongs to it, was deleted or replaced", disk->files.path);
+    if (!own_files_mend(&disk->files, &disk->sql, &aside, &error)) {
+        disk->lacked_room = false;
+        note_trouble(disk, g_strdup_printf("%s, and cannot be put back: %s", what, error));
+        return;
+    }
+    g_free(disk->mended);
+    disk->mended = g_strconcat(
+        what, ". tpoold has put it back, whole",
+        aside ? ". To restore a backup, stop tpoold and use `tpoolctl restore`. The other file is "
+                "now "
+              : NULL,
+        aside, NULL);
+}
+
+/* What was copied over the database must not be mixed with the log at the next start. */
+static void abandon_files(struct disk *disk)
+{
+    g_autofree char *log = g_strconcat(disk->files.path, "-wal", NULL), *error = NULL;
+    g_autofree char *aside = g_strconcat(log, ".old", NULL);
+    state_file_rename(log, aside, &error);
+    state_file_remove(disk->files.path, "-shm");
+    disk->is_damaged = true;
+    note_trouble(disk,
+                 g_strdup_printf("%s was overwritten while in use, and is left as it is. Stop "
+                                 "tpoold, and use `tpoolctl restore`",
+                                 disk->files.path));
+}
+
+/* Opening */
 
 /* Takes the place of SQLite's own checkpoints, which would come before a commit's call back. */
 static int note_commit(void *context, G_GNUC_UNUSED sqlite3 *handle, G_GNUC_UNUSED const char *name,
@@ -51,23 +109,41 @@ static int note_commit(void *context, G_GNUC_UNUSED sqlite3 *handle, G_GNUC_UNUS
 {
     struct disk *disk = context;
     disk->log_pages = log_pages;
-    disk->is_synced = false;
+    disk->must_empty_log |= log_pages > OVERGROWN_PAGES;
+    disk->written_at = disk->clock.saved;
     return SQLITE_OK;
 }
 
-static bool ensure_open(struct disk *disk)
+static bool open_files(struct disk *disk)
 {
-    if (disk->is_damaged || disk->sql.handle)
-        return !disk->is_damaged;
-    state_file_open_writer(&disk->sql, disk->path);
+    state_file_open_writer(&disk->sql, disk->files.path);
     history_rows_watch_files(&disk->sql, disk->unwanted_files);
+    age_clock_load(&disk->sql, &disk->clock);
     if (!settle(disk)) {
         sql_close(&disk->sql);
         return false;
     }
     sqlite3_wal_hook(disk->sql.handle, note_commit, disk);
+    disk->written_at = disk->clock.saved;
+    own_files_note(&disk->files, true);
     return true;
 }
+
+/* Returns true if what is written now is what the next daemon will find. */
+static bool make_ready(struct disk *disk)
+{
+    if (disk->is_damaged)
+        return false;
+    enum files_state state =
+        disk->sql.handle ? own_files_check(&disk->files, disk->written_at) : FILES_INTACT;
+    if (state == FILES_MOVED)
+        mend_files(disk);
+    else if (state == FILES_OVERWRITTEN)
+        abandon_files(disk);
+    return disk->sql.handle ? state == FILES_INTACT : open_files(disk);
+}
+
+/* Writing */
 
 void disk_add(struct disk *disk, struct changes *changes)
 {
@@ -86,92 +162,129 @@ static void tidy_soon(struct disk *disk)
     disk->tidy_at = MIN(disk->tidy_at, soon);
 }
 
+/* Returns the age clock's time. Saving that also gives the commit a page to write: without one,
+ * SQLite would not sync the commits before it. */
+static usec_t begin(struct disk *disk)
+{
+    sql_run(&disk->sql, "BEGIN IMMEDIATE", NULL);
+    return age_clock_save(&disk->sql, &disk->clock);
+}
+
 static bool write_changes(struct disk *disk, struct changes *changes)
 {
     struct sql *sql = &disk->sql;
     if (changes->needs_sync)
         sql_script(sql, "PRAGMA synchronous = FULL");
-    int log_pages = disk->log_pages;
-    disk->log_pages = 0;
-    sql_run(sql, "BEGIN IMMEDIATE", NULL);
-    disk->wal_holds_secrets |= state_rows_write(sql, changes, g_get_real_time());
-    history_rows_write(sql, changes, disk->outputs);
+    usec_t now = begin(disk);
+    disk->must_empty_log |= state_rows_write(sql, changes, now);
+    history_rows_write(sql, changes, disk->outputs, now);
     sql_run(sql, "COMMIT", NULL);
-
-    /* SQLite skips the sync of a commit that changed no page, but earlier ones may need it. */
-    if (changes->needs_sync && !disk->log_pages && !disk->is_synced)
-        state_file_stamp(sql);
-    disk->log_pages = disk->log_pages ? disk->log_pages : log_pages;
     if (!settle(disk)) {
         /* A refused submission may have got as far as the log. */
-        disk->wal_holds_secrets = true;
+        disk->must_empty_log = true;
         return false;
     }
-    if (changes->needs_sync) {
-        disk->is_synced = true;
+    if (changes->needs_sync)
         sql_script(sql, "PRAGMA synchronous = NORMAL");
-    }
     tidy_soon(disk);
     return settle(disk);
+}
+
+/* The reserve is for work that has been accepted, and not for new submissions. */
+static bool write_unwritten(struct disk *disk)
+{
+    bool submits = changes_save_any_command(disk->unwritten);
+    if (submits && disk->trouble && disk->lacked_room && !reserve_is_needless(&disk->reserve))
+        return false;
+    for (uint64_t bytes = RELEASE_BYTES; !make_ready(disk) || !write_changes(disk, disk->unwritten);
+         bytes *= 2)
+        if (submits || !disk->lacked_room || !reserve_release(&disk->reserve, bytes))
+            return false;
+    return true;
 }
 
 bool disk_write(struct disk *disk)
 {
     struct changes *changes = disk->unwritten;
-    bool has_work = changes && (changes->needs_sync || !changes_are_empty(changes));
-    if (has_work && !(ensure_open(disk) && write_changes(disk, changes)))
+    if (changes && (changes->needs_sync || !changes_are_empty(changes)) && !write_unwritten(disk))
         return false;
     g_clear_pointer(&disk->unwritten, changes_free);
     return true;
+}
+
+bool disk_is_behind(const struct disk *disk)
+{
+    return disk->unwritten && !changes_save_any_command(disk->unwritten);
+}
+
+/* Tidying */
+
+/* Gives free pages back to the file system. Returns true if there are more. */
+static bool shrink_file(struct sql *sql)
+{
+    /* A file that began with format 1 cannot shrink. */
+    static const char has_too_many[] =
+        "SELECT auto_vacuum AND freelist_count > max(?, page_count / 8)"
+        " FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count";
+    usec_t until = g_get_monotonic_time() + TIME_PER_STEP;
+    while (sql_number(sql, has_too_many, VALUES(NUMBER(SPARE_PAGES)))) {
+        if (g_get_monotonic_time() >= until)
+            return true;
+        sql_script(sql, "PRAGMA incremental_vacuum(8)");
+    }
+    return false;
 }
 
 /* Returns when to come back: 0 for at once, or USEC_NEVER. */
 static usec_t file_and_prune(struct disk *disk)
 {
     struct sql *sql = &disk->sql;
-    usec_t now = g_get_real_time(), oldest = USEC_NEVER;
-    sql_run(sql, "BEGIN IMMEDIATE", NULL);
+    usec_t now = begin(disk), oldest = USEC_NEVER;
     bool has_more = history_rows_file(sql, ROWS_PER_STEP);
     if (run_rows_discard(sql, disk->first_id))
-        has_more = disk->wal_holds_secrets = true;
-    if (disk->retention) {
-        usec_t before = now - disk->retention;
+        has_more = disk->must_empty_log = true;
+    if (disk->history_age) {
+        usec_t before = now - disk->history_age;
         history_rows_prune(sql, before, ROWS_PER_STEP);
-        disk->wal_holds_secrets |= run_rows_prune_failed(sql, before, ROWS_PER_STEP);
+        has_more |= history_rows_shrink(sql, disk->history_size, now, ROWS_PER_STEP);
+        disk->must_empty_log |= run_rows_prune_failed(sql, before, ROWS_PER_STEP);
         oldest = history_rows_oldest(sql);
         usec_t oldest_failed = run_rows_oldest_failed(sql);
         oldest = MIN(oldest, oldest_failed);
         has_more |= oldest < before;
     }
+    has_more = has_more || shrink_file(sql);
     sql_run(sql, "COMMIT", NULL);
-    if (has_more)
+    if (has_more || disk->unwanted_files->len)
         return 0;
 
     /* Writes bring a step anyway. The slack spares an idle daemon a wake-up for every row. */
-    usec_t slack = CLAMP(disk->retention / 24, TIDY_DELAY, USEC_DAY);
-    return usec_add(usec_add(oldest, disk->retention + slack), g_get_monotonic_time() - now);
+    usec_t slack = CLAMP(disk->history_age / 24, TIDY_DELAY, USEC_DAY);
+    return usec_add(usec_add(oldest, disk->history_age + slack), g_get_monotonic_time() - now);
 }
 
-static bool has_room(const char *path)
+/* Returns false if a reader is in the way. */
+static bool checkpoint(struct disk *disk, int mode)
 {
-    struct statvfs space;
-    return statvfs(path, &space) < 0 || !space.f_blocks ||
-           (geteuid() ? space.f_bavail : space.f_bfree) * space.f_frsize >= RECOVERY_BYTES;
+    disk->log_pages = 0;
+    bool is_done = sql_checkpoint(&disk->sql, mode);
+    own_files_note(&disk->files, false);
+    return is_done;
 }
 
-static void erase_wal(struct disk *disk)
+/* On a full disk the log keeps the room that it needs, which another program would take. */
+static void empty_log(struct disk *disk)
 {
-    if (disk->wal_holds_secrets && sql_checkpoint(&disk->sql, SQLITE_CHECKPOINT_TRUNCATE)) {
-        disk->wal_holds_secrets = false;
-        disk->log_pages = 0;
-    }
+    bool keeps_room = disk->trouble && state_file_size(disk->files.path, "-wal") / TABLE_PAGE_BYTES < 2L * CHECKPOINT_PAGES;
+    if (disk->must_empty_log && !keeps_room && checkpoint(disk, SQLITE_CHECKPOINT_TRUNCATE))
+        disk->must_empty_log = false;
 }
 
 /* Returns true if some are left. */
 static bool remove_files(struct disk *disk)
 {
     GArray *files = disk->unwanted_files;
-    for (usec_t until = g_get_monotonic_time() + REMOVING_PER_STEP;
+    for (usec_t until = g_get_monotonic_time() + TIME_PER_STEP;
          files->len && g_get_monotonic_time() < until;) {
         struct attempt_key key = g_array_index(files, struct attempt_key, files->len - 1);
         outputs_remove(disk->outputs, key.run, key.attempt);
@@ -180,48 +293,63 @@ static bool remove_files(struct disk *disk)
     return files->len > 0;
 }
 
+static bool settle_tidying(struct disk *disk)
+{
+    if (settle(disk))
+        return true;
+    if (disk->lacked_room)
+        reserve_release(&disk->reserve, RELEASE_BYTES);
+    return false;
+}
+
+/* Also makes the reserve, and makes it again if it was used or deleted. */
+static void recover(struct disk *disk)
+{
+    if (!reserve_is_needless(&disk->reserve))
+        return;
+    g_clear_pointer(&disk->trouble, g_free);
+    reserve_fill(&disk->reserve, disk->history_size);
+}
+
 void disk_tidy(struct disk *disk)
 {
-    if (remove_files(disk) && disk->log_pages < CHECKPOINT_PAGES)
+    bool log_is_long = disk->log_pages >= CHECKPOINT_PAGES;
+    if (remove_files(disk) && !log_is_long)
         return;
-    if (!ensure_open(disk))
-        return;
-    if (disk->trouble) {
-        /* Emptying the log may make the room that is missing. */
-        erase_wal(disk);
-        settle(disk);
+    if (make_ready(disk) && (log_is_long || disk->trouble)) {
+        /* The log is then written from its start again, and needs no new room. */
+        checkpoint(disk, SQLITE_CHECKPOINT_PASSIVE);
+        settle_tidying(disk);
+        if (!disk->trouble)
+            return;
     }
-    if (!disk_write(disk) || disk->is_damaged)
+    if (!disk_write(disk) || !make_ready(disk)) {
+        note_trouble(disk, g_strdup(disk->trouble));
         return;
+    }
 
-    if (disk->log_pages >= CHECKPOINT_PAGES) {
-        disk->log_pages = 0;
-        sql_checkpoint(&disk->sql, SQLITE_CHECKPOINT_PASSIVE);
-        settle(disk);
-        return;
-    }
     disk->tidy_at = file_and_prune(disk);
-    if (disk->unwanted_files->len)
-        disk->tidy_at = 0;
     if (disk->tidy_at)
-        erase_wal(disk);
-    if (!settle(disk))
+        empty_log(disk);
+    if (!settle_tidying(disk))
         return;
-    if (disk->trouble && has_room(disk->path))
-        g_clear_pointer(&disk->trouble, g_free);
-    if (disk->trouble || disk->wal_holds_secrets || disk->log_pages >= CHECKPOINT_PAGES)
+    if (disk->tidy_at || disk->trouble)
+        recover(disk);
+    if (disk->trouble || disk->must_empty_log || disk->log_pages >= CHECKPOINT_PAGES)
         tidy_soon(disk);
 }
 
 void disk_close(struct disk *disk)
 {
-    if (disk->sql.handle && !disk->is_damaged) {
-        erase_wal(disk);
+    if (disk->sql.handle && make_ready(disk)) {
+        empty_log(disk);
         sqlite3_db_config(disk->sql.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     }
     sql_close(&disk->sql);
+    own_files_clear(&disk->files);
+    reserve_clear(&disk->reserve);
     changes_free(disk->unwritten);
     g_array_unref(disk->unwanted_files);
     g_free(disk->trouble);
-    g_free(disk->path);
+    g_free(disk->mended);
 }

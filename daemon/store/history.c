@@ -5,6 +5,7 @@
 #include "store/migrations.h"
 #include "store/run_rows.h"
 #include "store/state_file.h"
+#include "store/state_folder.h"
 
 #define SHELF(shelf) (1U << (shelf))
 #define ALL_SHELVES (SHELF(SHELF_COUNT) - 1)

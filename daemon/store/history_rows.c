@@ -4,8 +4,11 @@
 
 #include <string.h>
 
-/* A shelf over its cap is cut to this far below it, so that most rows cause no deletion. */
-#define TRIM_EXTRA 10
+/* A row's numbers, and its entries in the indexes. */
+#define ROW_BYTES 200
+
+/* Failures go only when all other rows together take less than this part of history's size. */
+#define ROUTINE_SHARE 10
 
 #define NO_POLICY (REJECT_GROW + 1)
 
@@ -13,14 +16,16 @@ struct history_row {
     int64_t id;
     int shelf;
     struct event event;
-    uint64_t file_bytes;
+    usec_t stored_at;
+    uint64_t row_bytes, file_bytes;
 };
 
+#define ROW(field) .offset = offsetof(struct history_row, field)
 #define EVENT(field) .offset = offsetof(struct history_row, event.field)
 
 static const struct column columns[] = {
-    { "id", COLUMN_INT64, .offset = offsetof(struct history_row, id) },
-    { "shelf", COLUMN_INT, .offset = offsetof(struct history_row, shelf) },
+    { "id", COLUMN_INT64, ROW(id) },
+    { "shelf", COLUMN_INT, ROW(shelf) },
     { "time", COLUMN_INT64, EVENT(time) },
     { "event", COLUMN_ENUM, EVENT(kind), event_kind_names },
     { "count", COLUMN_INT64, EVENT(count) },
@@ -52,7 +57,9 @@ static const struct column columns[] = {
     { "text", COLUMN_TEXT, EVENT(text) },
     { "argv", COLUMN_STRINGS, EVENT(argv) },
     { "output", COLUMN_BYTES, EVENT(last_output) },
-    { "file_bytes", COLUMN_INT64, .offset = offsetof(struct history_row, file_bytes) },
+    { "row_bytes", COLUMN_INT64, ROW(row_bytes) },
+    { "stored_at", COLUMN_INT64, ROW(stored_at) },
+    { "file_bytes", COLUMN_INT64, ROW(file_bytes) },
     { 0 },
 };
 
@@ -65,14 +72,22 @@ static const struct table history = {
         "CREATE INDEX IF NOT EXISTS history_by_run ON history (run) WHERE run > 0;"
         "CREATE INDEX IF NOT EXISTS history_by_batch ON history (batch, shelf) WHERE batch > 0;"
         "CREATE INDEX IF NOT EXISTS history_by_failure ON history (shelf) WHERE shelf = 1;"
+        "CREATE INDEX IF NOT EXISTS history_with_file ON history (task, shelf) WHERE file_bytes > "
+        "0;"
         "CREATE TABLE IF NOT EXISTS shelves (task TEXT, shelf INTEGER, size INTEGER,"
-        " PRIMARY KEY (task, shelf)) WITHOUT ROWID;"
+        " row_bytes INTEGER, file_bytes INTEGER, PRIMARY KEY (task, shelf)) WITHOUT ROWID;"
         "CREATE TRIGGER IF NOT EXISTS count_in AFTER INSERT ON history BEGIN"
-        " INSERT INTO shelves VALUES (new.task, new.shelf, 1)"
-        "  ON CONFLICT (task, shelf) DO UPDATE SET size = size + 1;"
+        " INSERT INTO shelves VALUES (new.task, new.shelf, 1, new.row_bytes, new.file_bytes)"
+        "  ON CONFLICT (task, shelf) DO UPDATE SET size = size + 1,"
+        "  row_bytes = row_bytes + new.row_bytes, file_bytes = file_bytes + new.file_bytes;"
+        " END;"
+        "CREATE TRIGGER IF NOT EXISTS count_file AFTER UPDATE OF file_bytes ON history BEGIN"
+        " UPDATE shelves SET file_bytes = file_bytes - old.file_bytes + new.file_bytes"
+        "  WHERE task = old.task AND shelf = old.shelf;"
         " END;"
         "CREATE TRIGGER IF NOT EXISTS count_out AFTER DELETE ON history BEGIN"
-        " UPDATE shelves SET size = size - 1 WHERE task = old.task AND shelf = old.shelf;"
+        " UPDATE shelves SET size = size - 1, row_bytes = row_bytes - old.row_bytes,"
+        "  file_bytes = file_bytes - old.file_bytes WHERE task = old.task AND shelf = old.shelf;"
         " DELETE FROM shelves WHERE task = old.task AND shelf = old.shelf AND size = 0;"
         " END;",
 };
@@ -81,6 +96,14 @@ void history_rows_complete(struct sql *sql)
 {
     table_complete(sql, &recent);
     table_complete(sql, &history);
+}
+
+void history_rows_recount(struct sql *sql)
+{
+    sql_script(sql,
+               "DELETE FROM shelves;"
+               "INSERT INTO shelves SELECT task, shelf, count(*), sum(row_bytes), sum(file_bytes)"
+               " FROM history GROUP BY task, shelf");
 }
 
 static void note_deleted_file(sqlite3_context *call, G_GNUC_UNUSED int count,
@@ -96,6 +119,8 @@ void history_rows_watch_files(struct sql *sql, GArray *unwanted)
         sql_check(sql, sqlite3_create_function(sql->handle, "note_deleted_file", 2, SQLITE_UTF8,
                                                unwanted, note_deleted_file, NULL, NULL));
     sql_script(sql, "CREATE TEMP TRIGGER file_out AFTER DELETE ON history WHEN old.file_bytes > 0"
+                    " BEGIN SELECT note_deleted_file(old.run, old.attempt); END;"
+                    "CREATE TEMP TRIGGER file_cut AFTER UPDATE OF file_bytes ON history"
                     " BEGIN SELECT note_deleted_file(old.run, old.attempt); END");
 }
 
@@ -114,7 +139,26 @@ static enum shelf shelf_of(const struct event *event)
     return event_is_routine(event) ? SHELF_FINISHED : SHELF_NOT_RUN;
 }
 
-void history_rows_write(struct sql *sql, struct changes *changes, struct outputs *outputs)
+static size_t length_of(const char *text)
+{
+    return text ? strlen(text) : 0;
+}
+
+/* A page holds only whole rows, so each takes its share of what they leave empty. */
+static uint64_t row_bytes_of(const struct event *event)
+{
+    size_t bytes = ROW_BYTES / 2 + length_of(event->task) + length_of(event->pool) +
+                   length_of(event->origin) + length_of(event->text) +
+                   (event->last_output ? g_bytes_get_size(event->last_output) : 0);
+    for (const char *const *word = event->argv; word && *word; word++)
+        bytes += strlen(*word) + 1;
+    size_t rest = bytes % TABLE_PAGE_BYTES + 1;
+    return bytes - rest + TABLE_PAGE_BYTES / (TABLE_PAGE_BYTES / rest) + ROW_BYTES / 2 +
+           length_of(event->task);
+}
+
+void history_rows_write(struct sql *sql, struct changes *changes, struct outputs *outputs,
+                        usec_t now)
 {
     if (!changes->events->len)
         return;
@@ -126,7 +170,7 @@ void history_rows_write(struct sql *sql, struct changes *changes, struct outputs
         const struct event_change *change = changes->events->pdata[i];
         const struct event *event = change->event;
         id = MAX(id + 1, event->time);
-        struct history_row row = { id, shelf_of(event), *event, 0 };
+        struct history_row row = { id, shelf_of(event), *event, now, row_bytes_of(event), 0 };
         if (change->has_output) {
             uint64_t size = outputs_size(outputs, event->run, event->attempt);
             row.file_bytes = MAX(size, 1);
@@ -153,25 +197,6 @@ struct event *history_rows_next(struct sql *sql, sqlite3_stmt *select)
     return event;
 }
 
-/* Only the shelves that the rows of `recent` up to last went to can be over their cap. */
-static void trim_shelves(struct sql *sql, int64_t last)
-{
-    sqlite3_stmt *touched = sql_query(sql, "SELECT DISTINCT task, shelf FROM recent WHERE id <= ?",
-                                      VALUES(NUMBER(last)));
-    while (sql_next(sql, touched)) {
-        const char *task = (const char *)sqlite3_column_text(touched, 0);
-        int shelf = sqlite3_column_int(touched, 1);
-        int64_t cap = g_strcmp0(task, TASK_SUBMITTED) == 0 ? HISTORY_CAP_SUBMITTED : HISTORY_CAP;
-        int64_t size = sql_number(sql, "SELECT size FROM shelves WHERE task = ? AND shelf = ?",
-                                  VALUES(STRING(task), NUMBER(shelf)));
-        if (size > cap)
-            sql_run(sql,
-                    "DELETE FROM history WHERE id IN"
-                    " (SELECT id FROM history WHERE task = ? AND shelf = ? ORDER BY id LIMIT ?)",
-                    VALUES(STRING(task), NUMBER(shelf), NUMBER(size - cap + TRIM_EXTRA)));
-    }
-}
-
 bool history_rows_file(struct sql *sql, int limit)
 {
     int64_t last =
@@ -180,7 +205,6 @@ bool history_rows_file(struct sql *sql, int limit)
     if (!last)
         return false;
     sql_run(sql, "INSERT INTO history SELECT * FROM recent WHERE id <= ?", VALUES(NUMBER(last)));
-    trim_shelves(sql, last);
     return sql_run(sql, "DELETE FROM recent WHERE id <= ?", VALUES(NUMBER(last))) == limit;
 }
 
@@ -188,13 +212,96 @@ void history_rows_prune(struct sql *sql, usec_t before, int limit)
 {
     if (history_rows_oldest(sql) < before)
         sql_run(sql,
-                "DELETE FROM history WHERE time < ?"
+                "DELETE FROM history WHERE stored_at < ?"
                 " AND id IN (SELECT id FROM history ORDER BY id LIMIT ?)",
                 VALUES(NUMBER(before), NUMBER(limit)));
 }
 
+/* A shelf that is to give up room. */
+struct giver {
+    char *task;
+    int shelf;
+    int64_t rows;
+    bool keeps_rows; /* its files take more room than its rows, so they go first */
+};
+
+struct oldest_row {
+    int64_t id; /* 0: there is none */
+    usec_t stored_at;
+    int64_t bytes; /* what it would give up */
+};
+
+static struct oldest_row oldest_row_of(struct sql *sql, const struct giver *giver)
+{
+    static const char with_file[] =
+        "SELECT id, stored_at, file_bytes FROM history INDEXED BY history_with_file"
+        " WHERE task = ? AND shelf = ? AND file_bytes > 0 ORDER BY id LIMIT 1";
+    static const char any[] =
+        "SELECT id, stored_at, row_bytes + file_bytes FROM history INDEXED BY history_by_task"
+        " WHERE task = ? AND shelf = ? ORDER BY id LIMIT 1";
+    sqlite3_stmt *select = sql_query(sql, giver->keeps_rows ? with_file : any,
+                                     VALUES(STRING(giver->task), NUMBER(giver->shelf)));
+    struct oldest_row row = { 0 };
+    while (sql_next(sql, select))
+        row = (struct oldest_row){ sqlite3_column_int64(select, 0), sqlite3_column_int64(select, 1),
+                                   sqlite3_column_int64(select, 2) };
+    return row;
+}
+
+/* By its bytes times their age. So a busy task does not push out the few rows of a daily one, and a
+ * large output is not lost as soon as it is made. */
+static struct giver choose_giver(struct sql *sql, bool of_failures, usec_t now)
+{
+    struct giver chosen = { 0 };
+    double most = -1;
+    sqlite3_stmt *select = sql_query(
+        sql,
+        "SELECT task, shelf, size, file_bytes > row_bytes, row_bytes + file_bytes FROM shelves"
+        " WHERE (shelf = ?) = ? ORDER BY 5 DESC LIMIT 32",
+        VALUES(NUMBER(SHELF_FAILED), NUMBER(of_failures)));
+    while (sql_next(sql, select)) {
+        struct giver giver = { (char *)sqlite3_column_text(select, 0),
+                               sqlite3_column_int(select, 1), sqlite3_column_int64(select, 2),
+                               sqlite3_column_int(select, 3) };
+        usec_t age = now - oldest_row_of(sql, &giver).stored_at;
+        double weight = sqlite3_column_double(select, 4) * (double)MAX(age, 1);
+        if (weight > most) {
+            most = weight;
+            g_free(chosen.task);
+            chosen = giver;
+            chosen.task = g_strdup(giver.task);
+        }
+    }
+    return chosen;
+}
+
+bool history_rows_shrink(struct sql *sql, uint64_t size, usec_t now, int limit)
+{
+    static const char bytes_but[] =
+        "SELECT sum(row_bytes + file_bytes) FROM shelves WHERE shelf != ?";
+    int64_t excess = sql_number(sql, bytes_but, VALUES(NUMBER(SHELF_COUNT))) - (int64_t)size;
+    if (excess <= 0)
+        return false;
+    uint64_t routine = sql_number(sql, bytes_but, VALUES(NUMBER(SHELF_FAILED)));
+    struct giver giver = choose_giver(sql, routine <= size / ROUTINE_SHARE, now);
+
+    /* After a part of its rows, another shelf may be the one to give. */
+    int64_t most = MIN(limit, giver.rows / 8 + 1), count = 0;
+    for (struct oldest_row row; excess > 0 && count < most && (row = oldest_row_of(sql, &giver)).id;
+         count++) {
+        sql_run(sql,
+                giver.keeps_rows ? "UPDATE history SET file_bytes = 0 WHERE id = ?"
+                                 : "DELETE FROM history WHERE id = ?",
+                VALUES(NUMBER(row.id)));
+        excess -= row.bytes;
+    }
+    g_free(giver.task);
+    return count > 0;
+}
+
 usec_t history_rows_oldest(struct sql *sql)
 {
-    usec_t oldest = sql_number(sql, "SELECT max(time, 1) FROM history ORDER BY id LIMIT 1", NULL);
+    usec_t oldest =
+        sql_number(sql, "SELECT max(stored_at, 1) FROM history ORDER BY id LIMIT 1", NULL);
     return oldest ? oldest : USEC_NEVER;
 }

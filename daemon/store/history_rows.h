@@ -2,24 +2,22 @@
  * page, and are filed in `history` a moment later. Queries look in both.
  *
  * A row's id is its time, raised where need be to keep ids rising. So ids give the true order even
- * after the clock was set back, and every index can also find the rows since a time. */
+ * after the clock was set back, and every index can also find the rows since a time.
+ * Times that are passed here are on the age clock. */
 #pragma once
 
 #include "output/outputs.h"
 #include "store/changes.h"
 #include "store/sql.h"
 
-/* A task's rows are capped on each shelf by itself, so that nothing else pushes out its failures.
- */
+/* Each task's rows are counted by shelf, so that its failures can outlast its other rows. */
 enum shelf { SHELF_FINISHED, SHELF_FAILED, SHELF_NOT_RUN, SHELF_COUNT };
-
-#define HISTORY_CAP 1000
-#define HISTORY_CAP_SUBMITTED 1000000
 
 /* See table_complete(). */
 void history_rows_complete(struct sql *sql);
 
-void history_rows_write(struct sql *sql, struct changes *changes, struct outputs *outputs);
+void history_rows_write(struct sql *sql, struct changes *changes, struct outputs *outputs,
+                        usec_t now);
 
 /* From now on, each row with a file of output that this connection deletes adds a struct
  * attempt_key to the array. */
@@ -27,10 +25,17 @@ void history_rows_watch_files(struct sql *sql, GArray *unwanted);
 
 bool history_rows_has_attempt(struct sql *sql, uint64_t run, unsigned attempt);
 
-/* Files the oldest rows of `recent`, and applies the caps. Returns true if more may be left. */
+/* Files the oldest rows of `recent`. Returns true if more may be left. */
 bool history_rows_file(struct sql *sql, int limit);
 
 void history_rows_prune(struct sql *sql, usec_t before, int limit);
+
+/* Frees room if history takes over `size` bytes, from `limit` rows at most. Returns true if it did.
+ */
+bool history_rows_shrink(struct sql *sql, uint64_t size, usec_t now, int limit);
+
+/* Counts each shelf anew. */
+void history_rows_recount(struct sql *sql);
 
 /* The time of the first row that pruning will come to, or USEC_NEVER. */
 usec_t history_rows_oldest(struct sql *sql);

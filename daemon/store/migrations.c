@@ -31,7 +31,17 @@ static const char to_format_2[] =
 
     "UPDATE runs SET cause = CASE WHEN submission > 0 THEN 'submission'"
     " WHEN parent_task NOT NULL THEN 'chain' WHEN origin NOT NULL THEN 'request'"
-    " ELSE 'schedule' END;";
+    " ELSE 'schedule' END;"
+
+    /* Ages now count on a clock that starts here, and history is bounded in bytes. */
+    "UPDATE runs SET failed_at = 1 WHERE failed_at > 0;"
+    "ALTER TABLE recent ADD COLUMN row_bytes INTEGER DEFAULT 512;"
+    "ALTER TABLE history ADD COLUMN row_bytes INTEGER DEFAULT 512;"
+    "ALTER TABLE shelves ADD COLUMN row_bytes INTEGER;"
+    "ALTER TABLE shelves ADD COLUMN file_bytes INTEGER;"
+    "UPDATE shelves SET row_bytes = size * 512, file_bytes = 0;"
+    "DROP TRIGGER IF EXISTS count_in;"
+    "DROP TRIGGER IF EXISTS count_out;";
 
 /* By the format that they start from. */
 static const char *const steps[STATE_FORMAT] = {

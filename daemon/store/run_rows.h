@@ -21,5 +21,6 @@ bool run_rows_prune_failed(struct sql *sql, usec_t before, int limit);
  * there is none. */
 bool run_rows_discard(struct sql *sql, uint64_t before);
 
-/* When the oldest SAVED_FAILED run was stored as such, or USEC_NEVER. */
+/* Times of failure are on the age clock. When the oldest SAVED_FAILED run was stored as such, or
+ * USEC_NEVER. */
 usec_t run_rows_oldest_failed(struct sql *sql);

@@ -1,5 +1,7 @@
 #include "store/sql.h"
 
+#include <errno.h>
+
 #define BUSY_TIMEOUT_MS 2000
 
 bool sql_ok(const struct sql *sql)
@@ -21,7 +23,7 @@ bool sql_check(struct sql *sql, int status)
         return sql_ok(sql);
     int cause =
         status == SQLITE_IOERR || status == SQLITE_CANTOPEN ? sqlite3_system_errno(sql->handle) : 0;
-    sql_fail(sql, status,
+    sql_fail(sql, cause == ENOSPC || cause == EDQUOT ? SQLITE_FULL : status,
              cause                   ? g_strerror(cause)
              : status == SQLITE_FULL ? "the disk is full"
                                      : sqlite3_errmsg(sql->handle));
@@ -59,7 +61,7 @@ void sql_close(struct sql *sql)
 void sql_recover(struct sql *sql)
 {
     g_hash_table_remove_all(sql->statements);
-    if (!sqlite3_get_autocommit(sql->handle))
+    if (sql->handle && !sqlite3_get_autocommit(sql->handle))
         sqlite3_exec(sql->handle, "ROLLBACK", NULL, NULL, NULL);
     sql->status = SQLITE_OK;
     g_clear_pointer(&sql->message, g_free);

@@ -1,12 +1,13 @@
 #include "store/state_file.h"
+#include "store/age_clock.h"
 #include "store/history_rows.h"
 #include "store/migrations.h"
+#include "store/state_folder.h"
 #include "store/state_rows.h"
 #include "store/table.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,30 +16,12 @@
 /* Checking every page of a larger file would hold up the start, as any check would a restart. */
 #define FULL_CHECK_BYTES (32 << 20)
 
+/* From SQLite's file format. */
+#define HEADER_JOURNAL_OFFSET 18
+#define HEADER_NO_LOG 1
+
 /* Not an error of SQLite's: the message is complete as it stands. */
 #define STATUS_UNSUITABLE SQLITE_FORMAT
-
-int state_folder_lock(const char *path, char **error)
-{
-    int fd = g_mkdir_with_parents(path, 0700) == 0 && access(path, W_OK) == 0
-                 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-                 : -1;
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-        return fd;
-    if (errno == EWOULDBLOCK)
-        *error = g_strdup_printf("another tpoold is already using the state in %s", path);
-    else
-        *error = g_strdup_printf("cannot keep state in %s: %s", path, g_strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return -1;
-}
-
-char *state_file_path(const char *state_dir)
-{
-    g_autofree char *here = g_path_is_absolute(state_dir) ? g_strdup("/") : g_get_current_dir();
-    return g_build_filename(here, state_dir, "state.db", NULL);
-}
 
 char *state_file_explain(const struct sql *sql, const char *path)
 {
@@ -47,13 +30,12 @@ char *state_file_explain(const struct sql *sql, const char *path)
     if (!sql_found_damage(sql))
         return g_strdup_printf("cannot use %s: %s", path, sql->message);
     return g_strdup_printf(
-        "%s is damaged (%s), and is left as it is. With tpoold stopped, restore it from a backup, "
-        "or move it and its -wal file away to start without history, pauses and runs still owed",
+        "%s is damaged (%s), and is left as it is. With tpoold stopped, restore it from a backup "
+        "with `tpoolctl restore FILE`, or save what is left with `tpoolctl restore --salvage`",
         path, sql->message);
 }
 
-/* Returns the format, or 0. A file with no tables at all is no error. */
-static int check_format(struct sql *sql)
+int state_file_format(struct sql *sql)
 {
     sql_script(sql, "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY");
     int64_t application = sql_number(sql, "PRAGMA application_id", NULL);
@@ -75,12 +57,19 @@ static int check_format(struct sql *sql)
     return sql_ok(sql) ? (int)version : 0;
 }
 
-void state_file_stamp(struct sql *sql)
+void state_file_set_layout(struct sql *sql)
 {
-    /* clang-format off */
-    sql_script(sql, "PRAGMA application_id = " G_STRINGIFY(APPLICATION_ID) ";"
-                    "PRAGMA user_version = " G_STRINGIFY(STATE_FORMAT));
-    /* clang-format on */
+    /* Setting auto_vacuum again would write to the file. */
+    if (sql_number(sql, "PRAGMA page_count", NULL) == 0)
+        sql_script(sql, "PRAGMA page_size = " G_STRINGIFY(
+                            TABLE_PAGE_BYTES) "; PRAGMA auto_vacuum = INCREMENTAL");
+}
+
+void state_file_stamp(struct sql *sql, int format)
+{
+    g_autofree char *text = g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %d",
+                                            APPLICATION_ID, format);
+    sql_script(sql, text);
 }
 
 /* Leaves its transaction open. */
@@ -91,23 +80,17 @@ static void bring_up_to_date(struct sql *sql, int format)
         migrate(sql, format);
     state_rows_complete(sql);
     history_rows_complete(sql);
+    age_clock_complete(sql);
     if (!format)
         sql_script(sql, "INSERT INTO ids VALUES (1)");
     if (format != STATE_FORMAT)
-        state_file_stamp(sql);
+        state_file_stamp(sql, STATE_FORMAT);
 }
 
-static void check_pages(struct sql *sql)
+void state_file_check_pages(struct sql *sql)
 {
     if (sql_number(sql, "SELECT quick_check != 'ok' FROM pragma_quick_check(1)", NULL))
         sql_fail(sql, SQLITE_CORRUPT, "its integrity check fails");
-}
-
-static off_t size_of(const char *path, const char *suffix)
-{
-    g_autofree char *name = g_strconcat(path, suffix, NULL);
-    struct stat file;
-    return stat(name, &file) == 0 ? file.st_size : 0;
 }
 
 static void open_for_loading(struct sql *sql, const char *path)
@@ -128,7 +111,7 @@ static void open_for_loading(struct sql *sql, const char *path)
  * disk too. The writer does the same again. */
 static void load(struct sql *sql, off_t size, struct saved *saved)
 {
-    int format = check_format(sql);
+    int format = state_file_format(sql);
     if (!format)
         return;
     sql_script(sql, "PRAGMA cache_spill = OFF");
@@ -136,7 +119,7 @@ static void load(struct sql *sql, off_t size, struct saved *saved)
     state_rows_load(sql, saved);
     sql_script(sql, "ROLLBACK");
     if (size <= FULL_CHECK_BYTES && !saved->marks.restarted_at)
-        check_pages(sql);
+        state_file_check_pages(sql);
 }
 
 static void saved_task_clear(void *task)
@@ -158,8 +141,8 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
     g_array_set_clear_func(saved->batches, saved_batch_clear);
 
     struct sql sql = { 0 };
-    off_t size = size_of(path, "");
-    if (size < TABLE_PAGE_BYTES && (size || size_of(path, "-wal"))) {
+    off_t size = state_file_size(path, "");
+    if (size < TABLE_PAGE_BYTES && (size || state_file_size(path, "-wal"))) {
         /* SQLite would take some of these for an empty database, and delete the log. */
         sql_fail(&sql, SQLITE_CORRUPT, "it is missing or cut short");
     } else if (size) {
@@ -194,21 +177,14 @@ static void make_private(const char *path)
     }
 }
 
-/* clang-format off */
-static const char writer_settings[] =
-    "PRAGMA page_size = " G_STRINGIFY(TABLE_PAGE_BYTES) ";"
-    "PRAGMA journal_mode = WAL;"
-    "PRAGMA synchronous = NORMAL;"
-    "PRAGMA secure_delete = ON;"
-    "PRAGMA journal_size_limit = 16000000;";
-/* clang-format on */
-
 void state_file_open_writer(struct sql *sql, const char *path)
 {
     make_private(path);
     sql_open(sql, path, SQLITE_OPEN_READWRITE);
-    int format = check_format(sql);
-    sql_script(sql, writer_settings);
+    int format = state_file_format(sql);
+    state_file_set_layout(sql);
+    sql_script(sql,
+               "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON");
     bring_up_to_date(sql, format);
     sql_script(sql, "COMMIT");
 }
@@ -220,7 +196,60 @@ int state_file_open_reader(struct sql *sql, const char *path)
         return 0;
     }
     sql_open(sql, path, SQLITE_OPEN_READONLY);
-    int format = check_format(sql);
+    int format = state_file_format(sql);
     sql_script(sql, "BEGIN");
     return format;
+}
+
+void state_file_open_alone(struct sql *sql, const char *path)
+{
+    g_autofree char *escaped = g_uri_escape_string(path, "/", FALSE);
+    g_autofree char *uri = g_strconcat("file://", escaped, "?immutable=1", NULL);
+    sql_open(sql, uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
+}
+
+bool state_file_is_backup(struct sql *sql)
+{
+    /* Through SQLite's own descriptor: closing another would drop this process's locks. */
+    sqlite3_file *file = NULL;
+    unsigned char journal = 0;
+    sqlite3_file_control(sql->handle, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    return file && file->pMethods &&
+           file->pMethods->xRead(file, &journal, 1, HEADER_JOURNAL_OFFSET) == SQLITE_OK &&
+           journal == HEADER_NO_LOG;
+}
+
+char *state_file_create_beside(const char *path, char **error)
+{
+    g_autofree char *name = g_strconcat(path, ".new-XXXXXX", NULL);
+    int fd = g_mkstemp_full(name, O_WRONLY | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        *error = g_strdup_printf("cannot write %s: %s", path, g_strerror(errno));
+        return NULL;
+    }
+    close(fd);
+    return g_steal_pointer(&name);
+}
+
+char *state_file_copy(struct sql *from, const char *path, char **error)
+{
+    char *name = state_file_create_beside(path, error);
+    if (!name)
+        return NULL;
+    struct sql to;
+    sql_open(&to, name, SQLITE_OPEN_READWRITE);
+    sql_script(&to, "PRAGMA journal_mode = OFF");
+
+    /* In one step: a copy in several starts again whenever the writer has committed. */
+    sqlite3_backup *backup =
+        sql_ok(&to) ? sqlite3_backup_init(to.handle, "main", from->handle, "main") : NULL;
+    int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(to.handle);
+    sqlite3_backup_finish(backup);
+    if (!sql_check(&to, status)) {
+        *error = g_strdup_printf("cannot write %s: %s", path, to.message);
+        unlink(name);
+        g_clear_pointer(&name, g_free);
+    }
+    sql_close(&to);
+    return name;
 }

@@ -3,8 +3,10 @@
 #include "store/table.h"
 #include "support/wait.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void withdraw(uint64_t id)
@@ -13,7 +15,7 @@ static void withdraw(uint64_t id)
     the.store->forget_commands(the.store, id, commands, 0, commands->items->len);
 }
 
-START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
+START_TEST(a_full_disk_is_told_and_nothing_is_lost)
 {
     disk_is_full = true;
     uint64_t refused = submit(1, "A=b");
@@ -31,13 +33,64 @@ START_TEST(a_full_disk_is_told_once_and_nothing_is_lost)
 
     disk_is_full = false;
     WAIT_UNTIL(the.recoveries == 1);
-    ck_assert_int_eq(the.troubles, 1);
+    ck_assert_int_eq(the.troubles, 2); /* the refusal, and that changes wait */
     ck_assert_ptr_null(database_trouble(the.database));
     g_autoptr(GPtrArray) held = list((struct history_query){ 0 });
     ck_assert_uint_le(held->len, CHANGES_EVENTS_UNFOLDED);
     ck_assert_uint_gt(event_count(held->pdata[0]), 10000 - CHANGES_EVENTS_UNFOLDED);
     ck_assert_int_eq(ask("SELECT position FROM tasks"), 10000);
     ck_assert_int_eq(ask("SELECT count(*) FROM submissions"), 0);
+}
+
+static off_t reserve_size(void)
+{
+    g_autofree char *path = g_build_filename(the.folder, "reserve", NULL);
+    struct stat file;
+    return stat(path, &file) == 0 ? file.st_size : 0;
+}
+
+static off_t full_reserve;
+
+/* As a disk whose only room is what the reserve has given up. */
+static ssize_t write_into_reserve(int fd, const void *bytes, size_t size, off64_t offset)
+{
+    static _Atomic off_t used;
+    off_t growth = offset + (off_t)size - lseek(fd, 0, SEEK_END);
+    if (growth > 0 && used + growth > full_reserve - reserve_size()) {
+        errno = ENOSPC;
+        return -1;
+    }
+    used += MAX(growth, 0);
+    return pwrite64(fd, bytes, size, offset);
+}
+
+static void work_on_a_full_disk(void)
+{
+    uint64_t batch = submit(200, "A=b");
+    ck_assert(commit(COMMIT_SYNCED));
+    database_set_retention(the.database, USEC_DAY, 1 << 30);
+    WAIT_UNTIL((full_reserve = reserve_size()) > 0);
+    sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
+    vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_into_reserve);
+
+    uint64_t refused = submit(20000, "A=b");
+    ck_assert(!commit(COMMIT_SYNCED));
+    ck_assert_int_eq(reserve_size(), full_reserve);
+    withdraw(refused);
+    for (uint64_t run = batch + 1; run <= batch + 200; run++) {
+        save_submitted(batch, run, SAVED_STARTING);
+        ck_assert(commit(COMMIT_SYNCED));
+        the.store->forget_run(the.store, run);
+        record(finished(TASK_SUBMITTED, run, RESULT_OK));
+    }
+    ck_assert(commit(COMMIT_SYNCED));
+}
+
+START_TEST(the_reserve_is_for_accepted_work_on_a_full_disk)
+{
+    crash_after(work_on_a_full_disk);
+    ck_assert_uint_eq(the.saved.batches->len, 0);
+    ck_assert_uint_eq(count_events((struct history_query){ 0 }), 200);
 }
 
 static void refuse_and_recover(void)
@@ -165,7 +218,8 @@ Suite *test_suite(void)
 {
     TCase *tests = tcase_create("faults");
     tcase_add_checked_fixture(tests, install_disk, NULL);
-    tcase_add_test(tests, a_full_disk_is_told_once_and_nothing_is_lost);
+    tcase_add_test(tests, a_full_disk_is_told_and_nothing_is_lost);
+    tcase_add_test(tests, the_reserve_is_for_accepted_work_on_a_full_disk);
     tcase_add_test(tests, a_refused_submission_does_not_come_back);
     tcase_add_loop_test(tests, the_daemon_starts_on_a_full_disk, 0, 2);
     tcase_add_loop_test(tests, an_unusable_file_is_refused_and_left_alone, 0, SPOILINGS);

@@ -2,17 +2,20 @@
 #include "store/fixture.h"
 #include "store/history_rows.h"
 #include "store/sweep.h"
+#include "store/table.h"
 #include "support/wait.h"
 
 #define QUERY(...) ((struct history_query){ __VA_ARGS__ })
+
+static usec_t history_age = 1000 * USEC_DAY;
+static uint64_t history_size = 1 << 30;
 
 /* New rows are in a table of their own until the writer files them. A change of the retention sets
  * it to work at once. */
 static void file_rows(void)
 {
-    static usec_t retention = 1000 * USEC_DAY;
     ck_assert(commit(COMMIT_WRITTEN));
-    database_set_retention(the.database, retention++);
+    database_set_retention(the.database, history_age++, history_size);
     WAIT_UNTIL(ask("SELECT count(*) FROM recent") == 0);
 }
 
@@ -210,44 +213,99 @@ START_TEST(a_flood_folds_and_its_counts_add_up)
     assert_runs(QUERY(.limit = 3), "30000 29999 29998");
 }
 
-START_TEST(the_cap_keeps_failures_and_the_file_levels_off)
+static void record_many(const char *task, int count, enum run_result result)
 {
-    record(finished("tick", 1, RESULT_FAILED));
-    record(finished("daily", 2, RESULT_OK));
-    int64_t pages = 0;
-    for (int round = 0, run = 3; round < 8; round++) {
-        for (int i = 0; i < 700; i++)
-            record(finished("tick", run++, RESULT_OK));
-        file_rows();
-        if (round == 3)
-            pages = ask("PRAGMA page_count");
+    for (int i = 1; i <= count; i++) {
+        record(finished(task, the.next_id++, result));
+        if (i % 1000 == 0 || i == count)
+            ck_assert(commit(COMMIT_WRITTEN));
     }
-    ck_assert_int_le(ask("PRAGMA page_count"), pages * 11 / 10);
-    uint64_t kept = count_events(QUERY(.task = "tick"));
-    ck_assert(kept > HISTORY_CAP - 20 && kept <= HISTORY_CAP + 1);
-    assert_runs(QUERY(.task = "tick", .limit = 1), "5602");
-    assert_runs(QUERY(.failed = true), "1");
-    assert_runs(QUERY(.task = "daily"), "2");
 }
+
+static void await_size(void)
+{
+    file_rows();
+    WAIT_UNTIL(ask("SELECT sum(row_bytes + file_bytes) FROM shelves") <= (int64_t)history_size);
+}
+
+START_TEST(a_month_of_minutes_is_kept)
+{
+    record_many("minutely", 30 * 24 * 60, RESULT_OK);
+    await_size();
+    ck_assert_int_eq(ask("SELECT count(*) FROM history"), 30 * 24 * 60);
+}
+
+/* The flood is of successes, or of failures. */
+START_TEST(a_flood_stays_within_the_size_and_spares_other_rows)
+{
+    history_size = 1 << 20;
+    record_many("tick", 1, RESULT_OK + !_i);
+    record_many("daily", 1, RESULT_OK);
+    record_many("tick", 14000, RESULT_OK + _i);
+    await_size();
+    ck_assert_uint_gt(count_events(QUERY(.task = "tick")), 3000);
+    assert_runs(QUERY(.task = "tick", .limit = 1), "14002");
+    assert_runs(QUERY(.id = 1), "1");
+    assert_runs(QUERY(.id = 2), "2");
+    assert_runs(QUERY(.id = 3), "");
+
+    /* The file itself shrinks. It keeps a megabyte of free pages. */
+    WAIT_UNTIL(ask("PRAGMA page_count") * TABLE_PAGE_BYTES < 2200 << 10);
+}
+
+/* As if the host had been up for that long, or had been started anew. */
+static void change_clock(const char *change)
+{
+    close_database();
+    g_autofree char *text = g_strconcat("UPDATE age_clock SET ", change, NULL);
+    ask(text);
+    open_database();
+}
+
+#define TWO_DAYS_LATER "base = base + 2 * 86400e6"
 
 START_TEST(old_rows_are_pruned)
 {
-    for (int run = 1; run <= 901; run++) {
-        struct event event = finished("a", run, run % 2 ? RESULT_OK : RESULT_FAILED);
-        event.time -= run <= 900 ? 2 * USEC_DAY : 0;
-        record(event);
-    }
+    record_many("a", 450, RESULT_OK);
+    record_many("a", 450, RESULT_FAILED);
+    change_clock(TWO_DAYS_LATER);
+    record_many("a", 1, RESULT_OK);
     ck_assert_uint_eq(count_events(QUERY(0)), 901);
-    database_set_retention(the.database, USEC_DAY);
+    database_set_retention(the.database, USEC_DAY, history_size);
     WAIT_UNTIL(count_events(QUERY(0)) == 1);
     assert_runs(QUERY(0), "901");
+}
+
+START_TEST(the_wall_clock_ages_nothing)
+{
+    history_age = USEC_DAY;
+    for (int years = -10; years <= 10; years += 10) {
+        struct event event = finished("a", the.next_id++, RESULT_OK);
+        event.time += 365 * USEC_DAY * -years;
+        record(event);
+    }
+    uint64_t failed = submit(1, "A=b");
+    save_submitted(failed, failed, SAVED_FAILED);
+    file_rows();
+
+    /* Nor does the time that another boot has counted. */
+    change_clock("boot = boot + 1, " TWO_DAYS_LATER);
+    record_many("a", 1, RESULT_OK);
+    file_rows();
+    assert_runs(QUERY(0), "5 3 2 1");
+    ck_assert_uint_eq(count_retryable(failed), 1);
+
+    /* A row from the future holds up no pruning. */
+    change_clock(TWO_DAYS_LATER);
+    file_rows();
+    WAIT_UNTIL(count_events(QUERY(0)) == 0 && count_retryable(failed) == 0);
 }
 
 START_TEST(an_idle_database_prunes_when_a_row_expires)
 {
     record(finished("a", 1, RESULT_OK));
     file_rows();
-    database_set_retention(the.database, 300 * USEC_MS);
+    database_set_retention(the.database, 300 * USEC_MS, history_size);
     WAIT_UNTIL(ask("SELECT count(*) FROM history") == 0);
     ck_assert_int_eq(ask("SELECT count(*) FROM shelves"), 0);
 }
@@ -265,18 +323,18 @@ static bool has_output(int run)
 
 static void write_output(int run)
 {
+    g_autofree char *text = g_strnfill(run < 100 ? 100000 : 1, 'x');
     g_autofree char *path = output_path(run), *folder = g_path_get_dirname(path);
     g_mkdir_with_parents(folder, 0700);
-    ck_assert(g_file_set_contents_full(path, "hello", -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    ck_assert(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
 }
 
 /* Stages the end of a run that has printed something. */
-static void end_with_output(int run, usec_t age)
+static void end_with_output(int run, enum run_result result)
 {
     g_autoptr(GBytes) output = g_bytes_new_static("hello", 5);
-    struct event event = finished("a", run, RESULT_OK);
+    struct event event = finished("a", run, result);
     event.attempt = 1;
-    event.time -= age;
     event.last_output = output;
     write_output(run);
     database_history_sink(the.database, &event);
@@ -284,13 +342,26 @@ static void end_with_output(int run, usec_t age)
 
 START_TEST(output_goes_when_its_row_is_pruned)
 {
-    end_with_output(1, 2 * USEC_DAY);
-    end_with_output(2, 0);
+    end_with_output(1, RESULT_OK);
+    commit_behind();
+    change_clock(TWO_DAYS_LATER);
+    end_with_output(2, RESULT_OK);
     file_rows();
     ck_assert(has_output(1));
-    database_set_retention(the.database, USEC_DAY);
+    database_set_retention(the.database, USEC_DAY, history_size);
     WAIT_UNTIL(!has_output(1));
     ck_assert(has_output(2));
+}
+
+START_TEST(the_output_of_old_successes_goes_first_and_their_rows_stay)
+{
+    history_size = 1 << 20;
+    for (int run = 1; run <= 20; run++)
+        end_with_output(run, run <= 2 ? RESULT_FAILED : RESULT_OK);
+    await_size();
+    WAIT_UNTIL(!has_output(3) && !has_output(12));
+    ck_assert(has_output(1) && has_output(2) && has_output(14) && has_output(20));
+    ck_assert_uint_eq(count_events(QUERY(0)), 20);
 }
 
 START_TEST(output_goes_when_its_row_is_folded_away)
@@ -299,8 +370,8 @@ START_TEST(output_goes_when_its_row_is_folded_away)
         struct event event = finished("a", run, RESULT_OK);
         database_history_sink(the.database, &event);
     }
-    end_with_output(5000, 0);
-    end_with_output(5001, 0);
+    end_with_output(5000, RESULT_OK);
+    end_with_output(5001, RESULT_OK);
     commit_behind();
     WAIT_UNTIL(!has_output(5000));
     ck_assert(has_output(5001));
@@ -308,9 +379,9 @@ START_TEST(output_goes_when_its_row_is_folded_away)
 
 START_TEST(output_that_has_no_row_is_swept)
 {
-    end_with_output(1, 0);
+    end_with_output(1, RESULT_OK);
     file_rows();
-    end_with_output(2, 0);
+    end_with_output(2, RESULT_OK);
     commit_behind();
     write_output(3);
     struct sweep *sweep = sweep_start(the.database, the.outputs);
@@ -349,7 +420,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, totals_count_each_run_by_its_latest_end);
     tcase_add_test(tests, failed_runs_are_found_by_run_or_batch);
     tcase_add_test(tests, a_flood_folds_and_its_counts_add_up);
-    tcase_add_test(tests, the_cap_keeps_failures_and_the_file_levels_off);
+    tcase_add_test(tests, a_month_of_minutes_is_kept);
+    tcase_add_loop_test(tests, a_flood_stays_within_the_size_and_spares_other_rows, 0, 2);
+    tcase_add_test(tests, the_wall_clock_ages_nothing);
+    tcase_add_test(tests, the_output_of_old_successes_goes_first_and_their_rows_stay);
     tcase_add_test(tests, old_rows_are_pruned);
     tcase_add_test(tests, an_idle_database_prunes_when_a_row_expires);
     tcase_add_test(tests, output_goes_when_its_row_is_pruned);

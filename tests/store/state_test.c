@@ -339,7 +339,7 @@ START_TEST(an_environment_is_erased_with_its_last_run)
     WAIT_UNTIL(!files_hold("swordfish"));
     ck_assert(files_hold("halibut"));
 
-    database_set_retention(the.database, 1);
+    database_set_retention(the.database, 1, 1 << 30);
     WAIT_UNTIL(!files_hold("halibut"));
     ck_assert(files_hold("stays"));
 }
