@@ -275,7 +275,9 @@ static bool checkpoint(struct disk *disk, int mode)
 /* On a full disk the log keeps the room that it needs, which another program would take. */
 static void empty_log(struct disk *disk)
 {
-    bool keeps_room = disk->trouble && state_file_size(disk->files.path, "-wal") / TABLE_PAGE_BYTES < 2L * CHECKPOINT_PAGES;
+    bool keeps_room =
+        disk->trouble &&
+        state_file_size(disk->files.path, "-wal") / TABLE_PAGE_BYTES < 2L * CHECKPOINT_PAGES;
     if (disk->must_empty_log && !keeps_room && checkpoint(disk, SQLITE_CHECKPOINT_TRUNCATE))
         disk->must_empty_log = false;
 }

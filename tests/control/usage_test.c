@@ -95,7 +95,7 @@ END_TEST
 START_TEST(bash_completes_commands_options_and_names)
 {
     static const char *const cases[][2] = {
-        { "res", "resume resize restart" },
+        { "res", "resume resize restart restore" },
         { "--json show b", "backup" },
         { "submit --fa", "--fail-fast" },
         { "submit -p i", "io" },
