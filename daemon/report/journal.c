@@ -10,6 +10,7 @@
 
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
+#include <systemd/sd-login.h>
 
 const char *const journal_message_ids[EVENT_KIND_COUNT] = {
     [EVENT_READY] = "a3081a8fa8424af6a18696561fa4fa7b",
@@ -45,6 +46,12 @@ bool journal_is_stderr(void)
     g_autofree char *name =
         g_strdup_printf("%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino);
     return g_strcmp0(g_getenv("JOURNAL_STREAM"), name) == 0;
+}
+
+bool journal_is_for_user_unit(void)
+{
+    g_autofree char *unit = NULL;
+    return sd_pid_get_user_unit(0, &unit) >= 0;
 }
 
 /* An entry is built as one field a line: no printable value holds a newline. */

@@ -164,11 +164,13 @@ struct log *log_open(enum log_format format, char **error)
         return NULL;
     }
 
+    bool is_limited =
+        (format == LOG_FORMAT_JOURNAL || journal_is_stderr()) && journal_is_for_user_unit();
     struct log *log = g_new(struct log, 1);
     *log = (struct log){ .format = format,
                          .buffer = g_string_new(NULL),
                          .receipts = g_array_new(FALSE, FALSE, sizeof(struct receipt)),
-                         .queue = log_queue_new() };
+                         .queue = log_queue_new(is_limited ? LOG_RATE_USER_UNIT : LOG_RATE_FULL) };
     writer_thread_init(&log->thread);
     if (!thread_start(&log->thread.id, "tpoold-log", SIGNALS_BLOCKED, run_writer, log, error)) {
         log_free(log);

@@ -9,24 +9,31 @@
 
 #include <string.h>
 
-#define DRAIN_PER_ENTRY (USEC_SEC / LOG_EVENTS_PER_SECOND)
 #define FOLD_AGE USEC_SEC
-#define FOLD_HEADROOM 2000 /* above their rank, so that new events cannot starve old folds */
-#define QUIET_LINES 100    /* a task with fewer lines a second may use the last fifth of the room */
+#define QUIET_LINES 100 /* a task with fewer lines a second may use the last fifth of the room */
 #define LINES_BYTES 32000
 #define TAKE_COUNT 128
 #define TAKE_BYTES 65536
 
 enum rank { RANK_IMPORTANT, RANK_NOT_RUN, RANK_ROUTINE, RANK_OUTPUT, RANK_COUNT };
 
-static const struct {
-    int64_t level;
-    size_t bytes;
-} limits[RANK_COUNT] = {
-    [RANK_IMPORTANT] = { 20000, 8 << 20 },
-    [RANK_NOT_RUN] = { 15000, 4 << 20 },
-    [RANK_ROUTINE] = { 10000, 4 << 20 },
-    [RANK_OUTPUT] = { 300000, 8 << 20 },
+static const size_t byte_limits[RANK_COUNT] = {
+    [RANK_IMPORTANT] = 8 << 20,
+    [RANK_NOT_RUN] = 4 << 20,
+    [RANK_ROUTINE] = 4 << 20,
+    [RANK_OUTPUT] = 8 << 20,
+};
+
+static const struct rate {
+    usec_t drain_per_entry;
+    int64_t levels[RANK_COUNT];
+    int64_t fold_headroom; /* above their rank, so that new events cannot starve old folds */
+} rates[] = {
+    [LOG_RATE_FULL] = { USEC_SEC / LOG_EVENTS_PER_SECOND, { 20000, 15000, 10000, 300000 }, 2000 },
+
+    /* At most 3,000 + 1,500 + 200 + 4,000 in 30 seconds, where journald allows all of a user's
+     * units 10,000 together. */
+    [LOG_RATE_USER_UNIT] = { USEC_SEC / 100, { 1500, 1000, 700, 4000 }, 200 },
 };
 
 struct entry {
@@ -61,6 +68,7 @@ struct source {
 };
 
 struct log_queue {
+    const struct rate *rate;
     GQueue entries;
     GQueue folds[RANK_COUNT]; /* oldest first */
     size_t bytes[RANK_COUNT];
@@ -124,9 +132,10 @@ void log_entries_consume(GQueue *entries, event_sink *sink, void *context)
         entry_consume(g_queue_pop_head_link(entries)->data, sink, context);
 }
 
-struct log_queue *log_queue_new(void)
+struct log_queue *log_queue_new(enum log_rate rate)
 {
     struct log_queue *queue = g_new0(struct log_queue, 1);
+    queue->rate = &rates[rate];
     queue->sources = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     return queue;
 }
@@ -177,8 +186,8 @@ static struct source *source_of(struct log_queue *queue, const struct event *eve
 
 static void drain(struct log_queue *queue, usec_t now)
 {
-    int64_t drained = MAX(0, now - queue->drained_until) / DRAIN_PER_ENTRY;
-    queue->drained_until += drained * DRAIN_PER_ENTRY;
+    int64_t drained = MAX(0, now - queue->drained_until) / queue->rate->drain_per_entry;
+    queue->drained_until += drained * queue->rate->drain_per_entry;
     int64_t spare = MAX(0, drained - queue->level);
     queue->level -= drained - spare;
     queue->output_level = MAX(0, queue->output_level - spare);
@@ -207,8 +216,8 @@ static bool admit(struct log_queue *queue, struct source *source, const struct e
     drain(queue, now);
     int64_t *level = rank == RANK_OUTPUT ? &queue->output_level : &queue->level;
     int fifths = rank == RANK_OUTPUT && seen >= QUIET_LINES ? 4 : 5;
-    if (*level >= limits[rank].level / 5 * fifths ||
-        queue->bytes[rank] >= limits[rank].bytes / 5 * fifths)
+    if (*level >= queue->rate->levels[rank] / 5 * fifths ||
+        queue->bytes[rank] >= byte_limits[rank] / 5 * fifths)
         return false;
     ++*level;
     return true;
@@ -334,9 +343,9 @@ static usec_t fold_due(const struct log_queue *queue, enum rank rank)
     if (!queue->folds[rank].head)
         return USEC_NEVER;
     const struct entry *fold = queue->folds[rank].head->data;
-    int64_t allowed = limits[MIN(rank, RANK_ROUTINE)].level + FOLD_HEADROOM;
+    int64_t allowed = queue->rate->levels[MIN(rank, RANK_ROUTINE)] + queue->rate->fold_headroom;
     return MAX(fold->opened + FOLD_AGE,
-               queue->drained_until + (queue->level + 1 - allowed) * DRAIN_PER_ENTRY);
+               queue->drained_until + (queue->level + 1 - allowed) * queue->rate->drain_per_entry);
 }
 
 usec_t log_queue_next_due(const struct log_queue *queue)

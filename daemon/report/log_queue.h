@@ -9,7 +9,10 @@
 
 struct log_queue;
 
-struct log_queue *log_queue_new(void);
+/* A user's unit cannot raise journald's rate limit, past which entries vanish unannounced. */
+enum log_rate { LOG_RATE_FULL, LOG_RATE_USER_UNIT };
+
+struct log_queue *log_queue_new(enum log_rate rate);
 void log_queue_free(struct log_queue *queue);
 
 /* Queues the event or folds it. Returns true if log_queue_next_due() may now be earlier. */

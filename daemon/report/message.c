@@ -100,8 +100,10 @@ static void describe_started(GString *out, const struct event *event)
 static void describe_output(GString *out, const struct event *event)
 {
     if (event->count > 1) {
-        g_string_append_printf(out, "%s: %" PRIu64 " lines of %s came too fast to be logged",
-                               event->task, event->count, output_stream_names[event->stream]);
+        g_string_append_printf(
+            out,
+            "%s: %" PRIu64 " lines of %s came too fast to be logged; see tpoolctl logs %" PRIu64,
+            event->task, event->count, output_stream_names[event->stream], event->run);
         return;
     }
     size_t length = event->line_length;

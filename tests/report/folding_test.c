@@ -16,7 +16,7 @@ static struct written {
 
 static void set_up(void)
 {
-    queue = log_queue_new();
+    queue = log_queue_new(LOG_RATE_FULL);
     now = USEC_DAY;
     written = (struct written){ 0 };
 }
@@ -134,6 +134,25 @@ START_TEST(overload_folds_successes_and_keeps_the_rate)
 
     write_all();
     ck_assert_uint_eq(written.counts[EVENT_FINISHED], pushed);
+}
+
+START_TEST(a_user_unit_stays_under_the_limit_of_journald)
+{
+    log_queue_free(queue);
+    queue = log_queue_new(LOG_RATE_USER_UNIT);
+    for (int tick = 0; tick < 1500; tick++, now += 20 * USEC_MS) {
+        for (int i = 0; i < 20; i++) {
+            push(sample_output(task_name(i), "y"));
+            push(sample_started(task_name(tick + i)));
+        }
+        if (tick > 750)
+            push(sample_rejected(task_name(tick)));
+        write_due();
+    }
+    ck_assert_uint_le(ANY_KIND(written.entries) + written.entries[EVENT_OUTPUT], 9000);
+    write_all();
+    ck_assert_uint_eq(written.counts[EVENT_OUTPUT], 30000);
+    ck_assert_uint_eq(written.entries[EVENT_REJECTED], 749);
 }
 
 START_TEST(a_flood_of_skips_delays_no_rejection)
@@ -254,6 +273,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_failure_is_not_hidden_by_its_own_successes);
     tcase_add_test(tests, a_thousand_tasks_each_second_are_logged_in_full);
     tcase_add_test(tests, overload_folds_successes_and_keeps_the_rate);
+    tcase_add_test(tests, a_user_unit_stays_under_the_limit_of_journald);
     tcase_add_test(tests, a_flood_of_skips_delays_no_rejection);
     tcase_add_test(tests, a_stall_holds_a_bounded_number_of_entries);
     tcase_add_test(tests, a_burst_of_output_is_logged_whole_and_in_order);
