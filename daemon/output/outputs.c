@@ -13,7 +13,7 @@ enum {
     UNSTORED_BYTES = 2 << 20,
     UNSTORED_TOTAL_BYTES = 32 << 20,
     RECENT_COST = 160,           /* of a chunk, beside its data */
-    UNSTORED_WINDOW = 128 << 10, /* fits in a supervisor's socket */
+    UNSTORED_WINDOW = 128 << 10, /* less than is held, even in chunks of a short line each */
 };
 
 struct recent {
@@ -420,6 +420,14 @@ void output_detach(struct output *output)
     unlock_entry(entry);
 }
 
+static void do_without_file(struct entry *entry)
+{
+    entry->has_unstored = true;
+    const struct pace *pace = pace_of(entry);
+    if (pace && pace->running == entry)
+        set_hold(entry, hold_for(pace));
+}
+
 void output_add(struct output *output, const struct output_chunk *chunk, bool is_stored)
 {
     struct entry *entry = lock_entry(output);
@@ -427,7 +435,8 @@ void output_add(struct output *output, const struct output_chunk *chunk, bool is
                                 entry->printed, output_chunk_end(chunk), entry->has_ended };
     if (news.to > news.from) {
         entry->printed = news.to;
-        entry->has_unstored |= !is_stored && chunk->data;
+        if (!is_stored && chunk->data && !entry->has_unstored)
+            do_without_file(entry);
         if (chunk->data && chunk->length)
             remember(entry, output_chunk_from(*chunk, MAX(news.from, chunk->position)));
     }

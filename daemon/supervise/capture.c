@@ -4,7 +4,12 @@
 #include "base/fd.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
+
+/* Room for one read, and for what both pipes hold when the run ends. */
+enum { UNSENT_BYTES = 4 * MESSAGE_DATA_MAX };
 
 /* The buffer is half of a supervisor's private memory. */
 enum { READ_MAX = 32 * 1024 };
@@ -45,6 +50,44 @@ bool capture_has_pipes(const struct capture *capture)
     return capture->pipes[STREAM_STDOUT] >= 0 || capture->pipes[STREAM_STDERR] >= 0;
 }
 
+static void keep_unsent(struct capture *capture, const struct message *message, const char *data)
+{
+    if (!capture->unsent) {
+        capture->unsent = malloc(UNSENT_BYTES);
+        capture->unsent_start = capture->unsent_end = 0;
+        capture->unsent_moved = boot_time();
+    }
+    size_t size = sizeof *message + message->length;
+    if (!capture->unsent || size > UNSENT_BYTES - capture->unsent_end)
+        return;
+    memcpy(mempcpy(capture->unsent + capture->unsent_end, message, sizeof *message), data,
+           message->length);
+    capture->unsent_end += size;
+}
+
+bool capture_send_unsent(struct capture *capture)
+{
+    while (capture->unsent && capture->unsent_start < capture->unsent_end) {
+        const char *next = capture->unsent + capture->unsent_start;
+        struct envelope envelope = { .data = next + sizeof envelope.message };
+        memcpy(&envelope.message, next, sizeof envelope.message);
+        envelope.data_length = envelope.message.length;
+        if (!message_send(capture->uplink->fd, &envelope))
+            return false;
+        capture->unsent_start += sizeof envelope.message + envelope.data_length;
+        capture->unsent_moved = boot_time();
+    }
+    free(capture->unsent);
+    capture->unsent = NULL;
+    return true;
+}
+
+usec_t capture_pause(const struct capture *capture)
+{
+    return capture->unsent && capture->uplink->fd >= 0 ? capture->unsent_moved + OUTPUT_HOLD_TIME
+                                                       : 0;
+}
+
 static void add(struct capture *capture, enum output_stream stream, const char *data, size_t length)
 {
     struct output_chunk chunk = {
@@ -62,8 +105,12 @@ static void add(struct capture *capture, enum output_stream stream, const char *
         .data = data,
         .data_length = needs_data ? length : 0,
     };
-    if (capture->uplink->fd >= 0 && !message_send(capture->uplink->fd, &envelope))
-        capture->uplink->has_news = true;
+    if (capture->uplink->fd < 0 ||
+        (!capture->unsent && message_send(capture->uplink->fd, &envelope)))
+        return;
+    capture->uplink->has_news = true;
+    if (!is_stored)
+        keep_unsent(capture, &envelope.message, data);
 }
 
 void capture_begin(struct capture *capture, const struct record *record, const char *path,

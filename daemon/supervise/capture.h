@@ -1,5 +1,6 @@
-/* Inside a supervisor: takes a run's output from its pipes to its file and to the daemon. Neither a
- * full disk nor a daemon that is frozen or gone ever holds it up. */
+/* Inside a supervisor: takes a run's output from its pipes to its file and to the daemon. What the
+ * file cannot take waits a moment for a daemon that is slow, but not for one that is frozen or
+ * gone. */
 #pragma once
 
 #include "output/writer.h"
@@ -20,6 +21,10 @@ struct capture {
     const struct record *record;  /* NULL drops what is read */
     struct output_writer writer;
     usec_t last_heard;
+
+    char *unsent; /* messages with their data, from `unsent_start` on; NULL if there is none */
+    size_t unsent_start, unsent_end;
+    usec_t unsent_moved; /* when the daemon last took one, or the first was kept */
 };
 
 void capture_init(struct capture *capture, struct uplink *uplink);
@@ -39,6 +44,12 @@ static inline uint64_t capture_printed(const struct capture *capture)
 {
     return capture->writer.header.printed;
 }
+
+/* Returns true once no message is waiting for room in the socket. */
+bool capture_send_unsent(struct capture *capture);
+
+/* The time until which the pipes should be left alone, because of those; or 0. */
+usec_t capture_pause(const struct capture *capture);
 
 /* Reads once. Returns how many bytes it took. */
 size_t capture_read(struct capture *capture, enum output_stream stream, uint64_t most);

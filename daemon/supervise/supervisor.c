@@ -76,7 +76,7 @@ static void take_signals(struct supervisor_process *self)
 
 static void tell_news(struct supervisor_process *self)
 {
-    if (!self->uplink.has_news || self->uplink.fd < 0)
+    if (!self->uplink.has_news || self->uplink.fd < 0 || !capture_send_unsent(&self->run.capture))
         return;
     struct envelope envelope = { .message = {
                                      .kind = MESSAGE_STATE,
@@ -101,7 +101,11 @@ static void await_event(struct supervisor_process *self)
 {
     enum { SIGNALS, CHANNEL, DAEMON, LISTENER, TIMER, PIPES, COUNT = PIPES + STREAM_COUNT };
     struct supervised_run *run = &self->run;
-    bool has_room = capture_printed(&run->capture) < run->read_limit;
+    usec_t pause = capture_pause(&run->capture);
+    bool is_paused = pause && boot_time() < pause;
+    if (is_paused)
+        wake_by(self, pause);
+    bool has_room = !is_paused && capture_printed(&run->capture) < run->read_limit;
     struct pollfd polled[COUNT] = {
         [SIGNALS] = { self->setup->signal_fd, POLLIN, 0 },
         [CHANNEL] = { run->channel, POLLIN, 0 },
