@@ -198,6 +198,8 @@ static const struct key task_keys[] = {
         .flag_offset = offsetof(struct task_conf, inherit_all_env),
         .check = check_variable, .needs = &own_process },
     [KEY_OUTPUT_LIMIT] = { ROW("output_limit", size), TASK(output_limit), .fallback = MEGABYTE },
+    [KEY_KEEP_OUTPUT] = { ROW("keep_output", size), TASK(keep_output), .fallback = 64 * MEGABYTE },
+    [KEY_MERGE_STDERR] = { ROW("merge_stderr", bool), TASK(merge_stderr), .needs = &own_process },
     { 0 },
 };
 /* clang-format on */

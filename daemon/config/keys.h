@@ -120,6 +120,8 @@ enum task_key {
     KEY_ENV_FILE,
     KEY_INHERIT_ENV,
     KEY_OUTPUT_LIMIT,
+    KEY_KEEP_OUTPUT,
+    KEY_MERGE_STDERR,
 };
 
 /* Keys of one section, by their index. */

@@ -109,7 +109,8 @@ struct task_conf {
     const char *env_file;
     bool inherit_all_env;
     const char *const *inherit_env;
-    uint64_t output_limit;
+    uint64_t output_limit, keep_output;
+    bool merge_stderr;
 
     /* What the runner attached while the config was loading, such as a loaded plugin.
      * The last unref calls release, perhaps under the engine's lock: it must not block. */

@@ -4,6 +4,8 @@
 #include "output/cursor.h"
 #include "report/format.h"
 
+#include <string.h>
+
 enum { SEND_BYTES = 64 << 10, READ_BYTES = 4 << 20 };
 
 /* Chunks that are closer in time share a row. */
@@ -54,6 +56,22 @@ static enum output_stream chosen_stream(const struct call *call)
     return word_index(output_stream_names, wire_text(call->request, "stream"));
 }
 
+static GBytes *kept_in_history(const struct note *note)
+{
+    return note->event ? note->event->last_output : NULL;
+}
+
+static size_t last_lines_of(GBytes *kept, uint64_t lines)
+{
+    size_t start;
+    const char *text = g_bytes_get_data(kept, &start);
+    for (; lines && start; lines--) {
+        const char *newline = memrchr(text, '\n', start - 1);
+        start = newline ? newline + 1 - text : 0;
+    }
+    return start;
+}
+
 void news_add_past(struct news *news, struct call *call, struct output *output,
                    const struct event *event)
 {
@@ -64,7 +82,9 @@ void news_add_past(struct news *news, struct call *call, struct output *output,
         output ? output->key : (struct attempt_key){ event->run, event->attempt };
     if (!find_attempt(news, key.run, key.attempt)) {
         const json_t *lines = json_object_get(call->request, "lines");
-        if (output && lines)
+        if (output && lines && !note.to && kept_in_history(&note))
+            note.from = last_lines_of(kept_in_history(&note), json_integer_value(lines));
+        else if (output && lines)
             note.from =
                 output_last_lines(output, note.to, json_integer_value(lines), chosen_stream(call));
         add_attempt(news, (struct attempt){ key, .is_past = true });
@@ -100,11 +120,6 @@ static void send_chunk(struct call *call, const struct output *output,
     wire_append_with_text(call->out, row, chunk->data, chunk->length,
                           wire_flag(call->request, "binary"));
     json_decref(row);
-}
-
-static GBytes *kept_in_history(const struct note *note)
-{
-    return note->event ? note->event->last_output : NULL;
 }
 
 /* History has the end of the output too, for when the file lacks it. */
@@ -172,8 +187,11 @@ static struct attempt *begin_output(struct news *news, struct call *call, struct
     struct attempt *attempt = find_attempt(news, key.run, key.attempt);
     if (note->to == OUTPUT_POSITION_NONE)
         note->to = attempt ? attempt->position : output_printed(note->output);
-    if (!note->to && kept_in_history(note))
+    if (!note->to && kept_in_history(note)) {
         note->to = g_bytes_get_size(kept_in_history(note));
+        if (note->to >= OUTPUT_TAIL_BYTES / 2 && !note->from && attempt && !attempt->position)
+            send_gap(call, note->output, "end_only", 0, 0);
+    }
     if (!attempt)
         return add_attempt(news, (struct attempt){ key, note->is_background ? note->from : 0,
                                                    .has_ended = note->is_background });

@@ -3,6 +3,7 @@
 #include "control/request.h"
 
 #include "config/describe.h"
+#include "control/recent_attempts.h"
 #include "control/rows.h"
 #include "control/task_order.h"
 #include "fleet/link.h"
@@ -193,6 +194,7 @@ void answer_show(struct call *call)
     wire_set_text(row, "why_idle", why);
     json_object_set_new(row, "next",
                         next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
+    json_object_set_new(row, "recent", recent_attempts(call->daemon->database, task->conf->name));
     json_object_set_new(row, "config", task_conf_describe(task->conf));
     call_succeed(call, row);
 }

@@ -3,6 +3,7 @@
 #include "ctl/client.h"
 #include "ctl/command.h"
 #include "ctl/follow.h"
+#include "ctl/screen.h"
 #include "ctl/stream.h"
 #include "ctl/style.h"
 #include "schedule/duration.h"
@@ -21,6 +22,7 @@ struct launch {
     bool shows_progress; /* a progress line is on the screen */
     bool lost_output;
     unsigned failures;
+    struct screen screen;
     GString *output[2]; /* for --json: standard output and error */
 };
 
@@ -79,8 +81,10 @@ static void show_output(struct launch *launch, const json_t *row)
     FILE *file = stream_file(row);
     if (common_options.json)
         stream_append_text(launch->output[file == stderr], row);
+    else if (isatty(fileno(file)))
+        screen_write(&launch->screen, row, file);
     else
-        stream_write(row, file, !isatty(fileno(file)));
+        stream_write(row, file);
 }
 
 static void name_failure(const json_t *event)
@@ -114,7 +118,10 @@ static void show_row(void *context, json_t *row)
         return;
     }
     clear_progress(launch);
-    launch->lost_output |= row_is(row, "gap") && wire_number(row, "bytes");
+    if (!row_is(row, "output") && screen_flush(&launch->screen))
+        fputc('\n', launch->screen.file);
+    launch->lost_output |=
+        row_is(row, "gap") && (wire_number(row, "bytes") || wire_number(row, "run"));
     if (row_is(row, "accepted"))
         show_accepted(launch, row);
     else if (row_is(row, "output"))
@@ -185,6 +192,7 @@ int launch(json_t *request, json_t *results)
                              .wants_output = wire_flag(request, "output"),
                              .id = is_wait ? wire_number(request, "run") : 0,
                              .began = g_get_monotonic_time(),
+                             .screen = { .has_colour = tone_colour(TONE_GOOD), .is_live = true },
                              .output = { out, err } };
 
     g_autoptr(json_t) answer = NULL;
@@ -192,6 +200,7 @@ int launch(json_t *request, json_t *results)
     bool may_be_batch =
         !g_str_equal(wire_text(request, "command"), "run") && !json_object_get(request, "argv");
     follow_runs(request, may_be_batch, show_row, &launch, &answer);
+    screen_flush(&launch.screen);
     clear_progress(&launch);
     return conclude(&launch, answer, results);
 }

@@ -2,6 +2,8 @@
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/follow.h"
+#include "ctl/paging.h"
+#include "ctl/screen.h"
 #include "ctl/stream.h"
 #include "ctl/style.h"
 
@@ -9,23 +11,24 @@
 #include <string.h>
 #include <unistd.h>
 
-static gboolean follow, raw;
+static gboolean follow, raw, has_times, no_pager, only_stdout, only_stderr;
+static char *line_count;
 
 struct log_view {
-    json_t *lines; /* with --json and without --follow */
-    bool has_rows;
+    struct screen screen;
+    bool is_raw, is_paged;
+    const char *faint; /* may be NULL */
+    bool has_rows, has_items;
     bool is_mid_line;
 };
 
+/* With --follow one object a line, and else the items of an array. */
 static void emit_json(struct log_view *view, json_t *object)
 {
-    if (view->lines) {
-        json_array_append(view->lines, object);
-        return;
-    }
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(follow ? "" : view->has_items ? ",\n  " : "[\n  ");
     wire_append(text, object);
-    fputs(text->str, stdout);
+    fwrite(text->str, 1, text->len - !follow, stdout);
+    view->has_items = true;
 }
 
 static void emit_json_lines(struct log_view *view, json_t *row)
@@ -47,73 +50,114 @@ static void emit_json_lines(struct log_view *view, json_t *row)
 
 static void show_output(struct log_view *view, const json_t *row)
 {
-    size_t length;
-    g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), &length);
-    stream_write(row, stdout, raw && !isatty(STDOUT_FILENO));
-    view->is_mid_line = length > 0 && text[length - 1] != '\n';
+    if (!view->is_raw) {
+        screen_write(&view->screen, row, stdout);
+        return;
+    }
+    const json_t *text = json_object_get(row, "text");
+    size_t length = json_string_length(text);
+    view->is_mid_line = length && json_string_value(text)[length - 1] != '\n';
+    stream_write(row, stdout);
 }
 
-/* Events go to standard error, so that a pipe gets the output alone. */
-static void show_event(struct log_view *view, const json_t *row)
+/* All but output goes to standard error, so that a pipe gets the output alone. Consumes text. */
+static void show_note(struct log_view *view, char *text)
+{
+    view->is_mid_line |= screen_flush(&view->screen);
+    fflush(stdout);
+    fprintf(stderr, "%s%s-- %s%s\n", view->is_mid_line ? "\n" : "", view->faint ? view->faint : "",
+            text, view->faint ? "\033[0m" : "");
+    view->is_mid_line = false;
+    g_free(text);
+}
+
+static char *describe_event(const json_t *row)
 {
     g_autofree char *time = style_local(wire_number(row, "time_usec"));
-    const char *faint = isatty(STDERR_FILENO) ? tone_colour(TONE_FAINT) : NULL;
-    fflush(stdout);
-    fprintf(stderr, "%s%s-- %s %s%s\n", view->is_mid_line ? "\n" : "", faint ? faint : "", time,
-            wire_text(row, "message"), faint ? "\033[0m" : "");
-    view->is_mid_line = false;
+    return g_strjoin(" ", time, wire_text(row, "message"), NULL);
 }
 
 static void show_row(void *context, json_t *row)
 {
     struct log_view *view = context;
+    if (row_is(row, "progress") || g_strcmp0(wire_text(row, "reason"), "lines") == 0)
+        return;
+    if (!view->has_rows && view->is_paged)
+        paging_begin();
     view->has_rows = true;
-    if (row_is(row, "gap"))
-        stream_warn_of_gap(row);
-    else if (row_is(row, "output") && common_options.json)
+
+    if (row_is(row, "output") && common_options.json)
         emit_json_lines(view, row);
     else if (row_is(row, "output"))
         show_output(view, row);
-    else if (row_is(row, "progress") || view->lines)
-        return;
-    else if (common_options.json)
+    else if (common_options.json && follow)
         emit_json(view, row);
-    else
-        show_event(view, row);
+    else if (row_is(row, "gap"))
+        show_note(view, stream_describe_gap(row));
+    else if (!common_options.json)
+        show_note(view, describe_event(row));
+}
+
+static int conclude(struct log_view *view, const json_t *answer)
+{
+    if (screen_flush(&view->screen) && (view->is_paged || isatty(STDOUT_FILENO)))
+        putchar('\n');
+    int status = client_report(answer);
+    if (status == EXIT_SUCCESS && common_options.json && !follow)
+        puts(view->has_items ? "\n]" : "[]");
+    else if (status == EXIT_SUCCESS && !view->has_rows)
+        command_warn("no output yet");
+    if (wire_flag(answer, "more"))
+        command_warn("that is the batch's latest 1000 runs; 'tpoolctl history -n 0 BATCH' lists "
+                     "all, for 'tpoolctl logs RUN'");
+    paging_end();
+    return status;
 }
 
 static int show_logs(char **arguments)
 {
+    if (only_stdout && only_stderr)
+        return command_usage("give --stdout or --stderr, not both");
+    if (raw && has_times)
+        return command_usage("give --raw or --timestamps, not both");
     g_autoptr(json_t) request = client_request("logs");
     wire_set_flag(request, "follow", follow);
-    if (!set_run_or_task(request, arguments[0]))
+    wire_set_text(request, "stream", only_stdout ? "stdout" : only_stderr ? "stderr" : NULL);
+    if (!set_run_or_task(request, arguments[0]) ||
+        !set_number(request, "lines", "-n", line_count, 0, INT64_MAX))
         return EXIT_USAGE;
 
-    g_autoptr(json_t) lines = common_options.json && !follow ? json_array() : NULL;
-    struct log_view view = { .lines = lines };
+    bool is_terminal = isatty(STDOUT_FILENO) && !common_options.json;
+    struct log_view view = {
+        .screen = { .has_colour = tone_colour(TONE_GOOD),
+                    .has_times = has_times,
+                    .is_live = is_terminal && follow },
+        .is_raw = raw && !is_terminal && !common_options.json,
+        .is_paged = is_terminal && !follow && !no_pager && paging_is_possible(),
+        .faint = isatty(STDERR_FILENO) ? tone_colour(TONE_FAINT) : NULL,
+    };
     g_autoptr(json_t) answer = NULL;
-    follow_runs(json_incref(request), true, show_row, &view, &answer);
-
-    int status = client_report(answer);
-    if (status == EXIT_SUCCESS && lines)
-        command_print_json(lines);
-    else if (status == EXIT_SUCCESS && !view.has_rows)
-        command_warn("no output yet");
-    return status;
+    follow_runs(json_incref(request), !view.is_raw && !view.screen.is_live, show_row, &view,
+                &answer);
+    return conclude(&view, answer);
 }
 
 static const GOptionEntry options[] = {
     FLAG_OPTION("follow", 'f', &follow, "Go on with new output as it comes"),
-    FLAG_OPTION("raw", 0, &raw, "To a file or pipe, leave control characters as they are"),
+    TEXT_OPTION("lines", 'n', &line_count, "N", "Only the last N lines of each attempt"),
+    FLAG_OPTION("stdout", 0, &only_stdout, "Only standard output"),
+    FLAG_OPTION("stderr", 0, &only_stderr, "Only standard error"),
+    FLAG_OPTION("timestamps", 't', &has_times, "Begin each line with the time it was printed"),
+    FLAG_OPTION("raw", 0, &raw, "To a file or pipe, write the bytes as they are"),
+    FLAG_OPTION("no-pager", 0, &no_pager, "Use no pager on a terminal"),
     { 0 },
 };
 
 const struct command logs_command = {
     .name = "logs",
     .arguments = "RUN|TASK",
-    .summary = "Print the last output of a run or a task",
-    .details = "History keeps the end of each run's output. For all of it, use\n"
-               "  journalctl TPOOLD_RUN=ID",
+    .summary = "Print the output of a run, or of a task's latest",
+    .details = "Of output beyond the task's keep_output, the start and the end are kept.",
     .min_arguments = 1,
     .max_arguments = 1,
     .options = options,

@@ -63,6 +63,42 @@ static void print_past(const json_t *task)
         print_field("Ended", TONE_PLAIN, "%s since the daemon started", ended);
 }
 
+static void print_trend(const json_t *trend)
+{
+    static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+    usec_t longest = 1;
+    size_t i;
+    const json_t *entry;
+    json_array_foreach(trend, i, entry) longest = MAX(longest, wire_number(entry, "duration_usec"));
+
+    g_autoptr(GString) line = g_string_new(NULL);
+    json_array_foreach(trend, i, entry)
+    {
+        size_t height =
+            MAX(wire_number(entry, "duration_usec"), 0) * (G_N_ELEMENTS(bars) - 1) / longest;
+        g_string_append(line,
+                        g_strcmp0(wire_text(entry, "result"), "ok") == 0 ? bars[height] : "✗");
+    }
+    g_autofree char *most = duration_format_rough(longest);
+    print_field("Trend", TONE_PLAIN, "%s  oldest first; the longest took %s", line->str, most);
+}
+
+static void print_recent(const json_t *task)
+{
+    const json_t *recent = json_object_get(task, "recent");
+    int64_t attempts = wire_number(recent, "attempts"), ok = wire_number(recent, "ok");
+    if (!attempts)
+        return;
+    g_autofree char *usual = duration_format_rough(wire_number(recent, "usual_usec"));
+    if (ok)
+        print_field("Usually", TONE_PLAIN, "takes %s", usual);
+    print_field("Succeeded", ok == attempts ? TONE_GOOD : TONE_WARNING,
+                "%" PRId64 "%%: %" PRId64 " of the last %" PRId64 " attempt%s", ok * 100 / attempts,
+                ok, attempts, plural(attempts));
+    if (json_array_size(json_object_get(recent, "trend")) > 1)
+        print_trend(json_object_get(recent, "trend"));
+}
+
 /* JSON's strings and arrays are close enough to the config's to be read as such. */
 static void print_config(json_t *config)
 {
@@ -102,6 +138,7 @@ static int show_task(char **arguments)
     print_heading(task);
     print_next(task);
     print_past(task);
+    print_recent(task);
     if (arguments[0][0] != '@') /* the daemon's own tasks come from no config */
         print_config(json_object_get(task, "config"));
     putchar('\n');

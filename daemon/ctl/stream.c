@@ -1,10 +1,8 @@
 #include "ctl/stream.h"
 
 #include "ctl/command.h"
-#include "report/format.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 bool row_is(const json_t *row, const char *event)
 {
@@ -18,27 +16,13 @@ void stream_append_text(GString *text, const json_t *row)
     g_string_append_len(text, bytes, (gssize)length);
 }
 
-void stream_write(const json_t *row, FILE *file, bool raw)
+void stream_write(const json_t *row, FILE *file)
 {
     size_t length;
     g_autofree char *text = wire_to_bytes(json_object_get(row, "text"), &length);
     if (file != stdout)
         fflush(stdout);
-    if (raw) {
-        fwrite(text, 1, length, file);
-        return;
-    }
-
-    g_autoptr(GString) safe = g_string_sized_new(length);
-    for (const char *line = text, *end = text + length; line < end;) {
-        const char *newline = memchr(line, '\n', end - line);
-        text_append_printable(safe, line, (newline ? newline : end) - line);
-        if (!newline)
-            break;
-        g_string_append_c(safe, '\n');
-        line = newline + 1;
-    }
-    fputs(safe->str, file);
+    fwrite(text, 1, length, file);
 }
 
 FILE *stream_file(const json_t *row)
@@ -53,6 +37,10 @@ char *stream_describe_gap(const json_t *row)
     if (g_strcmp0(reason, "not_kept") == 0)
         return g_strdup_printf(
             "%s of output were not kept here (past keep_output, or the disk was full)", size);
+    if (g_strcmp0(reason, "end_only") == 0)
+        return g_strdup_printf("only the end of this output was kept; for what was logged: "
+                               "journalctl TPOOLD_RUN=%" PRId64,
+                               wire_number(row, "run"));
     if (g_strcmp0(reason, "lines") == 0)
         return g_strdup_printf("%s came before this; for all of it: tpoolctl logs %" PRId64, size,
                                wire_number(row, "run"));

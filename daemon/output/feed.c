@@ -21,7 +21,6 @@ enum {
 /* A line has step 0. A flush takes up to TAIL_LINES + 1 steps. */
 enum { STEP_HOLE = 2, STEP_FINISH = 4, STEP_FINISHED = 31, STEP_FLUSH = 32, STEP_COUNT = 64 };
 
-#define KEEP_DEFAULT (64 << 20)
 #define LOG_LIMIT_MAX (RECEIPT_POSITION_MAX / STEP_COUNT - 1)
 
 struct feed {
@@ -48,7 +47,7 @@ struct feed_options feed_options_of(const struct job *job)
         .task = job->task->name,
         .pool = job->pool->name,
         .log_limit = job->task->output_limit,
-        .keep = KEEP_DEFAULT,
+        .keep = job->task->keep_output,
         .is_mailed = job->task->mail_to != NULL,
     };
 }

@@ -1,5 +1,6 @@
 #include "report/mail.h"
 #include "report/format.h"
+#include "report/shown_line.h"
 
 #include <string.h>
 
@@ -93,7 +94,9 @@ static void add_output(GString *mail, GBytes *output)
     while (left) {
         const char *newline = memchr(line, '\n', left);
         size_t length = newline ? (size_t)(newline - line) : left;
-        add_line(mail, line, length - (length && line[length - 1] == '\r'));
+        g_autoptr(GString) shown = g_string_new(NULL);
+        shown_line_append(shown, line, length, NULL);
+        add_line(mail, shown->str, (gssize)shown->len);
         line += length + !!newline;
         left -= length + !!newline;
     }

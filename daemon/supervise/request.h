@@ -28,7 +28,7 @@ struct process_traits {
     cpu_set_t cpus;
     int32_t nice, pool_nice;
     uint32_t uid, gid, group_count;
-    bool has_cpus, has_nice, has_pool_nice, changes_user;
+    bool has_cpus, has_nice, has_pool_nice, changes_user, merges_stderr;
 };
 
 enum request_string {

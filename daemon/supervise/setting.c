@@ -166,6 +166,7 @@ static void set_traits(struct process_traits *traits, const struct job *job,
     const struct task_conf *task = job->task;
     traits->memory_limit = task->limits.memory;
     traits->open_files_limit = task->limits.open_files;
+    traits->merges_stderr = task->merge_stderr;
     traits->has_nice = task->has_nice;
     traits->nice = task->nice;
     traits->has_pool_nice = job->pool->has_nice;

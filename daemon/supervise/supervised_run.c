@@ -16,7 +16,6 @@
 #define LATE_OUTPUT_QUIET (250 * USEC_MS)
 #define LATE_OUTPUT_MAX (2 * USEC_SEC)
 
-#define HOLD_TIME (2 * USEC_SEC)
 #define INTERRUPT_TIME (10 * USEC_SEC) /* systemd's own SIGKILL comes after 15 s */
 #define TEARDOWN_TIME (2 * USEC_SEC)
 #define FIRST_KILL_PAUSE (2 * USEC_MS)
@@ -198,7 +197,9 @@ static bool start_child(struct supervised_run *run)
     run->plan.request = &run->request;
     run->plan.record = run->record;
     run->plan.standard_fds[STDOUT_FILENO] = run->capture.write_ends[STREAM_STDOUT];
-    run->plan.standard_fds[STDERR_FILENO] = run->capture.write_ends[STREAM_STDERR];
+    run->plan.standard_fds[STDERR_FILENO] =
+        run->capture
+            .write_ends[run->request.header->traits.merges_stderr ? STREAM_STDOUT : STREAM_STDERR];
     pid_t child = spawn(&run->plan);
     run->has_children = child > 0;
     run->child = child > 0 ? child : 0;
@@ -388,7 +389,8 @@ static usec_t follow_hold(struct supervised_run *run, usec_t now)
         run->hold_reached = run->read_limit;
         run->hold_reached_at = now;
     }
-    usec_t lapses_at = usec_later(run->hold_reached_at, run->record->hold_renewed) + HOLD_TIME;
+    usec_t lapses_at =
+        usec_later(run->hold_reached_at, run->record->hold_renewed) + OUTPUT_HOLD_TIME;
     if (now < lapses_at)
         return lapses_at;
     run->read_limit = OUTPUT_POSITION_NONE;

@@ -41,7 +41,8 @@ struct program *shell(struct rig *rig, const char *command)
     g_autofree char *temporary = g_strconcat("TMPDIR=", rig->dir, NULL);
     struct program_options options = {
         .directory = rig->dir,
-        .env = ARGV(socket, path, temporary, "TERM=xterm", "SHELL=/bin/sh", "NO_COLOR", "VISUAL"),
+        .env = ARGV(socket, path, temporary, "TERM=xterm", "SHELL=/bin/sh", "PAGER=", "NO_COLOR",
+                    "VISUAL"),
     };
     struct program *program = program_run(ARGV("/bin/bash", "-c", command), &options);
     g_ptr_array_add(rig->programs, program);

@@ -32,7 +32,7 @@ START_TEST(mail_tells_what_ran_and_what_it_printed)
                         "Task:        dump\n"
                         "Defined at:  /etc/tpoold.conf:7\n"
                         "Command:     pg_dumpall\n\n"
-                        "Output:\none\n\n\\x1b[1mtwo\n",
+                        "Output:\none\n\ntwo\n",
                         g_get_host_name());
     ck_assert_str_eq(mail, expected);
 }

@@ -3,7 +3,7 @@
 #include "ctl/client.h"
 #include "ctl/stream.h"
 #include "ctl/top/board.h"
-#include "report/format.h"
+#include "report/shown_line.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -37,9 +37,9 @@ static void add_text(struct pager *pager, enum tone tone, const char *text, size
 {
     for (const char *line = text, *end = text + length; line < end;) {
         const char *newline = memchr(line, '\n', end - line), *stop = newline ? newline : end;
-        g_autofree char *printable =
-            text_printable(line, stop - line - (stop > line && stop[-1] == '\r'));
-        g_array_append_vals(pager->lines, &(struct cell){ expand_tabs(printable), tone }, 1);
+        g_autoptr(GString) shown = g_string_new(NULL);
+        shown_line_append(shown, line, stop - line, NULL);
+        g_array_append_vals(pager->lines, &(struct cell){ expand_tabs(shown->str), tone }, 1);
         line = stop + 1;
     }
 }
