@@ -8,7 +8,7 @@
  *
  * Colours are dropped if colour is NULL. Otherwise it holds the sequences that are in force, before
  * and after; the text begins by setting them, and the caller resets them if `out` has any. */
-void shown_line_append(GString *out, const char *line, size_t length, GString *colour);
+void shown_line_append(GString *out, const char *text, size_t length, GString *colour);
 
 /* How much of an unfinished line is left without a last character or sequence that is not whole. */
 size_t shown_line_whole_length(const char *line, size_t length);
