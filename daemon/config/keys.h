@@ -46,6 +46,7 @@ struct key {
 enum top_key {
     TOP_STOP_TIMEOUT,
     TOP_HISTORY,
+    TOP_HISTORY_SIZE,
     TOP_CONTROL_GROUP,
     TOP_METRICS_FILE,
     TOP_FLEET,
@@ -119,6 +120,8 @@ enum task_key {
     KEY_ENV_FILE,
     KEY_INHERIT_ENV,
     KEY_OUTPUT_LIMIT,
+    KEY_KEEP_OUTPUT,
+    KEY_MERGE_STDERR,
 };
 
 /* Keys of one section, by their index. */

@@ -3,6 +3,7 @@
 #include "control/request.h"
 
 #include "config/describe.h"
+#include "control/recent_attempts.h"
 #include "control/rows.h"
 #include "control/task_order.h"
 #include "fleet/link.h"
@@ -46,6 +47,8 @@ void answer_status(struct call *call)
     wire_set_text(row, "version", TPOOLD_VERSION);
     wire_set_number(row, "pid", getpid());
     json_object_set_new(row, "config", wire_from_bytes(call->daemon->config_path, -1));
+    g_autofree char *state_dir = g_path_get_dirname(database_path(call->daemon->database));
+    json_object_set_new(row, "state_dir", wire_from_bytes(state_dir, -1));
     wire_set_text(row, "trouble", trouble);
     call_succeed(call, row);
 }
@@ -191,6 +194,7 @@ void answer_show(struct call *call)
     wire_set_text(row, "why_idle", why);
     json_object_set_new(row, "next",
                         next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
+    json_object_set_new(row, "recent", recent_attempts(call->daemon->database, task->conf->name));
     json_object_set_new(row, "config", task_conf_describe(task->conf));
     call_succeed(call, row);
 }
