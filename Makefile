@@ -104,7 +104,10 @@ $(BUILD)/tpoold-supervisor: private package_libs := -Wl,-z,now
 
 $(BUILD)/plugins/%.so: daemon/plugins/%.c | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)
-	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $<
+	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $< $(plugin_flags)
+
+$(BUILD)/plugins/http.so: private plugin_flags = $(shell pkg-config --cflags --libs libcurl)
+$(BUILD)/plugins/http.so: | $(BUILD)/obj/has-build
 
 clean:
 	rm -rf build

@@ -3,30 +3,14 @@
 groups:
   - name: tpoold
     rules:
-      - alert: TpooldTaskFailing
-        expr: tpoold_task_consecutive_failures{task!~"@.*"} > 0
-        for: 5m
+      # One for each line of `tpoolctl alerts`.
+      - alert: TpooldAlert
+        expr: tpoold_alert_since_time_seconds
         labels:
-          severity: warning
+          severity: '{{ if match "overdue|stuck|config|trouble" $labels.reason }}critical{{ else }}warning{{ end }}'
         annotations:
-          summary: "{{ $labels.task }} on {{ $labels.instance }} has failed {{ $value }} time(s) in a row"
-          description: "See: tpoolctl logs {{ $labels.task }}"
-
-      - alert: TpooldTaskOverdue
-        expr: tpoold_task_overdue == 1
-        labels:
-          severity: critical
-        annotations:
-          summary: "{{ $labels.task }} on {{ $labels.instance }} has not succeeded within expect_success"
-          description: "See: tpoolctl show {{ $labels.task }}"
-
-      - alert: TpooldRunsDropped
-        expr: increase(tpoold_task_dropped_total[15m]) > 0
-        labels:
-          severity: warning
-        annotations:
-          summary: "Runs of {{ $labels.task }} on {{ $labels.instance }} were rejected and never ran"
-          description: "See: journalctl TPOOLD_EVENT=rejected"
+          summary: "{{ $labels.task }} on {{ $labels.instance }}: {{ $labels.reason }}"
+          description: "See: tpoolctl alerts"
 
       - alert: TpooldQueueNearlyFull
         expr: tpoold_pool_queued_runs{pool!="submitted"} / (tpoold_pool_queue_capacity > 0) > 0.8

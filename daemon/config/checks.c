@@ -65,6 +65,17 @@ char *check_mail_address(const char *text)
     return NULL;
 }
 
+/* The message does not quote it: it is a secret. */
+char *check_url(const char *text)
+{
+    const char *rest = g_str_has_prefix(text, "https://")  ? text + strlen("https://")
+                       : g_str_has_prefix(text, "http://") ? text + strlen("http://")
+                                                           : "";
+    if (!*rest || *rest == '/' || strchr(rest, ' ') || has_control(rest, strlen(rest)))
+        return g_strdup("must be a whole URL that starts with https:// or http://, with no space");
+    return NULL;
+}
+
 static bool is_variable(const char *text, size_t length)
 {
     return length > 0 && strcspn(text, " =") >= length && !has_control(text, length);

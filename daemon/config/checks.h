@@ -6,6 +6,7 @@ char *check_name(const char *text);
 char *check_account(const char *text); /* a user or group */
 char *check_path(const char *text);
 char *check_mail_address(const char *text);
+char *check_url(const char *text);
 
 /* These two never quote the text, which may be a secret. */
 char *check_variable(const char *text);

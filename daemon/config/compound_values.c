@@ -140,7 +140,12 @@ static char *parse_args(struct loader *loader, const struct key *key,
 
 static json_t *describe_args(const struct key *key, const void *conf)
 {
-    return json_loads(key_pointer(key, conf), 0, NULL);
+    json_t *args = json_loads(key_pointer(key, conf), 0, NULL);
+    if (g_str_equal(((const struct task_conf *)conf)->plugin, HTTP_PLUGIN)) {
+        json_auto_t *secrets = json_pack("{ss ss}", "url", HIDDEN, "headers", HIDDEN);
+        json_object_update_existing(args, secrets);
+    }
+    return args;
 }
 
 const struct value_type args_value = {

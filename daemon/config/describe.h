@@ -17,6 +17,7 @@ enum config_section {
     SECTION_TASK,
     SECTION_LIMITS,
     SECTION_FLEET,
+    SECTION_ALERTS,
     SECTION_COUNT,
 };
 

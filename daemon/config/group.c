@@ -70,6 +70,7 @@ static char *unknown_key_hint(enum config_section section, const char *name)
         [SECTION_TASK] = "in a task or `defaults`",
         [SECTION_LIMITS] = "in a task's `limits`",
         [SECTION_FLEET] = "in `fleet`",
+        [SECTION_ALERTS] = "in `alerts`",
     };
     struct nearest nearest = { .typed = synonym(name) };
     for (const struct key *key = section_keys[section]; key->name; key++)

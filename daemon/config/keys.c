@@ -65,6 +65,10 @@ CONDITION(mailing, task_conf, it->mail_to != NULL, "does nothing without mail_to
 #define TASK(field) FIELD(task_conf, field)
 #define NICE(type) \
     FIELD(type, nice), .flag_offset = offsetof(struct type, has_nice), .min = -20, .max = 19
+#define ALERT(field) FIELD(alerts_conf, field)
+#define ALERTS                                        \
+    ROW("alerts", alerts), .members = SECTION_ALERTS, \
+                           .flag_offset = offsetof(struct alerts_conf, is_given)
 #define SCHEDULE(kind) TASK(schedule.text), .variant = (kind), .needs = &its_schedule
 
 /* clang-format off */
@@ -77,10 +81,20 @@ static const struct key top_keys[] = {
     [TOP_CONTROL_GROUP] = { ROW("control_group", text), TOP(control_group),
         .check = check_account },
     [TOP_METRICS_FILE] = { ROW("metrics_file", text), TOP(metrics_file), .check = check_path },
+    [TOP_ALERTS] = { ALERTS },
     [TOP_FLEET] = { ROW("fleet", group), .members = SECTION_FLEET },
     [TOP_DEFAULTS] = { ROW("defaults", defaults) },
     [TOP_POOLS] = { ROW("pools", entries), .members = SECTION_POOL },
     [TOP_TASKS] = { ROW("tasks", entries), .members = SECTION_TASK },
+    { 0 },
+};
+
+static const struct key alert_keys[] = {
+    { ROW("mail_to", list), ALERT(mail_to), .check = check_mail_address },
+    { ROW("webhook", secret), ALERT(webhook), .check = check_url },
+    { ROW("task", text), ALERT(task), .check = check_name },
+    { ROW("remind", duration), ALERT(remind), .fallback = USEC_DAY },
+    { ROW("output", bool), ALERT(output) },
     { 0 },
 };
 
@@ -180,6 +194,7 @@ static const struct key task_keys[] = {
     [KEY_MAIL_TO] = { ROW("mail_to", list), TASK(mail_to), .check = check_mail_address },
     [KEY_MAIL_ON] = { ROW("mail_on", keyword), TASK(mail_on),
         .keywords = mail_trigger_names, .needs = &mailing },
+    [KEY_ALERTS] = { ALERTS },
 
     [KEY_USER] = { ROW("user", text), TASK(user), .check = check_account, .needs = &own_process },
     [KEY_GROUP] = { ROW("group", text), TASK(group),
@@ -208,5 +223,5 @@ _Static_assert(G_N_ELEMENTS(task_keys) <= KEYS_MAX, "a key_set has a bit for eac
 
 const struct key *const section_keys[SECTION_COUNT] = {
     [SECTION_TOP] = top_keys,      [SECTION_POOL] = pool_keys,   [SECTION_TASK] = task_keys,
-    [SECTION_LIMITS] = limit_keys, [SECTION_FLEET] = fleet_keys,
+    [SECTION_LIMITS] = limit_keys, [SECTION_FLEET] = fleet_keys, [SECTION_ALERTS] = alert_keys,
 };

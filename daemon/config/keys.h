@@ -49,6 +49,7 @@ enum top_key {
     TOP_HISTORY_SIZE,
     TOP_CONTROL_GROUP,
     TOP_METRICS_FILE,
+    TOP_ALERTS,
     TOP_FLEET,
     TOP_DEFAULTS,
     TOP_POOLS,
@@ -109,6 +110,7 @@ enum task_key {
     KEY_EXPECT_SUCCESS,
     KEY_MAIL_TO,
     KEY_MAIL_ON,
+    KEY_ALERTS,
     KEY_USER,
     KEY_GROUP,
     KEY_DIRECTORY,
@@ -143,7 +145,7 @@ extern const struct key *const section_keys[SECTION_COUNT];
 extern const struct value_type bool_value, integer_value, keyword_value, duration_value, size_value,
     umask_value, text_value, list_value, arguments_value, shell_value, env_value, inherit_value,
     cpus_value, zone_value, jitter_value, interval_value, args_value, group_value, defaults_value,
-    entries_value;
+    entries_value, secret_value, alerts_value;
 
 /* Reading and writing a conf by its rows: in fields.c. */
 

@@ -1,7 +1,6 @@
 #include "config/loader.h"
 #include "config/words.h"
 
-#define ALERT_TIMEOUT USEC_HOUR
 #define SUGGESTED_AMONG 1000 /* names, so that many mistakes in a large config stay quick */
 #define CYCLE_NAMES_SHOWN 10
 
@@ -28,24 +27,30 @@ static bool find_index(GHashTable *indexes, const char *name, size_t *index)
     return (*index)-- > 0;
 }
 
-static void report_unknown(struct loader *loader, const struct place *place, unsigned key,
-                           const char *name)
+char *unknown_name(struct loader *loader, const char *noun, const char *name)
 {
     if (loader->is_partial)
-        return;
+        return NULL;
     struct nearest nearest = { .typed = name };
     GHashTableIter names;
     void *known;
-    g_hash_table_iter_init(&names, key == KEY_POOL ? loader->pool_indexes : loader->task_indexes);
+    g_hash_table_iter_init(&names,
+                           g_str_equal(noun, "pool") ? loader->pool_indexes : loader->task_indexes);
     for (int i = 0; i < SUGGESTED_AMONG && g_hash_table_iter_next(&names, &known, NULL); i++)
         nearest_offer(&nearest, known);
 
-    const char *noun = key == KEY_POOL ? "pool" : "task";
     if (nearest.word)
-        key_error(loader, place, key, "there is no %s \"%s\"; did you mean \"%s\"?", noun, name,
-                  nearest.word);
-    else
-        key_error(loader, place, key, "there is no %s \"%s\"; add it to `%ss`", noun, name, noun);
+        return g_strdup_printf("there is no %s \"%s\"; did you mean \"%s\"?", noun, name,
+                               nearest.word);
+    return g_strdup_printf("there is no %s \"%s\"; add it to `%ss`", noun, name, noun);
+}
+
+static void report_unknown(struct loader *loader, const struct place *place, unsigned key,
+                           const char *name)
+{
+    g_autofree char *message = unknown_name(loader, key == KEY_POOL ? "pool" : "task", name);
+    if (message)
+        key_error(loader, place, key, "%s", message);
 }
 
 static void give_alert_timeout(struct loader *loader, size_t index)

@@ -89,6 +89,11 @@ void lint_group_exists(struct loader *loader, const struct place *place, unsigne
         key_warning(loader, place, key, "this host has no group \"%s\"; create it", group);
 }
 
+bool lint_lacks_sendmail(struct loader *loader)
+{
+    return host_has_fault(loader, ASK_PROGRAM, "sendmail", TASK_DEFAULT_PATH);
+}
+
 /* NULL if it cannot be known before the run. */
 static const char *search_path_of(const struct task_conf *task)
 {
@@ -239,9 +244,8 @@ static void lint_host(struct loader *loader, const struct place *place,
     if (task->env_file && host_has_fault(loader, ASK_FILE, task->env_file, NULL))
         key_warning(loader, place, KEY_ENV_FILE, "there is no file \"%s\"; create it",
                     task->env_file);
-    if (task->mail_to && host_has_fault(loader, ASK_PROGRAM, "sendmail", TASK_DEFAULT_PATH))
-        key_warning(loader, place, KEY_MAIL_TO,
-                    "this host has no sendmail; install a mail transport such as msmtp-mta");
+    if (task->mail_to && lint_lacks_sendmail(loader))
+        key_warning(loader, place, KEY_MAIL_TO, NO_SENDMAIL);
 }
 
 void task_lint(struct loader *loader, const struct place *place, const struct task_conf *task)

@@ -127,7 +127,9 @@ static void complain(void *context, const struct task_conf *task, const char *ke
     size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(loader->task_indexes, task->name));
     const struct place *place = &g_array_index(loader->task_places, struct place, number - 1);
     const struct key *key = key_name ? key_find(SECTION_TASK, key_name, strlen(key_name)) : NULL;
-    if (key)
+    if (*task->name == '@')
+        findings_error(&loader->findings, place->start, "alerts: webhook: %s", message);
+    else if (key)
         key_error(loader, place, key - section_keys[SECTION_TASK], "%s", message);
     else
         findings_error(&loader->findings, place->start, "%s", message);
@@ -138,6 +140,8 @@ static struct config *loader_finish(struct loader *loader, GPtrArray **diagnosti
     pools_add_built_in(loader);
     if (!loader_should_stop(loader))
         tasks_link(loader);
+    if (!loader_should_stop(loader))
+        alerts_link(loader);
     if (!loader->findings.errors)
         tasks_spread_jitter(loader);
 

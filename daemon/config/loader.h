@@ -95,10 +95,22 @@ void tasks_spread_jitter(struct loader *loader);
 /* links.c: what tasks say of pools, the fleet and each other, once all files are read. */
 void tasks_link(struct loader *loader);
 
+/* A new message for a name that no "task" or "pool" has; NULL if the name may be in a file that
+ * could not be read. */
+char *unknown_name(struct loader *loader, const char *noun, const char *name);
+
+/* Of a task that others name to tell of their failures. */
+#define ALERT_TIMEOUT USEC_HOUR
+
+/* alerts.c: after tasks_link(). It adds a task for each webhook. */
+void alerts_link(struct loader *loader);
+
 /* lint.c: warnings of what is valid, but will not do what it seems to. */
 void task_lint(struct loader *loader, const struct place *place, const struct task_conf *task);
 void lint_group_exists(struct loader *loader, const struct place *place, unsigned key,
                        const char *group);
+bool lint_lacks_sendmail(struct loader *loader);
+#define NO_SENDMAIL "this host has no sendmail; install a mail transport such as msmtp-mta"
 
 /* model.c */
 struct config *config_new(void);

@@ -2,6 +2,7 @@
 
 #include "schedule/shared.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -101,6 +102,15 @@ struct task_conf *task_conf_new(const char *name, const char *pool, const char *
     struct zone *host = zone_open(NULL, &host_error);
     task->schedule.zone = host ? host : zone_open("UTC", &utc_error);
     return task;
+}
+
+void task_conf_make_sender(struct task_conf *task)
+{
+    task->sends_messages = true;
+    task->timeout = USEC_MIN;
+    task->retries = INT_MAX; /* the message's age is the limit */
+    task->retry_delay = USEC_SEC;
+    task->retry_max_delay = 5 * USEC_MIN;
 }
 
 struct task_conf *task_conf_ref(struct task_conf *task)

@@ -11,6 +11,9 @@
 
 #define POOL_DEFAULT "default"
 #define POOL_SUBMITTED "submitted"
+#define POOL_OVERFLOW "@overflow" /* the engine's own; no config has it */
+
+#define HTTP_PLUGIN "http"
 
 /* The PATH of a task that sets none. */
 #define TASK_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -65,8 +68,21 @@ struct task_limits {
     uint64_t open_files;
 };
 
+/* Where alerts go. Each route may be NULL. */
+struct alerts_conf {
+    const char *const *mail_to;
+    const char *webhook;
+    const char *webhook_task; /* the daemon's own task that posts to it */
+    const char *task;
+    usec_t remind; /* 0: never */
+    bool output;
+    bool is_given; /* if not, a task has the host's */
+};
+
 /* Counted one by one, so that a long run keeps only its own task of an old config alive. */
 struct task_conf {
+    struct alerts_conf alerts;
+
     const char *name;   /* never starts with '@', which marks the daemon's own tasks */
     const char *origin; /* FILE:LINE */
     const char *description;
@@ -98,6 +114,7 @@ struct task_conf {
     usec_t expect_success; /* 0: none */
     const char *const *mail_to;
     enum mail_trigger mail_on;
+    bool sends_messages; /* it delivers mail or alerts */
 
     const char *user, *group, *directory; /* NULL: not set */
     unsigned umask;
@@ -125,6 +142,7 @@ struct fleet_conf {
 };
 
 struct config {
+    struct alerts_conf alerts;
     usec_t stop_timeout;
     usec_t history;
     uint64_t history_size;
@@ -135,6 +153,7 @@ struct config {
     size_t pool_count;
     struct task_conf **tasks; /* in config order */
     size_t task_count;
+    size_t own_task_count; /* of those: the daemon's own, which post to webhooks */
 };
 
 /* Counts are atomic. Unref accepts NULL. */
@@ -146,6 +165,14 @@ void task_conf_unref(struct task_conf *task);
 /* An EXEC task with no schedule and every default, for the daemon's own use. The strings are
  * copied. The caller may set plain fields before sharing it. */
 struct task_conf *task_conf_new(const char *name, const char *pool, const char *const *argv);
+
+/* Gives one of the daemon's own tasks the timeout and the retries with which it sends messages. */
+void task_conf_make_sender(struct task_conf *task);
+
+static inline size_t config_written_tasks(const struct config *config)
+{
+    return config->task_count - config->own_task_count;
+}
 
 /* NULL if there is none of that name. */
 const struct pool_conf *config_find_pool(const struct config *config, const char *name);

@@ -43,6 +43,17 @@ const struct value_type text_value = {
     .describe = describe_text,
 };
 
+static json_t *describe_secret(const struct key *key, const void *conf)
+{
+    return key_pointer(key, conf) ? json_string(HIDDEN) : NULL;
+}
+
+const struct value_type secret_value = {
+    .storage = STORED_STRING,
+    .parse = parse_text,
+    .describe = describe_secret,
+};
+
 /* One string counts as a list of one, and an empty list is stored as NULL. */
 static char *parse_list(struct loader *loader, const struct key *key,
                         const config_setting_t *setting, void *conf)

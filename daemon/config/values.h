@@ -1,6 +1,9 @@
 /* What the types of value share. */
 #pragma once
 
+/* What is shown in place of a secret. */
+#define HIDDEN "(hidden)"
+
 #include "config/keys.h"
 
 bool setting_is_integer(const config_setting_t *setting);

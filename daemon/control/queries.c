@@ -117,8 +117,9 @@ void answer_metrics(struct call *call)
     engine_status(call->daemon->engine, &status);
     g_autoptr(GArray) pools = engine_pools(call->daemon->engine);
     g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
+    g_autoptr(GArray) alerts = engine_alerts(call->daemon->engine, SIZE_MAX);
 
-    char *text = metrics_text(&status, pools, tasks);
+    char *text = metrics_text(&status, pools, tasks, alerts);
     call_list(call, &(struct listing){ text, g_free, strlen(text) / METRICS_PIECE_BYTES + 1, 1,
                                        write_metrics, NULL });
 }

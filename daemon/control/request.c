@@ -76,6 +76,8 @@ static const struct request_kind {
     { "tasks", answer_tasks, .optional = STRING_LIST("detail", "order", "match", "limit"),
       .is_public = true, .is_slow = true },
     { "metrics", answer_metrics, .is_public = true, .is_slow = true },
+    { "alerts", answer_alerts, .optional = STRING_LIST("limit"), .is_public = true,
+      .is_slow = true },
     { "runs", answer_runs, .optional = STRING_LIST("limit"), .is_slow = true },
     { "show", answer_show, STRING_LIST("task"), .is_slow = true },
     { "next", answer_next, STRING_LIST("task"), STRING_LIST("count", "from", "zone"),
@@ -98,6 +100,8 @@ static const struct request_kind {
     { "pause", answer_pause, STRING_LIST("task", "pool"), .is_slow = true },
     { "resume", answer_resume, STRING_LIST("task", "pool"), .is_slow = true },
     { "resize", answer_resize, STRING_LIST("pool"), STRING_LIST("core", "max"), .is_slow = true },
+    { "test_alerts", answer_test_alerts, .is_slow = true },
+    { "clear_alert", answer_clear_alert, STRING_LIST("task"), .is_slow = true },
     { "reload", answer_reload, .optional = STRING_LIST("dry_run") },
     { "restart", answer_restart, .is_slow = false },
 };
@@ -256,8 +260,8 @@ static const struct request_kind *admit(struct call *call)
         return NULL;
     if (call->access != ACCESS_FULL && !kind->is_public) {
         call_fail(call, WIRE_DENIED,
-                  "permission denied: members of control_group may use only status, pools, tasks "
-                  "and metrics");
+                  "permission denied: members of control_group may use only status, pools, tasks, "
+                  "alerts and metrics");
         return NULL;
     }
     g_autofree char *fault = check_fields(kind, call->request);

@@ -15,6 +15,9 @@ const char *request_name(size_t index);
 call_step answer_status, answer_pools, answer_tasks, answer_metrics, answer_runs, answer_show,
     answer_next, answer_history;
 
+/* alert_requests.c */
+call_step answer_alerts, answer_test_alerts, answer_clear_alert;
+
 /* fleet_query.c */
 call_step answer_fleet;
 

@@ -38,6 +38,8 @@ json_t *status_row(const struct status_view *status)
     wire_set_number(row, "paused_tasks", status->paused_tasks);
     wire_set_number(row, "overdue_tasks", status->overdue_tasks);
     wire_set_number(row, "failing_tasks", status->failing_tasks);
+    wire_set_number(row, "alerts", status->alerts);
+    wire_set_flag(row, "config_refused", status->config_is_refused);
     wire_set_number(row, "running", status->running);
     wire_set_number(row, "waiting", status->counts.unfinished - status->running);
     json_object_set_new(row, "counts", counts_object(&status->counts));
@@ -121,6 +123,20 @@ json_t *task_row(const struct task_view *task, enum task_detail detail)
         add_task_brief(row, task);
     if (detail == DETAIL_FULL)
         add_task_rest(row, task);
+    return row;
+}
+
+json_t *alert_row(const struct alert_record *alert, bool with_text)
+{
+    json_t *row = json_object();
+    wire_set_text(row, "task", alert->name);
+    wire_set_text(row, "reason", alert_reason_names[alert->reason]);
+    wire_set_nonzero(row, "run", alert->run);
+    wire_set_number(row, "count", alert->count);
+    wire_set_number(row, "since_usec", alert->since);
+    wire_set_number(row, "time_usec", alert->last_wrong);
+    wire_set_nonzero(row, "told_usec", alert->told_at);
+    wire_set_text(row, "text", with_text ? alert->text : NULL);
     return row;
 }
 

@@ -11,6 +11,9 @@ json_t *status_row(const struct status_view *status);
 json_t *pool_row(const struct pool_view *pool);
 json_t *task_row(const struct task_view *task, enum task_detail detail);
 
+/* Its text may quote the config. */
+json_t *alert_row(const struct alert_record *alert, bool with_text);
+
 json_t *run_row(const struct run_view *run);
 
 /* Why the task is not running now, as a new string, or NULL if it is. */

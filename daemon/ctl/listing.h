@@ -13,4 +13,4 @@ struct list_view {
 /* Consumes request, and returns the exit status. */
 int print_list(const struct list_view *view, json_t *request);
 
-extern const struct list_view pools_view, history_view;
+extern const struct list_view pools_view, history_view, alerts_view;

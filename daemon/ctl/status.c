@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { ALERTS_SHOWN = 10 };
+
 static void print_tasks(const json_t *status)
 {
     g_autofree char *notable = style_counts(status, unwell_keys);
@@ -17,7 +19,7 @@ static void print_tasks(const json_t *status)
 static void print_status(const json_t *status)
 {
     const char *state = wire_text(status, "state"), *trouble = wire_text(status, "trouble");
-    print_toned(trouble ? TONE_BAD : tone_of(state), "●");
+    print_toned(trouble || wire_number(status, "alerts") ? TONE_BAD : tone_of(state), "●");
     printf(" tpoold %s (pid %" PRId64 ")\n", wire_text(status, "version"),
            wire_number(status, "pid"));
 
@@ -30,12 +32,27 @@ static void print_status(const json_t *status)
     if (trouble)
         print_field("Trouble", TONE_BAD, "%s", trouble);
     print_field("Started", TONE_PLAIN, "%s", started);
-    print_field("Config", TONE_PLAIN, "%s, loaded %s", config, loaded);
+    if (wire_flag(status, "config_refused"))
+        print_field("Config", TONE_BAD, "%s was refused; the last accepted one runs, loaded %s",
+                    config, loaded);
+    else
+        print_field("Config", TONE_PLAIN, "%s, loaded %s", config, loaded);
     print_tasks(status);
     print_field("Runs", TONE_PLAIN, "%" PRId64 " running, %" PRId64 " waiting",
                 wire_number(status, "running"), wire_number(status, "waiting"));
     print_field("Ended", TONE_PLAIN, "%s", *ended ? ended : "none yet");
     putchar('\n');
+}
+
+static int print_alerts(int64_t count)
+{
+    json_t *request = client_request("alerts");
+    wire_set_number(request, "limit", ALERTS_SHOWN);
+    int status = print_list(&alerts_view, request);
+    if (count > ALERTS_SHOWN)
+        printf("and %" PRId64 " more, which 'tpoolctl alerts' lists\n", count - ALERTS_SHOWN);
+    putchar('\n');
+    return status;
 }
 
 static int show_status(char **arguments)
@@ -52,7 +69,9 @@ static int show_status(char **arguments)
         return EXIT_SUCCESS;
     }
     print_status(answer);
-    return print_list(&pools_view, client_request("pools"));
+    if (wire_number(answer, "alerts"))
+        status = print_alerts(wire_number(answer, "alerts"));
+    return status == EXIT_SUCCESS ? print_list(&pools_view, client_request("pools")) : status;
 }
 
 const struct command status_command = {
@@ -82,6 +101,8 @@ static int print_metrics_json(void)
     if (status == EXIT_SUCCESS)
         status = print_member_list("tasks");
     if (status == EXIT_SUCCESS)
+        status = print_member_list("alerts");
+    if (status == EXIT_SUCCESS)
         puts("}");
     return status;
 }
@@ -97,6 +118,6 @@ static int show_metrics(char **arguments)
 const struct command metrics_command = {
     .name = "metrics",
     .summary = "Print the metrics as Prometheus text",
-    .details = "With --json, the figures come as one object of status, pools and tasks.",
+    .details = "With --json, the figures come as one object of status, pools, tasks and alerts.",
     .run = show_metrics,
 };

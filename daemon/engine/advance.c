@@ -14,6 +14,7 @@
 #include "engine/run.h"
 #include "engine/stop.h"
 #include "engine/storing.h"
+#include "engine/telling.h"
 #include "engine/timers.h"
 
 /* The run has left its pool's queue. */
@@ -67,6 +68,8 @@ static bool step(struct engine *engine)
         batch_step(g_queue_peek_head(&engine->changed_batches));
     else if (engine->changed_pools.length)
         pool_step(g_queue_peek_head(&engine->changed_pools));
+    else if (engine->alerts.is_due && engine->phase == PHASE_RUNNING)
+        tell_news(engine);
     else
         return stop_advance(engine);
     return true;

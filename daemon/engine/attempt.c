@@ -10,6 +10,11 @@
 #include "engine/turn.h"
 #include "schedule/shared.h"
 
+#include <sysexits.h>
+
+#define MESSAGE_LIFE (3 * USEC_DAY)
+enum { STATUS_NO_PROGRAM = 127 };
+
 static struct attempt *attempt_new(struct task *task, const struct run_spec *spec,
                                    const struct pool *pool)
 {
@@ -147,10 +152,24 @@ static struct event finished_event(const struct run *run)
     return event;
 }
 
-static bool deserves_retry(const struct run *run, enum run_result result)
+static bool may_yet_be_delivered(const struct run *run, const struct event *end)
 {
-    return (result == RESULT_FAILED || result == RESULT_TIMEOUT) && !run->cancelled &&
-           !run->task->removed && run->spec.attempt <= run->task->conf->retries;
+    const struct engine *engine = run->task->engine;
+    int status = end->exit_status;
+    bool is_refused = run->task == engine->mail &&
+                      (status == EX_DATAERR || status == EX_NOUSER || status == STATUS_NO_PROGRAM);
+    bool is_test = run->spec.cause == CAUSE_REQUEST;
+    return event_is_failure(end) && !is_refused && !is_test &&
+           engine->now_wall - run->spec.scheduled < MESSAGE_LIFE;
+}
+
+static bool deserves_retry(const struct run *run, const struct event *end)
+{
+    if (run->cancelled || run->task->removed || run->spec.attempt > run->task->conf->retries)
+        return false;
+    if (run_is_message(run))
+        return may_yet_be_delivered(run, end);
+    return end->result == RESULT_FAILED || end->result == RESULT_TIMEOUT;
 }
 
 static usec_t retry_delay(const struct task_conf *conf, unsigned failed_attempts)
@@ -179,6 +198,14 @@ static void retry(struct run *run, struct event *finished)
     records_require(engine, COMMIT_WRITTEN);
 }
 
+void attempt_conclude(struct run *run, struct event *finished, GBytes *output)
+{
+    if (deserves_retry(run, finished))
+        retry(run, finished);
+    else
+        run_end(run, finished, finished->result, output);
+}
+
 static void finish_run(struct run *run, GBytes *output)
 {
     struct engine *engine = run->task->engine;
@@ -192,10 +219,7 @@ static void finish_run(struct run *run, GBytes *output)
         if (run->start_commit)
             records_require(engine, COMMIT_WRITTEN);
     }
-    if (deserves_retry(run, event.result))
-        retry(run, &event);
-    else
-        run_end(run, &event, event.result, output);
+    attempt_conclude(run, &event, output);
 }
 
 void attempt_finish(struct attempt *attempt)

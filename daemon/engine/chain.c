@@ -2,18 +2,23 @@
 
 #include "engine/conditions.h"
 #include "engine/run.h"
+#include "engine/sending.h"
 #include "engine/tally.h"
 #include "report/mail.h"
 
 #include <inttypes.h>
 
+static char *origin_of(const struct event *cause)
+{
+    return cause->run ? g_strdup_printf("%s (run %" PRIu64 ")", cause->task, cause->run)
+                      : g_strdup_printf("%s (overdue)", cause->task);
+}
+
 static void chain_to(struct task *child, const struct event *cause, enum run_result result,
                      GBytes *input)
 {
     struct engine *engine = child->engine;
-    g_autofree char *origin = cause->run
-                                  ? g_strdup_printf("%s (run %" PRIu64 ")", cause->task, cause->run)
-                                  : g_strdup_printf("%s (overdue)", cause->task);
+    g_autofree char *origin = origin_of(cause);
     usec_t scheduled = cause->scheduled ? cause->scheduled : engine->now_wall;
 
     if (!child->conf->enabled || child->chained >= BACKLOG_LIMIT) {
@@ -62,6 +67,10 @@ void chain_follow(struct task *task, const struct event *cause, enum run_result 
 
     if (wants_mail(conf, result, output)) {
         g_autoptr(GBytes) message = mail_compose(conf, cause, output);
-        chain_to(task->engine->mail, cause, result, message);
+        g_autofree char *origin = origin_of(cause);
+        struct event about = {
+            .origin = origin, .task = cause->task, .run = cause->run, .result = result
+        };
+        sending_start(task->engine->mail, &about, message);
     }
 }

@@ -2,6 +2,7 @@
 #include "engine/engine.h"
 
 #include "engine/advance.h"
+#include "engine/alerts.h"
 #include "engine/attempt.h"
 #include "engine/batch.h"
 #include "engine/due.h"
@@ -13,8 +14,6 @@
 #include "engine/run.h"
 #include "engine/task.h"
 #include "engine/timers.h"
-
-#define MAIL_TIMEOUT USEC_MIN
 
 static struct task *add_own_task(struct engine *engine, struct task_conf *conf)
 {
@@ -31,12 +30,10 @@ static void add_own_tasks(struct engine *engine)
     submitted->overlap = OVERLAP_ALLOW;
     engine->submitted = add_own_task(engine, submitted);
 
-    /* Outside the configured pools, so that word of a stuck pool still gets out. */
-    struct task_conf *mail = task_conf_new("@mail", engine->overflow->name,
-                                           (const char *[]){ "sendmail", "-t", "-i", NULL });
-    mail->timeout = MAIL_TIMEOUT;
+    struct task_conf *mail =
+        task_conf_new("@mail", POOL_OVERFLOW, (const char *[]){ "sendmail", "-t", "-i", NULL });
+    task_conf_make_sender(mail);
     engine->mail = add_own_task(engine, mail);
-    engine->mail->pool = engine->overflow;
 }
 
 static bool add_pools(struct engine *engine, char **error)
@@ -84,6 +81,7 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
     };
     if (tpool_timers_create(&engine->timers) < 0)
         g_error("out of memory for the timers");
+    alerts_init(engine);
     if (!add_pools(engine, error)) {
         engine_free(engine);
         return NULL;
@@ -105,6 +103,8 @@ void engine_start(struct engine *engine, const struct saved *saved, const GArray
     engine->started = engine->loaded = engine->now_wall;
 
     recover_tasks(engine, saved, found);
+    alerts_restore(engine, saved ? saved->alerts : NULL);
+    alerts_follow_config(engine);
     for (unsigned i = 0; i < engine->tasks->len; i++) {
         due_load(engine->tasks->pdata[i], true);
         health_watch(engine->tasks->pdata[i]);
@@ -136,6 +136,7 @@ static void free_runs(struct engine *engine)
 void engine_free(struct engine *engine)
 {
     free_runs(engine);
+    alerts_free(engine);
     for (unsigned i = 0; i < engine->pools->len; i++)
         pool_unref(engine->pools->pdata[i]);
     pool_unref(engine->overflow);

@@ -31,6 +31,8 @@ struct engine_options {
     void (*stopped)(void *context);
     /* Likewise, when a restart that was prepared has no more plugin runs to wait for. */
     void (*plugins_ended)(void *context);
+    /* Under the lock, each time that the list of alerts changes. May be NULL. */
+    void (*alerts_changed)(void *context);
     void *context;
 };
 
@@ -129,11 +131,34 @@ bool engine_pause_pool(struct engine *engine, const char *name, bool paused, con
 bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,
                         const char *origin, char **error);
 
+/* Alerts and mail */
+
+/* Raises or repeats an alert that is no task's; its name starts with '@'. A NULL text ends it.
+ * One that the last daemon left ends by itself, unless it is raised again within a minute. */
+void engine_alert(struct engine *engine, const char *name, enum alert_reason reason,
+                  const char *text);
+
+/* Ends any alert, saying how. Returns false if there is none of that name. */
+bool engine_end_alert(struct engine *engine, const char *name, const char *how);
+
+/* One stored mail, with retries. `to` is a plain address. */
+void engine_mail(struct engine *engine, const char *to, const char *subject, const char *body);
+
+/* Starts a run for each distinct route. Returns a new array, or NULL if the daemon is leaving. */
+struct route_test {
+    char *route; /* for people */
+    uint64_t run;
+};
+GArray *engine_test_alerts(struct engine *engine, const char *origin);
+
 /* Views. Each array is new, and frees what it holds. */
 
 void engine_status(struct engine *engine, struct status_view *status);
 struct config *engine_config(struct engine *engine); /* a new reference */
 GArray *engine_pools(struct engine *engine);         /* struct pool_view */
+
+/* struct alert_record: the oldest `limit` of what is wrong now. */
+GArray *engine_alerts(struct engine *engine, size_t limit);
 
 /* Of the config's pool with that index, cheaply enough to ask after every event. Only for an
  * engine that has had no reload. */

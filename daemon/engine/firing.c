@@ -1,11 +1,16 @@
 #include "engine/firing.h"
 
+#include "base/text.h"
+#include "engine/alerts.h"
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/lease.h"
 #include "engine/run.h"
+#include "engine/stuck.h"
 #include "engine/tally.h"
 #include "engine/turn.h"
+
+#include <inttypes.h>
 
 /* Times below are on the schedule's own clock, and count from task.due, the first not dealt with.
  */
@@ -104,6 +109,15 @@ static uint64_t runs_wanted(const struct task *task, uint64_t total, uint64_t mi
     }
 }
 
+static void alert_missed(struct task *task, uint64_t count, usec_t latest)
+{
+    g_autofree char *time = zone_format_time(task->conf->schedule.zone, due_as_wall(task, latest));
+    char *text = g_strdup_printf("%s has missed %" PRIu64 " due time%s, up to %s, while the daemon "
+                                 "was down or the host asleep",
+                                 task->name, count, plural(count), time);
+    alert_raise(task->engine, task->name, task->conf, ALERT_MISSED, text, &(struct event){ 0 });
+}
+
 /* Returns whether any run was made. */
 static bool catch_up(struct task *task, usec_t now, usec_t latest)
 {
@@ -123,6 +137,9 @@ static bool catch_up(struct task *task, usec_t now, usec_t latest)
     if (missed)
         pass_over(task, EVENT_MISSED, "down", missed,
                   MIN(before, latest_until(task, now - MISSED_AGE)), 0);
+    /* One run makes up for any number, unless each is to have its own. */
+    if (missed && (!wanted || missed_policy_of(task) == MISSED_RUN_ALL))
+        alert_missed(task, missed, before);
     if (passed > missed)
         pass_over(task, EVENT_SKIPPED, "late", passed - missed, before, 0);
     if (passed) {
@@ -164,6 +181,9 @@ void fire(struct task *task)
         return;
     }
     task->knows_mark = false;
+
+    if (task->record.health.paused == PAUSE_NONE)
+        stuck_check(task, next == USEC_NEVER ? next : next - latest);
 
     bool made_run = false;
     if (task->record.health.paused != PAUSE_NONE)

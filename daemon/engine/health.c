@@ -1,9 +1,11 @@
 #include "engine/health.h"
 
 #include "base/text.h"
+#include "engine/alerts.h"
 #include "engine/chain.h"
 #include "engine/records.h"
 #include "engine/run.h"
+#include "engine/stuck.h"
 #include "engine/tally.h"
 #include "engine/timers.h"
 #include "engine/turn.h"
@@ -85,6 +87,7 @@ void health_note_success(struct task *task, usec_t time)
     tally_health(task, health);
     records_save_task(task);
     health_watch(task);
+    alert_end(task->engine, task->name, time, "a run has succeeded on another host");
 }
 
 void health_set_pause(struct task *task, enum pause_reason reason, const char *origin,
@@ -122,6 +125,7 @@ void health_note_result(struct task *task, enum run_result result, usec_t durati
         health.last_success = engine->now_wall;
         health.failures_in_a_row = 0;
         health.overdue = false;
+        stuck_note_duration(task, duration);
     }
     health.failures_in_a_row += is_failure(result);
     tally_health(task, health);

@@ -62,7 +62,7 @@ struct pool *pool_new(struct engine *engine, const struct pool_conf *conf, char 
 struct pool *pool_new_overflow(struct engine *engine, char **error)
 {
     const struct pool_conf conf = {
-        .name = "@overflow",
+        .name = POOL_OVERFLOW,
         .thread_name = "overflow",
         .max = OVERFLOW_PLACES,
         .keep_alive = USEC_MIN,

@@ -41,6 +41,13 @@ void records_save_pool(struct engine *engine, const char *name, bool paused)
         store->save_pool(store, name, paused);
 }
 
+void records_save_alert(struct engine *engine, const char *name, const struct alert_record *record)
+{
+    struct store *store = staging(engine);
+    if (store)
+        store->save_alert(store, name, record);
+}
+
 void records_save_marks(struct engine *engine)
 {
     struct store *store = staging(engine);

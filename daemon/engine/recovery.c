@@ -147,8 +147,9 @@ static void report_lost(struct run *run, const struct saved_run *saved)
     event.text = saved->state == SAVED_STARTED ? "the daemon ended while it was running"
                                                : "the host went down, or its supervisor is gone";
     run->lease.id = saved->lease;
+    turn_take(run);
     run_move(run, ON_ADOPTED);
-    run_end(run, &event, RESULT_LOST, NULL);
+    attempt_conclude(run, &event, NULL);
 }
 
 static void resume_run(struct run *run, const struct saved_run *saved)

@@ -1,5 +1,6 @@
 /* Switching to a new config. All that can fail or take long happens before the lock is taken. */
 #include "engine/advance.h"
+#include "engine/alerts.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/tally.h"
@@ -35,7 +36,7 @@ static char *pool_diff(const void *a, const void *b)
 
 static size_t task_count(const struct config *config)
 {
-    return config->task_count;
+    return config_written_tasks(config);
 }
 
 static const void *task_item(const struct config *config, size_t index, const char **name)
@@ -176,6 +177,7 @@ static bool apply(struct engine *engine, struct config *config, GPtrArray *new_p
     apply_pools(engine, config, new_pools);
     apply_tasks(engine, config);
     drain_removed_pools(engine);
+    alerts_follow_config(engine);
     records_require(engine, COMMIT_WRITTEN);
     return true;
 }

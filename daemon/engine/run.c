@@ -120,7 +120,7 @@ static struct run *add_run(struct task *task, struct batch *batch, const struct 
         .task = task,
         .batch = batch,
         .waits_for_room =
-            is_restored || task == engine->mail || (batch && spec->submission->is_batch),
+            is_restored || task->conf->sends_messages || (batch && spec->submission->is_batch),
         .state = RUN_NEW,
         .due = engine->now,
         .link.data = run,

@@ -56,6 +56,12 @@ static inline bool run_is_due_time(const struct run *run)
     return run_is_scheduled(run) && run->spec.attempt == 1;
 }
 
+/* It carries a mail or an alert. Such a run would rather go twice than not at all. */
+static inline bool run_is_message(const struct run *run)
+{
+    return run->task->conf->sends_messages && run->spec.input;
+}
+
 /* The store has it while it waits. Any other run is a due time that the next daemon finds due. */
 static inline bool run_is_owed(const struct run *run)
 {

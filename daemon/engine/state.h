@@ -2,6 +2,7 @@
  * runner and the fleet have locks that nest inside it, and hold none when they call back. */
 #pragma once
 
+#include "alert/pace.h"
 #include "engine/engine.h"
 
 #include <pthread.h>
@@ -145,6 +146,16 @@ struct attempt {
     struct run *run; /* NULL for an adopted one that a later attempt has overtaken */
 };
 
+struct alert_book {
+    GHashTable *by_name; /* owns them */
+    GQueue wrong;        /* oldest first */
+    GQueue news;         /* those with something to tell */
+    struct alert_pace pace;
+    tpool_timer timer; /* for is_due */
+    bool is_due;       /* the news is to go out */
+    tpool_timer confirmation_timer;
+};
+
 enum phase {
     PHASE_RUNNING,
     PHASE_LEAVE, /* a restart waits for the starts that are under way */
@@ -199,6 +210,7 @@ struct engine {
     struct run_counts counts;
     uint64_t started_within[LATENESS_BOUND_COUNT];
     size_t paused_tasks, overdue_tasks, failing_tasks;
+    struct alert_book alerts;
 
     struct tpool_timers *timers;
     GPtrArray *fallen_due; /* the tasks whose timers have fired in this tick */

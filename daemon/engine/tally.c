@@ -1,5 +1,6 @@
 #include "engine/tally.h"
 
+#include "engine/alerts.h"
 #include "engine/records.h"
 
 struct event task_event(const struct task *task, enum event_kind kind)
@@ -72,6 +73,8 @@ void tally(struct engine *engine, struct task *task, struct event *event)
         engine->started_within[i] += event->late <= lateness_bounds[i];
     event_bus_emit(engine->options.events, event);
     records_require(engine, COMMIT_BEHIND); /* history has staged it */
+    if (task)
+        alerts_note_event(task, event);
 }
 
 void tally_say(struct engine *engine, enum event_kind kind, const char *pool, const char *origin,

@@ -12,6 +12,13 @@
 
 static const struct task_record fresh_record = { .health.last_result = RESULT_NONE };
 
+/* The daemon's senders are outside the config's pools, so that word of a stuck pool gets out. */
+static struct pool *pool_of(struct engine *engine, const struct task_conf *conf)
+{
+    return g_str_equal(conf->pool, POOL_OVERFLOW) ? engine->overflow
+                                                  : pool_find(engine, conf->pool);
+}
+
 struct task *task_new(struct engine *engine, struct task_conf *conf)
 {
     struct task *task = g_new(struct task, 1);
@@ -19,7 +26,7 @@ struct task *task_new(struct engine *engine, struct task_conf *conf)
         .engine = engine,
         .name = g_strdup(conf->name),
         .conf = task_conf_ref(conf),
-        .pool = pool_find(engine, conf->pool),
+        .pool = pool_of(engine, conf),
         .record = fresh_record,
         .due = USEC_NEVER,
     };
@@ -55,7 +62,7 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
     bool same_watch = !task->removed && conf->expect_success == task->conf->expect_success;
     task_conf_unref(task->conf);
     task->conf = task_conf_ref(conf);
-    task->pool = pool_find(engine, conf->pool);
+    task->pool = pool_of(engine, conf);
     if (task->removed) {
         task->record = fresh_record;
         task->removed = false;

@@ -1,4 +1,5 @@
 /* Copies of the engine's state, for readers. */
+#include "engine/alerts.h"
 #include "engine/batch.h"
 #include "engine/due.h"
 #include "engine/place.h"
@@ -18,10 +19,12 @@ void engine_status(struct engine *engine, struct status_view *status)
         .stopping = engine->phase != PHASE_RUNNING && !engine->restart,
         .restart_pending = engine->restart != RESTART_NONE,
         .pool_count = engine->config->pool_count,
-        .task_count = engine->config->task_count,
+        .task_count = config_written_tasks(engine->config),
         .paused_tasks = engine->paused_tasks,
         .overdue_tasks = engine->overdue_tasks,
         .failing_tasks = engine->failing_tasks,
+        .alerts = engine->alerts.wrong.length,
+        .config_is_refused = alert_is_raised(engine, ALERT_OF_CONFIG),
         .running = engine->claiming.length + engine->starting.length + engine->running.length,
         .counts = engine->counts,
     };

@@ -60,11 +60,36 @@ void event_bus_emit(struct event_bus *bus, const struct event *event)
     pthread_mutex_unlock(&bus->lock);
 }
 
+G_GNUC_PRINTF(4, 0)
+static void say(struct event_bus *bus, enum event_kind kind, const char *topic, const char *format,
+                va_list arguments)
+{
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    event_bus_emit(
+        bus,
+        &(struct event){ .kind = kind, .time = g_get_real_time(), .reason = topic, .text = text });
+}
+
 void event_bus_say(struct event_bus *bus, enum event_kind kind, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    say(bus, kind, NULL, format, arguments);
     va_end(arguments);
-    event_bus_emit(bus, &(struct event){ .kind = kind, .time = g_get_real_time(), .text = text });
+}
+
+void event_bus_trouble(struct event_bus *bus, const char *topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(bus, EVENT_TROUBLE, topic, format, arguments);
+    va_end(arguments);
+}
+
+void event_bus_recovery(struct event_bus *bus, const char *topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(bus, EVENT_NOTICE, topic, format, arguments);
+    va_end(arguments);
 }

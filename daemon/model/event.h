@@ -40,7 +40,8 @@ struct event {
     const char *text;
 
     /* rejected: full, shutdown, no_thread. skipped: overlap, paused, backlog, dependency, removed.
-     * missed: down, late. paused, resumed: request, failures. overdue: no_success. */
+     * missed: down, late. paused, resumed: request, failures. overdue: no_success.
+     * trouble, and the notice of its end: its topic. */
     const char *reason;
 
     /* This is the run's last event: `finished` with no retry to come, `rejected` and dropped, or
@@ -125,3 +126,14 @@ void event_bus_emit(struct event_bus *bus, const struct event *event);
 /* Emits an event that is only a message, stamped with the system's time. */
 void event_bus_say(struct event_bus *bus, enum event_kind kind, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+
+/* The same for trouble that has an end, and for that end. The alert is named "@" and the topic. */
+void event_bus_trouble(struct event_bus *bus, const char *topic, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+void event_bus_recovery(struct event_bus *bus, const char *topic, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+static inline bool event_is_recovery(const struct event *event)
+{
+    return event->kind == EVENT_NOTICE && event->reason;
+}

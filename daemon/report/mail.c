@@ -34,10 +34,8 @@ static const char *outcome_of(const struct event *event)
                                          : event_kind_names[event->kind];
 }
 
-static void add_subject(GString *mail, const struct task_conf *task, const struct event *event)
+static void add_subject(GString *mail, const char *raw)
 {
-    g_autofree char *raw =
-        g_strdup_printf("tpoold on %s: %s: %s", g_get_host_name(), task->name, outcome_of(event));
     g_autofree char *subject = text_printable(raw, -1);
     if (g_str_is_ascii(subject) && !strstr(subject, "=?") && strlen(subject) < LINE_BYTES) {
         g_string_append_printf(mail, "Subject: %s\n", subject);
@@ -52,22 +50,41 @@ static void add_subject(GString *mail, const struct task_conf *task, const struc
     }
 }
 
-static void add_line(GString *mail, const char *bytes, gssize length)
+static GString *mail_new(const char *const *to, const char *subject)
 {
-    g_autofree char *line = text_printable(bytes, length);
-    const char *rest = line;
-    do {
-        size_t part = fitting_length(rest, LINE_BYTES);
+    GString *mail = g_string_new(NULL);
+    add_recipients(mail, to);
+    add_subject(mail, subject);
+    return g_string_append(mail, "MIME-Version: 1.0\n"
+                                 "Content-Type: text/plain; charset=UTF-8\n"
+                                 "Content-Transfer-Encoding: 8bit\n"
+                                 "Auto-Submitted: auto-generated\n"
+                                 "\n");
+}
+
+static void add_lines(GString *mail, const char *bytes, size_t length)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    shown_lines_append(text, bytes, length);
+    for (const char *rest = text->str; *rest;) {
+        const char *newline = memchr(rest, '\n', strnlen(rest, LINE_BYTES + 1));
+        size_t part = newline ? (size_t)(newline - rest) : fitting_length(rest, LINE_BYTES);
         g_string_append_c(g_string_append_len(mail, rest, part), '\n');
-        rest += part;
-    } while (*rest);
+        rest += part + !!newline;
+    }
+}
+
+static void add_line(GString *mail, const char *text)
+{
+    g_autofree char *line = text_printable(text, -1);
+    add_lines(mail, line, strlen(line));
 }
 
 static void add_detail(GString *mail, const char *label, const char *value)
 {
     g_autofree char *line = value ? g_strdup_printf("%-13s%s", label, value) : NULL;
     if (line)
-        add_line(mail, line, -1);
+        add_line(mail, line);
 }
 
 static void add_details(GString *mail, const struct task_conf *task, const struct event *event)
@@ -91,33 +108,26 @@ static void add_output(GString *mail, GBytes *output)
     const char *line = g_bytes_get_data(output, &left);
     if (left)
         g_string_append(mail, "\nOutput:\n");
-    while (left) {
-        const char *newline = memchr(line, '\n', left);
-        size_t length = newline ? (size_t)(newline - line) : left;
-        g_autoptr(GString) shown = g_string_new(NULL);
-        shown_line_append(shown, line, length, NULL);
-        add_line(mail, shown->str, (gssize)shown->len);
-        line += length + !!newline;
-        left -= length + !!newline;
-    }
+    add_lines(mail, line, left);
 }
 
 GBytes *mail_compose(const struct task_conf *task, const struct event *event, GBytes *output)
 {
-    GString *mail = g_string_new(NULL);
-    add_recipients(mail, task->mail_to);
-    add_subject(mail, task, event);
-    g_string_append(mail, "MIME-Version: 1.0\n"
-                          "Content-Type: text/plain; charset=UTF-8\n"
-                          "Content-Transfer-Encoding: 8bit\n"
-                          "Auto-Submitted: auto-generated\n"
-                          "\n");
-
+    g_autofree char *subject =
+        g_strdup_printf("tpoold on %s: %s: %s", g_get_host_name(), task->name, outcome_of(event));
+    GString *mail = mail_new(task->mail_to, subject);
     g_autofree char *message = event_message(event);
-    add_line(mail, message, -1);
+    add_line(mail, message);
     g_string_append_c(mail, '\n');
     add_details(mail, task, event);
     if (output)
         add_output(mail, output);
+    return g_string_free_to_bytes(mail);
+}
+
+GBytes *mail_compose_text(const char *const *to, const char *subject, const char *body)
+{
+    GString *mail = mail_new(to, subject);
+    add_lines(mail, body, strlen(body));
     return g_string_free_to_bytes(mail);
 }

@@ -39,6 +39,7 @@ static const struct series status_series[] = {
     { "config_load_time_seconds", "gauge", "When the config was last loaded.",
       MOMENT, STATUS(loaded) },
     { "tasks", "gauge", "Tasks in the config.", SIZE, STATUS(task_count) },
+    { "alerts", "gauge", "Things that are wrong now.", SIZE, STATUS(alerts) },
     { "running_runs", "gauge", "Runs that are running.", COUNT, STATUS(running) },
     { "unfinished_runs", "gauge", "Runs that are running or waiting.",
       COUNT, STATUS(counts.unfinished) },
@@ -60,6 +61,11 @@ static const struct series pool_series[] = {
     { "pool_completed_total", "counter", "Runs that the pool's threads have completed.",
       COUNT, POOL(completed) },
     { "pool_rejected_total", "counter", "Rejections, under any policy.", COUNT, POOL(rejected) },
+};
+
+static const struct series alert_series = {
+    "alert_since_time_seconds", "gauge", "When something that is wrong now went wrong.",
+    MOMENT, .offset = offsetof(struct alert_record, since),
 };
 
 #define RESULT(result, name) \
@@ -229,7 +235,21 @@ static void add_tasks(GString *out, const GArray *tasks)
         add_series(out, &task_series[i], &subjects);
 }
 
-char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks)
+static void add_alerts(GString *out, const GArray *alerts)
+{
+    g_auto(GStrv) labels = g_new0(char *, alerts->len + 1);
+    for (guint i = 0; i < alerts->len; i++) {
+        const struct alert_record *alert = &g_array_index(alerts, struct alert_record, i);
+        g_autofree char *task = label_new("task", alert->name);
+        labels[i] = g_strconcat(task, ",reason=\"", alert_reason_names[alert->reason], "\"", NULL);
+    }
+    add_series(
+        out, &alert_series,
+        &(struct subjects){ alerts->data, sizeof(struct alert_record), alerts->len, labels });
+}
+
+char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks,
+                   const GArray *alerts)
 {
     GString *out = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(status_series); i++)
@@ -237,6 +257,8 @@ char *metrics_text(const struct status_view *status, const GArray *pools, const 
     add_lateness(out, status);
     add_pools(out, pools);
     add_tasks(out, tasks);
+    if (alerts && alerts->len)
+        add_alerts(out, alerts);
     return g_string_free(out, FALSE);
 }
 

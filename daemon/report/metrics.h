@@ -4,7 +4,8 @@
 #include "report/view.h"
 
 /* pools holds struct pool_view and tasks struct task_view. Free the result with g_free(). */
-char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks);
+char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks,
+                   const GArray *alerts);
 
 /* Replaces the file in one step, with mode 0644. It waits for the disk: not for the main loop. */
 bool metrics_write_file(const char *path, const char *text, char **error);

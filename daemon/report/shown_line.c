@@ -146,3 +146,15 @@ size_t shown_line_whole_length(const char *line, size_t length)
             return length - last;
     return length;
 }
+
+void shown_lines_append(GString *out, const char *bytes, size_t length)
+{
+    while (length) {
+        const char *newline = memchr(bytes, '\n', length);
+        size_t line = newline ? (size_t)(newline - bytes) : length;
+        shown_line_append(out, bytes, line, NULL);
+        g_string_append_c(out, '\n');
+        bytes += line + !!newline;
+        length -= line + !!newline;
+    }
+}

@@ -14,3 +14,6 @@ void shown_line_append(GString *out, const char *text, size_t length, GString *c
 size_t shown_line_whole_length(const char *line, size_t length);
 
 #define COLOUR_RESET "\033[0m"
+
+/* The same for whole lines, with no colour, each ending with LF. */
+void shown_lines_append(GString *out, const char *bytes, size_t length);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/model.h"
+#include "model/alert.h"
 #include "model/run_spec.h"
 #include "model/run_state.h"
 
@@ -51,7 +52,7 @@ struct pool_view {
 struct run_view {
     uint64_t id, batch;
     char *task, *pool, *origin, *thread;
-    char **argv; /* a submitted run's command */
+    char **argv;          /* a submitted run's command */
     enum run_state state; /* never NEW, READY, KEPT or ENDED */
     bool stopping;
     unsigned attempt;
@@ -67,6 +68,8 @@ struct status_view {
     bool stopping, restart_pending;
     size_t pool_count, task_count;
     size_t paused_tasks, overdue_tasks, failing_tasks;
+    size_t alerts;
+    bool config_is_refused; /* so the last one that was accepted runs */
     uint64_t running;
     struct run_counts counts;
     uint64_t started_within[LATENESS_BOUND_COUNT]; /* of their due time, by each bound */

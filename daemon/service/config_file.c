@@ -42,6 +42,26 @@ void config_file_report(struct event_bus *events, const GPtrArray *diagnostics)
     }
 }
 
+void config_file_alert(struct engine *engine, const GPtrArray *diagnostics, const char *error)
+{
+    size_t count = 0;
+    for (guint i = 0; i < diagnostics->len; i++) {
+        const struct diagnostic *diagnostic = diagnostics->pdata[i];
+        if (diagnostic->is_error && !count++)
+            error = diagnostic->text;
+    }
+    if (!error) {
+        engine_end_alert(engine, ALERT_OF_CONFIG, "the config has been accepted");
+        return;
+    }
+    g_autoptr(GString) text =
+        g_string_new("the config was refused, and the last accepted one runs: ");
+    g_string_append(text, error);
+    if (count > 1)
+        g_string_append_printf(text, " (and %zu more)", count - 1);
+    engine_alert(engine, ALERT_OF_CONFIG, ALERT_CONFIG, text->str);
+}
+
 int config_file_check(const char *path)
 {
     g_autofree char *error = NULL;
@@ -56,7 +76,8 @@ int config_file_check(const char *path)
     for (guint i = 0; i < diagnostics->len; i++)
         fprintf(stderr, "%s\n", ((const struct diagnostic *)diagnostics->pdata[i])->text);
     if (config)
-        printf("%s is valid: %zu task%s\n", path, config->task_count, plural(config->task_count));
+        printf("%s is valid: %zu task%s\n", path, config_written_tasks(config),
+               plural(config_written_tasks(config)));
 
     int status = config ? EXIT_SUCCESS : EX_CONFIG;
     config_unref(config);

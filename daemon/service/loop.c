@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "service/parts.h"
 #include "service/reloader.h"
+#include "service/trouble_relay.h"
 #include "store/database.h"
 #include "systemd/scope.h"
 
@@ -200,6 +201,7 @@ static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t event
     eventfd_t count;
     eventfd_read(fd, &count);
     control_server_set_group(service->control, service->control_group);
+    trouble_relay_pass_on(service->troubles, service->engine);
     advance_restart(service);
     return service->engine_stopped ? sd_event_exit(service->loop, 0) : 0;
 }

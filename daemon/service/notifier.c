@@ -86,13 +86,13 @@ void notify_patience(struct notifier *notifier, usec_t time)
     notify(notifier, "EXTEND_TIMEOUT_USEC=%" PRId64, time);
 }
 
-static const char *headline(const struct status_view *status, bool config_is_bad)
+static const char *headline(const struct status_view *status)
 {
     if (status->restart_pending)
         return "Restarting. ";
     if (status->stopping)
         return "Stopping. ";
-    return config_is_bad ? "Reload failed, the old config runs on. " : "";
+    return status->config_is_refused ? "Config refused, the last accepted one runs. " : "";
 }
 
 static void append_count(GString *text, uint64_t count, const char *what)
@@ -101,10 +101,12 @@ static void append_count(GString *text, uint64_t count, const char *what)
         g_string_append_printf(text, ", %" PRIu64 " %s", count, what);
 }
 
-void notify_status(struct notifier *notifier, const struct status_view *status, bool config_is_bad)
+void notify_status(struct notifier *notifier, const struct status_view *status)
 {
     const struct run_counts *counts = &status->counts;
-    g_autoptr(GString) text = g_string_new(headline(status, config_is_bad));
+    g_autoptr(GString) text = g_string_new(headline(status));
+    if (status->alerts)
+        g_string_append_printf(text, "Alerts: %zu. ", status->alerts);
     g_string_append_printf(text, "Tasks: %zu", status->task_count);
     append_count(text, status->failing_tasks, "failing");
     append_count(text, status->overdue_tasks, "overdue");

@@ -19,4 +19,4 @@ void notify_alive(struct notifier *notifier);
 void notify_patience(struct notifier *notifier, usec_t time);
 
 /* The line that `systemctl status` shows. */
-void notify_status(struct notifier *notifier, const struct status_view *status, bool config_is_bad);
+void notify_status(struct notifier *notifier, const struct status_view *status);

@@ -33,6 +33,7 @@ struct service {
     struct notifier *notifier;
     sd_event *loop;
     int wake_fd;
+    struct trouble_relay *troubles;
     struct database *database;
     struct ticker *ticker;
     struct fleet_link *fleet;

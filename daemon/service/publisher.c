@@ -16,7 +16,6 @@ struct publisher {
     struct notifier *notifier;
     struct helper_thread thread;
     atomic_bool wanted; /* somebody reads what it publishes */
-    atomic_bool config_is_bad;
 
     /* The thread's own */
     char *written; /* a digest of the metrics file's path and text */
@@ -27,12 +26,10 @@ static void on_event(void *context, const struct event *event)
 {
     struct publisher *publisher = context;
     bool is_reload = event->kind == EVENT_RELOADED;
-    if (is_reload || event->kind == EVENT_CONFIG_ERROR)
-        publisher->config_is_bad = !is_reload;
     if (is_reload)
         publisher->wanted = true;
-    if (publisher->wanted && event->kind != EVENT_OUTPUT)
-        helper_thread_poke(&publisher->thread);
+    if (event->kind != EVENT_OUTPUT)
+        publisher_poke(publisher);
 }
 
 static bool core_threads_expire(const struct config *config, const char *pool)
@@ -63,9 +60,9 @@ static void write_if_changed(struct publisher *publisher, const char *path, cons
     g_autofree char *error = NULL;
     bool fails = !metrics_write_file(path, text, &error);
     if (fails && !publisher->write_fails)
-        event_bus_say(publisher->events, EVENT_TROUBLE, "metrics_file is not updated: %s", error);
+        event_bus_trouble(publisher->events, "metrics", "metrics_file is not updated: %s", error);
     if (!fails && publisher->write_fails)
-        event_bus_say(publisher->events, EVENT_NOTICE, "metrics_file %s is updated again", path);
+        event_bus_recovery(publisher->events, "metrics", "metrics_file %s is updated again", path);
     publisher->write_fails = fails;
     g_free(publisher->written);
     publisher->written = g_steal_pointer(&digest);
@@ -77,7 +74,8 @@ static usec_t publish_metrics(struct publisher *publisher, const struct config *
 {
     g_autoptr(GArray) pools = engine_pools(publisher->engine);
     g_autoptr(GArray) tasks = engine_tasks(publisher->engine, NULL);
-    g_autofree char *text = metrics_text(status, pools, tasks);
+    g_autoptr(GArray) alerts = engine_alerts(publisher->engine, SIZE_MAX);
+    g_autofree char *text = metrics_text(status, pools, tasks, alerts);
     write_if_changed(publisher, config->metrics_file, text);
     return publisher->write_fails || may_change_quietly(config, pools) ? RECHECK_INTERVAL
                                                                        : USEC_NEVER;
@@ -93,7 +91,11 @@ static usec_t publish(struct publisher *publisher)
 
     struct status_view status;
     engine_status(publisher->engine, &status);
-    notify_status(publisher->notifier, &status, publisher->config_is_bad);
+    notify_status(publisher->notifier, &status);
+    if (!config->metrics_file && publisher->write_fails) {
+        publisher->write_fails = false;
+        event_bus_recovery(publisher->events, "metrics", "there is no metrics_file now");
+    }
     usec_t good_for =
         config->metrics_file ? publish_metrics(publisher, config, &status) : USEC_NEVER;
     config_unref(config);
@@ -127,6 +129,12 @@ struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
     }
     event_bus_add(events, on_event, publisher);
     return publisher;
+}
+
+void publisher_poke(struct publisher *publisher)
+{
+    if (publisher->wanted)
+        helper_thread_poke(&publisher->thread);
 }
 
 void publisher_leave(struct publisher *publisher)

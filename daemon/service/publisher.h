@@ -15,3 +15,6 @@ void publisher_leave(struct publisher *publisher);
 
 /* Publishes one last time. Accepts NULL. */
 void publisher_free(struct publisher *publisher);
+
+/* Something has changed that no event tells of. It never waits. */
+void publisher_poke(struct publisher *publisher);

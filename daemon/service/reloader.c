@@ -58,6 +58,7 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
         else
             event_bus_say(options->events, config ? EVENT_CONFIG_ERROR : EVENT_NOTICE,
                           "not reloaded, and the old config runs on: %s", error);
+        config_file_alert(options->engine, diagnostics, error);
         notify_ready(options->notifier);
     }
     answer(requests, &(struct reload_outcome){ error, diagnostics, changes });

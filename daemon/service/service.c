@@ -11,6 +11,7 @@
 #include "service/reloader.h"
 #include "service/ticker.h"
 #include "service/trimmer.h"
+#include "service/trouble_relay.h"
 #include "store/database.h"
 #include "store/sweep.h"
 #include "supervise/account.h"
@@ -42,8 +43,8 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
     struct account account;
     g_autofree char *error = NULL;
     if (!account_find(&account, NULL, name, &error)) {
-        event_bus_say(events, EVENT_TROUBLE, "control_group lets nobody in until a reload: %s",
-                      error);
+        event_bus_trouble(events, "control_group",
+                          "control_group lets nobody in until a reload: %s", error);
         return CONTROL_NO_GROUP;
     }
     gid_t group = account.gid;
@@ -57,6 +58,10 @@ static void apply_settings(struct service *service, const struct config *config)
     database_set_retention(service->database, config->history, config->history_size);
     fleet_link_configure(service->fleet, service->engine, &config->fleet);
     service->control_group = find_control_group(service->events, config->control_group);
+    if (!config->control_group || service->control_group != CONTROL_NO_GROUP)
+        engine_alert(service->engine, "@control_group", ALERT_TROUBLE, NULL);
+    if (!config->fleet.name)
+        engine_end_alert(service->engine, "@fleet", "there is no fleet now");
     loop_wake(service);
 }
 
@@ -77,6 +82,17 @@ static void on_plugins_ended(void *context)
 {
     struct service *service = context;
     service->plugins_ended = true;
+    loop_wake(service);
+}
+
+static void on_alerts_changed(void *context)
+{
+    struct service *service = context;
+    publisher_poke(service->publisher);
+}
+
+static void on_trouble(void *service)
+{
     loop_wake(service);
 }
 
@@ -115,7 +131,10 @@ static bool open_base(struct service *service, char **error)
         return false;
 
     service->notifier = notifier_new(error);
-    return !*error && loop_open(service, error);
+    if (*error || !loop_open(service, error))
+        return false;
+    service->troubles = trouble_relay_new(service->events, on_trouble, service);
+    return true;
 }
 
 static struct fleet_link *new_fleet_link(const struct service *service)
@@ -165,6 +184,7 @@ static bool open_engine(struct service *service, struct config *config, struct i
         .boot = boot_identity(),
         .stopped = on_engine_stopped,
         .plugins_ended = on_plugins_ended,
+        .alerts_changed = on_alerts_changed,
         .context = service,
     };
     const struct saved_marks *marks = &left->saved.marks;
@@ -221,8 +241,8 @@ static bool start_engine(struct service *service, const struct config *config,
 
     /* Before the runner and the timers, so that it opens the log. */
     event_bus_say(service->events, EVENT_READY, "tpoold %s is ready, with %zu task%s from %s",
-                  TPOOLD_VERSION, config->task_count, plural(config->task_count),
-                  service->options->config_path);
+                  TPOOLD_VERSION, config_written_tasks(config),
+                  plural(config_written_tasks(config)), service->options->config_path);
     return system_runner_serve(service->runner, error) &&
            ticker_start(service->ticker, service->engine, error);
 }
@@ -327,6 +347,7 @@ static bool take_apart(struct service *service)
     g_clear_pointer(&service->runner, system_runner_free);
     g_clear_pointer(&service->scope, runs_scope_free);
     g_clear_pointer(&service->outputs, outputs_free);
+    trouble_relay_free(service->troubles);
     loop_close(service);
     notifier_free(service->notifier);
     event_bus_free(service->events);

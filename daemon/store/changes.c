@@ -57,6 +57,7 @@ struct changes *changes_new(uint64_t first_new_id)
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
         .runs = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, run_change_free),
         .pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .alerts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, alert_record_free),
         .events = g_ptr_array_new_with_free_func(event_change_free),
         .folded_outputs = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
     };
@@ -73,6 +74,7 @@ void changes_free(struct changes *changes)
     g_hash_table_unref(changes->tasks);
     g_hash_table_unref(changes->runs);
     g_hash_table_unref(changes->pools);
+    g_hash_table_unref(changes->alerts);
     g_ptr_array_unref(changes->events);
     g_array_unref(changes->folded_outputs);
     g_free(changes);
@@ -82,7 +84,8 @@ bool changes_are_empty(const struct changes *changes)
 {
     return !g_hash_table_size(changes->tasks) && !g_hash_table_size(changes->runs) &&
            !g_hash_table_size(changes->pools) && !changes->events->len && !changes->id_limit &&
-           !g_hash_table_size(changes->batches) && !changes->commands->len && !changes->has_marks;
+           !g_hash_table_size(changes->batches) && !changes->commands->len && !changes->has_marks &&
+           !g_hash_table_size(changes->alerts);
 }
 
 bool changes_save_any_command(const struct changes *changes)
@@ -124,6 +127,11 @@ void changes_set_task(struct changes *changes, const char *name, const struct ta
 void changes_set_pool(struct changes *changes, const char *name, bool paused)
 {
     g_hash_table_insert(changes->pools, g_strdup(name), paused ? changes : NULL);
+}
+
+void changes_set_alert(struct changes *changes, const char *name, const struct alert_record *record)
+{
+    g_hash_table_insert(changes->alerts, g_strdup(name), alert_record_new(record));
 }
 
 void changes_set_marks(struct changes *changes, const struct saved_marks *marks)
@@ -306,6 +314,11 @@ static void merge_pool(void *name, void *paused, void *changes)
     changes_set_pool(changes, name, paused != NULL);
 }
 
+static void merge_alert(void *name, void *record, void *changes)
+{
+    changes_set_alert(changes, name, record);
+}
+
 static void merge_batch(G_GNUC_UNUSED void *id, void *batch, void *changes)
 {
     changes_save_batch(changes, batch);
@@ -343,6 +356,7 @@ void changes_merge(struct changes *changes, struct changes *later)
         merge_commands(changes, &g_array_index(later->commands, struct command_change, i));
     g_hash_table_foreach(later->tasks, merge_task, changes);
     g_hash_table_foreach(later->pools, merge_pool, changes);
+    g_hash_table_foreach(later->alerts, merge_alert, changes);
     g_hash_table_foreach(later->runs, merge_run, changes);
     changes_sort_events(later);
     for (guint i = 0; i < later->events->len; i++) {

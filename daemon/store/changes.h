@@ -54,6 +54,7 @@ struct changes {
     GHashTable *tasks;      /* struct task_change, by name */
     GHashTable *runs;       /* struct run_change, by id */
     GHashTable *pools;      /* whether paused, by name */
+    GHashTable *alerts;     /* struct alert_record, or NULL to forget it, by name */
     GPtrArray *events;      /* struct event_change */
     GArray *folded_outputs; /* struct attempt_key: files whose events have been folded away */
     uint64_t next_order;
@@ -73,6 +74,8 @@ bool changes_are_large(const struct changes *changes);
 /* A NULL record forgets the task. */
 void changes_set_task(struct changes *changes, const char *name, const struct task_record *record);
 void changes_set_pool(struct changes *changes, const char *name, bool paused);
+void changes_set_alert(struct changes *changes, const char *name,
+                       const struct alert_record *record);
 void changes_set_marks(struct changes *changes, const struct saved_marks *marks);
 void changes_save_batch(struct changes *changes, const struct saved_batch *batch);
 void changes_save_commands(struct changes *changes, uint64_t submission, struct command_list *list,

@@ -89,6 +89,12 @@ static void save_pool(struct store *store, const char *name, bool paused)
     end_staging(store);
 }
 
+static void save_alert(struct store *store, const char *name, const struct alert_record *record)
+{
+    changes_set_alert(begin_staging(store), name, record);
+    end_staging(store);
+}
+
 static void save_marks(struct store *store, const struct saved_marks *marks)
 {
     changes_set_marks(begin_staging(store), marks);
@@ -226,14 +232,14 @@ static void tell_trouble(struct database *database)
     pthread_mutex_unlock(&database->thread.lock);
 
     if (is_news && disk->trouble)
-        event_bus_say(database->bus, EVENT_TROUBLE,
-                      "%s. Scheduled tasks go on, but submissions are refused%s", disk->trouble,
-                      is_behind
-                          ? ". Changes wait in memory, so after a power cut a run may start twice"
-                          : "");
+        event_bus_trouble(
+            database->bus, "disk", "%s. Scheduled tasks go on, but submissions are refused%s",
+            disk->trouble,
+            is_behind ? ". Changes wait in memory, so after a power cut a run may start twice"
+                      : "");
     else if (is_news)
-        event_bus_say(database->bus, EVENT_NOTICE,
-                      "%s is being written again, and its guarantees hold", disk->files.path);
+        event_bus_recovery(database->bus, "disk",
+                           "%s is being written again, and its guarantees hold", disk->files.path);
 }
 
 /* Called with the lock held, which it lets go of meanwhile. */
@@ -332,7 +338,7 @@ static struct database *database_new(const char *path, int directory, struct eve
     struct database *database = g_new(struct database, 1);
     *database = (struct database){
         .store = { save_task, forget_task, save_pool, save_marks, save_run, forget_run, save_batch,
-                   save_commands, forget_commands, commit },
+                   save_commands, forget_commands, save_alert, commit },
         .bus = bus,
         .staged = changes_new(next_id),
         .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),

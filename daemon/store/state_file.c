@@ -134,9 +134,11 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
         .tasks = g_array_new(FALSE, FALSE, sizeof(struct saved_task)),
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
         .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
+        .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
         .paused_pools = g_ptr_array_new_with_free_func(g_free),
     };
     g_array_set_clear_func(saved->tasks, saved_task_clear);
+    g_array_set_clear_func(saved->alerts, alert_record_clear);
     g_array_set_clear_func(saved->runs, saved_run_clear);
     g_array_set_clear_func(saved->batches, saved_batch_clear);
 
@@ -161,6 +163,7 @@ void saved_clear(struct saved *saved)
     g_clear_pointer(&saved->tasks, g_array_unref);
     g_clear_pointer(&saved->runs, g_array_unref);
     g_clear_pointer(&saved->batches, g_array_unref);
+    g_clear_pointer(&saved->alerts, g_array_unref);
     g_clear_pointer(&saved->paused_pools, g_ptr_array_unref);
 }
 

@@ -18,6 +18,7 @@ struct marks_row {
 };
 
 #define TASK(field) .offset = offsetof(struct saved_task, field)
+#define ALERT(field) .offset = offsetof(struct alert_record, field)
 #define MARKS(field) .offset = offsetof(struct marks_row, field)
 
 static const struct column task_columns[] = {
@@ -34,6 +35,7 @@ static const struct column task_columns[] = {
     { "last_finished", COLUMN_INT64, TASK(record.health.last_finished) },
     { "last_duration", COLUMN_INT64, TASK(record.health.last_duration) },
     { "last_success", COLUMN_INT64, TASK(record.health.last_success) },
+    { "usual_duration", COLUMN_INT64, TASK(record.usual_duration) },
     { 0 },
 };
 
@@ -45,6 +47,26 @@ static const struct column marks_columns[] = {
     { 0 },
 };
 
+static const struct column alert_columns[] = {
+    { "name", COLUMN_TEXT, ALERT(name) },
+    { "reason", COLUMN_ENUM, ALERT(reason), alert_reason_names },
+    { "text", COLUMN_TEXT, ALERT(text) },
+    { "output", COLUMN_TEXT, ALERT(output) },
+    { "run", COLUMN_INT64, ALERT(run) },
+    { "last_wrong", COLUMN_INT64, ALERT(last_wrong) },
+    { "since", COLUMN_INT64, ALERT(since) },
+    { "count", COLUMN_INT64, ALERT(count) },
+    { "reasons", COLUMN_INT, ALERT(reasons) },
+    { "has_news", COLUMN_BOOL, ALERT(has_news) },
+    { "told_at", COLUMN_INT64, ALERT(told_at) },
+    { "recovered_at", COLUMN_INT64, ALERT(recovered_at) },
+    { "recovery", COLUMN_TEXT, ALERT(recovery) },
+    { "settle", COLUMN_INT64, ALERT(settle) },
+    { "closed_at", COLUMN_INT64, ALERT(closed_at) },
+    { 0 },
+};
+
+static struct table alerts = { "alerts", .columns = alert_columns };
 static struct table tasks = { "tasks", .columns = task_columns };
 static struct table marks = { "marks", .columns = marks_columns };
 
@@ -52,6 +74,7 @@ void state_rows_complete(struct sql *sql)
 {
     table_complete(sql, &tasks);
     table_complete(sql, &marks);
+    table_complete(sql, &alerts);
     sql_script(sql, "CREATE TABLE IF NOT EXISTS paused_pools (name TEXT PRIMARY KEY) WITHOUT ROWID;"
                     "CREATE TABLE IF NOT EXISTS ids (next INTEGER)");
     run_rows_complete(sql);
@@ -71,6 +94,11 @@ void state_rows_load(struct sql *sql, struct saved *saved)
     for (struct saved_task task = { 0 }; table_next(sql, select, &tasks, &task);
          task = (struct saved_task){ 0 })
         g_array_append_val(saved->tasks, task);
+
+    select = sql_query(sql, "SELECT * FROM alerts", NULL);
+    for (struct alert_record alert = { 0 }; table_next(sql, select, &alerts, &alert);
+         alert = (struct alert_record){ 0 })
+        g_array_append_val(saved->alerts, alert);
 
     select = sql_query(sql, "SELECT name FROM paused_pools", NULL);
     while (sql_next(sql, select))
@@ -101,6 +129,14 @@ static void write_pool(void *name, void *paused, void *sql)
             VALUES(STRING(name)));
 }
 
+static void write_alert(void *name, void *record, void *sql)
+{
+    if (record)
+        table_put(sql, &alerts, record);
+    else
+        sql_run(sql, "DELETE FROM alerts WHERE name = ?", VALUES(STRING(name)));
+}
+
 bool state_rows_write(struct sql *sql, const struct changes *changes, usec_t now)
 {
     if (changes->id_limit)
@@ -108,6 +144,7 @@ bool state_rows_write(struct sql *sql, const struct changes *changes, usec_t now
     if (changes->has_marks)
         table_put(sql, &marks, &(struct marks_row){ 0, changes->marks });
     g_hash_table_foreach(changes->pools, write_pool, sql);
+    g_hash_table_foreach(changes->alerts, write_alert, sql);
     g_autoptr(GPtrArray) task_changes = changes_in_order(changes->tasks, compare_names);
     g_ptr_array_foreach(task_changes, write_task, sql);
     return run_rows_write(sql, changes, now);

@@ -12,6 +12,7 @@ struct task_record {
     uint64_t boot;        /* the boot in which an @reboot task last ran */
     usec_t watched_since; /* expect_success counts from here, or from a later success */
     struct task_health health;
+    usec_t usual_duration; /* of a success; 0: not known */
 };
 
 struct saved_task {
@@ -64,6 +65,7 @@ struct saved {
     GArray *tasks;           /* struct saved_task */
     GArray *runs;            /* struct saved_run, all but FAILED, by id */
     GArray *batches;         /* struct saved_batch, by id: those with a command or such a run */
+    GArray *alerts;          /* struct alert_record */
     GPtrArray *paused_pools; /* names */
 };
 
@@ -97,11 +99,15 @@ struct store {
      * command for a retry stands beside its FAILED run. */
     void (*save_commands)(struct store *store, uint64_t submission, struct command_list *commands,
                           size_t first, size_t count);
-    void (*forget_commands)(struct store *store, uint64_t submission,
-                            struct command_list *commands, size_t first, size_t count);
+    void (*forget_commands)(struct store *store, uint64_t submission, struct command_list *commands,
+                            size_t first, size_t count);
 
-    /* next_id is the first id not yet given out. done may be NULL. It is called once, after those of
-     * earlier commits, from another thread with no lock held, and may call the engine. A unit that failed is tried again later.
+    /* A NULL record forgets the alert. */
+    void (*save_alert)(struct store *store, const char *name, const struct alert_record *record);
+
+    /* next_id is the first id not yet given out. done may be NULL. It is called once, after those
+     * of earlier commits, from another thread with no lock held, and may call the engine. A unit
+     * that failed is tried again later.
      */
     void (*commit)(struct store *store, uint64_t next_id, enum durability durability,
                    store_done *done, void *context);

@@ -57,14 +57,14 @@ START_TEST(a_refused_reload_ends_with_ready_and_shows_in_the_status)
 {
     rig_config(rig, "tasks = ({ name = \"a\"; delay = \"0\"; exec = [\"false\"]; });");
     start_under_manager(NULL);
-    await_message("STATUS=Tasks: 1, 1 failing. Runs: 0 running, 1 failed.");
+    await_message("STATUS=Alerts: 1. Tasks: 1, 1 failing. Runs: 0 running, 1 failed.");
 
     rig_config(rig, "tasks = 3;");
     rig_signal(rig, SIGHUP);
     await_message("RELOADING=1\nMONOTONIC_USEC=");
     await_message("READY=1");
     rig_signal(rig, SIGHUP);
-    await_message("STATUS=Reload failed");
+    await_message("STATUS=Config refused");
     stop_managing();
 }
 END_TEST

@@ -134,7 +134,7 @@ START_TEST(lateness_is_logged)
     struct status_view status;
     engine_status(world.engine, &status);
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, 1);
-    g_autofree char *metrics = metrics_text(&status, none, none);
+    g_autofree char *metrics = metrics_text(&status, none, none, NULL);
     ck_assert_ptr_nonnull(strstr(metrics, "tpoold_lateness_seconds_bucket{le=\"1\"} 1\n"
                                           "tpoold_lateness_seconds_bucket{le=\"10\"} 2\n"));
 }

@@ -122,8 +122,8 @@ START_TEST(a_hung_sendmail_times_out_and_holds_up_no_task)
     begin("tasks = ({ name = 'a'; fixed_rate = '50s'; mail_to = 'root'; command = 'fail'; });");
     pass(SEC(120));
     assert_starts("a", "0 50 100");
-    assert_starts("@mail", "0 60 120");
-    assert_trace(FINISHED, "@mail", "%r", "timeout timeout");
+    assert_starts("@mail", "0 61");
+    assert_trace(FINISHED, "@mail", "%r", "timeout");
 }
 
 START_TEST(a_chained_run_waits_while_its_task_is_paused)

@@ -15,7 +15,7 @@ struct waiter {
 
 struct memory_store {
     struct store interface;
-    GTree *tasks, *runs, *paused_pools, *batches, *commands, *marks;
+    GTree *tasks, *runs, *paused_pools, *batches, *commands, *marks, *alerts;
     GArray *changes, *waiters;
     unsigned written_waiters, syncs;
     uint64_t next_id;
@@ -109,6 +109,12 @@ static void save_pool(struct store *store, const char *name, bool paused)
     stage(store, (struct change){ self(store)->paused_pools, g_strdup(name), value, g_free });
 }
 
+static void save_alert(struct store *store, const char *name, const struct alert_record *record)
+{
+    stage(store, (struct change){ self(store)->alerts, g_strdup(name), alert_record_new(record),
+                                  alert_record_free });
+}
+
 static void save_marks(struct store *store, const struct saved_marks *marks)
 {
     stage(store, (struct change){ self(store)->marks, g_strdup(""), g_memdup2(marks, sizeof *marks),
@@ -180,12 +186,13 @@ struct memory_store *memory_store_new(void)
     struct memory_store *store = g_new(struct memory_store, 1);
     *store = (struct memory_store){
         .interface = { save_task, forget_task, save_pool, save_marks, save_run, forget_run,
-                       save_batch, save_commands, forget_commands, commit },
+                       save_batch, save_commands, forget_commands, save_alert, commit },
         .tasks = g_tree_new_full(by_key, NULL, g_free, g_free),
         .runs = g_tree_new_full(by_key, NULL, g_free, free_run),
         .paused_pools = g_tree_new_full(by_key, NULL, g_free, g_free),
         .batches = g_tree_new_full(by_key, NULL, g_free, free_batch),
         .commands = g_tree_new_full(by_key, NULL, g_free, free_command),
+        .alerts = g_tree_new_full(by_key, NULL, g_free, alert_record_free),
         .marks = g_tree_new_full(by_key, NULL, g_free, g_free),
         .changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
         .waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
@@ -200,6 +207,7 @@ void memory_store_free(struct memory_store *store)
     g_array_unref(store->changes);
     g_tree_unref(store->paused_pools);
     g_tree_unref(store->marks);
+    g_tree_unref(store->alerts);
     g_tree_unref(store->commands);
     g_tree_unref(store->batches);
     g_tree_unref(store->runs);
@@ -284,6 +292,7 @@ struct saved memory_store_load(struct memory_store *store)
         .tasks = g_array_new(FALSE, FALSE, sizeof(struct saved_task)),
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
         .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
+        .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
         .paused_pools = g_ptr_array_new(),
     };
     g_array_set_clear_func(saved.runs, clear_run);
@@ -304,6 +313,10 @@ struct saved memory_store_load(struct memory_store *store)
     EACH_NODE(node, store->paused_pools)
     {
         g_ptr_array_add(saved.paused_pools, g_tree_node_key(node));
+    }
+    EACH_NODE(node, store->alerts)
+    {
+        g_array_append_vals(saved.alerts, g_tree_node_value(node), 1);
     }
     load_batches(store, saved.batches);
     return saved;

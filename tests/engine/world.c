@@ -45,6 +45,8 @@ static struct rehearsal_plan follow_script(G_GNUC_UNUSED void *context, const st
         size_t length;
         const char *input = g_bytes_get_data(job->spec->input, &length);
         g_hash_table_insert(world.inputs, task, keep(g_strndup(input, length)));
+        if (world.overhear)
+            world.overhear(task, g_hash_table_lookup(world.inputs, task));
     }
 
     bool is_mail = world.mail_script && g_str_equal(task, "@mail");

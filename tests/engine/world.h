@@ -35,7 +35,8 @@ struct world {
     bool disk_is_slow;   /* the store's calls back wait */
     struct fleet *fleet; /* set it before begin() */
     bool (*fleet_answer)(void);
-    const char *mail_script; /* NULL: mail takes a second */
+    void (*overhear)(const char *task, const char *input); /* gets each input; may be NULL */
+    const char *mail_script;                               /* NULL: mail takes a second */
 };
 
 extern struct world world;

@@ -23,7 +23,9 @@ static char *sample_text(void)
     g_autoptr(GArray) tasks = g_array_new(FALSE, FALSE, sizeof *views);
     g_array_append_val(pools, pool);
     g_array_append_vals(tasks, views, G_N_ELEMENTS(views));
-    return metrics_text(&(struct status_view){ .task_count = 2 }, pools, tasks);
+    g_autoptr(GArray) alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record));
+    g_array_append_val(alerts, ((struct alert_record){ .name = (char *)"a\"b", .since = 1 }));
+    return metrics_text(&(struct status_view){ .task_count = 2 }, pools, tasks, alerts);
 }
 
 static const char *const samples[] = {

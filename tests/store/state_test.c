@@ -36,7 +36,13 @@ static void assert_same_record(const struct task_record *a, const struct task_re
 START_TEST(tasks_and_pauses_survive_a_restart)
 {
     static const struct task_record records[] = {
-        { UINT64_MAX - 1, INT64_MIN, 3, 4, 5, { PAUSE_FAILURES, true, 6, RESULT_LOST, 7, 8, 9 } },
+        { UINT64_MAX - 1,
+          INT64_MIN,
+          3,
+          4,
+          5,
+          { PAUSE_FAILURES, true, 6, RESULT_LOST, 7, 8, 9 },
+          10 },
         { .health.last_result = RESULT_NONE },
     };
     the.store->save_task(the.store, "a", &records[1]);

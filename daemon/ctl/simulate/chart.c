@@ -95,7 +95,7 @@ void chart_init(struct chart *chart, const struct forecast *forecast, size_t poo
     keep_first(pools, pool_limit);
 
     g_autoptr(GPtrArray) tasks = g_ptr_array_new();
-    for (size_t i = 0; i < config->task_count; i++) {
+    for (size_t i = 0; i < config_written_tasks(config); i++) {
         struct task_forecast *task = &forecast->tasks[i];
         task_count += task->marks != NULL;
         if (task->marks && g_ptr_array_find(pools, task->pool, NULL))

@@ -257,7 +257,7 @@ static struct forecast *forecast_new(const struct scenario *scenario)
     struct forecast *forecast = g_new0(struct forecast, 1);
     forecast->scenario = scenario;
     forecast->pools = g_new0(struct pool_forecast, config->pool_count);
-    forecast->tasks = g_new0(struct task_forecast, config->task_count);
+    forecast->tasks = g_new0(struct task_forecast, config_written_tasks(config));
 
     g_autoptr(GHashTable) pools = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < config->pool_count; i++) {
@@ -265,7 +265,7 @@ static struct forecast *forecast_new(const struct scenario *scenario)
         forecast->pools[i].open_incidents = g_ptr_array_new();
         g_hash_table_insert(pools, (char *)config->pools[i].name, &forecast->pools[i]);
     }
-    for (size_t i = 0; i < config->task_count; i++) {
+    for (size_t i = 0; i < config_written_tasks(config); i++) {
         forecast->tasks[i].part = &scenario->parts[i];
         forecast->tasks[i].pool = g_hash_table_lookup(pools, config->tasks[i]->pool);
     }
@@ -295,7 +295,7 @@ struct forecast *forecast_make(const struct scenario *scenario,
                        error))
         return NULL;
 
-    for (size_t i = 0; i < scenario->config->task_count; i++) {
+    for (size_t i = 0; i < config_written_tasks(scenario->config); i++) {
         const struct task_forecast *task = &forecast->tasks[i];
         add_outlook(&task->pool->outlook, &task->outlook);
         add_outlook(&forecast->outlook, &task->outlook);
@@ -308,7 +308,7 @@ void forecast_free(struct forecast *forecast)
     const struct config *config = forecast->scenario->config;
     for (size_t i = 0; i < config->pool_count; i++)
         g_ptr_array_unref(forecast->pools[i].open_incidents);
-    for (size_t i = 0; i < config->task_count; i++)
+    for (size_t i = 0; i < config_written_tasks(config); i++)
         g_free(forecast->tasks[i].marks);
     for (size_t i = 0; i < INCIDENT_KIND_COUNT; i++)
         g_ptr_array_unref(forecast->incidents[i].first);
@@ -352,7 +352,7 @@ char *forecast_verdict(const struct forecast *forecast)
                                outlook->skipped);
 
     size_t guesses = 0;
-    for (size_t i = 0; i < forecast->scenario->config->task_count; i++)
+    for (size_t i = 0; i < config_written_tasks(forecast->scenario->config); i++)
         guesses += forecast_guesses(&forecast->tasks[i]);
     if (guesses)
         g_string_append_printf(text, ". This rests on %zu guessed duration%s", guesses,

@@ -82,7 +82,7 @@ static struct trial try_value(struct search *search, unsigned value, bool measur
     if (!scenario_play(search->scenario, &audience, &error))
         g_error("%s", error); /* the config has played before, so memory has run out */
     *pool = original;
-    search->work += search->scenario->config->task_count;
+    search->work += config_written_tasks(search->scenario->config);
     return trial;
 }
 

@@ -41,11 +41,11 @@ struct scenario *scenario_new(struct config *config, usec_t from, usec_t span)
         .config = config,
         .from = from,
         .span = span,
-        .parts = g_new0(struct part, config->task_count),
+        .parts = g_new0(struct part, config_written_tasks(config)),
         .parts_by_name = g_hash_table_new(g_str_hash, g_str_equal),
         .hand_runs = g_array_new(FALSE, FALSE, sizeof(struct hand_run)),
     };
-    for (size_t i = 0; i < config->task_count; i++) {
+    for (size_t i = 0; i < config_written_tasks(config); i++) {
         struct part *part = &scenario->parts[i];
         part->conf = config->tasks[i];
         part->duration = guess_duration(part->conf, from);
@@ -56,7 +56,7 @@ struct scenario *scenario_new(struct config *config, usec_t from, usec_t span)
 
 void scenario_free(struct scenario *scenario)
 {
-    for (size_t i = 0; i < scenario->config->task_count; i++)
+    for (size_t i = 0; i < config_written_tasks(scenario->config); i++)
         g_clear_pointer(&scenario->parts[i].failing, g_array_unref);
     g_array_unref(scenario->hand_runs);
     g_hash_table_unref(scenario->parts_by_name);
@@ -80,7 +80,7 @@ static void offer_duration(struct part *part, usec_t duration, enum duration_sou
 
 void scenario_use_history(struct scenario *scenario, GHashTable *typical)
 {
-    for (size_t i = 0; i < scenario->config->task_count; i++) {
+    for (size_t i = 0; i < config_written_tasks(scenario->config); i++) {
         const usec_t *duration = g_hash_table_lookup(typical, scenario->parts[i].conf->name);
         if (duration)
             offer_duration(&scenario->parts[i], *duration, SOURCE_HISTORY);
@@ -93,7 +93,7 @@ static GPtrArray *parts_named(const struct scenario *scenario, const char *tasks
     struct part *named = scenario_part(scenario, tasks);
     if (named)
         g_ptr_array_add(parts, named);
-    for (size_t i = 0; !named && i < scenario->config->task_count; i++)
+    for (size_t i = 0; !named && i < config_written_tasks(scenario->config); i++)
         if (fnmatch(tasks, scenario->parts[i].conf->name, 0) == 0)
             g_ptr_array_add(parts, &scenario->parts[i]);
     return parts;
@@ -208,7 +208,7 @@ static void play_through(struct play *play)
 
 bool scenario_play(const struct scenario *scenario, const struct audience *audience, char **error)
 {
-    g_autofree uint64_t *attempts = g_new0(uint64_t, scenario->config->task_count);
+    g_autofree uint64_t *attempts = g_new0(uint64_t, config_written_tasks(scenario->config));
     struct play play = { scenario, audience, .attempts = attempts };
     struct rehearsal_options options = { .wall = scenario->from - 1,
                                          .events = event_bus_new(),

@@ -183,7 +183,7 @@ static char *list_tasks(const struct forecast *forecast, task_test *passes, bool
 {
     GString *text = g_string_new(NULL);
     size_t count = 0;
-    for (size_t i = 0; i < forecast->scenario->config->task_count; i++) {
+    for (size_t i = 0; i < config_written_tasks(forecast->scenario->config); i++) {
         const struct part *part = forecast->tasks[i].part;
         if (!passes(&forecast->tasks[i]) || count++ >= limit)
             continue;

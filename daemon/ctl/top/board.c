@@ -21,6 +21,8 @@ json_t *board_requests(bool read_only, const char *match)
     json_t *requests =
         json_pack("{so so so}", "status", client_request("status"), "pools",
                   client_request("pools"), "tasks", tasks_request("next", ROWS_FETCHED, match));
+    json_object_set_new(requests, "alerts",
+                        json_pack("{ss si}", "command", "alerts", "limit", ROWS_FETCHED));
     if (read_only) {
         json_object_set_new(requests, "busy_tasks", tasks_request("busy", ROWS_FETCHED, match));
         json_object_set_new(requests, "failing_tasks",
@@ -180,6 +182,17 @@ static void fill_failing_task(struct item *item, const json_t *task)
          g_strdup_printf("%" PRId64 " in a row", wire_number(task, "failures_in_a_row")));
 }
 
+static void fill_alert(struct item *item, const json_t *alert)
+{
+    item->task = wire_text(alert, "task");
+    item->run = wire_number(alert, "run");
+    item->key = g_strconcat("alert ", item->task, NULL);
+    add_field(item, alert, "task");
+    take(item, TONE_BAD, g_strdup(wire_text(alert, "reason")));
+    take(item, TONE_PLAIN, style_relative(wire_number(alert, "since_usec")));
+    add_field(item, alert, "text");
+}
+
 static const struct source {
     const char *answer;
     enum panel_kind panel;
@@ -199,6 +212,7 @@ static const struct source {
       "Nothing has failed." },
     { "failing_tasks", PANEL_FAILURES, fill_failing_task,
       STRING_LIST("FAILING TASKS", "RESULT", "WHEN", "DETAIL"), "No task is failing." },
+    { "alerts", PANEL_ALERTS, fill_alert, STRING_LIST("ALERTS", "REASON", "SINCE", "LATEST"), "" },
 };
 
 static void clear_item(void *arg)
@@ -243,8 +257,10 @@ struct board *board_new(json_t *answers, const char *match)
         if (answer)
             fill_panel(&board->panels[sources[i].panel], &sources[i], answer, match);
     }
-    if (!*match)
+    if (!*match) {
         count_unlisted(&board->panels[PANEL_TASKS], wire_number(status, "tasks"));
+        count_unlisted(&board->panels[PANEL_ALERTS], wire_number(status, "alerts"));
+    }
     if (!*match && json_object_get(answers, "runs"))
         count_unlisted(&board->panels[PANEL_RUNS],
                        wire_number(status, "running") + wire_number(status, "waiting"));

@@ -3,7 +3,8 @@
 
 #include "ctl/style.h"
 
-enum panel_kind { PANEL_POOLS, PANEL_RUNS, PANEL_TASKS, PANEL_FAILURES, PANEL_COUNT };
+/* The last is drawn only while it has items. */
+enum panel_kind { PANEL_POOLS, PANEL_RUNS, PANEL_TASKS, PANEL_FAILURES, PANEL_ALERTS, PANEL_COUNT };
 enum { CELLS_MAX = 6 };
 
 struct cell {

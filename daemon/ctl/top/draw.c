@@ -10,7 +10,7 @@
 
 #define SILENCE_WORTH_SAYING (3 * USEC_SEC)
 enum {
-    FEWEST_LINES = 3 + 2 * PANEL_COUNT,
+    FEWEST_LINES = 3 + 2 * PANEL_ALERTS,
     FEWEST_COLUMNS = 40,
     HEADER_LINES = 2,
     MARGIN = 2,
@@ -157,13 +157,13 @@ static void draw_footer(const struct top *top)
 
 /* Deals out the lines one at a time to the panels that can use them. The tasks get what is left,
  * and empty panels keep a little room, so that the layout stays still as runs come and go. */
-static void share_lines(struct top *top, int lines)
+static void share_lines(struct top *top, int panels, int lines)
 {
     unsigned reserve = MAX(lines / 5, 1), *heights = top->heights;
     memset(heights, 0, sizeof top->heights);
     for (int before = 0; lines != before;) {
         before = lines;
-        for (enum panel_kind panel = 0; panel < PANEL_COUNT && lines > 0; panel++) {
+        for (enum panel_kind panel = 0; (int)panel < panels && lines > 0; panel++) {
             unsigned wanted = MAX(top->board->panels[panel].items->len, 1);
             if (heights[panel] < MAX(wanted, panel == PANEL_RUNS ? reserve : 0)) {
                 heights[panel]++;
@@ -258,12 +258,14 @@ static void draw_panel(struct top *top, enum panel_kind kind, int y, int names)
 
 static void draw_board(struct top *top)
 {
-    int lines = LINES - HEADER_LINES - 1 - PANEL_COUNT;
-    int spacing = lines >= 6 * PANEL_COUNT;
-    share_lines(top, lines - spacing * (PANEL_COUNT + 1));
+    bool has_alerts = top->board->panels[PANEL_ALERTS].items->len && LINES >= FEWEST_LINES + 2;
+    int panels = has_alerts ? PANEL_COUNT : PANEL_ALERTS;
+    int lines = LINES - HEADER_LINES - 1 - panels;
+    int spacing = lines >= 6 * panels;
+    share_lines(top, panels, lines - spacing * (panels + 1));
 
     int names = name_width(top->board), y = HEADER_LINES + spacing;
-    for (enum panel_kind kind = 0; kind < PANEL_COUNT; kind++) {
+    for (enum panel_kind kind = 0; (int)kind < panels; kind++) {
         draw_panel(top, kind, y, names);
         y += 1 + (int)top->heights[kind] + spacing;
     }
