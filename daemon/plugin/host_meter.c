@@ -1,7 +1,10 @@
 #include "plugin/host_meter.h"
 
 #include "base/clock.h"
+#include "base/fd.h"
+#include "base/proc_listing.h"
 
+#include <fcntl.h>
 #include <glib.h>
 #include <stdio.h>
 #include <sys/time.h>
@@ -48,10 +51,11 @@ static uint64_t count_in_file(const char *path, const char *word)
 
 static uint64_t count_descriptors(void)
 {
-    g_autoptr(GDir) descriptors = g_dir_open("/proc/self/fd", 0, NULL);
+    struct proc_listing descriptors = { .fd = open("/proc/self/fd", O_RDONLY | O_CLOEXEC) };
     uint64_t count = 0;
-    while (descriptors && g_dir_read_name(descriptors))
+    while (proc_listing_next(&descriptors))
         count++;
+    fd_close(&descriptors.fd);
     return count;
 }
 

@@ -417,7 +417,7 @@ static void progress(struct dispatcher *dispatcher, struct assignment *assignmen
     if (dispatcher->phase == PHASE_LEAVING || (dispatcher->phase == PHASE_ENDING && owes_report) ||
         is_pending(assignment))
         return;
-    if (!assignment->supervisor && !assignment->has_ended) {
+    if (!assignment->record || (!assignment->supervisor && !assignment->has_ended)) {
         report_unstarted(assignment);
         retire(dispatcher, assignment);
     } else if (feed_on(dispatcher, assignment)) {

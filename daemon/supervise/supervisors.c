@@ -285,9 +285,9 @@ static void lose_parent(struct supervisors *supervisors)
     dismiss_idle(supervisors);
 }
 
-static void ask_for_fork(struct supervisors *supervisors)
+/* A failure is that of the first attempt that waits. */
+static void ask_for_fork(struct supervisors *supervisors, struct assignment *first)
 {
-    struct assignment *first = supervisors->waiting.head->data;
     char *error = supervisors->parent_fd < 0 ? supervisors_start_parent(supervisors) : NULL;
     if (error) {
         fail(first, error);
@@ -560,7 +560,7 @@ usec_t supervisors_serve(struct supervisors *supervisors, usec_t now)
     while (supervisors->waiting.head && supervisors->idle.tail)
         offer(supervisors, supervisors->idle.tail->data, supervisors->waiting.head->data);
     while (supervisors->forks < MIN(supervisors->waiting.length, FORKS_AT_ONCE))
-        ask_for_fork(supervisors);
+        ask_for_fork(supervisors, g_queue_peek_head(&supervisors->waiting));
     return MIN(next, supervisors->trim_at);
 }
 

@@ -1,8 +1,8 @@
 #include "supervise/tree.h"
 
 #include "base/fd.h"
+#include "base/proc_listing.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -54,17 +54,15 @@ static void add_children(struct tree *tree, pid_t parent, pid_t spared_session)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task", parent);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return;
-    for (const struct dirent *thread; (thread = readdir(threads));) {
-        snprintf(path, sizeof path, "%.20s/children", thread->d_name);
-        int fd = path[0] == '.' ? -1 : openat(dirfd(threads), path, O_RDONLY | O_CLOEXEC);
+    struct proc_listing threads = { .fd = open(path, O_RDONLY | O_CLOEXEC) };
+    for (const char *thread; (thread = proc_listing_next(&threads));) {
+        snprintf(path, sizeof path, "%.20s/children", thread);
+        int fd = openat(threads.fd, path, O_RDONLY | O_CLOEXEC);
         if (fd >= 0)
             add_listed(tree, fd, spared_session);
         fd_close(&fd);
     }
-    closedir(threads);
+    fd_close(&threads.fd);
 }
 
 void tree_find(struct tree *tree, pid_t root, pid_t spared_session)

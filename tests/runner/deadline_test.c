@@ -114,10 +114,10 @@ START_TEST(the_kill_comes_while_the_daemon_is_frozen)
 /* The test takes the place of the name service. */
 static atomic_bool names_hang;
 
-int getpwnam_r(const char *name, struct passwd *entry, char *buffer, size_t size,
+int getpwnam_r(const char *name, struct passwd *resultbuf, char *buffer, size_t buflen,
                struct passwd **result)
 {
-    (void)name, (void)entry, (void)buffer, (void)size;
+    (void)name, (void)resultbuf, (void)buffer, (void)buflen;
     while (names_hang)
         g_usleep(1000);
     *result = NULL;
