@@ -101,6 +101,7 @@ $(programs): $(BUILD)/%: $(BUILD)/obj/daemon/%.o $(archives)
 
 # On libc alone. Symbols are bound at the start, so that its forks go on sharing those pages.
 $(BUILD)/tpoold-supervisor: private package_libs := -Wl,-z,now
+$(BUILD)/tpoold-session: private package_libs := -lpam
 
 $(BUILD)/plugins/%.so: daemon/plugins/%.c | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)

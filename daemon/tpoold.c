@@ -34,7 +34,7 @@ int main(int argc, char **argv)
     if (!options_parse(&options, argc, argv, &status))
         return status;
     if (options.check)
-        return config_file_check(options.config_path);
+        return config_file_check(&options);
 
     /* Each arena keeps its own peak, so an arena for each thread makes memory creep. */
     mallopt(M_ARENA_MAX, 2);

@@ -43,6 +43,11 @@ char *check_account(const char *text)
     return check_name(text);
 }
 
+char *check_operator(const char *text)
+{
+    return check_account(text + (*text == '@'));
+}
+
 char *check_path(const char *text)
 {
     if (*text != '/')

@@ -14,11 +14,16 @@ static void finding_free(void *item)
     g_free(finding);
 }
 
+GPtrArray *diagnostics_new(void)
+{
+    return g_ptr_array_new_with_free_func(finding_free);
+}
+
 void findings_init(struct findings *findings)
 {
     *findings = (struct findings){
         .files = g_ptr_array_new_with_free_func(g_free),
-        .list = g_ptr_array_new_with_free_func(finding_free),
+        .list = diagnostics_new(),
         .seen = g_hash_table_new(g_str_hash, g_str_equal),
     };
 }
@@ -39,6 +44,16 @@ static char *printable(const char *text)
     if (*next)
         g_string_append(line, "...");
     return g_string_free(line, false);
+}
+
+void diagnostics_add(GPtrArray *diagnostics, bool is_error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    struct finding finding = { .diagnostic = { .is_error = is_error, .text = printable(text) } };
+    g_ptr_array_add(diagnostics, g_memdup2(&finding, sizeof finding));
 }
 
 unsigned findings_add_file(struct findings *findings, const char *path)

@@ -46,6 +46,7 @@ CONDITION(its_schedule, task_conf,
               (it->schedule.kind == SCHEDULE_EPOCH_RATE && key->variant == SCHEDULE_FIXED_RATE),
           NULL);
 CONDITION(shell_command, task_conf, it->action == ACTION_COMMAND, "goes with `command` only");
+CONDITION(program, task_conf, it->action != ACTION_PLUGIN, "goes with `command` or `exec` only");
 CONDITION(plugin, task_conf, it->action == ACTION_PLUGIN, "goes with `plugin` only");
 CONDITION(own_process, task_conf, it->action != ACTION_PLUGIN || !it->in_process,
           "cannot apply to a plugin inside the daemon; remove it, or set in_process = false");
@@ -80,6 +81,7 @@ static const struct key top_keys[] = {
         .fallback = 1024 * MEGABYTE, .min = MEGABYTE },
     [TOP_CONTROL_GROUP] = { ROW("control_group", text), TOP(control_group),
         .check = check_account },
+    [TOP_CRONTABS] = { ROW("crontabs", bool), TOP(crontabs) },
     [TOP_METRICS_FILE] = { ROW("metrics_file", text), TOP(metrics_file), .check = check_path },
     [TOP_ALERTS] = { ALERTS },
     [TOP_FLEET] = { ROW("fleet", group), .members = SECTION_FLEET },
@@ -150,6 +152,7 @@ static const struct key task_keys[] = {
         .fallback_text = POOL_DEFAULT, .check = check_name },
     [KEY_PRIORITY] = { ROW("priority", integer), TASK(priority), .min = INT_MIN, .max = INT_MAX },
     [KEY_ENABLED] = { ROW("enabled", bool), TASK(enabled), .fallback = true },
+    [KEY_OPERATORS] = { ROW("operators", list), TASK(operators), .check = check_operator },
 
     [KEY_COMMAND] = { ROW("command", text), TASK(command),
         .check = check_not_blank, .variant = ACTION_COMMAND, .needs = &its_action },
@@ -199,6 +202,7 @@ static const struct key task_keys[] = {
     [KEY_USER] = { ROW("user", text), TASK(user), .check = check_account, .needs = &own_process },
     [KEY_GROUP] = { ROW("group", text), TASK(group),
         .check = check_account, .needs = &own_process },
+    [KEY_PAM_SESSION] = { ROW("pam_session", bool), TASK(pam_session), .needs = &program },
     [KEY_DIRECTORY] = { ROW("directory", text), TASK(directory),
         .check = check_path, .needs = &own_process },
     [KEY_UMASK] = { ROW("umask", umask), TASK(umask), .fallback = 022, .needs = &own_process },

@@ -15,7 +15,7 @@ static void release_zone(void *zone)
     zone_unref(zone);
 }
 
-static void loader_init(struct loader *loader, const struct load_options *options)
+void loader_init(struct loader *loader, const struct load_options *options)
 {
     static const struct load_options no_options;
     *loader = (struct loader){
@@ -36,9 +36,11 @@ static void loader_init(struct loader *loader, const struct load_options *option
         .host_answers = new_name_table(NULL),
     };
     findings_init(&loader->findings);
+    if (loader->options->stop_timeout)
+        loader->config->stop_timeout = loader->options->stop_timeout;
 }
 
-static void loader_clear(struct loader *loader)
+void loader_clear(struct loader *loader)
 {
     g_ptr_array_unref(loader->scratch);
     g_array_unref(loader->key_lines);

@@ -8,6 +8,11 @@ struct diagnostic {
     char *text;    /* "FILE:LINE: message" */
 };
 
+/* An array of them, which frees them. */
+GPtrArray *diagnostics_new(void);
+G_GNUC_PRINTF(3, 4)
+void diagnostics_add(GPtrArray *diagnostics, bool is_error, const char *format, ...);
+
 struct load_options {
     /* Called once when the config is otherwise valid, to check and load plugins. NULL skips that.
      * It calls complain for each fault, with the key that the error should point at. */
@@ -16,7 +21,9 @@ struct load_options {
                                      const char *message),
                     void *loader);
     void *context;
-    usec_t now; /* wall time, to warn of an `at` in the past */
+    usec_t now;            /* wall time, to warn of an `at` in the past */
+    usec_t stop_timeout;   /* for a config that sets none; 0: the usual */
+    bool has_lone_crontab; /* its jobs will be added, and need their pool */
 };
 
 /* Reads path and its drop-ins. Returns NULL if there was any error. Either way *diagnostics is a

@@ -25,6 +25,7 @@ struct loader {
     bool is_partial;      /* something could not be read, so an unknown name may be no fault */
     bool is_abandoned;    /* a limit was passed */
     bool outline_is_lost; /* of the current file, and with it any `defaults` */
+    bool skips_lint;
 
     const struct piece *piece; /* being read */
     GPtrArray *scratch;        /* freed after each piece */
@@ -46,6 +47,10 @@ struct loader {
     GHashTable *zones, *crons, *host_answers;
     struct zone *host_zone;
 };
+
+/* load.c. The config, and the arrays of pools and tasks, outlast the loader. */
+void loader_init(struct loader *loader, const struct load_options *options);
+void loader_clear(struct loader *loader);
 
 /* group.c */
 
@@ -90,6 +95,7 @@ void task_read_schedule(struct loader *loader, struct place *place, struct task_
 void task_settle_delay(struct task_conf *task);
 struct zone *loader_zone(struct loader *loader, const char *name, char **error);
 void cron_entry_free(void *item);
+void task_spread_jitter(struct task_conf *task, const char *fleet);
 void tasks_spread_jitter(struct loader *loader);
 
 /* links.c: what tasks say of pools, the fleet and each other, once all files are read. */
@@ -114,6 +120,7 @@ bool lint_lacks_sendmail(struct loader *loader);
 
 /* model.c */
 struct config *config_new(void);
+struct config *config_new_over(struct config *base);    /* with its settings and pools */
 void *config_keep(struct config *config, void *memory); /* frees it with the config */
 void config_pack(struct config *config, enum config_section section, key_set keys, void *conf);
 

@@ -10,6 +10,7 @@ struct config_box {
     struct config config;
     atomic_uint references;
     GPtrArray *memory;
+    struct config *base; /* whose settings and pools it shares; may be NULL */
 };
 
 struct task_box {
@@ -26,6 +27,15 @@ struct config *config_new(void)
     box->memory = g_ptr_array_new_with_free_func(g_free);
     section_reset(SECTION_TOP, &box->config);
     return &box->config;
+}
+
+struct config *config_new_over(struct config *base)
+{
+    struct config *config = config_new();
+    *config = *base;
+    config->task_count = 0;
+    ((struct config_box *)config)->base = config_ref(base);
+    return config;
 }
 
 void *config_keep(struct config *config, void *memory)
@@ -54,6 +64,7 @@ void config_unref(struct config *config)
     for (size_t i = 0; i < config->task_count; i++)
         task_conf_unref(config->tasks[i]);
     g_ptr_array_unref(box->memory);
+    config_unref(box->base);
     g_free(box);
 }
 
@@ -98,9 +109,7 @@ struct task_conf *task_conf_new(const char *name, const char *pool, const char *
     size_t bytes = 0;
     key_set keys = KEY_BIT(KEY_NAME) | KEY_BIT(KEY_POOL) | KEY_BIT(KEY_EXEC);
     struct task_conf *task = task_conf_seal(&draft, keys, NULL, &bytes);
-    g_autofree char *host_error = NULL, *utc_error = NULL;
-    struct zone *host = zone_open(NULL, &host_error);
-    task->schedule.zone = host ? host : zone_open("UTC", &utc_error);
+    task->schedule.zone = zone_open_host_or_utc();
     return task;
 }
 
@@ -111,6 +120,11 @@ void task_conf_make_sender(struct task_conf *task)
     task->retries = INT_MAX; /* the message's age is the limit */
     task->retry_delay = USEC_SEC;
     task->retry_max_delay = 5 * USEC_MIN;
+}
+
+struct task_conf *task_conf_defaults(const struct task_conf *task)
+{
+    return ((const struct task_box *)task)->defaults;
 }
 
 struct task_conf *task_conf_ref(struct task_conf *task)

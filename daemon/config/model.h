@@ -8,9 +8,11 @@
 #include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #define POOL_DEFAULT "default"
 #define POOL_SUBMITTED "submitted"
+#define POOL_CRONTABS "crontabs"  /* only where there are crontabs */
 #define POOL_OVERFLOW "@overflow" /* the engine's own; no config has it */
 
 #define HTTP_PLUGIN "http"
@@ -35,6 +37,7 @@ enum overlap_policy { OVERLAP_WAIT, OVERLAP_SKIP, OVERLAP_ALLOW, OVERLAP_REPLACE
 enum missed_policy { MISSED_SKIP, MISSED_RUN_ONCE, MISSED_RUN_ALL };
 enum mail_trigger { MAIL_ON_FAILURE, MAIL_ON_OUTPUT, MAIL_ON_ALWAYS };
 enum task_scope { SCOPE_HOST, SCOPE_FLEET };
+enum task_source { SOURCE_CONFIG, SOURCE_HOST_CRONTAB, SOURCE_CONTAINER_CRONTAB };
 
 /* Each value's keyword, indexed by the value and ending with NULL. */
 extern const char *const queue_kind_names[];
@@ -90,6 +93,11 @@ struct task_conf {
     int priority;
     bool enabled;
     enum task_scope scope;
+    const char *const *operators; /* users, and groups with '@' before them */
+
+    enum task_source source;
+    uid_t owner;        /* the user whose crontab has it; 0 for root's and all other tasks */
+    bool is_taken_over; /* another cron has seen to what was due before this daemon started */
 
     enum action_kind action;
     const char *command;      /* COMMAND */
@@ -118,6 +126,7 @@ struct task_conf {
 
     const char *user, *group, *directory; /* NULL: not set */
     unsigned umask;
+    bool pam_session;
     bool has_nice;
     int nice;
     struct task_limits limits;
@@ -147,6 +156,7 @@ struct config {
     usec_t history;
     uint64_t history_size;
     const char *control_group;
+    bool crontabs;
     const char *metrics_file;
     struct fleet_conf fleet;
     struct pool_conf *pools; /* the built-in two included */
@@ -173,6 +183,9 @@ static inline size_t config_written_tasks(const struct config *config)
 {
     return config->task_count - config->own_task_count;
 }
+
+/* The task that its unset keys came from; may be NULL. */
+struct task_conf *task_conf_defaults(const struct task_conf *task);
 
 /* NULL if there is none of that name. */
 const struct pool_conf *config_find_pool(const struct config *config, const char *name);

@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool is_root(void)
@@ -32,6 +33,18 @@ char *default_socket_path(void)
     if (is_root())
         return g_strdup(SYSTEM_SOCKET_PATH);
     return g_build_filename(g_get_user_runtime_dir(), "tpoold", "control", NULL);
+}
+
+char *scratch_dir(bool makes_it)
+{
+    const char *parent = access(g_get_tmp_dir(), W_OK) == 0 ? g_get_tmp_dir() : "/dev/shm";
+    g_autofree char *path = g_strdup_printf("%s/tpoold-%u", parent, geteuid());
+    if (makes_it)
+        mkdir(path, 0700);
+    struct stat status;
+    bool is_own =
+        lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+    return is_own ? g_steal_pointer(&path) : NULL;
 }
 
 char *drop_in_dir(const char *config_path)

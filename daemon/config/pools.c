@@ -177,4 +177,11 @@ void pools_add_built_in(struct loader *loader)
     submitted.core = submitted.max = cpu_count();
     submitted.queue_size = SUBMITTED_QUEUE_SIZE;
     add_unless_defined(loader, &submitted);
+
+    /* Jobs come and go without a reload, so no size of queue would be right. */
+    struct pool_conf crontabs = shared;
+    crontabs.name = crontabs.thread_name = POOL_CRONTABS;
+    crontabs.queue = QUEUE_UNBOUNDED;
+    if (loader->config->crontabs || loader->options->has_lone_crontab)
+        add_unless_defined(loader, &crontabs);
 }

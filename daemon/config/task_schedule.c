@@ -128,14 +128,16 @@ void task_settle_delay(struct task_conf *task)
     }
 }
 
-void tasks_spread_jitter(struct loader *loader)
+void task_spread_jitter(struct task_conf *task, const char *fleet)
 {
     struct utsname host;
-    uname(&host);
-    for (unsigned i = 0; i < loader->tasks->len; i++) {
-        struct task_conf *task = loader->tasks->pdata[i];
-        const char *seed = task->scope == SCOPE_FLEET ? loader->config->fleet.name : host.nodename;
-        if (task->jitter)
-            task->schedule.jitter = schedule_jitter(seed, task->name, task->jitter);
-    }
+    if (task->jitter && uname(&host) == 0)
+        task->schedule.jitter = schedule_jitter(task->scope == SCOPE_FLEET ? fleet : host.nodename,
+                                                task->name, task->jitter);
+}
+
+void tasks_spread_jitter(struct loader *loader)
+{
+    for (unsigned i = 0; i < loader->tasks->len; i++)
+        task_spread_jitter(loader->tasks->pdata[i], loader->config->fleet.name);
 }

@@ -208,7 +208,7 @@ void task_read(struct loader *loader, const config_setting_t *group)
     settle_retry_delays(loader, &place, &draft);
 
     struct task_conf *task = seal(loader, &place, &draft);
-    if (has_action && !place.bad && !loader->outline_is_lost)
+    if (has_action && !place.bad && !loader->outline_is_lost && !loader->skips_lint)
         task_lint(loader, &place, task);
     name_register(loader, loader->task_indexes, loader->task_places, &place, task->name);
     g_ptr_array_add(loader->tasks, task);

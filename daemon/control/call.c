@@ -3,6 +3,7 @@
 #include "store/database.h"
 
 #include "base/fd.h"
+#include "report/format.h"
 #include "tpool.h"
 
 #include <errno.h>
@@ -31,9 +32,12 @@ bool switchboard_open(struct switchboard *board, const struct control_options *d
     board->daemon = *daemon;
     pthread_mutex_init(&board->lock, NULL);
     board->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    board->change_times = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    board->workers[ACCESS_OWN] = workers_new("ctl-user", 0, 2 * USER_MAX_CALLS);
     board->workers[ACCESS_READ] = workers_new("ctl-read", 0, 1);
     board->workers[ACCESS_FULL] = workers_new("ctl", 1, 4);
-    if (board->doorbell >= 0 && board->workers[ACCESS_READ] && board->workers[ACCESS_FULL])
+    if (board->doorbell >= 0 && board->workers[ACCESS_OWN] && board->workers[ACCESS_READ] &&
+        board->workers[ACCESS_FULL])
         return true;
     *error = g_strdup_printf("cannot serve the control socket: %s", g_strerror(errno));
     return false;
@@ -44,6 +48,7 @@ void switchboard_close(struct switchboard *board)
     for (size_t i = 0; i < G_N_ELEMENTS(board->workers); i++)
         tpool_destroy(board->workers[i]);
     fd_close(&board->doorbell);
+    g_hash_table_unref(board->change_times);
     pthread_mutex_destroy(&board->lock);
 }
 
@@ -105,6 +110,8 @@ void call_free(struct call *call)
     g_string_free(call->out, TRUE);
     json_decref(call->request);
     g_free(call->origin);
+    own_tasks_free(call->own);
+    peer_clear(&call->peer);
     g_free(call);
 }
 
@@ -129,6 +136,24 @@ void call_row(struct call *call, json_t *row)
 {
     wire_append(call->out, row);
     json_decref(row);
+}
+
+const char *call_shown_origin(const struct call *call, const char *origin)
+{
+    bool is_a_user = origin && g_str_has_prefix(origin, "user ") && !g_str_has_suffix(origin, ")");
+    return !call->own || is_a_user ? origin : NULL;
+}
+
+json_t *call_event_json(const struct call *call, const struct event *event)
+{
+    if (!call->own)
+        return event_json(event);
+    struct event shown = *event;
+    shown.origin = call_shown_origin(call, event->origin);
+    shown.blocked_by = g_strcmp0(event->reason, "overlap") == 0 ? event->blocked_by : 0;
+    shown.thread = NULL;
+    shown.pool_size = shown.active = shown.queued = shown.completed = 0;
+    return event_json(&shown);
 }
 
 static void append_last_line(GString *out, json_t *line, json_t *fields)

@@ -6,6 +6,7 @@
  * home through the mailbox, whose lock orders the holders. Only a call at home is ever freed. */
 #pragma once
 
+#include "control/own_tasks.h"
 #include "control/peer.h"
 #include "control/server.h"
 #include "control/wire.h"
@@ -14,6 +15,9 @@
 #include <stdatomic.h>
 
 #define RESTARTING "the daemon is restarting"
+
+/* For each user. There are workers for twice as many, so that one user holds up no other. */
+enum { USER_MAX_CALLS = 8 };
 
 struct call;
 struct connection;
@@ -29,17 +33,21 @@ struct switchboard {
     size_t away;                            /* calls; the loop's alone */
     atomic_bool is_restarting;              /* waiting clients are to go on with the next daemon */
 
-    pthread_mutex_t lock; /* guards the mailbox; nothing is taken under it */
-    GQueue mailbox;       /* calls that are coming home */
-    int doorbell;         /* an eventfd, written when the mailbox stops being empty */
+    pthread_mutex_t lock;     /* guards what follows; nothing is taken under it */
+    GHashTable *change_times; /* by uid: see own_requests.c */
+    GQueue mailbox;           /* calls that are coming home */
+    int doorbell;             /* an eventfd, written when the mailbox stops being empty */
 };
 
 struct call {
     struct switchboard *board;
     const struct control_options *daemon;
     enum access access;
-    char *origin;  /* NULL for a reader */
-    GString *line; /* until it is parsed */
+    struct peer peer;
+    bool admits_users;
+    struct own_tasks *own; /* if set, the answer may tell of no other task */
+    char *origin;          /* NULL for a reader */
+    GString *line;         /* until it is parsed */
     json_t *request;
 
     GString *out;
@@ -74,6 +82,10 @@ void call_set_state(struct call *call, void *state, GDestroyNotify free_state);
 
 /* Consumes row. */
 void call_row(struct call *call, json_t *row);
+
+/* An event as a row. What it says of other tasks is left out, where call->own asks for that. */
+json_t *call_event_json(const struct call *call, const struct event *event);
+const char *call_shown_origin(const struct call *call, const char *origin);
 
 /* Passes: these write the last line. They consume fields, which may be NULL. */
 void call_succeed(struct call *call, json_t *fields);

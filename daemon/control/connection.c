@@ -11,7 +11,11 @@
 enum {
     READ_BYTES = 64 * 1024,
     READER_REQUEST_MAX_BYTES = 4096,
-    READER_MAX_CALLS = 4, /* for each user: an unread listing holds a copy of every task's state */
+    USER_REQUEST_MAX_BYTES = 1024 * 1024, /* where one may hold a crontab */
+
+    /* For each user without full access. An unread listing holds a copy of every task's state. */
+    READER_MAX_CALLS = 4,
+    USER_MAX_CONNECTIONS = 32,
 };
 
 #define DENIED \
@@ -78,14 +82,19 @@ static void await(struct connection *connection, uint32_t events)
     sd_event_source_set_io_events(connection->source, events);
 }
 
-static size_t count_calls(const struct connections *connections, uid_t uid)
+static size_t count_connections(const struct connections *connections, uid_t uid, bool with_call)
 {
     size_t count = 0;
     for (const GList *link = connections->all.head; link; link = link->next) {
         const struct connection *other = link->data;
-        count += other->call && other->peer.uid == uid;
+        count += (other->call || !with_call) && other->peer.uid == uid;
     }
     return count;
+}
+
+static enum access access_of(const struct connections *connections, const struct peer *peer)
+{
+    return peer_access(peer, connections->control_group, connections->admits_users);
 }
 
 /* Takes the first length bytes of the input and their newline, without copying a long line. */
@@ -101,7 +110,8 @@ static GString *take_line(struct connection *connection, size_t length)
 static void begin_call(struct connection *connection, enum access access, size_t length)
 {
     struct connections *owner = connection->owner;
-    if (access == ACCESS_READ && count_calls(owner, connection->peer.uid) >= READER_MAX_CALLS) {
+    size_t most = access == ACCESS_READ ? READER_MAX_CALLS : USER_MAX_CALLS;
+    if (access != ACCESS_FULL && count_connections(owner, connection->peer.uid, true) >= most) {
         hang_up_saying(connection, WIRE_BUSY, "you have too many requests under way");
         return;
     }
@@ -111,6 +121,8 @@ static void begin_call(struct connection *connection, enum access access, size_t
     char *origin = access == ACCESS_FULL ? peer_describe(&connection->peer, owner->own_user) : NULL;
     struct call *call = call_new(&owner->board, access, origin, take_line(connection, length));
     call->connection = connection;
+    call->peer = peer_copy(&connection->peer);
+    call->admits_users = owner->admits_users;
     call->next = request_begin;
     connection->call = call;
     await(connection, 0);
@@ -120,8 +132,10 @@ static void begin_call(struct connection *connection, enum access access, size_t
 /* Access is decided anew for each request, since a reload can take it away. */
 static void serve_input(struct connection *connection)
 {
-    enum access access = peer_access(&connection->peer, connection->owner->control_group);
-    size_t limit = access == ACCESS_FULL ? REQUEST_MAX_BYTES : READER_REQUEST_MAX_BYTES;
+    enum access access = access_of(connection->owner, &connection->peer);
+    size_t limit = access == ACCESS_FULL             ? REQUEST_MAX_BYTES
+                   : connection->owner->admits_users ? USER_REQUEST_MAX_BYTES
+                                                     : READER_REQUEST_MAX_BYTES;
     const GString *in = connection->in;
     const char *newline =
         in ? memchr(in->str + connection->scanned, '\n', in->len - connection->scanned) : NULL;
@@ -205,10 +219,13 @@ static int on_ready(sd_event_source *source, int fd, uint32_t events, void *cont
 void connections_add(struct connections *connections, int fd)
 {
     struct peer peer = { 0 };
-    if (!peer_identify(fd, &peer) ||
-        peer_access(&peer, connections->control_group) == ACCESS_NONE) {
+    enum access access = peer_identify(fd, &peer) ? access_of(connections, &peer) : ACCESS_NONE;
+    bool has_too_many = access != ACCESS_NONE && access != ACCESS_FULL &&
+                        count_connections(connections, peer.uid, false) >= USER_MAX_CONNECTIONS;
+    if (access == ACCESS_NONE || has_too_many) {
         peer_clear(&peer);
-        refuse_client(fd, WIRE_DENIED, DENIED);
+        refuse_client(fd, has_too_many ? WIRE_BUSY : WIRE_DENIED,
+                      has_too_many ? "you have too many connections open" : DENIED);
         return;
     }
 

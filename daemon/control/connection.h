@@ -6,6 +6,7 @@
 struct connections {
     struct switchboard board;
     gid_t control_group;
+    bool admits_users;
     char *own_user;
     GQueue all; /* the longest silent first */
     bool is_closing;

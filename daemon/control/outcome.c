@@ -19,9 +19,9 @@ static int exit_code(const struct event *last)
     return last->exit_status > 0 ? last->exit_status : EXIT_FAILURE;
 }
 
-json_t *run_outcome(const struct event *last)
+json_t *run_outcome(const struct call *call, const struct event *last)
 {
-    json_t *outcome = event_json(last);
+    json_t *outcome = call_event_json(call, last);
     wire_set_number(outcome, "exit_code", exit_code(last));
     return outcome;
 }
@@ -40,15 +40,16 @@ json_t *batch_outcome(uint64_t id, const struct history_totals *totals)
                      counts, "exit_code", totals->finished[RESULT_OK] != runs);
 }
 
-json_t *past_outcome(struct database *database, uint64_t id, char **error)
+json_t *past_outcome(const struct call *call, uint64_t id, char **error)
 {
+    struct database *database = call->daemon->database;
     struct history_query query = { .id = id, .limit = 1 };
     g_autoptr(GPtrArray) events = history_list(database, &query, error);
     if (!events || events->len == 0)
         return NULL;
     const struct event *last = g_ptr_array_index(events, 0);
     if (last->run == id)
-        return run_outcome(last);
+        return run_outcome(call, last);
 
     struct history_totals totals;
     return history_totals(database, id, &totals, error) ? batch_outcome(id, &totals) : NULL;

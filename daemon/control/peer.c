@@ -31,14 +31,28 @@ void peer_clear(struct peer *peer)
     g_clear_pointer(&peer->groups, g_free);
 }
 
-enum access peer_access(const struct peer *peer, gid_t control_group)
+struct peer peer_copy(const struct peer *peer)
+{
+    struct peer copy = *peer;
+    copy.groups = g_memdup2(peer->groups, peer->group_count * sizeof *peer->groups);
+    return copy;
+}
+
+bool peer_is_in_group(const struct peer *peer, gid_t group)
+{
+    for (size_t i = 0; i < peer->group_count; i++)
+        if (peer->groups[i] == group)
+            return true;
+    return false;
+}
+
+enum access peer_access(const struct peer *peer, gid_t control_group, bool admits_users)
 {
     if (peer->uid == 0 || peer->uid == geteuid())
         return ACCESS_FULL;
-    for (size_t i = 0; i < peer->group_count; i++)
-        if (peer->groups[i] == control_group)
-            return ACCESS_READ;
-    return ACCESS_NONE;
+    if (peer_is_in_group(peer, control_group))
+        return ACCESS_READ;
+    return admits_users ? ACCESS_OWN : ACCESS_NONE;
 }
 
 char *peer_describe(const struct peer *peer, const char *own_user)

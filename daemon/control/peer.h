@@ -4,7 +4,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum access { ACCESS_NONE, ACCESS_READ, ACCESS_FULL };
+/* OWN is to one's own tasks. READ adds what control_group may see of all. */
+enum access { ACCESS_NONE, ACCESS_OWN, ACCESS_READ, ACCESS_FULL };
 
 struct peer {
     uid_t uid;
@@ -15,7 +16,9 @@ struct peer {
 
 bool peer_identify(int fd, struct peer *peer);
 void peer_clear(struct peer *peer);
-enum access peer_access(const struct peer *peer, gid_t control_group);
+struct peer peer_copy(const struct peer *peer);
+bool peer_is_in_group(const struct peer *peer, gid_t group);
+enum access peer_access(const struct peer *peer, gid_t control_group, bool admits_users);
 
-/* For a peer with full access: "user root, pid 4012". own_user names the daemon's user. */
+/* "user root, pid 4012". own_user names a peer that is not root. */
 char *peer_describe(const struct peer *peer, const char *own_user);

@@ -35,6 +35,15 @@ static int64_t number_or(const struct call *call, const char *key, int64_t fallb
     return number ? number : fallback;
 }
 
+json_t *daemon_row(const struct call *call, const struct status_view *status)
+{
+    json_t *row = status_row(status);
+    wire_set_text(row, "version", TPOOLD_VERSION);
+    wire_set_number(row, "pid", getpid());
+    json_object_set_new(row, "config", wire_from_bytes(call->daemon->config_path, -1));
+    return row;
+}
+
 void answer_status(struct call *call)
 {
     struct status_view status;
@@ -43,10 +52,7 @@ void answer_status(struct call *call)
     if (!trouble)
         trouble = fleet_link_trouble(call->daemon->fleet);
 
-    json_t *row = status_row(&status);
-    wire_set_text(row, "version", TPOOLD_VERSION);
-    wire_set_number(row, "pid", getpid());
-    json_object_set_new(row, "config", wire_from_bytes(call->daemon->config_path, -1));
+    json_t *row = daemon_row(call, &status);
     g_autofree char *state_dir = g_path_get_dirname(database_path(call->daemon->database));
     json_object_set_new(row, "state_dir", wire_from_bytes(state_dir, -1));
     wire_set_text(row, "trouble", trouble);
@@ -94,10 +100,28 @@ static void write_run(struct call *call, void *views, size_t index)
     call_row(call, run_row(&g_array_index((GArray *)views, struct run_view, index)));
 }
 
+static bool is_own_task(const void *own, const char *name)
+{
+    return own_tasks_have(own, name);
+}
+
+static GArray *own_runs(const struct call *call, size_t limit)
+{
+    GArray *views = engine_runs_of(call->daemon->engine, limit, is_own_task, call->own);
+    for (unsigned i = 0; i < views->len; i++) {
+        struct run_view *run = &g_array_index(views, struct run_view, i);
+        g_clear_pointer(&run->thread, g_free);
+        if (!call_shown_origin(call, run->origin))
+            g_clear_pointer(&run->origin, g_free);
+    }
+    return views;
+}
+
 void answer_runs(struct call *call)
 {
     size_t limit = number_or(call, "limit", LIST_MAX_ROWS);
-    GArray *views = engine_runs(call->daemon->engine, limit + 1);
+    GArray *views =
+        call->own ? own_runs(call, limit + 1) : engine_runs(call->daemon->engine, limit + 1);
     bool more = views->len > limit;
     if (more)
         g_array_set_size(views, limit);
@@ -111,6 +135,12 @@ static void write_metrics(struct call *call, void *text, size_t index)
 }
 
 /* The lines go as they are: quoting them as JSON would take three quarters of the time. */
+void list_metrics(struct call *call, char *text)
+{
+    call_list(call, &(struct listing){ text, g_free, strlen(text) / METRICS_PIECE_BYTES + 1, 1,
+                                       write_metrics, NULL });
+}
+
 void answer_metrics(struct call *call)
 {
     struct status_view status;
@@ -119,9 +149,7 @@ void answer_metrics(struct call *call)
     g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
     g_autoptr(GArray) alerts = engine_alerts(call->daemon->engine, SIZE_MAX);
 
-    char *text = metrics_text(&status, pools, tasks, alerts);
-    call_list(call, &(struct listing){ text, g_free, strlen(text) / METRICS_PIECE_BYTES + 1, 1,
-                                       write_metrics, NULL });
+    list_metrics(call, metrics_text(&status, pools, tasks, alerts));
 }
 
 /* An interval's phase is known only to the engine, and a fixed delay's later times to nobody. */
@@ -196,14 +224,15 @@ void answer_show(struct call *call)
     json_object_set_new(row, "next",
                         next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
     json_object_set_new(row, "recent", recent_attempts(call->daemon->database, task->conf->name));
-    json_object_set_new(row, "config", task_conf_describe(task->conf));
+    json_object_set_new(row, "config",
+                        call->own ? own_task_describe(task->conf) : task_conf_describe(task->conf));
     call_succeed(call, row);
 }
 
 static void write_event(struct call *call, void *events, size_t index)
 {
     const struct event *event = g_ptr_array_index((GPtrArray *)events, index);
-    json_t *row = event_json(event);
+    json_t *row = call_event_json(call, event);
     if (event->kind != EVENT_FINISHED)
         wire_set_text(row, "note", event->text);
     call_row(call, row);
@@ -230,6 +259,13 @@ static bool has_history(struct call *call, const struct history_query *query)
     return events && events->len > 0;
 }
 
+static GPtrArray *own_history(const struct call *call, struct history_query query, char **error)
+{
+    g_autofree const char **names =
+        (const char **)g_hash_table_get_keys_as_array(call->own->names, NULL);
+    return history_list_of_tasks(call->daemon->database, query, names, error);
+}
+
 void answer_history(struct call *call)
 {
     size_t limit = number_or(call, "limit", DEFAULT_HISTORY_LIMIT);
@@ -239,7 +275,9 @@ void answer_history(struct call *call)
                                    .since = wire_number(call->request, "since_usec"),
                                    .limit = limit + 1 };
     g_autofree char *error = NULL;
-    g_autoptr(GPtrArray) events = history_list(call->daemon->database, &query, &error);
+    g_autoptr(GPtrArray) events = call->own && !query.task && !query.id
+                                      ? own_history(call, query, &error)
+                                      : history_list(call->daemon->database, &query, &error);
     if (!events) {
         call_fail(call, WIRE_REFUSED, "%s", error);
         return;

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "config/bounds.h"
+#include "control/own_requests.h"
+#include "crontab/crontab.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -9,6 +11,7 @@
 
 /* A longer line is parsed on a worker. */
 enum { SHORT_LINE_BYTES = 16 * 1024 };
+enum { USER_REQUEST_MAX_VALUES = 10000 };
 
 #define DURATION_MAX (100 * 366 * USEC_DAY)
 
@@ -25,7 +28,7 @@ enum field_type {
 static const struct field {
     const char *name;
     enum field_type type;
-    int64_t min, max; /* a number's value, or a list's length */
+    int64_t min, max; /* a number's value, or a list's length; the most bytes, if not the usual */
 } fields[] = {
     { "after", FIELD_NUMBER, 1, INT64_MAX },
     { "argv", FIELD_BYTES_LIST, 1, INT_MAX },
@@ -52,11 +55,13 @@ static const struct field {
     { "pace", FIELD_FLAG, 0, 0 },
     { "pool", FIELD_TEXT, 0, 0 },
     { "priority", FIELD_NUMBER, INT_MIN, INT_MAX },
+    { "remove", FIELD_FLAG, 0, 0 },
     { "run", FIELD_NUMBER, 1, INT64_MAX },
     { "seen", FIELD_SEEN_LIST, 0, INT_MAX },
     { "since_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
     { "stream", FIELD_TEXT, 0, 0 },
     { "task", FIELD_TEXT, 0, 0 },
+    { "text", FIELD_BYTES, 0, USER_CRONTAB_BYTES_MAX },
     { "timeout_usec", FIELD_NUMBER, 0, DURATION_MAX },
     { "umask", FIELD_NUMBER, 0, 0777 },
     { "wait", FIELD_FLAG, 0, 0 },
@@ -102,6 +107,8 @@ static const struct request_kind {
     { "resize", answer_resize, STRING_LIST("pool"), STRING_LIST("core", "max"), .is_slow = true },
     { "test_alerts", answer_test_alerts, .is_slow = true },
     { "clear_alert", answer_clear_alert, STRING_LIST("task"), .is_slow = true },
+    { "crontab", answer_crontab, .optional = STRING_LIST("text", "remove", "wait"),
+      .is_slow = true },
     { "reload", answer_reload, .optional = STRING_LIST("dry_run") },
     { "restart", answer_restart, .is_slow = false },
 };
@@ -113,7 +120,7 @@ const char *request_name(size_t index)
 
 /* Each check returns NULL, or a new message that says what is wrong. */
 
-static char *check_bytes(const char *name, const json_t *value)
+static char *check_bytes(const char *name, const json_t *value, size_t most)
 {
     size_t length;
     g_autofree char *bytes = wire_to_bytes(value, &length);
@@ -121,8 +128,8 @@ static char *check_bytes(const char *name, const json_t *value)
         return g_strdup_printf("\"%s\" takes text, or {\"base64\": \"...\"}", name);
     if (strlen(bytes) != length)
         return g_strdup_printf("\"%s\" cannot hold a NUL byte", name);
-    if (length > ARGUMENT_BYTES_MAX)
-        return g_strdup_printf("a string in \"%s\" is over %d bytes", name, ARGUMENT_BYTES_MAX);
+    if (length > most)
+        return g_strdup_printf("a string in \"%s\" is over %zu bytes", name, most);
     return NULL;
 }
 
@@ -148,8 +155,9 @@ static char *check_list(const struct field *field, const json_t *list)
                                field->max);
     char *fault = NULL;
     for (size_t i = 0; !fault && i < json_array_size(list); i++)
-        fault = field->type == FIELD_SEEN_LIST ? check_seen(json_array_get(list, i))
-                                               : check_bytes(field->name, json_array_get(list, i));
+        fault = field->type == FIELD_SEEN_LIST
+                    ? check_seen(json_array_get(list, i))
+                    : check_bytes(field->name, json_array_get(list, i), ARGUMENT_BYTES_MAX);
     return fault;
 }
 
@@ -172,7 +180,7 @@ static char *check_value(const char *name, const json_t *value)
     case FIELD_TEXT:
         return json_is_string(value) ? NULL : g_strdup_printf("\"%s\" must be a string", name);
     case FIELD_BYTES:
-        return check_bytes(name, value);
+        return check_bytes(name, value, field->max ? field->max : ARGUMENT_BYTES_MAX);
     default:
         return check_list(field, value);
     }
@@ -208,7 +216,7 @@ static char *check_fields(const struct request_kind *kind, json_t *request)
 }
 
 /* A parsed value takes up to a hundred times the memory of its text, so they are counted first. */
-static bool has_too_many_values(const GString *line)
+static bool has_too_many_values(const GString *line, size_t most)
 {
     size_t commas = 0, brackets = 0;
     bool in_string = false;
@@ -223,7 +231,7 @@ static bool has_too_many_values(const GString *line)
             brackets += character == '[' || character == '{';
         }
     }
-    return MAX(commas, brackets) >= REQUEST_MAX_VALUES;
+    return MAX(commas, brackets) >= most;
 }
 
 /* Passes the call if it returns NULL. */
@@ -231,10 +239,11 @@ static const struct request_kind *parse(struct call *call)
 {
     json_error_t error;
     g_autoptr(GString) line = g_steal_pointer(&call->line);
-    if (has_too_many_values(line)) {
+    int most = call->access == ACCESS_FULL ? REQUEST_MAX_VALUES : USER_REQUEST_MAX_VALUES;
+    if (has_too_many_values(line, most)) {
         call_fail(call, WIRE_BAD_REQUEST,
-                  "a request may hold at most %d values, and a batch %d commands",
-                  REQUEST_MAX_VALUES, BATCH_MAX_COMMANDS);
+                  "a request may hold at most %d values, and a batch %d commands", most,
+                  BATCH_MAX_COMMANDS);
         return NULL;
     }
     call->request = json_loadb(line->str, line->len, JSON_REJECT_DUPLICATES, &error);
@@ -258,16 +267,18 @@ static const struct request_kind *admit(struct call *call)
     const struct request_kind *kind = parse(call);
     if (!kind)
         return NULL;
-    if (call->access != ACCESS_FULL && !kind->is_public) {
+    bool is_whole = call->access == ACCESS_FULL || (call->access == ACCESS_READ && kind->is_public);
+    if (!is_whole && !(call->admits_users && own_request_exists(kind->name))) {
         call_fail(call, WIRE_DENIED,
-                  "permission denied: members of control_group may use only status, pools, tasks, "
-                  "alerts and metrics");
+                  "permission denied: only root and the daemon's user may use %s", kind->name);
         return NULL;
     }
     g_autofree char *fault = check_fields(kind, call->request);
     if (fault)
         call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
-    return fault ? NULL : kind;
+    else if (!is_whole)
+        own_request_begin(call, kind->answer, kind->is_slow);
+    return fault || !is_whole ? NULL : kind;
 }
 
 static void begin_on_worker(struct call *call)
@@ -299,8 +310,13 @@ GArray *request_task(struct call *call)
     if (views->len > 0)
         return views;
     g_array_unref(views);
-    call_fail(call, WIRE_NOT_FOUND, "there is no task named \"%.200s\"", name);
+    request_fail_unknown_task(call, name);
     return NULL;
+}
+
+void request_fail_unknown_task(struct call *call, const char *name)
+{
+    call_fail(call, WIRE_NOT_FOUND, "there is no task named \"%.200s\"", name);
 }
 
 void request_fail_unknown_run(struct call *call, uint64_t id)

@@ -18,6 +18,12 @@ call_step answer_status, answer_pools, answer_tasks, answer_metrics, answer_runs
 /* alert_requests.c */
 call_step answer_alerts, answer_test_alerts, answer_clear_alert;
 
+json_t *daemon_row(const struct call *call, const struct status_view *status);
+void list_metrics(struct call *call, char *text); /* passes, and consumes text */
+
+/* crontab_request.c */
+call_step answer_crontab;
+
 /* fleet_query.c */
 call_step answer_fleet;
 
@@ -34,4 +40,5 @@ call_step answer_wait, answer_logs;
 GArray *request_task(struct call *call);
 
 /* Passes. */
+void request_fail_unknown_task(struct call *call, const char *name);
 void request_fail_unknown_run(struct call *call, uint64_t id);

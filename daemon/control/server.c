@@ -141,9 +141,10 @@ bool control_server_start(struct control_server *server, const struct control_op
     return r >= 0;
 }
 
-void control_server_set_group(struct control_server *server, gid_t group)
+void control_server_admit(struct control_server *server, gid_t group, bool admits_users)
 {
     server->connections.control_group = group;
+    server->connections.admits_users = admits_users;
 }
 
 static void stop_serving(struct control_server *server)

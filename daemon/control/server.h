@@ -36,6 +36,10 @@ struct control_options {
     void (*reload)(void *context, bool dry_run, reload_done *done, void *request);
     /* Begins a restart, or says why not. origin says who asks. */
     bool (*restart)(void *context, const char *origin, char **error);
+    /* Takes in the crontabs that have changed, and calls done as reload does. */
+    void (*follow_crontabs)(void *context, reload_done *done, void *request);
+    /* Whether the daemon runs the host's crontabs. Called from any thread. */
+    bool (*is_cron)(void *context);
     void *context;
 };
 
@@ -47,8 +51,9 @@ struct control_server *control_server_new(const char *socket_path, char **error)
 bool control_server_start(struct control_server *server, const struct control_options *options,
                           char **error);
 
-/* Whose members may read. Look the name up off the loop: a directory service can be slow. */
-void control_server_set_group(struct control_server *server, gid_t group);
+/* The group whose members may read, and whether other users may ask about their own tasks. Look the
+ * name up off the loop: a directory service can be slow. */
+void control_server_admit(struct control_server *server, gid_t group, bool admits_users);
 
 /* Sends the answers that are ready, hangs up and removes the socket. Call it when the engine has
  * stopped, and before the engine, the database or the bus is freed. Accepts NULL. */

@@ -167,7 +167,7 @@ static bool settle_dependency(struct call *call, uint64_t *after)
         return has_no_failure_yet(call, *after);
 
     g_autofree char *error = NULL;
-    g_autoptr(json_t) outcome = past_outcome(call->daemon->database, *after, &error);
+    g_autoptr(json_t) outcome = past_outcome(call, *after, &error);
     if (outcome && wire_number(outcome, "exit_code") == 0) {
         *after = 0;
         return true;
@@ -219,7 +219,7 @@ static void refuse_retry(struct call *call, uint64_t id)
 {
     g_autofree char *error = NULL;
     bool is_unfinished = engine_unfinished(call->daemon->engine, id);
-    g_autoptr(json_t) outcome = past_outcome(call->daemon->database, id, &error);
+    g_autoptr(json_t) outcome = past_outcome(call, id, &error);
     const char *task = wire_text(outcome, "task");
     if (is_unfinished)
         call_fail(call, WIRE_REFUSED, "nothing to retry: %" PRIu64 " has not ended", id);

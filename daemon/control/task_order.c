@@ -5,6 +5,7 @@
 struct choice {
     int64_t (*rank)(const struct task_view *task);
     const char *match;
+    const struct own_tasks *own;
 };
 
 static int64_t as_configured(G_GNUC_UNUSED const struct task_view *task)
@@ -31,7 +32,8 @@ static int64_t rank_if_matching(const void *context, const struct task_view *tas
 {
     const struct choice *choice = context;
     bool matches = !choice->match || strstr(task->conf->name, choice->match);
-    return matches ? choice->rank(task) : TASK_UNRANKED;
+    bool is_shown = !choice->own || own_tasks_have(choice->own, task->conf->name);
+    return matches && is_shown ? choice->rank(task) : TASK_UNRANKED;
 }
 
 GArray *tasks_in_order(const struct call *call)
@@ -48,12 +50,13 @@ GArray *tasks_in_order(const struct call *call)
     const char *order = wire_text(call->request, "order");
     const char *match = wire_text(call->request, "match");
     int64_t limit = wire_number(call->request, "limit");
-    if (!order && !match && !limit)
+    if (!order && !match && !limit && !call->own)
         return engine_tasks(call->daemon->engine, NULL);
 
     for (size_t i = 0; i < G_N_ELEMENTS(orders); i++)
         if (g_strcmp0(order, orders[i].name) == 0)
             return engine_first_tasks(call->daemon->engine, limit ? limit : LIST_MAX_ROWS,
-                                      rank_if_matching, &(struct choice){ orders[i].rank, match });
+                                      rank_if_matching,
+                                      &(struct choice){ orders[i].rank, match, call->own });
     return NULL;
 }

@@ -44,7 +44,7 @@ static void end_from_history(struct call *call)
 {
     const struct waiter *waiter = call->state;
     g_autofree char *error = NULL;
-    json_t *outcome = past_outcome(call->daemon->database, waiter->id, &error);
+    json_t *outcome = past_outcome(call, waiter->id, &error);
     if (outcome)
         call_succeed(call, outcome);
     else if (error)
@@ -80,7 +80,7 @@ static void end_wait(struct call *call)
     else if (!waiter->follows)
         call_succeed(call, json_pack("{sb}", "more", waiter->has_more));
     else if (tally.last)
-        call_succeed(call, run_outcome(tally.last));
+        call_succeed(call, run_outcome(call, tally.last));
     else if (waiter->total && tally.ended == waiter->total)
         call_succeed(call, batch_outcome(waiter->id, &tally.totals));
     else

@@ -55,9 +55,11 @@ static char *socket_path(void)
     g_autofree char *path = default_socket_path();
     const char *chosen = g_getenv("TPOOLD_SOCKET");
     g_autofree char *folder = g_path_get_dirname(path);
-    if (!(chosen && *chosen) && access(folder, F_OK) < 0)
-        return g_strdup(SYSTEM_SOCKET_PATH);
-    return g_steal_pointer(&path);
+    if ((chosen && *chosen) || access(folder, F_OK) == 0)
+        return g_steal_pointer(&path);
+    g_autofree char *scratch = scratch_dir(false);
+    g_autofree char *lone = scratch ? g_build_filename(scratch, "control", NULL) : NULL;
+    return g_strdup(lone && access(lone, F_OK) == 0 ? lone : SYSTEM_SOCKET_PATH);
 }
 
 static bool nothing_listens(void)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 struct common_options common_options;
+const char *command_program = "tpoolctl";
 
 static const struct command *current;
 static gboolean wants_help, wants_version;
@@ -31,7 +32,7 @@ G_GNUC_PRINTF(1, 0) static void say(const char *format, va_list arguments)
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     g_autofree char *printable = text_printable(message, -1);
     fflush(stdout);
-    fprintf(stderr, "tpoolctl: %s\n", printable);
+    fprintf(stderr, "%s: %s\n", command_program, printable);
 }
 
 void command_warn(const char *format, ...)

@@ -28,6 +28,7 @@ struct common_options {
     char *socket; /* NULL: the usual one */
 };
 extern struct common_options common_options;
+extern const char *command_program; /* starts each message */
 
 /* Runs the command that argv names, and returns the exit status. */
 int command_main(int argc, char **argv);

@@ -1,44 +1,45 @@
-/* A crontab's jobs as tasks, and those as the text of a config. */
+#include "ctl/crontab_write.h"
+
 #include "control/wire.h"
-#include "ctl/crontab.h"
+#include "crontab/names.h"
+#include "crontab/tasks.h"
 
 #include <string.h>
 
 #define SIZE_LIMIT (CONFIG_MB_MAX * MEGABYTE)
 
-static const struct crontab_job *job_at(const struct crontab *crontab, unsigned index)
-{
-    return &g_array_index(crontab->jobs, struct crontab_job, index);
-}
-
 static void set_mail(json_t *task, const struct crontab_job *job)
 {
-    const char *written = job->settings.mail_to;
-    g_auto(GStrv) addresses = g_strsplit(written ? written : job->user, ",", -1);
-    json_t *list = json_array();
-    for (char **address = addresses; *address; address++)
-        if (*g_strstrip(*address))
-            json_array_append_new(list, json_string(*address));
+    g_auto(GStrv) addresses = crontab_job_recipients(job);
+    if (!addresses)
+        return;
+    json_object_set_new(task, "mail_to", wire_from_strv((const char *const *)addresses));
+    wire_set_text(task, "mail_on", job->mails_failures_only ? "failure" : "output");
+}
 
-    if (json_array_size(list) > 0) {
-        json_object_set(task, "mail_to", list);
-        wire_set_text(task, "mail_on", job->mails_failures_only ? "failure" : "output");
-    }
-    json_decref(list);
+static json_t *text_value(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string(valid);
 }
 
 /* The keys that jobs may have in common, but for env. */
-static json_t *job_settings(const struct crontab *crontab, const struct crontab_job *job)
+static json_t *job_settings(const struct import *import, const struct crontab_job *job)
 {
     json_t *task = json_object();
     wire_set_text(task, "user", job->user);
     wire_set_text(task, "timezone", job->settings.timezone);
-    wire_set_text(task, "jitter", job->settings.jitter);
+    if (job->settings.jitter_minutes && job->schedule)
+        json_object_set_new(task, "jitter", json_sprintf("%dmin", job->settings.jitter_minutes));
     wire_set_text(task, "overlap", "allow");
-    wire_set_text(task, "shell", job->settings.shell);
+    if (job->settings.shell)
+        json_object_set_new(task, "shell", json_pack("[o]", text_value(job->settings.shell)));
     wire_set_text(task, "directory", job->settings.directory);
     set_mail(task, job);
-    wire_set_text(task, "env_file", crontab->source.env_file);
+    wire_set_flag(task, "merge_stderr", true);
+    if (import->opens_sessions)
+        wire_set_flag(task, "pam_session", true);
+    wire_set_text(task, "env_file", import->env_file);
     return task;
 }
 
@@ -63,9 +64,41 @@ static void set_env(json_t *task, json_t *variables)
     json_object_set_new(task, "env", list);
 }
 
+static void append_printf_of(GString *out, const char *bytes)
+{
+    g_string_append(out, "printf '");
+    for (const unsigned char *c = (const unsigned char *)bytes; *c; c++) {
+        if (g_ascii_isprint(*c) && !strchr("'\\%-", *c))
+            g_string_append_c(out, (char)*c);
+        else
+            g_string_append_printf(out, "\\%03o", *c);
+    }
+    g_string_append_c(out, '\'');
+}
+
+/* A config is UTF-8, so the shell has to make any other bytes. */
+static void set_command(json_t *task, const struct crontab_job *job)
+{
+    bool has_plain_input = !job->input || g_utf8_validate(job->input, -1, NULL);
+    g_autoptr(GString) command = g_string_new(NULL);
+    if (!has_plain_input) {
+        append_printf_of(command, job->input);
+        g_string_append(command, " | ");
+    }
+    if (has_plain_input && g_utf8_validate(job->command, -1, NULL)) {
+        g_string_append(command, job->command);
+    } else {
+        g_string_append(command, "eval \"$(");
+        append_printf_of(command, job->command);
+        g_string_append(command, ")\"");
+    }
+    wire_set_text(task, "command", command->str);
+    wire_set_text(task, "stdin", has_plain_input ? job->input : NULL);
+}
+
 /* Makes each job's task in turn. */
 struct task_maker {
-    const struct crontab *crontab;
+    const struct import *import;
     json_t *variables;
     unsigned assigned;
 };
@@ -75,22 +108,24 @@ static json_t *make_task(struct task_maker *maker, const struct crontab_job *job
     json_t *task = json_object();
     wire_set_text(task, "name", job->name);
     wire_set_text(task, "cron", job->schedule);
-    json_object_update_new(task, job_settings(maker->crontab, job));
-    assign(maker->variables, maker->crontab, maker->assigned, job->assignment_count);
+    json_object_update_new(task, job_settings(maker->import, job));
+    assign(maker->variables, maker->import->crontab, maker->assigned, job->assignment_count);
     maker->assigned = job->assignment_count;
     set_env(task, maker->variables);
-    wire_set_text(task, "command", job->command);
-    wire_set_text(task, "stdin", job->input);
+    set_command(task, job);
+    if (job->keys)
+        json_object_update(task, g_hash_table_lookup(maker->import->keys, job));
     return task;
 }
 
-json_t *crontab_to_json(const struct crontab *crontab)
+json_t *import_to_json(const struct import *import)
 {
-    struct task_maker maker = { crontab, json_object(), 0 };
+    const struct crontab *crontab = import->crontab;
+    struct task_maker maker = { import, json_object(), 0 };
     json_t *tasks = json_array();
     size_t size = 0;
     for (unsigned i = 0; i < crontab->jobs->len && size <= SIZE_LIMIT; i++) {
-        json_t *task = make_task(&maker, job_at(crontab, i));
+        json_t *task = make_task(&maker, crontab_job_at(crontab, i));
         size += json_dumpb(task, NULL, 0, JSON_COMPACT);
         json_array_append_new(tasks, task);
     }
@@ -101,11 +136,12 @@ json_t *crontab_to_json(const struct crontab *crontab)
 }
 
 /* What all jobs share. A variable cannot be unset, so those of the first job reach every one. */
-static json_t *make_defaults(const struct crontab *crontab)
+static json_t *make_defaults(const struct import *import)
 {
-    json_t *defaults = job_settings(crontab, job_at(crontab, 0));
+    const struct crontab *crontab = import->crontab;
+    json_t *defaults = job_settings(import, crontab_job_at(crontab, 0));
     for (unsigned i = 1; i < crontab->jobs->len; i++) {
-        json_t *settings = job_settings(crontab, job_at(crontab, i));
+        json_t *settings = job_settings(import, crontab_job_at(crontab, i));
         const char *key;
         json_t *value;
         void *next;
@@ -115,7 +151,7 @@ static json_t *make_defaults(const struct crontab *crontab)
         json_decref(settings);
     }
     json_t *variables = json_object();
-    assign(variables, crontab, 0, job_at(crontab, 0)->assignment_count);
+    assign(variables, crontab, 0, crontab_job_at(crontab, 0)->assignment_count);
     set_env(defaults, variables);
     json_decref(variables);
     return defaults;
@@ -138,17 +174,31 @@ static void write_string(GString *out, const json_t *string)
     g_string_append_c(out, '"');
 }
 
-static void write_value(GString *out, const json_t *value)
+static void write_value(GString *out, json_t *value)
 {
+    const char *key;
+    json_t *member;
     if (json_is_string(value)) {
         write_string(out, value);
-        return;
+    } else if (json_is_array(value)) {
+        g_string_append_c(out, '[');
+        for (size_t i = 0; i < json_array_size(value); i++)
+            write_value(g_string_append(out, i ? ", " : ""), json_array_get(value, i));
+        g_string_append_c(out, ']');
+    } else if (json_is_object(value)) {
+        g_string_append(out, "{ ");
+        json_object_foreach(value, key, member)
+        {
+            g_string_append_printf(out, "%s = ", key);
+            write_value(out, member);
+            g_string_append(out, "; ");
+        }
+        g_string_append_c(out, '}');
+    } else if (json_is_integer(value)) {
+        g_string_append_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    } else {
+        g_string_append(out, json_is_true(value) ? "true" : "false");
     }
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        g_string_append(out, i ? ", " : "[");
-        write_string(out, json_array_get(value, i));
-    }
-    g_string_append_c(out, ']');
 }
 
 static void write_keys(GString *out, json_t *group, const char *indent)
@@ -172,35 +222,85 @@ static void write_task(GString *out, json_t *task, const char *comments)
     g_string_append(out, "  }");
 }
 
-static void write_tasks(GString *out, const struct crontab *crontab, json_t *defaults)
+static void write_tasks(GString *out, const struct import *import, json_t *defaults)
 {
-    struct task_maker maker = { crontab, json_object(), job_at(crontab, 0)->assignment_count };
+    const struct crontab *crontab = import->crontab;
+    struct task_maker maker = { import, json_object(),
+                                crontab_job_at(crontab, 0)->assignment_count };
     for (unsigned i = 0; i < crontab->jobs->len && out->len <= SIZE_LIMIT; i++) {
-        json_t *task = make_task(&maker, job_at(crontab, i));
+        json_t *task = make_task(&maker, crontab_job_at(crontab, i));
         const char *key;
         json_t *value;
-        json_object_foreach(defaults, key, value) if (strcmp(key, "env") != 0)
+        json_object_foreach(defaults, key, value) if (strcmp(key, "env") != 0 &&
+                                                      json_equal(value, json_object_get(task, key)))
             json_object_del(task, key);
 
         g_string_append(out, i ? ",\n\n" : "tasks = (\n");
-        write_task(out, task, job_at(crontab, i)->comments);
+        write_task(out, task, crontab_job_at(crontab, i)->comments);
         json_decref(task);
     }
     g_string_append(out, "\n);\n");
     json_decref(maker.variables);
 }
 
-char *crontab_to_config(const struct crontab *crontab)
+char *import_to_config(const struct import *import)
 {
+    const struct crontab *crontab = import->crontab;
     GString *out = g_string_new(crontab->first_comments);
     if (crontab->jobs->len > 0) {
-        json_t *defaults = make_defaults(crontab);
+        json_t *defaults = make_defaults(import);
         g_string_append(out, out->len ? "\ndefaults = {\n" : "defaults = {\n");
         write_keys(out, defaults, "  ");
         g_string_append(out, "};\n\n");
-        write_tasks(out, crontab, defaults);
+        write_tasks(out, import, defaults);
         json_decref(defaults);
     }
     g_string_append(out, crontab->last_comments);
     return g_string_free(out, out->len > SIZE_LIMIT);
+}
+
+static void release_json(void *value)
+{
+    json_decref(value);
+}
+
+static void check_variables(struct crontab *crontab)
+{
+    for (unsigned i = 0; i < crontab->assignments->len; i++)
+        if (!g_utf8_validate(crontab->assignments->pdata[i], -1, NULL)) {
+            crontab_report(crontab, 0, true,
+                           "a variable is not UTF-8, which a config must be, and so is changed; "
+                           "convert the file with iconv");
+            return;
+        }
+}
+
+void import_init(struct import *import, const struct crontab_source *source, const char *text,
+                 size_t length)
+{
+    struct crontab *crontab = crontab_read(source, text, length);
+    *import = (struct import){
+        .crontab = crontab,
+        .keys = g_hash_table_new_full(NULL, NULL, NULL, release_json),
+    };
+    crontab_name_for_import(crontab);
+    check_variables(crontab);
+    if (crontab->jobs->len == 0 && !crontab->errors)
+        crontab_report(crontab, 0, false, "it has no jobs");
+
+    g_autofree char *prefix = source->is_restricted ? g_strconcat(source->user, "/", NULL) : NULL;
+    struct task_plan plan = { .host_zone = zone_open_host_or_utc(),
+                              .name_prefix = prefix ? prefix : "" };
+    for (unsigned i = 0; i < crontab->jobs->len; i++) {
+        struct crontab_job *job = crontab_job_at(crontab, i);
+        if (job->keys)
+            g_hash_table_insert(import->keys, job, crontab_describe_keys(crontab, job, &plan));
+    }
+    zone_unref(plan.host_zone);
+}
+
+void import_clear(struct import *import)
+{
+    g_hash_table_unref(import->keys);
+    crontab_free(import->crontab);
 }

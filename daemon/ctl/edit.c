@@ -4,6 +4,7 @@
 #include "config/paths.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
+#include "ctl/editor.h"
 #include "ctl/reload.h"
 #include "supervise/system_runner.h"
 
@@ -130,21 +131,6 @@ static bool make_copy(struct edit *edit)
     return false;
 }
 
-static bool run_editor(const char *path)
-{
-    static const char script[] =
-        "eval \"${VISUAL:-${EDITOR:-$(command -v editor || echo vi)}}\" '\"$1\"'";
-    const char *argv[] = { "/bin/sh", "-c", script, "tpoolctl", path, NULL };
-    g_autoptr(GError) error = NULL;
-    int status;
-    if (g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL,
-                     NULL, &status, &error) &&
-        g_spawn_check_wait_status(status, &error))
-        return true;
-    command_fail("the editor failed: %s", error->message);
-    return false;
-}
-
 /* Warnings are left to the reload, if one is to come. */
 static bool checks(const struct edit *edit, GBytes *text)
 {
@@ -153,7 +139,7 @@ static bool checks(const struct edit *edit, GBytes *text)
     if (!runner)
         return !command_fail("%s", error);
 
-    struct load_options options = { system_runner_prepare, runner, g_get_real_time() };
+    struct load_options options = { system_runner_prepare, runner, .now = g_get_real_time() };
     g_autoptr(GPtrArray) diagnostics = NULL;
     size_t length;
     const char *bytes = g_bytes_get_data(text, &length);
@@ -165,15 +151,6 @@ static bool checks(const struct edit *edit, GBytes *text)
     config_unref(config);
     system_runner_free(runner);
     return ok;
-}
-
-static bool wants_another_go(void)
-{
-    char reply[64];
-    if (!isatty(STDIN_FILENO))
-        return false;
-    fputs("Edit it again? [Y/n] ", stderr);
-    return fgets(reply, sizeof reply, stdin) && g_ascii_tolower(reply[0]) != 'n';
 }
 
 static bool is_original(const struct edit *edit, GBytes *text)
@@ -217,13 +194,13 @@ static int edit_copy(const struct edit *edit)
 {
     do {
         g_autoptr(GBytes) text = NULL;
-        if (!run_editor(edit->copy) || !read_file(edit->copy, &text))
+        if (!editor_run(edit->copy) || !read_file(edit->copy, &text))
             return EXIT_FAILURE;
         if (!text || is_original(edit, text))
             return say_not_reloaded("Nothing changed.");
         if (checks(edit, text))
             return install(edit, text);
-    } while (wants_another_go());
+    } while (editor_wants_another_go());
     return command_fail("%s is unchanged", edit->file);
 }
 

@@ -1,6 +1,7 @@
 /* tpoolctl simulate: from the command line to a scenario, and from its forecast to the output. */
 #include "config/load.h"
 #include "config/paths.h"
+#include "crontab/set.h"
 #include "ctl/arguments.h"
 #include "ctl/commands.h"
 #include "ctl/simulate/summary.h"
@@ -62,6 +63,8 @@ static struct config *load_config(usec_t from)
     g_autoptr(GPtrArray) diagnostics = NULL;
     struct config *config =
         config_load(path, &(struct load_options){ .now = from - 1 }, &diagnostics);
+    g_autofree char *state_dir = state_option ? g_strdup(state_option) : default_state_dir();
+    config = crontabs_add_once(config, NULL, state_dir, diagnostics);
     command_print_diagnostics(diagnostics);
     return config;
 }

@@ -130,17 +130,18 @@ void due_load(struct task *task, bool daemon_is_starting)
     bool scheduled = conf->enabled && conf->schedule.kind != SCHEDULE_NONE;
     uint64_t identity = scheduled ? schedule_identity(&conf->schedule) : 0;
     uint64_t saved = task->record.schedule;
+    bool resumes = !(daemon_is_starting && conf->is_taken_over);
     task->record.schedule = identity;
     due_arm(task, USEC_NEVER);
 
     if (scheduled && (follows_wall(task) || is_interval(task))) {
-        (identity == saved ? resume_saved : begin_anew)(task);
+        (identity == saved && resumes ? resume_saved : begin_anew)(task);
         return;
     }
     if (saved && saved != identity)
         records_save_task(task);
     if (scheduled && conf->schedule.kind == SCHEDULE_REBOOT)
-        load_reboot(task, daemon_is_starting);
+        load_reboot(task, daemon_is_starting && resumes);
     else if (scheduled)
         due_arm(task, task->engine->now + first_wait(&conf->schedule));
 }

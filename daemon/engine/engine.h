@@ -180,3 +180,10 @@ GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
 
 /* struct run_view: running ones first, then oldest first; limit 0 gives them all. */
 GArray *engine_runs(struct engine *engine, size_t limit);
+
+/* A new string, or NULL unless the run is unfinished. */
+char *engine_task_of_run(struct engine *engine, uint64_t id);
+
+/* As engine_runs(), for the configured tasks that pass a test, which is called under the lock. */
+typedef bool task_filter(const void *context, const char *name);
+GArray *engine_runs_of(struct engine *engine, size_t limit, task_filter *test, const void *context);

@@ -47,7 +47,7 @@ static const void *task_item(const struct config *config, size_t index, const ch
 
 static char *task_diff(const void *a, const void *b)
 {
-    return task_conf_diff(a, b);
+    return a == b ? NULL : task_conf_diff(a, b);
 }
 
 static void describe_section(const struct section *section, const struct config *old,

@@ -58,6 +58,10 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
         return task;
     }
 
+    /* Most tasks are shared with the last config when only a crontab has changed. */
+    if (task->conf == conf && !task->removed)
+        return task;
+
     bool same_schedule = schedule_holds(task, conf);
     bool same_watch = !task->removed && conf->expect_success == task->conf->expect_success;
     task_conf_unref(task->conf);

@@ -335,3 +335,36 @@ GArray *engine_runs(struct engine *engine, size_t limit)
     engine_unlock(engine);
     return views;
 }
+
+char *engine_task_of_run(struct engine *engine, uint64_t id)
+{
+    engine_lock(engine);
+    const struct run *run = run_find(engine, id);
+    char *name = run ? g_strdup(run->task->name) : NULL;
+    engine_unlock(engine);
+    return name;
+}
+
+static int running_then_oldest(const void *left, const void *right)
+{
+    const struct run_view *a = left, *b = right;
+    int order = (b->state == RUN_RUNNING) - (a->state == RUN_RUNNING);
+    return order ? order : (a->id > b->id) - (a->id < b->id);
+}
+
+GArray *engine_runs_of(struct engine *engine, size_t limit, task_filter *test, const void *context)
+{
+    GArray *views = new_views(sizeof(struct run_view), clear_run_view);
+    engine_lock(engine);
+    for (unsigned i = 0; i < engine->tasks->len; i++) {
+        const struct task *task = engine->tasks->pdata[i];
+        if (task->runs.head && test(context, task->name))
+            for (const GList *link = task->runs.head; link && views->len < limit; link = link->next)
+                view_run(link->data, views);
+        if (i % PAGE == PAGE - 1)
+            let_others_in(engine);
+    }
+    engine_unlock(engine);
+    g_array_sort(views, running_then_oldest);
+    return views;
+}

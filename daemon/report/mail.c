@@ -111,8 +111,41 @@ static void add_output(GString *mail, GBytes *output)
     add_lines(mail, line, left);
 }
 
+/* From the task's variable, if that is fit for a header. */
+static void add_header(GString *mail, const char *name, const struct task_conf *task,
+                       const char *variable, const char *otherwise)
+{
+    const char *value = g_environ_getenv((char **)task->env, variable);
+    bool is_fit = value && *value && strlen(value) < LINE_BYTES;
+    g_string_append_printf(mail, "%s: ", name);
+    text_append_printable(mail, is_fit ? value : otherwise, -1);
+    g_string_append_c(mail, '\n');
+}
+
+/* People's filters know this form. */
+static GBytes *compose_as_cron(const struct task_conf *task, GBytes *output)
+{
+    const char *host = g_get_host_name();
+    g_autofree char *subject = g_strdup_printf("Cron <%s@%.*s> %s", task->user,
+                                               (int)strcspn(host, "."), host, task->command);
+    GString *mail = g_string_new(NULL);
+    add_header(mail, "From", task, "MAILFROM", "root (Cron Daemon)");
+    add_recipients(mail, task->mail_to);
+    add_subject(mail, subject);
+    g_string_append(mail, "MIME-Version: 1.0\nAuto-Submitted: auto-generated\n");
+    add_header(mail, "Content-Type", task, "CONTENT_TYPE", "text/plain; charset=UTF-8");
+    add_header(mail, "Content-Transfer-Encoding", task, "CONTENT_TRANSFER_ENCODING", "8bit");
+    size_t length;
+    const char *bytes = g_bytes_get_data(output, &length);
+    g_string_append_len(g_string_append_c(mail, '\n'), bytes, (gssize)length);
+    return g_string_free_to_bytes(mail);
+}
+
 GBytes *mail_compose(const struct task_conf *task, const struct event *event, GBytes *output)
 {
+    if (task->source == SOURCE_HOST_CRONTAB && task->mail_on == MAIL_ON_OUTPUT && output)
+        return compose_as_cron(task, output);
+
     g_autofree char *subject =
         g_strdup_printf("tpoold on %s: %s: %s", g_get_host_name(), task->name, outcome_of(event));
     GString *mail = mail_new(task->mail_to, subject);

@@ -262,6 +262,13 @@ char *metrics_text(const struct status_view *status, const GArray *pools, const 
     return g_string_free(out, FALSE);
 }
 
+char *metrics_text_of_tasks(const GArray *tasks)
+{
+    GString *out = g_string_new(NULL);
+    add_tasks(out, tasks);
+    return g_string_free(out, FALSE);
+}
+
 /* Not g_file_set_contents(): its descriptor is inherited, and its mode is cut by the umask. */
 bool metrics_write_file(const char *path, const char *text, char **error)
 {

@@ -7,5 +7,7 @@
 char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks,
                    const GArray *alerts);
 
+char *metrics_text_of_tasks(const GArray *tasks);
+
 /* Replaces the file in one step, with mode 0644. It waits for the disk: not for the main loop. */
 bool metrics_write_file(const char *path, const char *text, char **error);

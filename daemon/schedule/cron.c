@@ -58,7 +58,7 @@ static bool read_fields(const char *text, struct cron_field *fields, GPtrArray *
     if (count != CRON_FIELD_COUNT && count != CRON_FIELD_COUNT - 1)
         return scan_fail(error,
                          "expected five fields (minute, hour, day of month, month, day of week), "
-                         "or six with seconds first, but found %zu",
+                         "six with seconds first, or seven with the year last too, but found %zu",
                          count);
 
     fields[CRON_SECOND] = (struct cron_field){ .values = 1 };
@@ -68,6 +68,49 @@ static bool read_fields(const char *text, struct cron_field *fields, GPtrArray *
             return false;
         text += length + strspn(text + length, BLANKS);
     }
+    return true;
+}
+
+static bool read_year_item(const char **cursor, struct cron *cron)
+{
+    int first = FIRST_YEAR, last = LAST_YEAR, step = 1;
+    if (!scan_char(cursor, '*')) {
+        if (!scan_number(cursor, &first))
+            return false;
+        last = **cursor == '/' ? last : first;
+        if (scan_char(cursor, '-') && !scan_number(cursor, &last))
+            return false;
+    }
+    if (scan_char(cursor, '/') && !scan_number(cursor, &step))
+        return false;
+    if (first < FIRST_YEAR || first > last || last > LAST_YEAR || step < 1)
+        return false;
+    for (int64_t year = first; year <= last; year += step)
+        cron->years[year - FIRST_YEAR] = true;
+    return true;
+}
+
+/* Cuts a seventh field off the text. */
+static bool take_years(char *text, struct cron *cron, char **error)
+{
+    if (count_words(g_strchomp(text)) != CRON_FIELD_COUNT + 1)
+        return true;
+    char *field = text + strlen(text);
+    while (!strchr(BLANKS, field[-1]))
+        field--;
+    cron->has_years = !g_str_equal(field, "*");
+
+    const char *cursor = field;
+    bool is_sound;
+    do
+        is_sound = read_year_item(&cursor, cron);
+    while (is_sound && scan_char(&cursor, ','));
+    if (!is_sound || *cursor)
+        return scan_fail(error,
+                         "a seventh field is the year, from %d to %d; write it like 2030, "
+                         "2030-2035 or */2",
+                         FIRST_YEAR, LAST_YEAR);
+    *field = '\0';
     return true;
 }
 
@@ -155,16 +198,16 @@ struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
     if (*text == '@')
         text = expand_shorthand(text, error);
     struct cron_field fields[CRON_FIELD_COUNT] = { 0 };
-    if (!text || !read_fields(text, fields, warnings, error))
+    struct cron cron = { 0 };
+    g_autofree char *rest = g_strdup(text);
+    if (!rest || !take_years(rest, &cron, error) || !read_fields(rest, fields, warnings, error))
         return NULL;
 
-    struct cron cron = {
-        .seconds = fields[CRON_SECOND].values,
-        .minutes = fields[CRON_MINUTE].values,
-        .hours = fields[CRON_HOUR].values,
-        .months = fields[CRON_MONTH].values,
-        .fixed_time = !fields[CRON_MINUTE].starred && !fields[CRON_HOUR].starred,
-    };
+    cron.seconds = fields[CRON_SECOND].values;
+    cron.minutes = fields[CRON_MINUTE].values;
+    cron.hours = fields[CRON_HOUR].values;
+    cron.months = fields[CRON_MONTH].values;
+    cron.fixed_time = !fields[CRON_MINUTE].starred && !fields[CRON_HOUR].starred;
     if (!resolve_days(fields, &cron)) {
         scan_fail(error, "it never matches: none of its months has such a day; \"L\" is the last "
                          "day of any month");

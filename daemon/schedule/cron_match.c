@@ -20,7 +20,9 @@ static bool has_bit(uint64_t bits, int bit)
 
 static uint32_t days_of_month(const struct cron *cron, int year, int month)
 {
-    if (!has_bit(cron->months, month))
+    bool is_its_year = !cron->has_years ||
+                       (year >= FIRST_YEAR && year <= LAST_YEAR && cron->years[year - FIRST_YEAR]);
+    if (!is_its_year || !has_bit(cron->months, month))
         return 0;
     int first_weekday = calendar_weekday(calendar_day(year, month, 1));
     return cron->days[calendar_month_length(year, month) - SHORTEST_MONTH][first_weekday];
@@ -42,6 +44,8 @@ static int64_t first_day(const struct cron *cron, int64_t from)
         int day = first_bit(days_of_month(cron, date.year, date.month), date.day);
         if (day != NONE)
             return calendar_day(date.year, date.month, day);
+        if (cron->has_years && date.year > LAST_YEAR)
+            return NO_MATCH / SECONDS_PER_DAY;
     }
 }
 

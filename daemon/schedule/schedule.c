@@ -54,6 +54,8 @@ static usec_t cron_next(const struct schedule *schedule, usec_t after)
         struct zone_span span = zone_span_at(schedule->zone, second);
         int64_t from = first_reading(schedule->cron, &span, second);
         int64_t due = cron_first_match(schedule->cron, from) - span.offset;
+        if (due > limit && schedule->cron->has_years)
+            break;
         if (due < span.end && due <= limit)
             return MAX(due, second) * USEC_SEC + schedule->jitter;
         second = span.end;
@@ -152,6 +154,8 @@ static uint64_t mix_cron(uint64_t hash, const struct cron *cron)
     for (size_t length = 0; length < G_N_ELEMENTS(cron->days); length++)
         for (int weekday = SUNDAY; weekday <= SATURDAY; weekday++)
             hash = mix(hash, cron->days[length][weekday]);
+    for (size_t year = 0; cron->has_years && year < G_N_ELEMENTS(cron->years); year++)
+        hash = mix(hash, cron->years[year]);
     return hash;
 }
 

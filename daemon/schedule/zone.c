@@ -158,3 +158,10 @@ struct zone_span zone_span_at(const struct zone *zone, int64_t second)
 {
     return zone_table_span(&zone->table, second);
 }
+
+struct zone *zone_open_host_or_utc(void)
+{
+    g_autofree char *host_error = NULL, *utc_error = NULL;
+    struct zone *host = zone_open(NULL, &host_error);
+    return host ? host : zone_open("UTC", &utc_error);
+}

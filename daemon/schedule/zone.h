@@ -10,6 +10,7 @@ struct zone;
 
 /* Reads a tzdata zone afresh from its file. A NULL name is the host's zone. */
 struct zone *zone_open(const char *name, char **error);
+struct zone *zone_open_host_or_utc(void);
 struct zone *zone_ref(struct zone *zone);
 void zone_unref(struct zone *zone); /* accepts NULL */
 const char *zone_name(const struct zone *zone);

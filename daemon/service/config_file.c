@@ -1,12 +1,17 @@
 #include "service/config_file.h"
 
 #include "base/text.h"
+#include "crontab/set.h"
 #include "fleet/module.h"
+#include "supervise/init.h"
 #include "supervise/system_runner.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sysexits.h>
+
+/* Docker kills a container ten seconds after it asks it to stop. */
+#define CONTAINER_STOP_TIMEOUT (4 * USEC_SEC)
 
 static void prepare(void *runner, struct config *config,
                     void (*complain)(void *loader, const struct task_conf *task, const char *key,
@@ -23,14 +28,18 @@ static void prepare(void *runner, struct config *config,
         complain(loader, config->tasks[first], "scope", error);
 }
 
-struct config *config_file_load(const char *path, struct runner *runner, GPtrArray **diagnostics)
+struct config *config_file_load(const struct options *options, struct runner *runner,
+                                GPtrArray **diagnostics)
 {
-    struct load_options options = {
+    struct load_options how = {
         .prepare = prepare,
         .context = runner,
         .now = g_get_real_time(),
+        .stop_timeout = !options->config_path || is_served_as_init() ? CONTAINER_STOP_TIMEOUT : 0,
+        .has_lone_crontab = options->crontab_path,
     };
-    return config_load(path, &options, diagnostics);
+    return options->config_path ? config_load(options->config_path, &how, diagnostics)
+                                : config_load_text("--crontab", "", 0, &how, diagnostics);
 }
 
 void config_file_report(struct event_bus *events, const GPtrArray *diagnostics)
@@ -62,8 +71,17 @@ void config_file_alert(struct engine *engine, const GPtrArray *diagnostics, cons
     engine_alert(engine, ALERT_OF_CONFIG, ALERT_CONFIG, text->str);
 }
 
-int config_file_check(const char *path)
+static bool has_error(const GPtrArray *diagnostics)
 {
+    for (guint i = 0; i < diagnostics->len; i++)
+        if (((const struct diagnostic *)diagnostics->pdata[i])->is_error)
+            return true;
+    return false;
+}
+
+int config_file_check(const struct options *options)
+{
+    const char *path = options_main_file(options);
     g_autofree char *error = NULL;
     struct runner *runner = system_runner_new(&(struct runner_options){ 0 }, &error);
     if (!runner) {
@@ -72,7 +90,11 @@ int config_file_check(const char *path)
     }
 
     g_autoptr(GPtrArray) diagnostics = NULL;
-    struct config *config = config_file_load(path, runner, &diagnostics);
+    struct config *config = config_file_load(options, runner, &diagnostics);
+    config = crontabs_add_once(config, options->crontab_path, NULL, diagnostics);
+    /* The host's crontabs are other people's, and no reason to refuse the config. */
+    if (options->crontab_path && has_error(diagnostics))
+        config_unref(g_steal_pointer(&config));
     for (guint i = 0; i < diagnostics->len; i++)
         fprintf(stderr, "%s\n", ((const struct diagnostic *)diagnostics->pdata[i])->text);
     if (config)

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "service/options.h"
 
-/* As config_load(). */
-struct config *config_file_load(const char *path, struct runner *runner, GPtrArray **diagnostics);
+/* As config_load(), without the crontabs. */
+struct config *config_file_load(const struct options *options, struct runner *runner,
+                                GPtrArray **diagnostics);
 
 /* Emits each diagnostic as a config_error or a config_warning. */
 void config_file_report(struct event_bus *events, const GPtrArray *diagnostics);
@@ -13,4 +15,4 @@ void config_file_report(struct event_bus *events, const GPtrArray *diagnostics);
 void config_file_alert(struct engine *engine, const GPtrArray *diagnostics, const char *error);
 
 /* `tpoold --check`. Returns the exit status. */
-int config_file_check(const char *path);
+int config_file_check(const struct options *options);

@@ -115,6 +115,32 @@ void loop_request_reload(void *context, bool dry_run, reload_done *done, void *r
         done(request, &(struct reload_outcome){ .error = RELOAD_TOO_LATE });
 }
 
+void loop_follow_crontabs(void *context, reload_done *done, void *request)
+{
+    struct service *service = context;
+    if (!is_ending(service))
+        reloader_follow(service->reloader, done, request);
+    else if (done)
+        done(request, &(struct reload_outcome){ .error = RELOAD_TOO_LATE });
+}
+
+static int on_crontab_news(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
+                           uint32_t events G_GNUC_UNUSED, void *context)
+{
+    loop_follow_crontabs(context, NULL, NULL);
+    return 0;
+}
+
+/* Edge-triggered, since it is the reloader that reads. */
+static void listen_for_crontabs(struct service *service)
+{
+    if (service->follows_crontabs || service->crontabs_fd < 0)
+        return;
+    service->follows_crontabs = sd_event_add_io(service->loop, NULL, service->crontabs_fd,
+                                                EPOLLIN | EPOLLET, on_crontab_news, service) >= 0;
+    loop_follow_crontabs(service, NULL, NULL);
+}
+
 static bool can_execute(const struct service *service, char **error)
 {
     if (access(service->program, X_OK) == 0)
@@ -200,7 +226,8 @@ static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t event
     struct service *service = context;
     eventfd_t count;
     eventfd_read(fd, &count);
-    control_server_set_group(service->control, service->control_group);
+    control_server_admit(service->control, service->control_group, service->admits_users);
+    listen_for_crontabs(service);
     trouble_relay_pass_on(service->troubles, service->engine);
     advance_restart(service);
     return service->engine_stopped ? sd_event_exit(service->loop, 0) : 0;

@@ -9,18 +9,26 @@
 enum { EXIT_USAGE = 2, GO_ON = -1 };
 
 static const struct option long_options[] = {
-    { "config", required_argument, NULL, 'c' }, { "check", no_argument, NULL, 'k' },
-    { "log", required_argument, NULL, 'l' },    { "state-dir", required_argument, NULL, 'd' },
-    { "socket", required_argument, NULL, 's' }, { "help", no_argument, NULL, 'h' },
-    { "version", no_argument, NULL, 'v' },      { 0 },
+    { "config", required_argument, NULL, 'c' },
+    { "check", no_argument, NULL, 'k' },
+    { "log", required_argument, NULL, 'l' },
+    { "state-dir", required_argument, NULL, 'd' },
+    { "socket", required_argument, NULL, 's' },
+    { "help", no_argument, NULL, 'h' },
+    { "version", no_argument, NULL, 'v' },
+    { "crontab", required_argument, NULL, 't' },
+    { 0 },
 };
 
-static void print_help(const struct options *options)
+static void print_help(void)
 {
+    g_autofree char *config = default_config_path(), *state = default_state_dir();
+    g_autofree char *socket = default_socket_path();
     printf("Usage: tpoold [OPTION]...\n"
            "Runs scheduled tasks on named thread pools. Stays in the foreground.\n"
            "\n"
            "  -c, --config FILE    the config (%s)\n"
+           "      --crontab FILE   run this crontab, as in a container; needs no config\n"
            "      --check          print the config's errors and warnings; run nothing\n"
            "      --log FORMAT     auto, journal, text or json (auto)\n"
            "      --state-dir DIR  where state and history are kept (%s)\n"
@@ -30,7 +38,7 @@ static void print_help(const struct options *options)
            "\n"
            "SIGHUP reloads the config. SIGTERM and SIGINT stop the daemon once its running tasks\n"
            "have ended; a second one skips the wait.\n",
-           options->config_path, options->state_dir, options->socket_path);
+           config, state, socket);
 }
 
 static int usage_error(const char *complaint, const char *word)
@@ -55,6 +63,8 @@ static int apply_option(struct options *options, int option, const char *value)
     switch (option) {
     case 'c':
         return set_path(&options->config_path, value);
+    case 't':
+        return set_path(&options->crontab_path, value);
     case 'd':
         return set_path(&options->state_dir, value);
     case 's':
@@ -67,7 +77,7 @@ static int apply_option(struct options *options, int option, const char *value)
             return usage_error("--log takes auto, journal, text or json", value);
         return GO_ON;
     case 'h':
-        print_help(options);
+        print_help();
         return EXIT_SUCCESS;
     case 'v':
         puts("tpoold " TPOOLD_VERSION);
@@ -79,21 +89,32 @@ static int apply_option(struct options *options, int option, const char *value)
 
 static void make_absolute(char **path)
 {
-    if (g_path_is_absolute(*path))
+    if (!*path || g_path_is_absolute(*path))
         return;
     g_autofree char *relative = *path;
     g_autofree char *here = g_get_current_dir();
     *path = g_build_filename(here, relative, NULL);
 }
 
+static void fill_defaults(struct options *options)
+{
+    bool is_alone = options->crontab_path && !options->config_path;
+    bool lacks_place = !options->state_dir || !options->socket_path;
+    g_autofree char *scratch = is_alone && lacks_place ? scratch_dir(!options->check) : NULL;
+    if (!options->config_path && !is_alone)
+        options->config_path = default_config_path();
+    if (!options->state_dir)
+        options->state_dir =
+            scratch ? g_build_filename(scratch, "state", NULL) : default_state_dir();
+    if (!options->socket_path)
+        options->socket_path = scratch && !g_getenv("TPOOLD_SOCKET")
+                                   ? g_build_filename(scratch, "control", NULL)
+                                   : default_socket_path();
+}
+
 bool options_parse(struct options *options, int argc, char **argv, int *status)
 {
-    *options = (struct options){
-        .config_path = default_config_path(),
-        .state_dir = default_state_dir(),
-        .socket_path = default_socket_path(),
-        .log_format = LOG_FORMAT_AUTO,
-    };
+    *options = (struct options){ .log_format = LOG_FORMAT_AUTO };
     for (int option; (option = getopt_long(argc, argv, "c:h", long_options, NULL)) != -1;) {
         *status = apply_option(options, option, optarg);
         if (*status != GO_ON)
@@ -104,17 +125,22 @@ bool options_parse(struct options *options, int argc, char **argv, int *status)
         return false;
     }
 
+    fill_defaults(options);
+
     /* Tasks and clients use these paths from other directories. */
     make_absolute(&options->state_dir);
     make_absolute(&options->socket_path);
-    if (!options->check)
+    if (!options->check) {
         make_absolute(&options->config_path);
+        make_absolute(&options->crontab_path);
+    }
     return true;
 }
 
 void options_clear(struct options *options)
 {
     g_free(options->config_path);
+    g_free(options->crontab_path);
     g_free(options->state_dir);
     g_free(options->socket_path);
 }

@@ -5,9 +5,16 @@
 
 typedef struct options {
     char *config_path, *state_dir, *socket_path; /* absolute, but for the config of a check */
+    char *crontab_path;                          /* with it, config_path may be NULL */
     enum log_format log_format;
     bool check;
 } Options;
+
+/* The file that the tasks come from, for people. */
+static inline const char *options_main_file(const struct options *options)
+{
+    return options->config_path ? options->config_path : options->crontab_path;
+}
 
 /* Returns false if the program is to exit now, with *status; it has printed why. */
 bool options_parse(struct options *options, int argc, char **argv, int *status);

@@ -33,6 +33,7 @@ struct service {
     struct notifier *notifier;
     sd_event *loop;
     int wake_fd;
+    struct crontab_set *crontabs;
     struct trouble_relay *troubles;
     struct database *database;
     struct ticker *ticker;
@@ -47,10 +48,13 @@ struct service {
     atomic_bool engine_stopped, plugins_ended;
     _Atomic(enum recheck) recheck;
     _Atomic(gid_t) control_group;
+    atomic_bool admits_users;
+    atomic_int crontabs_fd; /* readable when a crontab may have changed; -1 until there are any */
 
     /* The main thread's own */
     usec_t watchdog_interval;
     bool engine_started;
+    bool follows_crontabs;
     enum phase phase;
     struct service_end end;
 };
@@ -68,3 +72,4 @@ void loop_wake(struct service *service);
 /* Fit control_options, with the service as their context. */
 void loop_request_reload(void *context, bool dry_run, reload_done *done, void *request);
 bool loop_request_restart(void *context, const char *origin, char **error);
+void loop_follow_crontabs(void *context, reload_done *done, void *request);

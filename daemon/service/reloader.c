@@ -1,6 +1,7 @@
 #include "service/reloader.h"
 
 #include "service/config_file.h"
+#include "service/crontabs.h"
 #include "service/helper_thread.h"
 
 #include <malloc.h>
@@ -14,7 +15,7 @@ struct reloader {
     struct reloader_options options;
     struct helper_thread thread;
     pthread_mutex_t lock;
-    GArray *reloads, *dry_runs; /* struct request; under lock; NULL when nothing waits */
+    GArray *reloads, *dry_runs, *follows; /* struct request; under lock; NULL when nothing waits */
 };
 
 static GArray *take(struct reloader *reloader, GArray **waiting)
@@ -37,6 +38,17 @@ static void answer(GArray *requests, const struct reload_outcome *outcome)
     g_array_unref(requests);
 }
 
+static struct config *add_crontabs_for_now(const struct reloader_options *options,
+                                           struct config *base, GPtrArray *diagnostics)
+{
+    unsigned first = diagnostics->len;
+    struct config *config = crontabs_add_once(base, options->command_line->crontab_path,
+                                              options->command_line->state_dir, diagnostics);
+    for (unsigned i = first; i < diagnostics->len; i++)
+        ((struct diagnostic *)diagnostics->pdata[i])->is_error = false;
+    return config;
+}
+
 static void serve(const struct reloader_options *options, GArray *requests, bool dry_run)
 {
     if (!requests)
@@ -45,9 +57,11 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
         notify_reloading(options->notifier);
 
     g_autoptr(GPtrArray) diagnostics = NULL;
-    struct config *config = config_file_load(options->config_path, options->runner, &diagnostics);
+    struct config *config = config_file_load(options->command_line, options->runner, &diagnostics);
     if (!dry_run)
         config_file_report(options->events, diagnostics);
+    config = dry_run ? add_crontabs_for_now(options, config, diagnostics)
+                     : crontabs_load(options->crontabs, config, options->events, diagnostics);
 
     g_autofree char *error = config ? NULL : g_strdup("the config has errors");
     g_autoptr(GPtrArray) changes =
@@ -59,6 +73,10 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
             event_bus_say(options->events, config ? EVENT_CONFIG_ERROR : EVENT_NOTICE,
                           "not reloaded, and the old config runs on: %s", error);
         config_file_alert(options->engine, diagnostics, error);
+        if (changes)
+            crontabs_settle(options->crontabs, options->engine);
+        else if (config)
+            crontab_set_revert(options->crontabs);
         notify_ready(options->notifier);
     }
     answer(requests, &(struct reload_outcome){ error, diagnostics, changes });
@@ -68,10 +86,20 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
 static void *keep_serving(void *context)
 {
     struct reloader *reloader = context;
-    while (helper_thread_wait(&reloader->thread, USEC_NEVER)) {
-        serve(&reloader->options, take(reloader, &reloader->reloads), false);
-        serve(&reloader->options, take(reloader, &reloader->dry_runs), true);
-        malloc_trim(0); /* a parse takes many times the memory of its result */
+    const struct reloader_options *options = &reloader->options;
+    usec_t patience = USEC_NEVER;
+    while (helper_thread_wait(&reloader->thread, patience)) {
+        GArray *follows = take(reloader, &reloader->follows);
+        GArray *reloads = take(reloader, &reloader->reloads);
+        GArray *dry_runs = take(reloader, &reloader->dry_runs);
+        bool has_parsed = reloads || dry_runs;
+        serve(options, reloads, false);
+        serve(options, dry_runs, true);
+        crontabs_follow(options->crontabs, options->engine, options->events);
+        answer(follows, &(struct reload_outcome){ 0 });
+        patience = crontab_set_patience(options->crontabs);
+        if (has_parsed)
+            malloc_trim(0); /* a parse takes many times the memory of its result */
     }
     return NULL;
 }
@@ -85,9 +113,8 @@ struct reloader *reloader_new(const struct reloader_options *options, char **err
     return reloader;
 }
 
-void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done, void *request)
+static void enqueue(struct reloader *reloader, GArray **waiting, reload_done *done, void *request)
 {
-    GArray **waiting = dry_run ? &reloader->dry_runs : &reloader->reloads;
     pthread_mutex_lock(&reloader->lock);
     if (!*waiting)
         *waiting = g_array_new(FALSE, FALSE, sizeof(struct request));
@@ -95,6 +122,16 @@ void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done
         g_array_append_vals(*waiting, &(struct request){ done, request }, 1);
     pthread_mutex_unlock(&reloader->lock);
     helper_thread_poke(&reloader->thread);
+}
+
+void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done, void *request)
+{
+    enqueue(reloader, dry_run ? &reloader->dry_runs : &reloader->reloads, done, request);
+}
+
+void reloader_follow(struct reloader *reloader, reload_done *done, void *request)
+{
+    enqueue(reloader, &reloader->follows, done, request);
 }
 
 void reloader_free(struct reloader *reloader)
@@ -105,5 +142,6 @@ void reloader_free(struct reloader *reloader)
     const struct reload_outcome refusal = { .error = RELOAD_TOO_LATE };
     answer(reloader->reloads, &refusal);
     answer(reloader->dry_runs, &refusal);
+    answer(reloader->follows, &refusal);
     g_free(reloader);
 }

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "control/server.h"
+#include "crontab/set.h"
 #include "service/notifier.h"
+#include "service/options.h"
 
 #define RELOAD_TOO_LATE "the daemon is stopping"
 
 struct reloader;
 
 struct reloader_options {
-    const char *config_path;
+    const struct options *command_line;
+    struct crontab_set *crontabs; /* the reloader's thread alone uses it, once asked for anything */
     struct runner *runner;
     struct engine *engine;
     struct event_bus *events;
@@ -25,6 +28,9 @@ struct reloader *reloader_new(const struct reloader_options *options, char **err
 
 /* Never waits. done may be NULL; else it is called once, from another thread or from the free. */
 void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done, void *request);
+
+/* The same for taking in the crontabs that have changed. */
+void reloader_follow(struct reloader *reloader, reload_done *done, void *request);
 
 /* Waits for a reload under way, and refuses those not begun. Accepts NULL. */
 void reloader_free(struct reloader *reloader);

@@ -3,9 +3,11 @@
 
 #include "base/text.h"
 #include "config/paths.h"
+#include "control/own_tasks.h"
 #include "fleet/link.h"
 #include "output/outputs.h"
 #include "service/config_file.h"
+#include "service/crontabs.h"
 #include "service/parts.h"
 #include "service/publisher.h"
 #include "service/reloader.h"
@@ -15,14 +17,17 @@
 #include "store/database.h"
 #include "store/sweep.h"
 #include "supervise/account.h"
+#include "supervise/init.h"
 #include "supervise/system_runner.h"
 #include "systemd/scope.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sysexits.h>
 #include <systemd/sd-id128.h>
+#include <unistd.h>
 
 /* How long a stalled log may hold up the exit. Nothing is scheduled meanwhile. */
 #define LOG_LIMIT_AT_STOP (5 * USEC_SEC)
@@ -33,7 +38,7 @@ static uint64_t boot_identity(void)
 {
     sd_id128_t id = SD_ID128_NULL;
     sd_id128_get_boot(&id);
-    return id.qwords[0] ^ id.qwords[1];
+    return id.qwords[0] ^ id.qwords[1] ^ container_start();
 }
 
 static gid_t find_control_group(struct event_bus *events, const char *name)
@@ -58,6 +63,8 @@ static void apply_settings(struct service *service, const struct config *config)
     database_set_retention(service->database, config->history, config->history_size);
     fleet_link_configure(service->fleet, service->engine, &config->fleet);
     service->control_group = find_control_group(service->events, config->control_group);
+    service->admits_users = config_has_users(config);
+    service->crontabs_fd = crontab_set_fd(service->crontabs);
     if (!config->control_group || service->control_group != CONTROL_NO_GROUP)
         engine_alert(service->engine, "@control_group", ALERT_TROUBLE, NULL);
     if (!config->fleet.name)
@@ -203,7 +210,8 @@ static bool open_helpers(struct service *service, char **error)
         return false;
 
     struct reloader_options options = {
-        .config_path = service->options->config_path,
+        .command_line = service->options,
+        .crontabs = service->crontabs,
         .runner = service->runner,
         .engine = service->engine,
         .events = service->events,
@@ -215,6 +223,12 @@ static bool open_helpers(struct service *service, char **error)
     return service->reloader != NULL;
 }
 
+static bool is_cron(void *context)
+{
+    const struct service *service = context;
+    return crontab_set_is_cron(service->crontabs);
+}
+
 static bool start_engine(struct service *service, const struct config *config,
                          const struct inheritance *left, char **error)
 {
@@ -222,7 +236,7 @@ static bool start_engine(struct service *service, const struct config *config,
     service->engine_started = true;
     service->sweep = sweep_start(service->database, service->outputs);
     apply_settings(service, config);
-    control_server_set_group(service->control, service->control_group);
+    control_server_admit(service->control, service->control_group, service->admits_users);
 
     struct control_options options = {
         .loop = service->loop,
@@ -231,9 +245,11 @@ static bool start_engine(struct service *service, const struct config *config,
         .database = service->database,
         .fleet = service->fleet,
         .outputs = service->outputs,
-        .config_path = service->options->config_path,
+        .config_path = options_main_file(service->options),
         .reload = loop_request_reload,
         .restart = loop_request_restart,
+        .follow_crontabs = loop_follow_crontabs,
+        .is_cron = is_cron,
         .context = service,
     };
     if (!control_server_start(service->control, &options, error))
@@ -242,7 +258,8 @@ static bool start_engine(struct service *service, const struct config *config,
     /* Before the runner and the timers, so that it opens the log. */
     event_bus_say(service->events, EVENT_READY, "tpoold %s is ready, with %zu task%s from %s",
                   TPOOLD_VERSION, config_written_tasks(config),
-                  plural(config_written_tasks(config)), service->options->config_path);
+                  plural(config_written_tasks(config)), options_main_file(service->options));
+    crontabs_settle(service->crontabs, service->engine);
     return system_runner_serve(service->runner, error) &&
            ticker_start(service->ticker, service->engine, error);
 }
@@ -260,9 +277,17 @@ static bool start(struct service *service, char **error)
         return false;
 
     g_autoptr(GPtrArray) diagnostics = NULL;
-    struct config *config =
-        config_file_load(service->options->config_path, service->runner, &diagnostics);
+    struct config *config = config_file_load(service->options, service->runner, &diagnostics);
     config_file_report(service->events, diagnostics);
+    const char *lone_file = service->options->crontab_path;
+    if (lone_file && access(lone_file, R_OK) < 0) {
+        event_bus_say(service->events, EVENT_CONFIG_ERROR, "%s: cannot be read: %s", lone_file,
+                      g_strerror(errno));
+        config_unref(g_steal_pointer(&config));
+    }
+    service->crontabs = crontab_set_new(&(struct crontab_set_options){
+        .lone_file = lone_file, .state_dir = service->options->state_dir, .is_live = true });
+    config = crontabs_load(service->crontabs, config, service->events, NULL);
     if (!config) {
         service->end.status = EX_CONFIG;
         return false;
@@ -349,6 +374,7 @@ static bool take_apart(struct service *service)
     g_clear_pointer(&service->outputs, outputs_free);
     trouble_relay_free(service->troubles);
     loop_close(service);
+    crontab_set_free(service->crontabs);
     notifier_free(service->notifier);
     event_bus_free(service->events);
     return true;
@@ -368,7 +394,11 @@ struct service_end service_run(const struct options *options, const char *progra
     /* Static, since threads that remain go on using it. */
     static struct service service;
     service = (struct service){
-        .options = options, .program = program, .events = event_bus_new(), .wake_fd = -1
+        .options = options,
+        .program = program,
+        .events = event_bus_new(),
+        .wake_fd = -1,
+        .crontabs_fd = -1,
     };
     loop_block_signals();
 

@@ -79,19 +79,53 @@ static void free_entry(void *event)
     event_free(event);
 }
 
+static void add_entries(struct sql *sql, const struct history_query *query, GPtrArray *events)
+{
+    sqlite3_stmt *select =
+        select_rows(sql, query, query->failed ? SHELF(SHELF_FAILED) : ALL_SHELVES, false);
+    for (struct event *event; (event = history_rows_next(sql, select));) {
+        if (!query->with_output)
+            g_clear_pointer(&event->last_output, g_bytes_unref);
+        g_ptr_array_add(events, event);
+    }
+}
+
 GPtrArray *history_list(struct database *database, const struct history_query *query, char **error)
 {
     g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
     struct sql sql;
-    if (begin(&sql, database)) {
-        sqlite3_stmt *select =
-            select_rows(&sql, query, query->failed ? SHELF(SHELF_FAILED) : ALL_SHELVES, false);
-        for (struct event *event; (event = history_rows_next(&sql, select));) {
-            if (!query->with_output)
-                g_clear_pointer(&event->last_output, g_bytes_unref);
-            g_ptr_array_add(events, event);
-        }
+    if (begin(&sql, database))
+        add_entries(&sql, query, events);
+    return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    usec_t a = (*(struct event *const *)left)->time, b = (*(struct event *const *)right)->time;
+    return (a < b) - (a > b);
+}
+
+/* Nothing older than what it then drops is worth reading. */
+static void keep_newest(GPtrArray *events, struct history_query *query)
+{
+    g_ptr_array_sort(events, newest_first);
+    if (!query->limit || events->len < query->limit)
+        return;
+    g_ptr_array_set_size(events, (int)query->limit);
+    query->since = ((struct event *)events->pdata[events->len - 1])->time;
+}
+
+GPtrArray *history_list_of_tasks(struct database *database, struct history_query query,
+                                 const char *const *tasks, char **error)
+{
+    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
+    struct sql sql;
+    for (bool has_rows = begin(&sql, database); has_rows && (query.task = *tasks++);) {
+        add_entries(&sql, &query, events);
+        if (query.limit && events->len >= 2 * query.limit)
+            keep_newest(events, &query);
     }
+    keep_newest(events, &query);
     return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
 }
 

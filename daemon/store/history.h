@@ -19,6 +19,10 @@ struct history_query {
  * it stands for. */
 GPtrArray *history_list(struct database *database, const struct history_query *query, char **error);
 
+/* The same for several tasks together. */
+GPtrArray *history_list_of_tasks(struct database *database, struct history_query query,
+                                 const char *const *tasks, char **error);
+
 /* The latest `finished` event of a run or, if run is 0, of a task, with its last_output.
  * *event is NULL if there is none; free it with event_free(). */
 bool history_last_output(struct database *database, uint64_t run, const char *task,

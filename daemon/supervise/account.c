@@ -113,6 +113,33 @@ bool account_find(struct account *account, const char *user, const char *group, 
     return true;
 }
 
+bool account_find_uid(const char *user, uid_t *uid)
+{
+    struct account account = { 0 };
+    g_autofree char *error = NULL;
+    bool is_found = find_user(&account, user, &error);
+    *uid = account.uid;
+    account_clear(&account);
+    return is_found;
+}
+
+bool account_find_gid(const char *group, gid_t *gid)
+{
+    g_autofree char *error = NULL;
+    return find_group(gid, group, &error);
+}
+
+char *account_name_of(uid_t uid)
+{
+    struct account account = { 0 };
+    g_autofree char *number = g_strdup_printf("%u", uid);
+    g_autofree char *error = NULL;
+    find_user(&account, number, &error);
+    char *name = g_steal_pointer(&account.name);
+    account_clear(&account);
+    return name;
+}
+
 void account_clear(struct account *account)
 {
     g_free(account->name);

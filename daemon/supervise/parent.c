@@ -95,12 +95,15 @@ struct start_failure send_start(int supervisor, const struct helpers *helpers,
                                 const struct records *records, const struct record *record,
                                 const GString *request, int plugin_fd)
 {
-    if (plugin_fd >= 0 && helpers->host_fd < 0)
+    bool is_session =
+        ((const struct request_header *)(void *)request->str)->verb == REQUEST_SESSION;
+    int program = is_session ? helpers->session_fd : helpers->host_fd;
+    if ((plugin_fd >= 0 || is_session) && program < 0)
         return (struct start_failure){ START_PROGRAM, ENOENT };
     struct envelope envelope = {
         .message = { .number = records_number(records, record), .position = record_ticket(record) },
-        .fds = { [REQUEST_HOST_FD] = helpers->host_fd, [REQUEST_PLUGIN_FD] = plugin_fd },
-        .fd_count = plugin_fd >= 0 ? REQUEST_FD_COUNT : 0,
+        .fds = { [REQUEST_HOST_FD] = program, [REQUEST_PLUGIN_FD] = plugin_fd },
+        .fd_count = plugin_fd >= 0 ? REQUEST_FD_COUNT : is_session,
     };
     return request_send(supervisor, envelope, request->str, request->len)
                ? (struct start_failure){ START_DONE, 0 }

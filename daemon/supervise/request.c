@@ -105,6 +105,14 @@ bool is_start_up_variable(const char *entry)
     return strncmp(entry, "LD_", strlen("LD_")) == 0 || strncmp(entry, "TZ=", strlen("TZ=")) == 0;
 }
 
+const char *request_subject_of(const struct start_request *request, enum start_step step)
+{
+    enum request_string subject = step == START_USER        ? REQUEST_USER
+                                  : step == START_DIRECTORY ? REQUEST_DIRECTORY
+                                                            : REQUEST_PROGRAM;
+    return request->input ? request->strings[subject] : "the run";
+}
+
 bool request_enter_directory(const struct start_request *request)
 {
     return chdir(request->strings[REQUEST_DIRECTORY]) == 0 ||

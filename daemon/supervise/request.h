@@ -5,21 +5,24 @@
 
 #include "schedule/usec.h"
 #include "supervise/message.h"
+#include "supervise/start_failure.h"
 
 #include <sched.h>
 #include <sys/types.h>
 
 #define SUPERVISOR_NAME "tpoold-supervisor"
 #define HOST_NAME "tpoold-host"
+#define SESSION_NAME "tpoold-session"
 
 enum request_verb {
     REQUEST_COMMAND,
     REQUEST_PLUGIN_RUN,
     REQUEST_PLUGIN_CHECK,
     REQUEST_PLUGIN_COPY, /* of the file REQUEST_ARGS, into the plugin's descriptor */
+    REQUEST_SESSION, /* a command in a PAM session; REQUEST_ARGS may name a folder of PAM's rules */
 };
 
-/* The descriptors of a supervisor's first request for a plugin. */
+/* The descriptors of a supervisor's first request for a plugin. A session has the first alone. */
 enum request_fd { REQUEST_HOST_FD, REQUEST_PLUGIN_FD, REQUEST_FD_COUNT };
 
 /* What a process cannot change once it has started. Runs that share a host agree in every byte. */
@@ -74,6 +77,9 @@ void request_clear(struct start_request *request);
 
 /* The variables that act when a process starts, so that a host cannot take them on later. */
 bool is_start_up_variable(const char *entry);
+
+/* What a failure at that step is about. */
+const char *request_subject_of(const struct start_request *request, enum start_step step);
 
 /* Changes to the request's directory, or sets errno. */
 bool request_enter_directory(const struct start_request *request);

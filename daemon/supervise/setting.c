@@ -1,11 +1,13 @@
 #include "supervise/setting.h"
 
 #include "base/text.h"
+#include "config/paths.h"
 #include "output/feed.h"
 #include "plugin/plugin_task.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* Variables are added weakest first, and then all but the last of each name are dropped. */
 struct environment {
@@ -56,17 +58,21 @@ static void add_all(struct environment *environment, char **entries)
 static void add_basics(struct environment *environment, const struct daemon_setting *daemon,
                        const struct task_conf *task, const struct account *account)
 {
-    if (task->inherit_all_env)
+    if (task->inherit_all_env && task->source != SOURCE_CONTAINER_CRONTAB)
         add_all(environment, daemon->environment);
     for (const char *const *name = task->inherit_env; name && *name; name++)
         add(environment, *name, g_environ_getenv(daemon->environment, *name));
 
     add_entry(environment, "PATH=" TASK_DEFAULT_PATH);
     add(environment, "HOME", account->home);
-    add(environment, "USER", account->name);
+    /* As under cron, USER and LANG are a session's to set. */
+    add(environment, "USER", task->pam_session ? NULL : account->name);
     add(environment, "LOGNAME", account->name);
     add(environment, "SHELL", task->action == ACTION_COMMAND ? task->argv[0] : "/bin/sh");
-    add(environment, "LANG", g_environ_getenv(daemon->environment, "LANG"));
+    add(environment, "LANG",
+        task->pam_session ? NULL : g_environ_getenv(daemon->environment, "LANG"));
+    if (task->source == SOURCE_CONTAINER_CRONTAB)
+        add_all(environment, daemon->environment);
 }
 
 static void add_run(struct environment *environment, const struct daemon_setting *daemon,
@@ -134,7 +140,7 @@ static void build_environment(struct environment *environment, const struct daem
 void lookup_init(struct lookup *lookup, const struct task_conf *task)
 {
     *lookup = (struct lookup){
-        .user = g_strdup(task->user),
+        .user = g_strdup(!task->user && task->pam_session && geteuid() == 0 ? "0" : task->user),
         .group = g_strdup(task->group),
         .env_path = g_strdup(task->env_file),
     };
@@ -202,6 +208,25 @@ static void append_preface(GString *request, const struct lookup *lookup)
     g_string_append_c(request, '\0');
 }
 
+/* As under cron, a session starts in the HOME that its task sets. */
+static const char *home_of(const struct task_conf *task, const struct account *account)
+{
+    const char *home = task->pam_session ? g_environ_getenv((char **)task->env, "HOME") : NULL;
+    return home && *home == '/' ? home : account->home;
+}
+
+/* Only root can open one. */
+static bool opens_session(const struct task_conf *task)
+{
+    return task->pam_session && geteuid() == 0;
+}
+
+static char *pam_folder(void)
+{
+    const char *root = g_getenv(CRON_ROOT_VARIABLE);
+    return root ? g_strconcat(root, "/etc/pam.d", NULL) : NULL;
+}
+
 GString *request_new(const struct daemon_setting *daemon, const struct job *job,
                      const struct lookup *lookup, const char *output_path)
 {
@@ -226,9 +251,11 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
     g_string_append_len(request, (char *)account->groups, account->group_count * sizeof(gid_t));
     append_string(request, is_plugin ? daemon->host_path : argv[0]);
     append_string(request, account->name);
-    append_string(request, directory ? directory : account->home);
+    append_string(request, directory ? directory : home_of(task, account));
     append_string(request, task->name);
-    append_string(request, task->plugin_args);
+    bool is_session = opens_session(task);
+    g_autofree char *rules = is_session ? pam_folder() : NULL;
+    append_string(request, is_session ? rules : task->plugin_args);
     append_string(request, output_path);
     append_preface(request, lookup);
     uint32_t argument_count = append_list(request, argv);
@@ -242,7 +269,7 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
 
     struct request_header *header = request_header_of(request);
     set_traits(&header->traits, job, account);
-    header->verb = is_plugin ? REQUEST_PLUGIN_RUN : REQUEST_COMMAND;
+    header->verb = is_plugin ? REQUEST_PLUGIN_RUN : is_session ? REQUEST_SESSION : REQUEST_COMMAND;
     header->run = job->spec->id;
     header->attempt = job->spec->attempt;
     header->umask = submission ? submission->umask : task->umask;

@@ -26,7 +26,7 @@ struct lookup {
 
 static inline bool needs_lookup(const struct task_conf *task)
 {
-    return task->user || task->group || task->env_file;
+    return task->user || task->group || task->pam_session || task->env_file;
 }
 
 void lookup_init(struct lookup *lookup, const struct task_conf *task);

@@ -179,6 +179,19 @@ static bool place_host_fds(const struct spawn_plan *plan, int *program)
            dup2(channel, HOST_CHANNEL_FD) >= 0 && chdir("/") == 0;
 }
 
+/* Nothing of the task's, such as LD_PRELOAD, may reach a program that is still root's. */
+static struct start_failure exec_session(const struct spawn_plan *plan)
+{
+    static char name[] = SESSION_NAME;
+    char *argv[] = { name, plan->request->strings[REQUEST_TASK], NULL }, *envp[] = { NULL };
+    int program = fcntl(plan->program_fd, F_DUPFD_CLOEXEC, HOST_CHANNEL_FD + 1);
+    int channel = fcntl(plan->channel_fd, F_DUPFD_CLOEXEC, HOST_CHANNEL_FD + 1);
+    if (program >= 0 && channel >= 0 && dup2(channel, HOST_CHANNEL_FD) >= 0 &&
+        prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
+        execveat(program, "", argv, envp, AT_EMPTY_PATH);
+    return (struct start_failure){ START_RESOURCES, errno };
+}
+
 static enum start_step set_up(const struct spawn_plan *plan, int *host_program)
 {
     const struct request_header *header = plan->request->header;
@@ -187,6 +200,8 @@ static enum start_step set_up(const struct spawn_plan *plan, int *host_program)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (plan->standard_fds[fd] >= 0 && dup2(plan->standard_fds[fd], fd) < 0)
             return START_RESOURCES;
+    if (header->verb == REQUEST_SESSION)
+        return START_DONE; /* the session's program does the rest */
     if (header->verb != REQUEST_COMMAND && !place_host_fds(plan, host_program))
         return START_RESOURCES;
 
@@ -212,6 +227,8 @@ static int run_child(void *argument)
     struct start_failure failure = { .step = set_up(plan, &host_program) };
     if (failure.step != START_DONE)
         failure.error = errno;
+    else if (plan->request->header->verb == REQUEST_SESSION)
+        failure = exec_session(plan);
     else if (host_program >= 0)
         failure = exec_host(plan->request, host_program);
     else
@@ -226,7 +243,8 @@ pid_t spawn(const struct spawn_plan *plan)
     static _Alignas(64) char stack[32 * 1024];
 
     /* Another user's process must never share the supervisor's memory. */
-    if (MAY_SHARE_MEMORY && !plan->request->header->traits.changes_user)
+    const struct request_header *header = plan->request->header;
+    if (MAY_SHARE_MEMORY && (!header->traits.changes_user || header->verb == REQUEST_SESSION))
         return clone(run_child, stack + sizeof stack, CLONE_VM | SIGCHLD, (void *)plan);
     pid_t pid = fork();
     return pid == 0 ? run_child((void *)plan) : pid;

@@ -9,7 +9,7 @@ struct spawn_plan {
     struct record *record; /* the child notes there what it fails at, and exits */
     int standard_fds[3];   /* -1 leaves the supervisor's /dev/null */
 
-    /* For a host. */
+    /* For a host; a session has no plugin. */
     int program_fd, plugin_fd, channel_fd;
 };
 

@@ -23,7 +23,7 @@
 
 void supervised_run_init(struct supervised_run *run, struct uplink *uplink)
 {
-    *run = (struct supervised_run){ .kill_at = USEC_NEVER, .channel = -1 };
+    *run = (struct supervised_run){ .kill_at = USEC_NEVER, .channel = -1, .session = -1 };
     capture_init(&run->capture, uplink);
 }
 
@@ -74,12 +74,8 @@ void supervised_run_dismiss_host(struct supervised_run *run)
 
 static void fail_to_start(struct supervised_run *run, struct start_failure failure)
 {
-    enum request_string subject = failure.step == START_USER        ? REQUEST_USER
-                                  : failure.step == START_DIRECTORY ? REQUEST_DIRECTORY
-                                                                    : REQUEST_PROGRAM;
     char text[START_FAILURE_SIZE];
-    start_failure_describe(failure, run->request.input ? run->request.strings[subject] : "the run",
-                           text);
+    start_failure_describe(failure, request_subject_of(&run->request, failure.step), text);
     record_set_text(run->record, RECORD_ERROR, text);
     run->record->exit_status = (int16_t)start_failure_status(failure);
     run->result_at = boot_time();
@@ -95,6 +91,14 @@ static void explain_host_end(struct record *record)
     record_set_text(record, RECORD_ERROR, text);
     if (record->exit_status == 0)
         record->exit_status = 1;
+}
+
+static void hear_session(struct supervised_run *run)
+{
+    char text[START_FAILURE_SIZE] = "";
+    if (run->session >= 0 && recv(run->session, text, sizeof text - 1, MSG_DONTWAIT) > 0)
+        record_set_text(run->record, RECORD_ERROR, text);
+    fd_close(&run->session);
 }
 
 static void note_exit(struct supervised_run *run, int status, const struct rusage *usage)
@@ -163,6 +167,7 @@ void supervised_run_reap(struct supervised_run *run)
         capture_close_write_ends(&run->capture);
         if (run->channel >= 0)
             supervised_run_take_reply(run);
+        hear_session(run);
         if (awaits_result(run))
             note_exit(run, status, &usage);
         if (run->has_host)
@@ -206,13 +211,34 @@ static bool start_child(struct supervised_run *run)
     return child > 0;
 }
 
+/* The session's program gets the request, and starts the command as this would have. */
+static bool start_session(struct supervised_run *run, const struct envelope *envelope)
+{
+    int ends[2];
+    errno = EMFILE;
+    if (envelope->fd_count == 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    run->plan.program_fd = envelope->fds[REQUEST_HOST_FD];
+    run->plan.channel_fd = ends[1];
+    bool has_started =
+        request_send(ends[0], (struct envelope){ 0 }, run->request.bytes, run->request.size) &&
+        start_child(run);
+    close(ends[1]);
+    run->session = ends[0];
+    if (!has_started)
+        fd_close(&run->session);
+    return has_started;
+}
+
 /* The input is a file and not a pipe, so that nobody has to wait for the task to read it. */
-static bool start_command(struct supervised_run *run)
+static bool start_command(struct supervised_run *run, const struct envelope *envelope)
 {
     size_t length = run->request.header->input_length;
     int input = length ? memory_file_new("stdin", run->request.input, length) : -1;
     run->plan = (struct spawn_plan){ .standard_fds[STDIN_FILENO] = input };
-    bool has_started = (!length || input >= 0) && start_child(run);
+    bool has_started = (!length || input >= 0) &&
+                       (run->request.header->verb == REQUEST_SESSION ? start_session(run, envelope)
+                                                                     : start_child(run));
     fd_close(&input);
     return has_started;
 }
@@ -262,9 +288,11 @@ static bool start(struct supervised_run *run, const struct envelope *envelope)
     if (!request_take(&run->request, envelope))
         return false;
     char **strings = run->request.strings;
-    bool is_ready = run->request.header->verb == REQUEST_COMMAND ? start_command(run)
-                    : run->has_host                              ? use_host(run)
-                                                                 : start_host(run, envelope);
+    enum request_verb verb = run->request.header->verb;
+    bool is_ready = verb == REQUEST_COMMAND || verb == REQUEST_SESSION
+                        ? start_command(run, envelope)
+                    : run->has_host ? use_host(run)
+                                    : start_host(run, envelope);
     if (is_ready && run->state == RECORD_TAKEN)
         capture_begin(&run->capture, run->record, strings[REQUEST_OUTPUT_PATH],
                       strings[REQUEST_PREFACE]);

@@ -24,6 +24,8 @@ struct supervised_run {
     bool is_terminated, is_interrupted;
     usec_t kill_at, kill_pause; /* the tree is killed then, and again until it has gone */
 
+    int session; /* on which a session says why its command did not start; or -1 */
+
     bool has_host, is_host_spent;
     int channel;
     usec_t host_cpu; /* of its finished runs */

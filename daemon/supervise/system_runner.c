@@ -89,6 +89,8 @@ static void open_helpers(struct system_runner *system, const char *folder)
     g_autofree char *supervisor_path = g_build_filename(helpers->folder, SUPERVISOR_NAME, NULL);
     helpers->supervisor_fd = open(supervisor_path, O_PATH | O_CLOEXEC);
     helpers->host_fd = open(system->daemon.host_path, O_PATH | O_CLOEXEC);
+    g_autofree char *session_path = g_build_filename(helpers->folder, SESSION_NAME, NULL);
+    helpers->session_fd = open(session_path, O_PATH | O_CLOEXEC);
 
     getrlimit(RLIMIT_NOFILE, &helpers->open_files);
     rlim_t most = helpers->open_files.rlim_max;
@@ -171,6 +173,7 @@ void system_runner_free(struct runner *runner)
 
     fd_close(&system->helpers.supervisor_fd);
     fd_close(&system->helpers.host_fd);
+    fd_close(&system->helpers.session_fd);
     g_free(system->helpers.folder);
     account_clear(&system->daemon.self);
     g_strfreev(system->daemon.environment);

@@ -206,17 +206,18 @@ END_TEST
 START_TEST(access_follows_the_peers_ids)
 {
     struct peer other = { .uid = geteuid() + 1, .groups = (gid_t[]){ 0, 7 }, .group_count = 2 };
-    ck_assert_int_eq(peer_access(&other, (gid_t)-1), ACCESS_NONE);
-    ck_assert_int_eq(peer_access(&other, 8), ACCESS_NONE);
-    ck_assert_int_eq(peer_access(&other, 7), ACCESS_READ);
-    ck_assert_int_eq(peer_access(&(struct peer){ .uid = 0 }, 7), ACCESS_FULL);
+    ck_assert_int_eq(peer_access(&other, (gid_t)-1, false), ACCESS_NONE);
+    ck_assert_int_eq(peer_access(&other, 8, false), ACCESS_NONE);
+    ck_assert_int_eq(peer_access(&other, 8, true), ACCESS_OWN);
+    ck_assert_int_eq(peer_access(&other, 7, false), ACCESS_READ);
+    ck_assert_int_eq(peer_access(&(struct peer){ .uid = 0 }, 7, false), ACCESS_FULL);
 
     int ends[2];
     struct peer self;
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     ck_assert(peer_identify(ends[0], &self));
     ck_assert_uint_eq(self.group_count, 1 + getgroups(0, NULL));
-    ck_assert_int_eq(peer_access(&self, (gid_t)-1), ACCESS_FULL);
+    ck_assert_int_eq(peer_access(&self, (gid_t)-1, false), ACCESS_FULL);
     peer_clear(&self);
 }
 END_TEST

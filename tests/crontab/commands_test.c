@@ -1,6 +1,5 @@
 /* tpoolctl next and tpoolctl import-crontab, as a user runs them. */
-#include "support/rig.h"
-#include "support/suite.h"
+#include "crontab/fixture.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -62,13 +61,14 @@ START_TEST(refuses_with_a_reason)
 }
 END_TEST
 
-START_TEST(one_bad_line_prints_no_config)
+START_TEST(a_bad_line_is_left_out)
 {
     g_autoptr(Rig) rig = rig_new();
     struct program *ctl = rig_ctl_run(rig, "@daily root a\n61 * * * * root b\n",
                                       ARGV("import-crontab", "--system", "-"));
     ck_assert_int_eq(ctl->status, 1);
-    ck_assert_str_eq(ctl->out, "");
+    ck_assert(strstr(ctl->out, "command = \"a\""));
+    ck_assert(strstr(ctl->out, "# NOT IMPORTED: 61 * * * * root b\n"));
     ck_assert(strstr(ctl->err, "stdin:2: minute 61"));
 }
 END_TEST
@@ -89,11 +89,37 @@ END_TEST
 
 START_TEST(an_imported_job_runs)
 {
-    g_autoptr(Rig) rig = rig_new();
-    rig_write(rig, "tab", "MAILTO=''\nA = b c\n@reboot echo \"$A\" 5\\% $(cat)%in%put\n");
+    g_autoptr(Rig) rig = cron_rig_new();
+    rig_write(rig, "tab",
+              "MAILTO=''\nA = b c\n@reboot echo \"$A\" 5\\% $(cat)%in%put\n"
+              "@reboot (printf -- '-\xe9\\\\n'; cat) | od -An -tx1%\xfc\n");
     rig_config(rig, "%s", rig_ctl_ok(rig, "import-crontab", "--user", g_get_user_name(), "tab"));
     rig_start(rig);
-    ck_assert_str_eq(field_text(rig_wait(rig, "event=output"), "line"), "b c 5% in put");
+    rig_wait(rig, "event=output 'line=b c 5%% in put'");
+    rig_wait(rig, "event=output 'line= 2d e9 0a fc 0a'");
+}
+END_TEST
+
+START_TEST(a_file_that_cron_distrusts_is_not_imported)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    const char *path = write_file(rig, "etc/cron.d/site", 0664, "@daily root a\n");
+    ck_assert(strstr(rig_ctl(rig, "import-crontab", "--system", path)->err, "may write to it"));
+    path = write_file(rig, "etc/cron.d/site.dpkg-old", 0644, "@daily root a\n");
+    ck_assert_int_eq(rig_ctl(rig, "import-crontab", "--system", path)->status, 1);
+    path = write_file(rig, "copy", 0666, "@daily root a\n");
+    ck_assert_str_eq(rig_ctl(rig, "import-crontab", "--system", path)->out, "");
+}
+END_TEST
+
+START_TEST(on_ubuntu_jobs_get_the_hosts_path)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    write_file(rig, "etc/os-release", 0644, "NAME=\"Linux Mint\"\nID_LIKE=\"ubuntu debian\"\n");
+    write_file(rig, "etc/environment", 0644, "PATH=\"/usr/sbin:/snap/bin\"\n");
+    rig_write(rig, "tab", "@daily root a\n");
+    ck_assert(strstr(rig_ctl_ok(rig, "import-crontab", "--system", "tab"),
+                     "\"PATH=/usr/sbin:/snap/bin\""));
 }
 END_TEST
 
@@ -104,9 +130,11 @@ Suite *test_suite(void)
     tcase_add_test(tcase, next_prints_times_without_a_daemon);
     tcase_add_test(tcase, next_asks_the_daemon_about_a_task);
     tcase_add_loop_test(tcase, refuses_with_a_reason, 0, G_N_ELEMENTS(refusals));
-    tcase_add_test(tcase, one_bad_line_prints_no_config);
+    tcase_add_test(tcase, a_bad_line_is_left_out);
     tcase_add_test(tcase, only_root_must_name_the_user);
     tcase_add_test(tcase, an_imported_job_runs);
+    tcase_add_test(tcase, a_file_that_cron_distrusts_is_not_imported);
+    tcase_add_test(tcase, on_ubuntu_jobs_get_the_hosts_path);
     suite_add_tcase(suite, tcase);
     return suite;
 }

@@ -1,11 +1,14 @@
 /* What a crontab turns into, as the daemon's own loader reads it. */
-#include "ctl/crontab.h"
+#include "ctl/crontab_write.h"
 #include "support/suite.h"
 
 #include <string.h>
 
-#define USER_CRONTAB (&(struct crontab_source){ .path = "tab", .user = "nobody" })
-#define SYSTEM_CRONTAB (&(struct crontab_source){ .path = "/etc/cron.d/site" })
+#define SOURCE(...)            \
+    (&(struct crontab_source){ \
+        .dialect = DIALECT_IMPORT, .search_path = "/usr/bin:/bin", __VA_ARGS__ })
+#define USER_CRONTAB SOURCE(.path = "tab", .user = "nobody", .is_restricted = true)
+#define SYSTEM_CRONTAB SOURCE(.path = "/etc/cron.d/site")
 
 typedef struct config Config;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_unref)
@@ -21,9 +24,12 @@ static char *messages(const struct crontab *crontab)
 
 static char *import_text(const struct crontab_source *source, const char *text)
 {
-    g_autoptr(Crontab) crontab = crontab_read(source, text, strlen(text));
-    ck_assert_msg(!crontab->has_errors, "%s", messages(crontab));
-    return crontab_to_config(crontab);
+    struct import import;
+    import_init(&import, source, text, strlen(text));
+    ck_assert_msg(!import.crontab->errors, "%s", messages(import.crontab));
+    char *written = import_to_config(&import);
+    import_clear(&import);
+    return written;
 }
 
 static struct config *import(const struct crontab_source *source, const char *text)
@@ -170,6 +176,48 @@ START_TEST(names_are_readable_and_unique)
 }
 END_TEST
 
+START_TEST(the_keys_of_a_comment_become_the_tasks)
+{
+    g_autoptr(Config) config =
+        import(SYSTEM_CRONTAB, "# tpoold: name = \"dump\"; overlap = \"skip\"; retries = 2;\n"
+                               "# tpoold: timeout = \"2h\"; limits = { open_files = 64; };\n"
+                               "@daily root a\n@daily root b\n");
+    const struct task_conf *task = config->tasks[0];
+    ck_assert_str_eq(task->name, "dump");
+    ck_assert_int_eq(task->overlap, OVERLAP_SKIP);
+    ck_assert_int_eq(task->retries, 2);
+    ck_assert_int_eq(task->timeout, 2 * USEC_HOUR);
+    ck_assert_int_eq(task->limits.open_files, 64);
+    ck_assert_int_eq(config->tasks[1]->overlap, OVERLAP_ALLOW);
+}
+END_TEST
+
+/* As written, and what Debian's cron makes of it; NULL if that is never. */
+static const char *const times[][2] = {
+    { "0 0 31 2 *", NULL },
+    { "0 22-5 * * *", NULL },
+    { "0 22-5,7 * * *", "0 7 * * *" },
+    { "0 0 * * fri-sun", NULL },
+    { "0 0 13 * fri-sun", "0 0 13 * *" },
+    { "0 0 20-10 * 1", "0 0 * * 1" },
+    { "0 0 20-10 * */2", NULL },
+    { "0 0 */2 * 6-1", NULL },
+    { "0 0 20-10 * 6-1", NULL },
+    { "0 0 9-2,*/2 * 1", "0 0 1,*/2 * 1" },
+    { "0 0 * * 1#2", "0 0 * * 1" },
+    { "*5 1.5 * * *", "* 1 * * *" },
+    { "0 0 31 2 0", "0 0 31 2 0" },
+    { "007 0 * JAN-Mar/2 7", "007 0 * JAN-Mar/2 7" },
+};
+
+START_TEST(times_mean_what_they_mean_to_cron)
+{
+    g_autofree char *text = g_strdup_printf("%s run\n", times[_i][0]);
+    g_autoptr(Config) config = import(USER_CRONTAB, text);
+    ck_assert_pstr_eq(config->tasks[0]->schedule.text, times[_i][1]);
+}
+END_TEST
+
 START_TEST(keeps_comments_in_place)
 {
     const char *text = "# top\nA=b\n\n# one \"/*\n@daily a\n  #two \xe9\n@daily b\n# end";
@@ -203,41 +251,40 @@ static const struct {
     const char *text, *message;
 } notes[] = {
     { false, "\n78 * * * * a\n", "tab:2: minute 78" },
-    { false, "0 0 30 2 * a\n", "tab:1: it never matches" },
-    { false, "0 19-7 * * * a\n", "tab:1: the hour range" },
+    { false, "0 0 30 2 * a\n", "tab:1: warning: these times never come" },
+    { false, "0 19-7 * * * a\n", "tab:1: warning: these times never come" },
     { false, "0 0 * * run\n", "tab:1: bad day of week" },
-    { false, "0 0 * * *\n", "tab:1: the job has no command" },
-    { false, "@daily %in\n", "tab:1: the job has no command" },
+    { false, "0 0 * * *\n", "tab:1: warning: the job has no command" },
+    { false, "@daily %in\n", "tab:1: warning: the job has no command" },
     { false, "0 0 0 * * * a\n", "tab:1: day of month 0" },
     { false, "0 0 1 * * * a\n", "tab:1: one time field too many" },
     { false, "@daily a \\\n  --more\n", "tab:2: neither NAME=value nor a job" },
-    { false, "0~30 * * * * a\n", "tab:1: \"~\" picks a random time" },
-    { false, "@daily root run\n", "tab:1: the command starts with \"root\"" },
+    { false, "~30 * * * * a\n", "tab:1: \"~\" picks a random time" },
+    { false, "@daily root run\n", "tab:1: warning: the command starts with the name" },
     { false, "export A=b\n", "tab:1: a crontab sets a variable" },
     { false, "A=\"b\n", "tab:1: the value of A has no closing quote" },
     { false, "A=\"b\" # c\n", "tab:1: the value of A goes on" },
-    { false, "=b\n", "tab:1: \"\" is not a variable name" },
-    { false, "SHELL=bash\n", "tab:1: SHELL must be a full path" },
-    { false, "MAILTO=a b\n", "tab:1: MAILTO takes plain addresses" },
-    { false, "CRON_TZ=Berlin\n", "tab:1: CRON_TZ: unknown time zone" },
-    { false, "RANDOM_DELAY=5m\n", "tab:1: RANDOM_DELAY takes minutes" },
-    { false, "# c\r@daily a\r", "tab:1: a carriage return" },
-    { false, "@daily echo \xe9\n", "tab:1: not UTF-8" },
+    { false, "=b\n", "tab:1: warning: \"\" is not a variable name" },
+    { false, "SHELL=bash\n", "tab:1: warning: SHELL must be a full path" },
+    { false, "MAILTO=a b\n", "tab:1: warning: MAILTO takes plain addresses" },
+    { false, "CRON_TZ=Berlin\n", "tab:1: warning: unknown time zone" },
+    { false, "RANDOM_DELAY=5m\n", "tab:1: warning: RANDOM_DELAY takes minutes" },
+    { false, "# c\r@daily a\r", "tab:1: warning: a carriage return" },
+    { false, "A=\xe9\n@daily a\n", "tab: a variable is not UTF-8" },
     { false, "x\n@daily a\ny\n", "tab:3: neither" },
-    { true, "7 10 weekly.job run it\n", "site:1: an anacrontab line" },
-    { true, "@monthly 15 tidy run\n", "site:1: an anacrontab line" },
+    { true, "7 10 weekly.job run it\n", "an anacrontab line" },
+    { true, "@monthly 15 tidy run\n", "an anacrontab line" },
     { true, "@daily /bin/run now\n", "site:1: expected a user and a command" },
     { true, "@daily root\n", "site:1: expected a user and a command" },
 
     { true, "@daily no-such-user run\n", "site:1: warning: this host has no user" },
     { false, "@daily nobody run\n", "tab:1: warning: the command starts with the name" },
-    { false, "@reboot serve\n", "ends with the tpoold service" },
     { false, "@daily date +%F\n", "tab:1: warning: cron ends the command at the first bare %" },
     { false, "@daily a\\\\b\n", "tab:1: warning: Debian's cron turns" },
-    { false, "0 0 * * 1#2 a\n", "tab:1: warning: Debian's cron does not know" },
-    { false, "5/15 * * * * a\n", "tab:1: warning: Debian's cron does not know" },
-    { false, "0 0 * * sat-Sun a\n", "tab:1: warning: to Debian's cron a range" },
-    { false, "@daily -n a\n", "tab:1: warning: -n becomes" },
+    { false, "0 0 * * 1#2 a\n", "tab:1: warning: cron reads these times as \"0 0 * * 1\"" },
+    { false, "5/15 * * * * a\n", "tab:1: warning: cron does not know" },
+    { false, "0 0 * * sat-Sun a\n", "tab:1: warning: these times never come" },
+    { false, "@daily -n a\n", "-n becomes" },
     { false, "-0 0 * * * a\n", "tab:1: warning: the leading" },
     { false, "A=\"b \"\n", "tab:1: warning: Debian's cron drops" },
     { false, "MAILFROM=a\n", "tab:1: warning: this variable shaped" },
@@ -250,11 +297,13 @@ static const struct {
 START_TEST(says_what_is_wrong_or_differs)
 {
     const char *text = notes[_i].text;
-    g_autoptr(Crontab) crontab =
-        crontab_read(notes[_i].is_system ? SYSTEM_CRONTAB : USER_CRONTAB, text, strlen(text));
-    g_autofree char *said = messages(crontab);
+    struct import import;
+    import_init(&import, notes[_i].is_system ? SYSTEM_CRONTAB : USER_CRONTAB, text, strlen(text));
+    g_autofree char *said = messages(import.crontab);
     ck_assert_msg(strstr(said, notes[_i].message), "%s", said);
-    ck_assert(crontab->has_errors == !strstr(said, "warning"));
+    ck_assert(!import.crontab->errors ==
+              !g_regex_match_simple("^(?!.*warning).", said, G_REGEX_MULTILINE, 0));
+    import_clear(&import);
 }
 END_TEST
 
@@ -289,6 +338,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, reads_a_value, 0, G_N_ELEMENTS(values));
     tcase_add_test(tcase, a_variable_affects_only_later_jobs);
     tcase_add_test(tcase, names_are_readable_and_unique);
+    tcase_add_test(tcase, the_keys_of_a_comment_become_the_tasks);
+    tcase_add_loop_test(tcase, times_mean_what_they_mean_to_cron, 0, G_N_ELEMENTS(times));
     tcase_add_test(tcase, keeps_comments_in_place);
     tcase_add_loop_test(tcase, an_untidy_file_gives_the_same_config, 0, G_N_ELEMENTS(untidy));
     tcase_add_loop_test(tcase, says_what_is_wrong_or_differs, 0, G_N_ELEMENTS(notes));

@@ -43,6 +43,12 @@ static void reload(void *context, bool dry_run, reload_done *done, void *request
     done(request, &(struct reload_outcome){ .error = dry_run ? NULL : "no reload here" });
 }
 
+/* So that no request reaches this host's spool. */
+static bool is_cron(G_GNUC_UNUSED void *context)
+{
+    return false;
+}
+
 static bool restart(void *context, const char *origin, char **error)
 {
     (void)context;
@@ -132,7 +138,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                        .outputs = outputs,
                                        .config_path = "/fuzz.conf",
                                        .reload = reload,
-                                       .restart = restart };
+                                       .restart = restart,
+                                       .is_cron = is_cron };
     struct control_server *server = control_server_new(socket_path, &error);
     g_assert(server && sd_event_new(&options.loop) >= 0);
     g_assert(control_server_start(server, &options, &error));

@@ -55,7 +55,8 @@ END_TEST
 static const char *const bad[][2] = {
     { "", "but found 0" },
     { "* * * *", "but found 4" },
-    { "0 0 12 * * ? 2027", "but found 7" },
+    { "0 0 12 * * * * 2027", "but found 8" },
+    { "0 0 12 * * * 2100", "a seventh field is the year" },
     { "78 * * * *", "minute 78 is out of range" },
     { "60 * * * * *", "second 60 is out of range" },
     { "0 24 * * *", "hour 24 is out of range" },

@@ -1,5 +1,5 @@
 /* A crontab's NAME=value lines. */
-#include "ctl/crontab_reader.h"
+#include "crontab/reader.h"
 
 #include "config/checks.h"
 #include "schedule/scan.h"
@@ -40,10 +40,7 @@ static bool strip_quotes(char *text)
 static bool unquote_value(struct crontab_reader *reader, const char *name, char *value)
 {
     if (*value == '\0')
-        crontab_warning(reader,
-                        "%s has no value: Debian's cron ignores a file with such a line, so "
-                        "these jobs may never have run",
-                        name);
+        return crontab_tolerate(reader, "a variable with no value, where cron wants NAME=\"\"");
     if (!is_quote(*value))
         return true;
     const char *close = strchr(value + 1, *value);
@@ -58,7 +55,7 @@ static bool unquote_value(struct crontab_reader *reader, const char *name, char 
     strip_quotes(value);
     size_t quoted_length = strlen(value);
     strip_quotes(g_strchomp(value));
-    if (strlen(value) != quoted_length)
+    if (strlen(value) != quoted_length && reader->dialect == DIALECT_IMPORT)
         crontab_warning(reader,
                         "Debian's cron drops the final blanks or inner quotes of %s, and so does "
                         "the import; other crons keep them",
@@ -68,66 +65,98 @@ static bool unquote_value(struct crontab_reader *reader, const char *name, char 
 
 static bool set_shell(struct crontab_reader *reader, const char *value)
 {
-    if (*value != '/' || strchr(value, ' '))
-        return crontab_error(reader, "SHELL must be a full path, with no options");
-    reader->settings.shell = strcmp(value, "/bin/sh") == 0 ? NULL : value;
+    /* cron does not search for it. */
+    bool is_relative = !strchr(value, '/') && reader->dialect != DIALECT_CONTAINER;
+    if (is_relative || strchr(value, ' '))
+        crontab_warning(reader, "SHELL must be a full path, with no options, or the jobs fail");
+    g_autofree char *path = g_strconcat(is_relative ? "./" : "", value, NULL);
+    reader->settings.shell =
+        g_str_equal(path, "/bin/sh") ? NULL : crontab_keep(reader->crontab, path);
     return true;
 }
 
 static bool set_home(struct crontab_reader *reader, const char *value)
 {
+    if (reader->dialect == DIALECT_CONTAINER)
+        return true;
     g_autofree char *fault = check_path(value);
     reader->settings.directory = fault ? NULL : value;
     if (fault)
         crontab_warning(reader, "HOME is not a full path (cron expands nothing in a value), so "
-                                "the tasks start in their user's home");
+                                "the jobs start in their user's home");
+    return true;
+}
+
+static bool are_plain_addresses(const char *value)
+{
+    if (!g_utf8_validate(value, -1, NULL) || strchr(value, '$'))
+        return false;
+    g_auto(GStrv) addresses = g_strsplit(value, ",", -1);
+    for (char **address = addresses; *address; address++) {
+        g_autofree char *fault = *g_strstrip(*address) ? check_mail_address(*address) : NULL;
+        if (fault || address - addresses >= LIST_MAX)
+            return false;
+    }
     return true;
 }
 
 static bool set_mail_to(struct crontab_reader *reader, const char *value)
 {
-    g_auto(GStrv) addresses = g_strsplit(value, ",", -1);
-    for (char **address = addresses; *address; address++) {
-        g_autofree char *fault = *g_strstrip(*address) ? check_mail_address(*address) : NULL;
-        if (fault || strchr(*address, '$') || address - addresses >= LIST_MAX)
-            return crontab_error(reader, "MAILTO takes plain addresses, with commas between "
-                                         "them, and no variable or comment");
-    }
-    reader->settings.mail_to = value;
+    if (reader->dialect == DIALECT_CONTAINER)
+        return true;
+    reader->settings.mail_to = are_plain_addresses(value) ? value : "";
+    if (reader->settings.mail_to != value)
+        crontab_warning(reader, "MAILTO takes plain addresses, with commas between them, and no "
+                                "variable or comment; no mail is sent");
     return true;
+}
+
+/* For one of cronie's variables. */
+static bool is_ignored(struct crontab_reader *reader, const char *name, const char *key)
+{
+    if (reader->dialect == DIALECT_DEBIAN)
+        crontab_warning(reader,
+                        "as under Debian's cron, %s changes no job's times; set `%s` in a "
+                        "`# tpoold:` line above the job",
+                        name, key);
+    else if (reader->dialect == DIALECT_IMPORT)
+        crontab_warning(reader, "%s becomes `%s`; Debian's cron ignores it", name, key);
+    return reader->dialect == DIALECT_DEBIAN;
 }
 
 static bool set_timezone(struct crontab_reader *reader, const char *value)
 {
-    reader->settings.timezone = *value ? value : NULL;
-    if (!*value)
+    reader->settings.timezone = NULL;
+    if (!*value || is_ignored(reader, "CRON_TZ", "timezone"))
         return true;
     g_autofree char *error = NULL;
     struct zone *zone = zone_open(value, &error);
-    if (!zone)
-        return crontab_error(reader, "CRON_TZ: %s", error);
+    if (zone)
+        reader->settings.timezone = value;
+    else
+        crontab_report(reader->crontab, reader->line, reader->dialect == DIALECT_CONTAINER, error);
     zone_unref(zone);
-    crontab_warning(reader, "CRON_TZ becomes `timezone`; Debian's cron ignores it, and ran these "
-                            "jobs by the host's zone");
     return true;
 }
 
 static bool set_jitter(struct crontab_reader *reader, const char *value)
 {
     int minutes;
-    if (!scan_number(&value, &minutes) || *value || minutes > MAX_RANDOM_DELAY_MINUTES)
-        return crontab_error(reader, "RANDOM_DELAY takes minutes, from 0 to %d",
-                             MAX_RANDOM_DELAY_MINUTES);
-    g_autofree char *jitter = g_strdup_printf("%dmin", minutes);
-    reader->settings.jitter = minutes ? crontab_keep(reader->crontab, jitter) : NULL;
-    if (minutes)
-        crontab_warning(reader, "RANDOM_DELAY becomes `jitter`; Debian's cron ignores it");
+    if (is_ignored(reader, "RANDOM_DELAY", "jitter"))
+        return true;
+    if (scan_number(&value, &minutes) && !*value && minutes <= MAX_RANDOM_DELAY_MINUTES)
+        reader->settings.jitter_minutes = minutes;
+    else
+        crontab_warning(reader, "RANDOM_DELAY takes minutes, from 0 to %d, and is ignored",
+                        MAX_RANDOM_DELAY_MINUTES);
     return true;
 }
 
 static bool refuse_logname(struct crontab_reader *reader, const char *value)
 {
     (void)value;
+    if (reader->dialect == DIALECT_CONTAINER)
+        return true;
     crontab_warning(reader, "LOGNAME is left out: cron does not let a crontab set it");
     return false;
 }
@@ -135,7 +164,8 @@ static bool refuse_logname(struct crontab_reader *reader, const char *value)
 static bool warn_of_mail_header(struct crontab_reader *reader, const char *value)
 {
     (void)value;
-    crontab_warning(reader, "this variable shaped cron's mail; it has no effect on tpoold's");
+    if (reader->dialect == DIALECT_IMPORT)
+        crontab_warning(reader, "this variable shaped cron's mail; it has no effect on a task's");
     return true;
 }
 
@@ -165,10 +195,13 @@ static bool apply_meaning(struct crontab_reader *reader, const char *name, const
 
 static bool add_name(struct crontab_reader *reader, const char *name)
 {
-    g_autofree char *fault = check_variable(name);
-    g_autofree char *quoted = scan_quote(name, strlen(name));
-    if (fault)
-        return crontab_error(reader, "%s is not a variable name", quoted);
+    g_autofree char *valid = g_utf8_make_valid(name, -1);
+    g_autofree char *fault = check_variable(valid);
+    if (fault) {
+        g_autofree char *quoted = scan_quote(name, strlen(name));
+        crontab_warning(reader, "%s is not a variable name, and is left out", quoted);
+        return false;
+    }
     g_hash_table_add(reader->variables, (void *)crontab_keep(reader->crontab, name));
     return true;
 }

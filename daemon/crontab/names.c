@@ -1,7 +1,7 @@
-/* Names for imported jobs: "alice-backup", "alternc-sqlbackup-weekly". The first part, a user or a
- * file, keeps the names of different crontabs apart. A name is only a label, so a rough reading of
- * the shell's syntax will do. */
-#include "ctl/crontab_reader.h"
+/* A name is only a label, so a rough reading of the shell's syntax will do. */
+#include "crontab/names.h"
+
+#include "crontab/reader.h"
 
 #include <string.h>
 
@@ -127,13 +127,13 @@ static const char *unused_name(struct crontab *crontab, GHashTable *taken, const
     return name;
 }
 
-void crontab_name_jobs(struct crontab *crontab)
+void crontab_name_for_import(struct crontab *crontab)
 {
     g_autofree char *prefix = name_prefix(&crontab->source);
     g_autoptr(GPtrArray) arguments = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < crontab->jobs->len; i++) {
-        struct crontab_job *job = &g_array_index(crontab->jobs, struct crontab_job, i);
+        struct crontab_job *job = crontab_job_at(crontab, i);
         struct label label = label_command(job->command);
         job->name =
             keep_joined(crontab, prefix, strcmp(prefix, label.program) ? label.program : NULL);
@@ -144,9 +144,113 @@ void crontab_name_jobs(struct crontab *crontab)
 
     g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < crontab->jobs->len; i++) {
-        struct crontab_job *job = &g_array_index(crontab->jobs, struct crontab_job, i);
+        struct crontab_job *job = crontab_job_at(crontab, i);
         if (GPOINTER_TO_SIZE(g_hash_table_lookup(wanted, job->name)) > 1)
             job->name = keep_joined(crontab, job->name, arguments->pdata[i]);
         job->name = unused_name(crontab, taken, job->name);
     }
+}
+
+static const char *name_by_command(struct crontab *crontab, const struct crontab_job *job,
+                                   const char *prefix)
+{
+    enum { DIGITS = 4 };
+    /* Stored history goes by the name, so this must not change between releases. */
+    g_autofree char *whole =
+        g_strjoin("\n", job->user ? job->user : "", job->command, job->input, NULL);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+    struct label label = label_command(job->command);
+    g_autofree char *name = g_strdup_printf("%s%s-%.*s", prefix, label.program, DIGITS, digest);
+    g_free(label.program);
+    g_free(label.argument);
+    return crontab_keep(crontab, name);
+}
+
+static const char *times_of(const struct crontab_job *job)
+{
+    return job->schedule ? job->schedule : TIMES_NEVER;
+}
+
+static void put(GPtrArray *array, size_t index, void *item)
+{
+    if (index >= array->len)
+        g_ptr_array_set_size(array, (int)index + 1);
+    array->pdata[index] = item;
+}
+
+static bool is_free(const GPtrArray *array, size_t index)
+{
+    return index >= array->len || !array->pdata[index];
+}
+
+/* A job keeps the number that its times had. The others take, in order, the numbers of those whose
+ * times are gone, and then new ones. Moves them to a new array, at their numbers less one. */
+static GPtrArray *number_twins(GPtrArray *jobs, char **known)
+{
+    GPtrArray *numbered = g_ptr_array_new();
+    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t known_count = known ? g_strv_length(known) : 0;
+    for (size_t i = known_count; i-- > 0;)
+        g_hash_table_insert(numbers, known[i], GSIZE_TO_POINTER(i + 1));
+    for (unsigned i = 0; i < jobs->len; i++) {
+        size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, times_of(jobs->pdata[i])));
+        if (number && is_free(numbered, number - 1))
+            put(numbered, number - 1, g_steal_pointer(&jobs->pdata[i]));
+    }
+
+    size_t vacated = 0, unused = 0;
+    for (unsigned i = 0; i < jobs->len; i++) {
+        if (!jobs->pdata[i])
+            continue;
+        while (vacated < known_count && (!*known[vacated] || !is_free(numbered, vacated)))
+            vacated++;
+        while (!is_free(numbered, unused))
+            unused++;
+        put(numbered, vacated < known_count ? vacated : unused, g_steal_pointer(&jobs->pdata[i]));
+    }
+    return numbered;
+}
+
+static void name_twins(struct crontab *crontab, const char *name, GPtrArray *jobs,
+                       GHashTable *known, GHashTable *now_known)
+{
+    g_autoptr(GPtrArray) numbered = number_twins(jobs, g_hash_table_lookup(known, name));
+    if (numbered->len == 1)
+        return;
+    char **times = g_new0(char *, numbered->len + 1);
+    for (unsigned i = 0; i < numbered->len; i++) {
+        struct crontab_job *job = numbered->pdata[i];
+        g_autofree char *number = g_strdup_printf("%u", i + 1);
+        times[i] = g_strdup(job ? times_of(job) : "");
+        if (job && i > 0)
+            job->name = keep_joined(crontab, name, number);
+    }
+    g_hash_table_insert(now_known, g_strdup(name), times);
+}
+
+GHashTable *twin_table_new(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev);
+}
+
+GHashTable *crontab_name_for_good(struct crontab *crontab, const char *prefix, GHashTable *known)
+{
+    g_autoptr(GHashTable) by_name =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
+    for (unsigned i = 0; i < crontab->jobs->len; i++) {
+        struct crontab_job *job = crontab_job_at(crontab, i);
+        job->name = name_by_command(crontab, job, prefix);
+        GPtrArray *jobs = g_hash_table_lookup(by_name, job->name);
+        if (!jobs)
+            g_hash_table_insert(by_name, (char *)job->name, jobs = g_ptr_array_new());
+        g_ptr_array_add(jobs, job);
+    }
+
+    GHashTable *now_known = twin_table_new();
+    GHashTableIter iterator;
+    void *name, *jobs;
+    g_hash_table_iter_init(&iterator, by_name);
+    while (g_hash_table_iter_next(&iterator, &name, &jobs))
+        name_twins(crontab, name, jobs, known, now_known);
+    return now_known;
 }

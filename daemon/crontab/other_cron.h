@@ -1,0 +1,22 @@
+/* Taking turns with another cron, through the two files that Debian's cron and cronie use to keep
+ * from running a job twice. */
+#pragma once
+
+#include <stdbool.h>
+
+#define CRON_LOCK_FILE "/run/crond.pid"
+
+struct cron_lock {
+    int fd; /* -1 at first */
+    bool is_held;
+    bool follows_other; /* another cron has held it since tpoold last did */
+};
+
+/* Returns NULL once it is held, and else a new message that says why not. While it is held, no
+ * other cron can start. */
+char *cron_lock_take(struct cron_lock *lock);
+void cron_lock_release(struct cron_lock *lock);
+
+/* Whether any cron has run the @reboot jobs of this boot. */
+bool cron_has_booted(void);
+void cron_mark_booted(void);

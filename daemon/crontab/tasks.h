@@ -1,0 +1,23 @@
+/* From a crontab's named jobs to tasks. */
+#pragma once
+
+#include "config/describe.h"
+#include "crontab/crontab.h"
+
+struct task_plan {
+    const struct config *config; /* has the pools and tasks that a comment names; NULL: any do */
+    struct zone *host_zone;
+    const char *name_prefix; /* of a name that a comment gives */
+    uid_t owner;             /* if the source is restricted */
+
+    /* Another cron may have run what was due until now, or since the host booted. */
+    bool has_taken_over, has_booted;
+};
+
+/* A new array of struct task_conf, which releases them. A job whose comment is faulty goes without
+ * its keys. Faults are added to the crontab's. */
+GPtrArray *crontab_make_tasks(struct crontab *crontab, const struct task_plan *plan);
+
+/* The keys that a job's comment sets, with their values: a new object, empty after a fault. */
+json_t *crontab_describe_keys(struct crontab *crontab, const struct crontab_job *job,
+                              const struct task_plan *plan);
