@@ -141,14 +141,7 @@ static char **take_words(const char **cursor, int count)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     for (int i = 0; i < count; i++) {
-        if (**cursor == '    g_auto(GStrv) words = g_new0(char *, count + 1);
-    for (int i = 0; i < count; i++) {
-            if (**cursor == '\0')
-                return NULL;
-            words[i] = crontab_take_word(cursor);
-    }
-    return g_steal_pointer(&words);
-')
+        if (**cursor == '\0')
             return NULL;
         g_autofree char *word = crontab_take_word(cursor);
         g_strv_builder_add(words, word);
