@@ -4,6 +4,9 @@
 #include "engine/run.h"
 #include "engine/timers.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 /* When the clock is set back by up to this much, due times that have run are not repeated. A larger
  * step means that the old time was wrong, and waiting to catch up with it would silence the task.
  * The first covers any mix-up of zones; the second, a time service's correction. */
@@ -36,13 +39,38 @@ void due_arm(struct task *task, usec_t due)
     timer_set(engine, &task->due_timer, task->deadline, on_due_timer, task);
 }
 
+/* A clock that was once far ahead leaves a high mark that says nothing about today. So each stretch
+ * of due times that ran without a jump leaves a mark too. */
+static void mark_as_run(struct task_record *record, usec_t due_time)
+{
+    usec_t *ends = record->stretch_ends;
+    record->high_mark = MAX(record->high_mark, due_time);
+    if (llabs(due_time - ends[0]) > FIXED_TIME_MEMORY) {
+        memmove(ends + 1, ends, sizeof record->stretch_ends - sizeof *ends);
+        ends[0] = due_time;
+    }
+    ends[0] = MAX(ends[0], due_time);
+}
+
+/* The latest due time that is known to have run, up to `limit`; or 0. */
+static usec_t latest_mark(const struct task *task, usec_t limit)
+{
+    const usec_t *ends = task->record.stretch_ends;
+    const usec_t marks[] = { task->record.high_mark, task->last_due, ends[0], ends[1], ends[2] };
+    usec_t latest = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+        if (marks[i] <= limit)
+            latest = MAX(latest, marks[i]);
+    return latest;
+}
+
 static void save_position(struct task *task, usec_t position, usec_t due_time)
 {
     if (!follows_wall(task) && !is_interval(task))
         return;
     task->record.position = position;
-    if (follows_wall(task))
-        task->record.high_mark = MAX(task->record.high_mark, due_time);
+    if (follows_wall(task) && due_time)
+        mark_as_run(&task->record, due_time);
     records_save_task(task);
 }
 
@@ -58,12 +86,12 @@ static usec_t resume_point(const struct task *task, usec_t position)
 {
     const struct schedule *schedule = &task->conf->schedule;
     usec_t now = task->engine->now_wall;
-    usec_t mark = MAX(task->record.high_mark, task->last_due);
     usec_t memory = schedule_is_fixed_time(schedule) ? FIXED_TIME_MEMORY : WILDCARD_MEMORY;
+    usec_t mark = latest_mark(task, schedule->kind == SCHEDULE_AT ? USEC_NEVER : now + memory);
 
-    if (mark && (schedule->kind == SCHEDULE_AT || mark - now <= memory))
+    if (mark)
         return MAX(mark, MIN(position, now));
-    if (mark && position - now <= memory)
+    if (latest_mark(task, USEC_NEVER) && position - now <= memory)
         return position;
     return MIN(position, now);
 }
@@ -89,6 +117,7 @@ static void begin_anew(struct task *task)
 {
     struct engine *engine = task->engine;
     task->record.high_mark = task->last_due = 0;
+    memset(task->record.stretch_ends, 0, sizeof task->record.stretch_ends);
     if (follows_wall(task))
         resume_wall_schedule(task, engine->now_wall);
     else

@@ -36,6 +36,9 @@ static const struct column task_columns[] = {
     { "last_duration", COLUMN_INT64, TASK(record.health.last_duration) },
     { "last_success", COLUMN_INT64, TASK(record.health.last_success) },
     { "usual_duration", COLUMN_INT64, TASK(record.usual_duration) },
+    { "stretch_end_1", COLUMN_INT64, TASK(record.stretch_ends[0]) },
+    { "stretch_end_2", COLUMN_INT64, TASK(record.stretch_ends[1]) },
+    { "stretch_end_3", COLUMN_INT64, TASK(record.stretch_ends[2]) },
     { 0 },
 };
 

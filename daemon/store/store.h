@@ -6,11 +6,12 @@
 #include "report/view.h"
 
 struct task_record {
-    uint64_t schedule;    /* schedule_identity() */
-    usec_t position;      /* wall time up to which the schedule is done */
-    usec_t high_mark;     /* the latest position ever, in case the clock was set back */
-    uint64_t boot;        /* the boot in which an @reboot task last ran */
-    usec_t watched_since; /* expect_success counts from here, or from a later success */
+    uint64_t schedule;      /* schedule_identity() */
+    usec_t position;        /* wall time up to which the schedule is done */
+    usec_t high_mark;       /* the latest position ever, in case the clock was set back */
+    usec_t stretch_ends[3]; /* the due time that ran last, then the last before earlier jumps */
+    uint64_t boot;          /* the boot in which an @reboot task last ran */
+    usec_t watched_since;   /* expect_success counts from here, or from a later success */
     struct task_health health;
     usec_t usual_duration; /* of a success; 0: not known */
 };

@@ -176,6 +176,26 @@ START_TEST(a_fixed_time_is_not_silenced_by_a_clock_that_was_years_ahead)
     assert_trace(STARTED, "a", "%w", "00:00:00 02:00:00");
 }
 
+START_TEST(a_clock_that_is_wrong_one_way_and_then_the_other_repeats_nothing)
+{
+    begin_task("cron = '0 2 * * *'; timezone = 'UTC'; missed = 'run_once'; command = '0';");
+    pass(HOURS(3));
+    step_clock(3650 * USEC_DAY);
+    pass(HOURS(48));
+    step_clock(-7300 * USEC_DAY);
+    pass(HOURS(24));
+    stop_daemon();
+    start_daemon(0);
+    ck_assert_uint_eq(count_of(EVENT_STARTED, "a"), 5);
+
+    /* Back to the first day, after its run or before it. */
+    step_clock(3647 * USEC_DAY - HOURS(2) * _i);
+    pass(HOURS(4));
+    ck_assert_uint_eq(count_of(EVENT_STARTED, "a"), 5);
+    pass(HOURS(24));
+    ck_assert_uint_eq(count_of(EVENT_STARTED, "a"), 6);
+}
+
 START_TEST(a_boot_with_the_clock_at_zero_repeats_nothing)
 {
     begin_task("cron = '0 2 * * *'; timezone = 'UTC'; missed = 'run_once'; command = '0';");
@@ -269,6 +289,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_step_of_ten_years_gives_one_run);
     tcase_add_test(tests, a_wildcard_goes_on_after_a_wrong_time_is_mended);
     tcase_add_test(tests, a_fixed_time_is_not_silenced_by_a_clock_that_was_years_ahead);
+    tcase_add_loop_test(tests, a_clock_that_is_wrong_one_way_and_then_the_other_repeats_nothing, 0,
+                        2);
     tcase_add_test(tests, a_boot_with_the_clock_at_zero_repeats_nothing);
     tcase_add_test(tests, a_slow_clock_never_makes_a_run_early);
     tcase_add_test(tests, intervals_keep_their_phase_across_a_restart);

@@ -26,6 +26,7 @@ static void assert_same_record(const struct task_record *a, const struct task_re
 {
     ck_assert(a->schedule == b->schedule && a->position == b->position && a->boot == b->boot);
     ck_assert(a->high_mark == b->high_mark && a->watched_since == b->watched_since);
+    ck_assert_mem_eq(a->stretch_ends, b->stretch_ends, sizeof a->stretch_ends);
     const struct task_health *x = &a->health, *y = &b->health;
     ck_assert(x->paused == y->paused && x->overdue == y->overdue);
     ck_assert(x->failures_in_a_row == y->failures_in_a_row && x->last_result == y->last_result);
@@ -39,6 +40,7 @@ START_TEST(tasks_and_pauses_survive_a_restart)
         { UINT64_MAX - 1,
           INT64_MIN,
           3,
+          { 10, 11, 12 },
           4,
           5,
           { PAUSE_FAILURES, true, 6, RESULT_LOST, 7, 8, 9 },
