@@ -51,38 +51,50 @@ static const char *start_listening(struct listener *listener, const struct socka
     if (listener->fd < 0 ||
         bind(listener->fd, (const struct sockaddr *)address, sizeof *address) < 0)
         return g_strerror(errno);
-    listener->path = g_strdup(address->sun_path);
-    if (chmod(listener->path, 0666) < 0 || listen(listener->fd, SOMAXCONN) < 0)
+    if (chmod(listener->path, 0666) < 0 || lstat(listener->path, &listener->file) < 0 ||
+        listen(listener->fd, SOMAXCONN) < 0)
         return g_strerror(errno);
     return NULL;
 }
 
-struct listener *listener_open(const char *path, char **error)
+bool listener_renew(struct listener *listener, char **error)
 {
     struct sockaddr_un address;
-    if (!wire_address(path, &address, error))
-        return NULL;
-
-    struct listener *listener = g_new(struct listener, 1);
-    *listener = (struct listener){ .fd = -1, .lock_fd = -1 };
-    const char *why = take_lock(listener, path);
+    if (!wire_address(listener->path, &address, error))
+        return false;
+    fd_close(&listener->fd);
+    fd_close(&listener->lock_fd);
+    const char *why = take_lock(listener, listener->path);
     if (!why)
         why = remove_stale_socket(&address);
     if (!why)
         why = start_listening(listener, &address);
-    if (!why)
-        return listener;
+    if (why)
+        *error = g_strdup_printf("cannot listen on %s: %s", listener->path, why);
+    return !why;
+}
 
-    *error = g_strdup_printf("cannot listen on %s: %s", path, why);
-    listener_close(listener);
-    return NULL;
+struct listener *listener_open(const char *path, char **error)
+{
+    struct listener *listener = g_new(struct listener, 1);
+    *listener = (struct listener){ .fd = -1, .lock_fd = -1, .path = g_strdup(path) };
+    if (!listener_renew(listener, error))
+        g_clear_pointer(&listener, listener_close);
+    return listener;
+}
+
+bool listener_is_in_place(const struct listener *listener)
+{
+    struct stat file;
+    return listener->fd >= 0 && lstat(listener->path, &file) == 0 &&
+           file.st_ino == listener->file.st_ino && file.st_dev == listener->file.st_dev;
 }
 
 void listener_close(struct listener *listener)
 {
     if (!listener)
         return;
-    if (listener->path)
+    if (listener_is_in_place(listener))
         unlink(listener->path);
     fd_close(&listener->fd);
     fd_close(&listener->lock_fd);

@@ -12,13 +12,14 @@
 
 enum { MAX_CLIENTS = 16384 };
 #define ACCEPT_PAUSE (100 * USEC_MS)
+#define RENEW_DELAY (200 * USEC_MS) /* lets an `rm -r` finish */
 
 struct control_server {
     struct listener *listener;
     struct connections connections;
     bool is_started;
     int spare_fd; /* given up to take a client when descriptors have run out */
-    sd_event_source *accepting, *collecting, *resuming;
+    sd_event_source *accepting, *collecting, *resuming, *watching, *renewing;
 };
 
 /* Half of the descriptors are left to the tasks. */
@@ -93,6 +94,50 @@ static int on_client(sd_event_source *source, int listening_fd, uint32_t events,
     return 0;
 }
 
+static int start_accepting(struct control_server *server);
+
+static int on_renewal_due(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED,
+                          void *context)
+{
+    struct control_server *server = context;
+    if (listener_is_in_place(server->listener))
+        return 0;
+    server->accepting = sd_event_source_disable_unref(server->accepting);
+    server->resuming = sd_event_source_disable_unref(server->resuming);
+    server->watching = sd_event_source_disable_unref(server->watching);
+    release_spare(server);
+
+    g_autofree char *error = NULL;
+    int r = listener_renew(server->listener, &error) ? start_accepting(server) : 0;
+    const char *why = r < 0 ? g_strerror(-r) : error;
+    event_bus_say(server->connections.board.daemon.events, EVENT_TROUBLE,
+                  "the control socket was deleted or replaced. %s%s",
+                  why ? "Tasks go on, but tpoolctl cannot reach this daemon: "
+                      : "tpoold has put it back",
+                  why ? why : "");
+    return 0;
+}
+
+static int on_socket_changed(sd_event_source *source,
+                             const struct inotify_event *event G_GNUC_UNUSED, void *context)
+{
+    struct control_server *server = context;
+    server->renewing = sd_event_source_disable_unref(server->renewing);
+    return sd_event_add_time_relative(sd_event_source_get_event(source), &server->renewing,
+                                      CLOCK_MONOTONIC, RENEW_DELAY, USEC_MS, on_renewal_due,
+                                      server);
+}
+
+static int start_accepting(struct control_server *server)
+{
+    /* A deletion changes the count of links. The daemon can do without this watch. */
+    sd_event *loop = server->connections.board.daemon.loop;
+    sd_event_add_inotify(loop, &server->watching, server->listener->path, IN_ATTRIB | IN_MOVE_SELF,
+                         on_socket_changed, server);
+    return sd_event_add_io(loop, &server->accepting, server->listener->fd, EPOLLIN, on_client,
+                           server);
+}
+
 /* One call at a time, so that the loop's other sources get their turns. */
 static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *context)
 {
@@ -134,8 +179,7 @@ bool control_server_start(struct control_server *server, const struct control_op
     int r = sd_event_add_io(options->loop, &server->collecting, board->doorbell, EPOLLIN,
                             on_doorbell, &server->connections);
     if (r >= 0)
-        r = sd_event_add_io(options->loop, &server->accepting, server->listener->fd, EPOLLIN,
-                            on_client, server);
+        r = start_accepting(server);
     if (r < 0)
         *error = g_strdup_printf("cannot watch the control socket: %s", g_strerror(-r));
     return r >= 0;
@@ -153,6 +197,8 @@ static void stop_serving(struct control_server *server)
     sd_event_source_disable_unref(server->accepting);
     sd_event_source_disable_unref(server->collecting);
     sd_event_source_disable_unref(server->resuming);
+    sd_event_source_disable_unref(server->watching);
+    sd_event_source_disable_unref(server->renewing);
 
     struct status_view status;
     engine_status(board->daemon.engine, &status);

@@ -227,6 +227,15 @@ START_TEST(files_that_are_deleted_or_replaced_are_put_back)
         ck_assert_int_eq(ask("state/state.db.old1", "SELECT count(*) FROM commands"), 1);
 }
 
+START_TEST(a_socket_that_is_deleted_is_put_back)
+{
+    for (size_t round = 1; round <= 2; round++) {
+        ck_assert_int_eq(unlink(rig->socket), 0);
+        rig_wait_nth(rig, round, "event=trouble message~'socket was deleted'");
+        assert_state_is_back();
+    }
+}
+
 START_TEST(files_that_are_overwritten_end_all_writing)
 {
     rig_ctl_ok(rig, "backup", "copy");
@@ -256,6 +265,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_state_that_is_moved_away_starts_afresh);
     tcase_add_loop_test(tests, files_that_are_deleted_or_replaced_are_put_back, 0,
                         2 * G_N_ELEMENTS(removals));
+    tcase_add_test(tests, a_socket_that_is_deleted_is_put_back);
     tcase_add_loop_test(tests, files_that_are_overwritten_end_all_writing, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
