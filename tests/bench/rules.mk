@@ -5,7 +5,7 @@ bench_c_peers := $(addprefix $(bench_dir)/,floor glib uv)
 
 .PHONY: bench bench-peers bench-packages
 
-bench: all $(BUILD)/tpool-bench $(bench_dir)/nothing.so bench-peers
+bench: all $(BUILD)/tpool-bench $(bench_dir)/nothing.so $(bench_dir)/slow_sync.so bench-peers
 	$(Q)BENCH_BUILD=$(BUILD) ROUNDS=$(ROUNDS) tests/bench/run $(WORKLOADS)
 
 bench-peers: $(bench_c_peers) $(bench_dir)/tbb $(bench_dir)/Jdk.class
@@ -25,7 +25,7 @@ $(BUILD)/tpool-bench: $(call objects,$(wildcard tests/bench/*.c)) $(BUILD)/libtp
 
 $(call objects,$(wildcard tests/bench/peers/*.c)): | bench-packages
 
-$(bench_dir)/nothing.so: tests/bench/plugins/nothing.c
+$(bench_dir)/%.so: tests/bench/plugins/%.c
 	@mkdir -p $(@D)
 	$(Q)$(compile) -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $<
 
