@@ -326,6 +326,7 @@ static void *run_writer(void *context)
         write_handed(database);
     } while (database->handed.length || database->staged_waiters->len ||
              !changes_are_empty(database->staged));
+    tidy(database);
     pthread_mutex_unlock(&database->thread.lock);
     return NULL;
 }
