@@ -48,13 +48,14 @@ const config_setting_t *piece_parse(struct loader *loader, config_t *tree, const
 static const char *synonym(const char *name)
 {
     static const char *const pairs[][2] = {
-        { "schedule", "cron" },       { "every", "fixed_rate" }, { "interval", "fixed_rate" },
-        { "period", "fixed_rate" },   { "cmd", "command" },      { "run", "command" },
-        { "script", "command" },      { "cwd", "directory" },    { "workdir", "directory" },
-        { "tz", "timezone" },         { "email", "mail_to" },    { "jobs", "tasks" },
-        { "size", "threads" },        { "workers", "threads" },  { "min", "core" },
-        { "policy", "on_reject" },    { "retry", "retries" },    { "disabled", "enabled" },
-        { "on_error", "on_failure" },
+        { "schedule", "cron" },       { "every", "fixed_rate" },  { "interval", "fixed_rate" },
+        { "period", "fixed_rate" },   { "cmd", "command" },       { "run", "command" },
+        { "script", "command" },      { "cwd", "directory" },     { "workdir", "directory" },
+        { "tz", "timezone" },         { "email", "mail_to" },     { "jobs", "tasks" },
+        { "size", "threads" },        { "workers", "threads" },   { "min", "core" },
+        { "policy", "on_reject" },    { "retry", "retries" },     { "disabled", "enabled" },
+        { "on_error", "on_failure" }, { "depends", "after" },     { "depends_on", "after" },
+        { "needs", "after" },         { "condition", "only_if" }, { "parameters", "params" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
         if (spells_keyword(name, strlen(name), pairs[i][0]))
@@ -151,7 +152,7 @@ struct position key_position(const struct loader *loader, const struct place *pl
         place = place->defaults;
     struct position at = place->start;
     if (place->given & KEY_BIT(key)) {
-        unsigned rank = __builtin_popcountll(place->given & (KEY_BIT(key) - 1));
+        unsigned rank = key_count(place->given & (KEY_BIT(key) - 1));
         at.line = g_array_index(loader->key_lines, unsigned, place->lines + rank);
     }
     return at;

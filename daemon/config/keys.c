@@ -45,8 +45,12 @@ CONDITION(its_schedule, task_conf,
               (it->schedule.kind == SCHEDULE_REBOOT && key->variant == SCHEDULE_CRON) ||
               (it->schedule.kind == SCHEDULE_EPOCH_RATE && key->variant == SCHEDULE_FIXED_RATE),
           NULL);
-CONDITION(shell_command, task_conf, it->action == ACTION_COMMAND, "goes with `command` only");
-CONDITION(program, task_conf, it->action != ACTION_PLUGIN, "goes with `command` or `exec` only");
+CONDITION(shell_command, task_conf, it->action == ACTION_COMMAND || it->only_if,
+          "goes with `command` only");
+CONDITION(acting, task_conf, it->action != ACTION_NONE,
+          "would be let go at once, as this task has nothing to run; give it to the steps");
+CONDITION(program, task_conf, it->action == ACTION_COMMAND || it->action == ACTION_EXEC,
+          "goes with `command` or `exec` only");
 CONDITION(plugin, task_conf, it->action == ACTION_PLUGIN, "goes with `plugin` only");
 CONDITION(own_process, task_conf, it->action != ACTION_PLUGIN || !it->in_process,
           "cannot apply to a plugin inside the daemon; remove it, or set in_process = false");
@@ -180,6 +184,18 @@ static const struct key task_keys[] = {
     [KEY_MISSED] = { ROW("missed", keyword), TASK(missed),
         .fallback = MISSED_RUN_ONCE, .keywords = missed_policy_names, .needs = &scheduled },
     [KEY_SCOPE] = { ROW("scope", keyword), TASK(scope), .keywords = scope_names },
+
+    [KEY_AFTER] = { ROW("after", list), TASK(after), .check = check_name },
+    [KEY_PARAMS] = { ROW("params", params), TASK(params), .needs = &own_process },
+    [KEY_STDIN_FROM] = { ROW("stdin_from", text), TASK(stdin_from),
+        .check = check_name, .needs = &own_process },
+    [KEY_LOCKS] = { ROW("locks", list), TASK(locks), .check = check_name, .needs = &acting },
+    [KEY_SHARED_LOCKS] = { ROW("shared_locks", list), TASK(shared_locks),
+        .check = check_name, .needs = &acting },
+    [KEY_ONLY_IF] = { ROW("only_if", text), TASK(only_if),
+        .check = check_not_blank, .needs = &own_process },
+    [KEY_SUCCESS_STATUS] = { ROW("success_status", statuses), TASK(success_status),
+        .needs = &program },
 
     [KEY_TIMEOUT] = { ROW("timeout", duration), TASK(timeout) },
     [KEY_KILL_AFTER] = { ROW("kill_after", duration), TASK(kill_after),

@@ -101,6 +101,13 @@ enum task_key {
     KEY_OVERLAP,
     KEY_MISSED,
     KEY_SCOPE,
+    KEY_AFTER,
+    KEY_PARAMS,
+    KEY_STDIN_FROM,
+    KEY_LOCKS,
+    KEY_SHARED_LOCKS,
+    KEY_ONLY_IF,
+    KEY_SUCCESS_STATUS,
     KEY_TIMEOUT,
     KEY_KILL_AFTER,
     KEY_RETRIES,
@@ -130,16 +137,21 @@ enum task_key {
 };
 
 /* Keys of one section, by their index. */
-typedef uint64_t key_set;
-#define KEY_BIT(index) (UINT64_C(1) << (index))
-#define KEYS_MAX 64
+__extension__ typedef unsigned __int128 key_set;
+#define KEY_BIT(index) ((key_set)1 << (index))
+#define KEYS_MAX 128
 #define ACTION_KEYS (KEY_BIT(KEY_COMMAND) | KEY_BIT(KEY_EXEC) | KEY_BIT(KEY_PLUGIN))
 #define SCHEDULE_KEYS (KEY_BIT(KEY_CRON + 1) - KEY_BIT(KEY_DELAY))
 
 /* The lowest key of a set that is not empty. */
 static inline unsigned first_key(key_set keys)
 {
-    return __builtin_ctzll(keys);
+    return (uint64_t)keys ? __builtin_ctzll(keys) : 64 + __builtin_ctzll(keys >> 64);
+}
+
+static inline unsigned key_count(key_set keys)
+{
+    return __builtin_popcountll(keys) + __builtin_popcountll(keys >> 64);
 }
 
 /* Each section's rows end with one that has no name. */
@@ -149,6 +161,8 @@ extern const struct value_type bool_value, integer_value, keyword_value, duratio
     umask_value, text_value, list_value, arguments_value, shell_value, env_value, inherit_value,
     cpus_value, zone_value, jitter_value, interval_value, args_value, group_value, defaults_value,
     entries_value, secret_value, alerts_value;
+
+extern const struct value_type params_value, statuses_value;
 
 /* Reading and writing a conf by its rows: in fields.c. */
 

@@ -4,27 +4,14 @@
 #define SUGGESTED_AMONG 1000 /* names, so that many mistakes in a large config stay quick */
 #define CYCLE_NAMES_SHOWN 10
 
-static const unsigned chain_keys[] = { KEY_ON_SUCCESS, KEY_ON_FAILURE };
+static const unsigned chain_keys[] = { KEY_ON_SUCCESS, KEY_ON_FAILURE, KEY_AFTER };
 
-static struct task_conf *task_at(const struct loader *loader, size_t index)
-{
-    return loader->tasks->pdata[index];
-}
-
-static struct place *place_at(const struct loader *loader, size_t index)
-{
-    return &g_array_index(loader->task_places, struct place, index);
-}
-
+/* The tasks that a key makes follow this one. */
 static const char *const *chain_of(const struct task_conf *task, unsigned key)
 {
+    if (key == KEY_AFTER)
+        return (const char *const *)task->followers;
     return key == KEY_ON_SUCCESS ? task->on_success : task->on_failure;
-}
-
-static bool find_index(GHashTable *indexes, const char *name, size_t *index)
-{
-    *index = GPOINTER_TO_SIZE(g_hash_table_lookup(indexes, name));
-    return (*index)-- > 0;
 }
 
 char *unknown_name(struct loader *loader, const char *noun, const char *name)
@@ -97,7 +84,8 @@ static void link_pool(struct loader *loader, const struct place *place,
 static void link_chain(struct loader *loader, const struct place *place,
                        const struct task_conf *task, unsigned key)
 {
-    for (const char *const *name = chain_of(task, key); name && *name; name++) {
+    const char *const *names = key == KEY_AFTER ? task->after : chain_of(task, key);
+    for (const char *const *name = names; name && *name; name++) {
         size_t index;
         if (!find_index(loader->task_indexes, *name, &index)) {
             report_unknown(loader, place, key, *name);
@@ -135,15 +123,18 @@ static void report_cycle(struct loader *loader, const struct step *first, const 
         g_string_append(names, "... -> ");
 
     const char *key = section_keys[SECTION_TASK][chain_keys[last->chain]].name;
-    key_error(loader, place_at(loader, last->task), chain_keys[last->chain],
+    size_t culprit = chain_keys[last->chain] == KEY_AFTER ? first->task : last->task;
+    key_error(loader, place_at(loader, culprit), chain_keys[last->chain],
               "makes a cycle: %s%s; break it, as with %s = [] in \"%s\"", names->str,
-              task_at(loader, first->task)->name, key, task_at(loader, last->task)->name);
+              task_at(loader, first->task)->name, key, task_at(loader, culprit)->name);
 }
 
-/* Without recursion, as a chain may be as long as the config. */
-static void find_cycles(struct loader *loader)
+/* Without recursion, as a chain may be as long as the config. Returns the tasks' indexes, each
+ * after those of all that follow it. */
+static const unsigned *find_cycles(struct loader *loader)
 {
-    size_t count = loader->tasks->len;
+    size_t count = loader->tasks->len, done = 0;
+    unsigned *order = loader_scratch(loader, g_new(unsigned, count));
     unsigned char *visits = loader_scratch(loader, g_malloc0(count));
     unsigned *depths = loader_scratch(loader, g_new(unsigned, count));
     struct step *path = loader_scratch(loader, g_new(struct step, count));
@@ -162,6 +153,7 @@ static void find_cycles(struct loader *loader)
             const char *name = next_link(loader, step);
             if (!name) {
                 visits[step->task] = DONE;
+                order[done++] = step->task;
                 length--;
             } else if (!find_index(loader->task_indexes, name, &target)) {
                 target = root;
@@ -170,6 +162,7 @@ static void find_cycles(struct loader *loader)
             }
         } while (length > 0 && !loader_should_stop(loader));
     }
+    return order;
 }
 
 void tasks_link(struct loader *loader)
@@ -184,11 +177,15 @@ void tasks_link(struct loader *loader)
         link_pool(loader, place, task);
         link_chain(loader, place, task, KEY_ON_SUCCESS);
         link_chain(loader, place, task, KEY_ON_FAILURE);
+        link_chain(loader, place, task, KEY_AFTER);
         if (task->scope == SCOPE_FLEET && !loader->top_keys_set[TOP_FLEET].line &&
             !loader->is_partial)
             key_error(loader, place, KEY_SCOPE,
                       "\"fleet\" needs fleet = { name = \"...\"; postgres = \"...\"; }; "
                       "at the top level");
     }
-    find_cycles(loader);
+    flows_find_followers(loader);
+    const unsigned *order = find_cycles(loader);
+    if (!loader->findings.errors)
+        flows_check(loader, order);
 }

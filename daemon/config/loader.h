@@ -10,6 +10,7 @@ struct place {
     enum config_section section;
     struct position start;
     bool has_unknown_key;
+    bool seems_empty; /* a task that surely has no action */
     key_set given;
     key_set bad;                  /* given, and already reported */
     key_set inherited;            /* not given, and taken from defaults */
@@ -47,6 +48,22 @@ struct loader {
     GHashTable *zones, *crons, *host_answers;
     struct zone *host_zone;
 };
+
+static inline struct task_conf *task_at(const struct loader *loader, size_t index)
+{
+    return loader->tasks->pdata[index];
+}
+
+static inline struct place *place_at(const struct loader *loader, size_t index)
+{
+    return &g_array_index(loader->task_places, struct place, index);
+}
+
+static inline bool find_index(GHashTable *indexes, const char *name, size_t *index)
+{
+    *index = GPOINTER_TO_SIZE(g_hash_table_lookup(indexes, name));
+    return (*index)-- > 0;
+}
 
 /* load.c. The config, and the arrays of pools and tasks, outlast the loader. */
 void loader_init(struct loader *loader, const struct load_options *options);
@@ -111,6 +128,11 @@ char *unknown_name(struct loader *loader, const char *noun, const char *name);
 /* alerts.c: after tasks_link(). It adds a task for each webhook. */
 void alerts_link(struct loader *loader);
 
+/* flows.c: the part of that which is about flows. */
+void flows_find_followers(struct loader *loader);
+/* order has each task's index after those of all that follow it. */
+void flows_check(struct loader *loader, const unsigned *order);
+
 /* lint.c: warnings of what is valid, but will not do what it seems to. */
 void task_lint(struct loader *loader, const struct place *place, const struct task_conf *task);
 void lint_group_exists(struct loader *loader, const struct place *place, unsigned key,
@@ -121,6 +143,7 @@ bool lint_lacks_sendmail(struct loader *loader);
 /* model.c */
 struct config *config_new(void);
 struct config *config_new_over(struct config *base);    /* with its settings and pools */
+const char **shell_argv(const char *const *shell, const char *command); /* a new array */
 void *config_keep(struct config *config, void *memory); /* frees it with the config */
 void config_pack(struct config *config, enum config_section section, key_set keys, void *conf);
 

@@ -127,6 +127,34 @@ struct task_conf *task_conf_defaults(const struct task_conf *task)
     return ((const struct task_box *)task)->defaults;
 }
 
+const char **shell_argv(const char *const *shell, const char *command)
+{
+    size_t count = g_strv_length((char **)shell);
+    const char **argv = g_new(const char *, count + 3);
+    memcpy(argv, shell, count * sizeof *argv);
+    if (strcmp(argv[count - 1], "-c") != 0)
+        argv[count++] = "-c";
+    argv[count++] = command;
+    argv[count] = NULL;
+    return argv;
+}
+
+struct task_conf *task_conf_for_condition(struct task_conf *task)
+{
+    g_autofree const char **argv = shell_argv(task->shell, task->only_if);
+    struct task_conf draft = *task;
+    draft.action = ACTION_COMMAND;
+    draft.command = task->only_if;
+    draft.argv = argv;
+    draft.stdin_text = draft.stdin_from = draft.success_status = NULL;
+    draft.followers = NULL;
+    draft.prepared = NULL;
+    draft.release_prepared = NULL;
+
+    size_t bytes = 0;
+    return task_conf_seal(&draft, KEY_BIT(KEY_EXEC), task, &bytes);
+}
+
 struct task_conf *task_conf_ref(struct task_conf *task)
 {
     atomic_fetch_add_explicit(&((struct task_box *)task)->references, 1, memory_order_relaxed);
@@ -140,6 +168,7 @@ void task_conf_unref(struct task_conf *task)
         return;
     if (task->release_prepared)
         task->release_prepared(task->prepared);
+    g_strfreev(task->followers);
     cron_unref(task->schedule.cron);
     zone_unref(task->schedule.zone);
     task_conf_unref(box->defaults);

@@ -32,7 +32,7 @@ enum reject_policy {
 };
 
 enum pool_type { POOL_PLAIN, POOL_FIXED, POOL_SINGLE, POOL_CACHED, POOL_WORK_STEALING };
-enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN };
+enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN, ACTION_NONE };
 enum overlap_policy { OVERLAP_WAIT, OVERLAP_SKIP, OVERLAP_ALLOW, OVERLAP_REPLACE };
 enum missed_policy { MISSED_SKIP, MISSED_RUN_ONCE, MISSED_RUN_ALL };
 enum mail_trigger { MAIL_ON_FAILURE, MAIL_ON_OUTPUT, MAIL_ON_ALWAYS };
@@ -112,6 +112,14 @@ struct task_conf {
     enum overlap_policy overlap;
     enum missed_policy missed;
 
+    const char *const *after;
+    char **followers;          /* the tasks whose `after` names this one, in config order */
+    const char *const *params; /* NAME=default, by name */
+    const char *stdin_from;
+    const char *const *locks, *const *shared_locks;
+    const char *only_if;
+    const char *success_status; /* a byte for each */
+
     usec_t timeout; /* 0: none */
     usec_t kill_after;
     unsigned retries;
@@ -175,6 +183,9 @@ void task_conf_unref(struct task_conf *task);
 /* An EXEC task with no schedule and every default, for the daemon's own use. The strings are
  * copied. The caller may set plain fields before sharing it. */
 struct task_conf *task_conf_new(const char *name, const char *pool, const char *const *argv);
+
+/* A task that runs another's `only_if`, as the same user and with the same setting. */
+struct task_conf *task_conf_for_condition(struct task_conf *task);
 
 /* Gives one of the daemon's own tasks the timeout and the retries with which it sends messages. */
 void task_conf_make_sender(struct task_conf *task);

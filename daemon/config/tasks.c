@@ -93,20 +93,17 @@ void defaults_read(struct loader *loader, const config_setting_t *group)
     task_conf_unref(previous);
 }
 
-static bool choose_action(struct loader *loader, const struct place *place, struct task_conf *task)
+static bool choose_action(struct loader *loader, struct place *place, struct task_conf *task)
 {
     key_set keys = (place->given | place->inherited) & ACTION_KEYS;
-    if (!keys) {
-        if (!place->has_unknown_key && !loader->outline_is_lost &&
-            loader->piece->state == PIECE_SOUND)
-            findings_error(&loader->findings, place->start,
-                           "this task has nothing to run; add `command`, `exec` or `plugin`");
-        return false;
-    }
-    task->action = task_key(first_key(keys))->variant;
+    task->action = keys ? task_key(first_key(keys))->variant : ACTION_NONE;
+
+    /* What could not be read may have been its action. */
+    place->seems_empty = !keys && !place->has_unknown_key && !loader->outline_is_lost &&
+                         loader->piece->state == PIECE_SOUND;
     for (key_set others = ACTION_KEYS & ~keys; others; others &= others - 1)
         key_reset(task_key(first_key(others)), task);
-    return !(place->bad & keys);
+    return keys ? !(place->bad & keys) : place->seems_empty;
 }
 
 /* A default that has no meaning for a task passes it by, unless it would have restricted it. */
@@ -137,18 +134,6 @@ static void settle_retry_delays(struct loader *loader, const struct place *place
         task->retry_delay = task->retry_max_delay;
 }
 
-static const char *const *shell_argv(struct loader *loader, const struct task_conf *task)
-{
-    size_t count = g_strv_length((char **)task->shell);
-    const char **argv = loader_scratch(loader, g_new(const char *, count + 3));
-    memcpy(argv, task->shell, count * sizeof *argv);
-    if (strcmp(argv[count - 1], "-c") != 0)
-        argv[count++] = "-c";
-    argv[count++] = task->command;
-    argv[count] = NULL;
-    return argv;
-}
-
 static struct task_conf *seal(struct loader *loader, const struct place *place,
                               struct task_conf *draft)
 {
@@ -161,7 +146,7 @@ static struct task_conf *seal(struct loader *loader, const struct place *place,
     bool has_shell =
         draft->action == ACTION_COMMAND && draft->command && draft->shell && !place->bad;
     if (has_shell) { /* the command is stored once, as the last argument */
-        draft->argv = shell_argv(loader, draft);
+        draft->argv = loader_scratch(loader, shell_argv(draft->shell, draft->command));
         keys = (keys | KEY_BIT(KEY_EXEC)) & ~KEY_BIT(KEY_COMMAND);
     }
     struct task_conf *task = task_conf_seal(draft, keys, loader->defaults, &loader->bytes_expanded);

@@ -16,9 +16,29 @@ static void conclude(struct call *call, bool ok, char *error)
     g_free(error);
 }
 
+static void cancel_by_name(struct call *call)
+{
+    struct engine *engine = call->daemon->engine;
+    const char *task = wire_text(call->request, "task"), *pool = wire_text(call->request, "pool");
+    uint64_t count = 0;
+    char *error = NULL;
+    bool ok = task ? engine_cancel_task(engine, task, call->origin, &count, &error)
+                   : engine_cancel_pool(engine, pool, call->origin, &count, &error);
+    database_flush(call->daemon->database);
+    if (ok)
+        call_succeed(call, json_pack("{ss sI}", task ? "task" : "pool", task ? task : pool, "count",
+                                     (json_int_t)count));
+    else
+        conclude(call, false, error);
+}
+
 void answer_cancel(struct call *call)
 {
     uint64_t id = wire_number(call->request, "run");
+    if (!id) {
+        cancel_by_name(call);
+        return;
+    }
     uint64_t count = engine_cancel(call->daemon->engine, id, call->origin);
     database_flush(call->daemon->database);
     if (count)

@@ -26,6 +26,28 @@ json_t *run_outcome(const struct call *call, const struct event *last)
     return outcome;
 }
 
+json_t *flow_outcome(const struct call *call, const struct event *first, const struct event *failure)
+{
+    json_t *outcome = run_outcome(call, first);
+    if (failure && !wire_number(outcome, "exit_code")) {
+        json_object_set_new(outcome, "failed_step", event_json(failure));
+        wire_set_number(outcome, "exit_code", exit_code(failure));
+    }
+    return outcome;
+}
+
+static json_t *past_flow_outcome(const struct call *call, const struct event *first, char **error)
+{
+    g_autoptr(GPtrArray) events = history_flow(call->daemon->database, first->run, error);
+    const struct event *failure = NULL;
+    for (unsigned i = 0; events && i < events->len; i++) {
+        const struct event *event = events->pdata[i];
+        if (event_fails_flow(event) && (!failure || event->time < failure->time))
+            failure = event;
+    }
+    return events ? flow_outcome(call, first, failure) : NULL;
+}
+
 json_t *batch_outcome(uint64_t id, const struct history_totals *totals)
 {
     json_t *counts = json_object();
@@ -49,7 +71,8 @@ json_t *past_outcome(const struct call *call, uint64_t id, char **error)
         return NULL;
     const struct event *last = g_ptr_array_index(events, 0);
     if (last->run == id)
-        return run_outcome(call, last);
+        return last->flow || last->argv ? run_outcome(call, last)
+                                        : past_flow_outcome(call, last, error);
 
     struct history_totals totals;
     return history_totals(database, id, &totals, error) ? batch_outcome(id, &totals) : NULL;

@@ -152,24 +152,11 @@ void answer_metrics(struct call *call)
     list_metrics(call, metrics_text(&status, pools, tasks, alerts));
 }
 
-/* An interval's phase is known only to the engine, and a fixed delay's later times to nobody. */
-static usec_t due_after(const struct task_view *task, usec_t after)
-{
-    const struct schedule *schedule = &task->conf->schedule;
-    if (schedule_follows_wall_clock(schedule))
-        return schedule_next(schedule, after);
-    if (task->next_due > after)
-        return task->next_due;
-    if (!task->next_due || schedule->kind != SCHEDULE_FIXED_RATE)
-        return USEC_NEVER;
-    return usec_add(after, schedule->period - (after - task->next_due) % schedule->period);
-}
-
 static json_t *next_times(const struct task_view *task, const struct zone *zone, usec_t after,
                           size_t count)
 {
     json_t *times = json_array();
-    while (count-- > 0 && (after = due_after(task, after)) <= WIRE_TIME_MAX) {
+    while (count-- > 0 && (after = task_due_after(task, after)) <= WIRE_TIME_MAX) {
         g_autofree char *text = zone_format_time(zone, after);
         json_array_append_new(times,
                               json_pack("{ss? sI}", "time", text, "time_usec", (json_int_t)after));
@@ -212,6 +199,10 @@ void answer_next(struct call *call)
 
 void answer_show(struct call *call)
 {
+    if (wire_number(call->request, "run")) {
+        answer_show_run(call);
+        return;
+    }
     g_autoptr(GArray) views = request_task(call);
     if (!views)
         return;

@@ -18,6 +18,7 @@ enum { USER_REQUEST_MAX_VALUES = 10000 };
 enum field_type {
     FIELD_FLAG,
     FIELD_NUMBER,
+    FIELD_IDS, /* one, or a list */
     FIELD_TEXT,
     FIELD_BYTES,
     FIELD_BYTES_LIST,
@@ -30,7 +31,7 @@ static const struct field {
     enum field_type type;
     int64_t min, max; /* a number's value, or a list's length; the most bytes, if not the usual */
 } fields[] = {
-    { "after", FIELD_NUMBER, 1, INT64_MAX },
+    { "after", FIELD_IDS, 1, LIST_MAX },
     { "argv", FIELD_BYTES_LIST, 1, INT_MAX },
     { "at_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
     { "binary", FIELD_FLAG, 0, 0 },
@@ -50,12 +51,15 @@ static const struct field {
     { "lines", FIELD_NUMBER, 0, INT64_MAX },
     { "match", FIELD_TEXT, 0, 0 },
     { "max", FIELD_NUMBER, 1, INT_MAX },
+    { "name", FIELD_TEXT, 0, 0 },
     { "order", FIELD_TEXT, 0, 0 },
     { "output", FIELD_FLAG, 0, 0 },
     { "pace", FIELD_FLAG, 0, 0 },
+    { "params", FIELD_BYTES_LIST, 0, GROUP_MEMBERS_MAX },
     { "pool", FIELD_TEXT, 0, 0 },
     { "priority", FIELD_NUMBER, INT_MIN, INT_MAX },
     { "remove", FIELD_FLAG, 0, 0 },
+    { "retries", FIELD_NUMBER, 0, 1000000 },
     { "run", FIELD_NUMBER, 1, INT64_MAX },
     { "seen", FIELD_SEEN_LIST, 0, INT_MAX },
     { "since_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
@@ -63,6 +67,7 @@ static const struct field {
     { "task", FIELD_TEXT, 0, 0 },
     { "text", FIELD_BYTES, 0, USER_CRONTAB_BYTES_MAX },
     { "timeout_usec", FIELD_NUMBER, 0, DURATION_MAX },
+    { "to", FIELD_TEXT, 0, 0 },
     { "umask", FIELD_NUMBER, 0, 0777 },
     { "wait", FIELD_FLAG, 0, 0 },
     { "zone", FIELD_TEXT, 0, 0 },
@@ -84,7 +89,7 @@ static const struct request_kind {
     { "alerts", answer_alerts, .optional = STRING_LIST("limit"), .is_public = true,
       .is_slow = true },
     { "runs", answer_runs, .optional = STRING_LIST("limit"), .is_slow = true },
-    { "show", answer_show, STRING_LIST("task"), .is_slow = true },
+    { "show", answer_show, STRING_LIST("task", "run"), .is_slow = true },
     { "next", answer_next, STRING_LIST("task"), STRING_LIST("count", "from", "zone"),
       .is_slow = true },
     { "history", answer_history,
@@ -92,14 +97,17 @@ static const struct request_kind {
     { "fleet", answer_fleet, .optional = STRING_LIST("task", "limit"), .is_slow = true },
     { "logs", answer_logs, STRING_LIST("run", "task"),
       STRING_LIST("follow", "lines", "stream", "binary", "since_usec", "seen"), .is_slow = true },
-    { "run", answer_run, STRING_LIST("task"), .optional = STRING_LIST("wait", "output", "binary") },
+    { "run", answer_run, STRING_LIST("task"),
+      .optional = STRING_LIST("params", "wait", "output", "binary") },
+    { "backfill", answer_backfill, STRING_LIST("task"),
+      STRING_LIST("from", "to", "params", "dry_run"), .is_slow = true },
     { "submit", answer_submit, STRING_LIST("argv", "commands"),
       STRING_LIST("pool", "priority", "delay_usec", "at_usec", "timeout_usec", "after", "directory",
-                  "env", "umask", "fail_fast", "wait", "output", "binary"),
+                  "env", "umask", "fail_fast", "name", "retries", "wait", "output", "binary"),
       .is_slow = true },
     { "wait", answer_wait, STRING_LIST("run"),
       STRING_LIST("output", "binary", "pace", "since_usec", "seen"), .is_slow = true },
-    { "cancel", answer_cancel, STRING_LIST("run"), .is_slow = true },
+    { "cancel", answer_cancel, STRING_LIST("run", "task", "pool"), .is_slow = true },
     { "retry", answer_retry, STRING_LIST("run"), STRING_LIST("wait", "output", "binary"),
       .is_slow = true },
     { "pause", answer_pause, STRING_LIST("task", "pool"), .is_slow = true },
@@ -144,6 +152,18 @@ static char *check_seen(json_t *item)
     return g_strdup("each item of \"seen\" must have run, attempt, position and ended");
 }
 
+static char *check_id(const char *name, const json_t *item)
+{
+    return json_integer_value(item) > 0 ? NULL : g_strdup_printf("\"%s\" takes ids of runs", name);
+}
+
+static char *check_item(const struct field *field, json_t *item)
+{
+    if (field->type == FIELD_IDS)
+        return check_id(field->name, item);
+    return field->type == FIELD_SEEN_LIST ? check_seen(item) : check_bytes(field->name, item, ARGUMENT_BYTES_MAX);
+}
+
 static char *check_list(const struct field *field, const json_t *list)
 {
     int64_t length = (int64_t)json_array_size(list);
@@ -155,9 +175,7 @@ static char *check_list(const struct field *field, const json_t *list)
                                field->max);
     char *fault = NULL;
     for (size_t i = 0; !fault && i < json_array_size(list); i++)
-        fault = field->type == FIELD_SEEN_LIST
-                    ? check_seen(json_array_get(list, i))
-                    : check_bytes(field->name, json_array_get(list, i), ARGUMENT_BYTES_MAX);
+        fault = check_item(field, json_array_get(list, i));
     return fault;
 }
 
@@ -181,6 +199,8 @@ static char *check_value(const char *name, const json_t *value)
         return json_is_string(value) ? NULL : g_strdup_printf("\"%s\" must be a string", name);
     case FIELD_BYTES:
         return check_bytes(name, value, field->max ? field->max : ARGUMENT_BYTES_MAX);
+    case FIELD_IDS:
+        return json_is_array(value) ? check_list(field, value) : check_id(name, value);
     default:
         return check_list(field, value);
     }

@@ -24,6 +24,9 @@ void list_metrics(struct call *call, char *text); /* passes, and consumes text *
 /* crontab_request.c */
 call_step answer_crontab;
 
+/* flow_query.c: `show` with a run */
+call_step answer_show_run;
+
 /* fleet_query.c */
 call_step answer_fleet;
 
@@ -31,7 +34,7 @@ call_step answer_fleet;
 call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart;
 
 /* starting.c */
-call_step answer_run, answer_submit, answer_retry;
+call_step answer_run, answer_backfill, answer_submit, answer_retry;
 
 /* waiting.c */
 call_step answer_wait, answer_logs;

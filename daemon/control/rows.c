@@ -3,9 +3,9 @@
 #include "report/format.h"
 
 static const char *const run_state_names[] = {
-    [RUN_CLAIMING] = "starting", [RUN_DELAYED] = "delayed", [RUN_AFTER] = "after",
-    [RUN_IN_LINE] = "in_line",   [RUN_BLOCKED] = "blocked", [RUN_QUEUED] = "queued",
-    [RUN_STARTING] = "starting", [RUN_RUNNING] = "running",
+    [RUN_CLAIMING] = "starting",  [RUN_DELAYED] = "delayed",   [RUN_AFTER] = "after",
+    [RUN_IN_LINE] = "in_line",    [RUN_BLOCKED] = "blocked",   [RUN_QUEUED] = "queued",
+    [RUN_LOCKING] = "locked_out", [RUN_STARTING] = "starting", [RUN_RUNNING] = "running",
 };
 
 static json_t *counts_object(const struct run_counts *counts)
@@ -144,8 +144,14 @@ json_t *run_row(const struct run_view *run)
 {
     json_t *row = json_object();
     g_autofree char *command = run->argv ? text_from_argv((const char *const *)run->argv) : NULL;
+    g_autofree char *params = run->params ? text_from_argv((const char *const *)run->params) : NULL;
     wire_set_number(row, "run", run->id);
     wire_set_nonzero(row, "batch", run->batch);
+    wire_set_nonzero(row, "flow", run->flow);
+    wire_set_text(row, "name", run->name);
+    wire_set_text(row, "params", params);
+    wire_set_text(row, "lock", run->lock);
+    wire_set_nonzero(row, "blocked_by", run->blocked_by);
     wire_set_text(row, "task", run->task);
     wire_set_text(row, "pool", run->pool);
     wire_set_text(row, "state", run->stopping ? "stopping" : run_state_names[run->state]);
@@ -175,9 +181,24 @@ char *task_why_idle(const struct task_view *task)
         return g_strdup_printf("by request (tpoolctl resume %s)", conf->name);
     if (!conf->enabled)
         return g_strdup("the config says enabled = false");
+    if (conf->schedule.kind == SCHEDULE_NONE && conf->after)
+        return g_strdup("it runs in a flow, when those in its `after` have succeeded");
     if (conf->schedule.kind == SCHEDULE_NONE)
         return g_strdup("it has no schedule, and runs only by hand or in a chain");
     if (task->next_due && task->next_due != USEC_NEVER)
         return g_strdup("it is not due yet");
     return g_strdup("its schedule has no more times");
+}
+
+/* An interval's phase is known only to the engine, and a fixed delay's later times to nobody. */
+usec_t task_due_after(const struct task_view *task, usec_t after)
+{
+    const struct schedule *schedule = &task->conf->schedule;
+    if (schedule_follows_wall_clock(schedule))
+        return schedule_next(schedule, after);
+    if (task->next_due > after)
+        return task->next_due;
+    if (!task->next_due || schedule->kind != SCHEDULE_FIXED_RATE)
+        return USEC_NEVER;
+    return usec_add(after, schedule->period - (after - task->next_due) % schedule->period);
 }

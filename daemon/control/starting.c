@@ -1,14 +1,18 @@
 /* The requests that start runs. */
 #include "control/request.h"
 
+#include "base/text.h"
+#include "config/checks.h"
+#include "control/flow_retry.h"
 #include "control/outcome.h"
+#include "control/rows.h"
 #include "control/waiting.h"
 
 #include <inttypes.h>
 #include <malloc.h>
 #include <string.h>
 
-enum { LARGE_BATCH = 10000 };
+enum { LARGE_BATCH = 10000, BACKFILL_MAX = 10000 };
 
 /* What the engine's answer is about. */
 struct start {
@@ -29,7 +33,7 @@ static void expect(struct call *call, struct start start)
     call_set_state(call, g_memdup2(&start, sizeof start), start_free);
 }
 
-static void submit_again(struct call *call);
+static void ask_again(struct call *call);
 
 /* Runs under the engine's lock. */
 static void on_started(void *context, const struct request_result *result)
@@ -37,7 +41,7 @@ static void on_started(void *context, const struct request_result *result)
     struct call *call = context;
     struct start start = *(struct start *)call->state;
     if (result->status == REQUEST_AFTER_ENDED) {
-        call_then(call, submit_again);
+        call_then(call, ask_again);
         return;
     }
     if (result->status == REQUEST_RESTARTING) {
@@ -63,19 +67,106 @@ static void on_started(void *context, const struct request_result *result)
     }
 }
 
-void answer_run(struct call *call)
-{
-    expect(call, (struct start){ .count = 1 });
-    engine_run_task(call->daemon->engine, wire_text(call->request, "task"), call->origin,
-                    on_started, call);
-}
-
 static char **strv_from(const json_t *list)
 {
     char **strings = g_new0(char *, json_array_size(list) + 1);
     for (size_t i = 0; i < json_array_size(list); i++)
         strings[i] = wire_to_bytes(json_array_get(list, i), NULL);
     return strings;
+}
+
+/* Passes the call if it returns NULL. */
+static char **params_of(struct call *call)
+{
+    g_auto(GStrv) params = strv_from(json_object_get(call->request, "params"));
+    FOR_EACH_STRING (entry, params) {
+        if (!strchr(*entry, '=')) {
+            call_fail(call, WIRE_BAD_REQUEST, "each item of \"params\" must be NAME=value");
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&params);
+}
+
+void answer_run(struct call *call)
+{
+    g_auto(GStrv) params = params_of(call);
+    if (!params)
+        return;
+    expect(call, (struct start){ .count = 1 });
+    engine_run_task(call->daemon->engine, wire_text(call->request, "task"),
+                    (const char *const *)params, call->origin, on_started, call);
+}
+
+/* A date alone as the end means the end of that day. */
+static bool read_span(const json_t *request, const struct zone *zone, usec_t *from, usec_t *to,
+                      char **error)
+{
+    const char *start = wire_text(request, "from"), *end = wire_text(request, "to");
+    g_autofree char *whole_end = end && strlen(end) <= strlen("2027-03-01")
+                                     ? g_strconcat(end, " 23:59:59", NULL)
+                                     : g_strdup(end);
+    *to = USEC_NEVER;
+    if (!start)
+        *error = g_strdup("backfill needs \"from\"");
+    return start && zone_parse_time(zone, start, from, error) &&
+           (!end ||
+            (zone_parse_time(zone, end, to, error) && zone_parse_time(zone, whole_end, to, error)));
+}
+
+/* Those that have come. Returns NULL, or what is wrong. */
+static char *list_due_times(const json_t *request, struct task_view task, GArray *times)
+{
+    const struct schedule *schedule = &task.conf->schedule;
+    usec_t time, to;
+    char *error = NULL;
+    if (!schedule_follows_wall_clock(schedule) && schedule->kind != SCHEDULE_FIXED_RATE)
+        return g_strdup_printf("%s has no due times to fill in; it needs cron, at or fixed_rate",
+                               task.conf->name);
+    if (!read_span(request, schedule->zone, &time, &to, &error))
+        return error;
+
+    if (schedule->kind == SCHEDULE_FIXED_RATE) {
+        usec_t phase = task.next_due ? task.next_due : time;
+        task.next_due = phase - ((phase - time) / schedule->period + 1) * schedule->period;
+    }
+    to = MIN(usec_add(to, schedule->jitter), g_get_real_time());
+    time += schedule->jitter - 1;
+    while (times->len <= BACKFILL_MAX && (time = task_due_after(&task, time)) <= to)
+        g_array_append_val(times, time);
+    if (times->len > BACKFILL_MAX)
+        return g_strdup_printf("that span has more than the limit of %d due times", BACKFILL_MAX);
+    return times->len ? NULL : g_strdup_printf("%s was not due in that span", task.conf->name);
+}
+
+static json_t *times_as_text(const struct zone *zone, const GArray *times)
+{
+    json_t *list = json_array();
+    for (unsigned i = 0; i < times->len; i++) {
+        g_autofree char *text = zone_format_time(zone, g_array_index(times, usec_t, i));
+        json_array_append_new(list, json_string(text));
+    }
+    return json_pack("{so}", "times", list);
+}
+
+void answer_backfill(struct call *call)
+{
+    g_autoptr(GArray) views = request_task(call);
+    g_auto(GStrv) params = views ? params_of(call) : NULL;
+    if (!params)
+        return;
+    const struct task_view *task = &g_array_index(views, struct task_view, 0);
+    g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(usec_t));
+    g_autofree char *fault = list_due_times(call->request, *task, times);
+    if (fault) {
+        call_fail(call, WIRE_REFUSED, "%s", fault);
+    } else if (wire_flag(call->request, "dry_run")) {
+        call_succeed(call, times_as_text(task->conf->schedule.zone, times));
+    } else {
+        expect(call, (struct start){ .count = times->len });
+        engine_backfill(call->daemon->engine, task->conf->name, (const char *const *)params, times,
+                        call->origin, on_started, call);
+    }
 }
 
 /* Takes a batch out of the request, where it is many times larger, and too long for the loop to
@@ -99,16 +190,35 @@ static struct command_list *take_commands(json_t *request)
     return commands;
 }
 
+/* Each once. */
+static char **parents_from(const json_t *after)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t count = json_is_array(after) ? json_array_size(after) : 1;
+    char **ids = g_new0(char *, count + 1), **end = ids;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = json_is_array(after) ? json_array_get(after, i) : after;
+        g_autofree char *id = g_strdup_printf("%" JSON_INTEGER_FORMAT, json_integer_value(item));
+        if (!g_hash_table_contains(seen, id))
+            g_hash_table_add(seen, *end++ = g_steal_pointer(&id));
+    }
+    return ids;
+}
+
 static struct submission *submission_from(const struct call *call)
 {
     const json_t *request = call->request;
     const json_t *env = json_object_get(request, "env");
+    const json_t *after = json_object_get(request, "after");
     const char *pool = wire_text(request, "pool");
 
     struct submission *submission = submission_new();
     submission->is_batch = ((struct start *)call->state)->is_batch;
     submission->fail_fast = wire_flag(request, "fail_fast");
     submission->origin = g_strdup(call->origin);
+    submission->name = g_strdup(wire_text(request, "name"));
+    submission->after = after ? parents_from(after) : NULL;
+    submission->retries = wire_number(request, "retries");
     submission->pool = g_strdup(pool ? pool : POOL_SUBMITTED);
     submission->priority = (int)wire_number(request, "priority");
     submission->timeout = wire_number(request, "timeout_usec");
@@ -122,6 +232,9 @@ static const char *find_fault(const json_t *request, const struct submission *su
 {
     if (json_object_get(request, "at_usec") && json_object_get(request, "delay_usec"))
         return "give a delay or a time, not both";
+    g_autofree char *bad_name = submission->name ? check_name(submission->name) : NULL;
+    if (bad_name)
+        return "a name has 1 to 200 printable bytes, and does not start with @, - or a space";
     if (submission->directory && !g_path_is_absolute(submission->directory))
         return "\"directory\" must be an absolute path";
     for (char **entry = submission->env; entry && *entry; entry++)
@@ -132,8 +245,9 @@ static const char *find_fault(const json_t *request, const struct submission *su
 
 static void refuse_dependency(struct call *call, const char *noun, uint64_t id)
 {
-    call_fail(call, WIRE_REFUSED, "nothing was submitted: %s %" PRIu64 " did not succeed", noun,
-              id);
+    bool is_retry = wire_number(call->request, "run");
+    call_fail(call, WIRE_REFUSED, "nothing was %s: %s %" PRIu64 " did not succeed%s",
+              is_retry ? "retried" : "submitted", noun, id, is_retry ? "; retry that first" : "");
 }
 
 static bool names_batch(const struct saved_batch *failed, uint64_t id)
@@ -157,48 +271,55 @@ static bool has_no_failure_yet(struct call *call, uint64_t id)
     return has_none;
 }
 
-/* The engine takes only a dependency that is unfinished; history has the rest. Clears *after if it
- * has succeeded. Passes the call if it returns false. */
-static bool settle_dependency(struct call *call, uint64_t *after)
+/* The engine knows only the parents that are unfinished; history has the rest. One that history has
+ * forgotten had succeeded, if it is not `failed_parent`. These two pass the call if they fail. */
+static bool settle_dependency(struct call *call, uint64_t id, const struct saved_batch *retried,
+                              GArray *unfinished)
 {
-    if (!*after)
-        return true;
-    if (engine_unfinished(call->daemon->engine, *after))
-        return has_no_failure_yet(call, *after);
-
-    g_autofree char *error = NULL;
-    g_autoptr(json_t) outcome = past_outcome(call, *after, &error);
-    if (outcome && wire_number(outcome, "exit_code") == 0) {
-        *after = 0;
-        return true;
+    if (engine_unfinished(call->daemon->engine, id)) {
+        g_array_append_val(unfinished, id);
+        return has_no_failure_yet(call, id);
     }
+    g_autofree char *error = NULL;
+    g_autoptr(json_t) outcome = past_outcome(call, id, &error);
+    if (outcome ? !wire_number(outcome, "exit_code")
+                : !error && retried && retried->failed_parent != id)
+        return true;
     if (outcome)
-        refuse_dependency(call, wire_number(outcome, "run") ? "run" : "batch", *after);
+        refuse_dependency(call, wire_number(outcome, "run") ? "run" : "batch", id);
     else if (error)
         call_fail(call, WIRE_REFUSED, "%s", error);
     else
-        request_fail_unknown_run(call, *after);
+        request_fail_unknown_run(call, id);
     return false;
+}
+
+static GArray *settle_dependencies(struct call *call, const struct submission *submission,
+                                   const struct saved_batch *retried)
+{
+    g_autoptr(GArray) unfinished = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    FOR_EACH_STRING (item, submission->after)
+        if (!settle_dependency(call, submission_parent(*item), retried, unfinished))
+            return NULL;
+    return g_steal_pointer(&unfinished);
 }
 
 static void submit(struct call *call)
 {
     const struct start *start = call->state;
-    uint64_t after = wire_number(call->request, "after");
-    if (!settle_dependency(call, &after))
-        return;
-
     struct submission *submission = submission_from(call);
-    const char *fault = find_fault(call->request, submission);
-    if (fault) {
-        submission_unref(submission);
-        call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
-        return;
-    }
     usec_t delay = wire_number(call->request, "delay_usec");
     usec_t not_before = delay ? g_get_real_time() + delay : wire_number(call->request, "at_usec");
-    engine_submit(call->daemon->engine, submission, command_list_ref(start->commands), not_before,
-                  after, on_started, call);
+
+    const char *fault = find_fault(call->request, submission);
+    if (fault)
+        call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
+    g_autoptr(GArray) unfinished = fault ? NULL : settle_dependencies(call, submission, NULL);
+    if (unfinished)
+        engine_submit(call->daemon->engine, submission, command_list_ref(start->commands),
+                      not_before, unfinished, on_started, call);
+    else
+        submission_unref(submission);
 }
 
 void answer_submit(struct call *call)
@@ -209,13 +330,35 @@ void answer_submit(struct call *call)
     submit(call);
 }
 
-/* The dependency ended just before the engine saw the request. */
-static void submit_again(struct call *call)
+/* A parent ended just before the engine saw the request. */
+static void ask_again(struct call *call)
 {
-    call_offload(call, submit);
+    call_offload(call, wire_number(call->request, "run") ? answer_retry : submit);
 }
 
-static void refuse_retry(struct call *call, uint64_t id)
+static void retry_flow(struct call *call, uint64_t id, uint64_t flow)
+{
+    struct engine *engine = call->daemon->engine;
+    if (engine_unfinished(engine, flow)) {
+        call_fail(call, WIRE_REFUSED, "flow %" PRIu64 " has not ended; wait for it, or cancel it",
+                  flow);
+        return;
+    }
+    g_autofree char *error = NULL;
+    g_autoptr(GPtrArray) events = history_flow(call->daemon->database, flow, &error);
+    g_autoptr(GArray) runs = events ? flow_runs_to_retry(events, id, call->origin) : NULL;
+    if (runs) {
+        expect(call, (struct start){ .id = flow, .count = 1 });
+        engine_retry_flow(engine, flow, runs, on_started, call);
+    } else if (events) {
+        call_fail(call, WIRE_REFUSED, "nothing to retry: %" PRIu64 " succeeded", id);
+    } else {
+        call_fail(call, WIRE_REFUSED, "%s", error);
+    }
+}
+
+/* It is not a failed submission. */
+static void retry_other(struct call *call, uint64_t id)
 {
     g_autofree char *error = NULL;
     bool is_unfinished = engine_unfinished(call->daemon->engine, id);
@@ -225,13 +368,21 @@ static void refuse_retry(struct call *call, uint64_t id)
         call_fail(call, WIRE_REFUSED, "nothing to retry: %" PRIu64 " has not ended", id);
     else if (!outcome)
         request_fail_unknown_run(call, id);
-    else if (task && !g_str_equal(task, TASK_SUBMITTED))
-        call_fail(call, WIRE_REFUSED,
-                  "only submitted runs can be retried; for run %" PRIu64 ", use: tpoolctl run %s",
-                  id, task);
+    else if (task && task[0] != '@')
+        retry_flow(call, id,
+                   wire_number(outcome, "flow") ? (uint64_t)wire_number(outcome, "flow") : id);
     else
         call_fail(call, WIRE_REFUSED, "nothing to retry: %" PRIu64 " %s", id,
                   wire_number(outcome, "exit_code") ? "is no longer kept" : "succeeded");
+}
+
+static void retry_submitted(struct call *call, uint64_t id, const struct saved_batch *failed)
+{
+    expect(call,
+           (struct start){ names_batch(failed, id), id, .count = failed->commands->items->len });
+    g_autoptr(GArray) unfinished = settle_dependencies(call, failed->submission, failed);
+    if (unfinished)
+        engine_retry(call->daemon->engine, failed, unfinished, on_started, call);
 }
 
 void answer_retry(struct call *call)
@@ -239,14 +390,11 @@ void answer_retry(struct call *call)
     uint64_t id = wire_number(call->request, "run");
     g_autofree char *error = NULL;
     struct saved_batch failed = { 0 };
-    if (!history_failed_runs(call->daemon->database, id, 0, &failed, &error)) {
+    if (!history_failed_runs(call->daemon->database, id, 0, &failed, &error))
         call_fail(call, WIRE_REFUSED, "%s", error);
-    } else if (!failed.submission) {
-        refuse_retry(call, id);
-    } else {
-        expect(call, (struct start){ names_batch(&failed, id), id,
-                                     .count = failed.commands->items->len });
-        engine_retry(call->daemon->engine, &failed, on_started, call);
-    }
+    else if (failed.submission)
+        retry_submitted(call, id, &failed);
+    else
+        retry_other(call, id);
     saved_batch_clear(&failed);
 }

@@ -14,6 +14,7 @@ struct waiter {
     struct watch *watch;
     uint64_t id; /* 0 when it follows a task, which has no end */
     uint64_t total;
+    bool is_batch;
     call_step *after_sending;
     uint64_t told_ended;
     bool has_told;
@@ -80,8 +81,8 @@ static void end_wait(struct call *call)
     else if (!waiter->follows)
         call_succeed(call, json_pack("{sb}", "more", waiter->has_more));
     else if (tally.last)
-        call_succeed(call, run_outcome(call, tally.last));
-    else if (waiter->total && tally.ended == waiter->total)
+        call_succeed(call, flow_outcome(call, tally.last, tally.failed_step));
+    else if (waiter->total && waiter->is_batch && tally.ended == waiter->total)
         call_succeed(call, batch_outcome(waiter->id, &tally.totals));
     else
         call_offload(call, end_from_history);
@@ -125,7 +126,8 @@ static void relay(struct call *call)
     uint64_t wake_at = UINT64_MAX;
     if (waiter->id) {
         /* Read after the tally, so the sum below can only be too low, and the wake too early. */
-        uint64_t unfinished = tally.last ? 0 : engine_unfinished(call->daemon->engine, waiter->id);
+        bool is_over = tally.last && tally.last->argv; /* a submitted run begins no flow */
+        uint64_t unfinished = is_over ? 0 : engine_unfinished(call->daemon->engine, waiter->id);
         if (unfinished == 0) {
             end_wait(call);
             return;
@@ -144,8 +146,10 @@ static void relay(struct call *call)
 void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch)
 {
     enum watch_output output = is_batch ? WATCH_OUTPUT : WATCH_PACED_OUTPUT;
-    start_listening(call, id, wire_flag(call->request, "output") ? output : WATCH_NO_OUTPUT)
-        ->total = total;
+    struct waiter *waiter =
+        start_listening(call, id, wire_flag(call->request, "output") ? output : WATCH_NO_OUTPUT);
+    waiter->total = total;
+    waiter->is_batch = is_batch;
     call_then(call, relay);
 }
 

@@ -46,6 +46,11 @@ void watches_free(struct watches *watches)
     g_free(watches);
 }
 
+static bool is_later_step(const struct watch *watch, const struct event *event)
+{
+    return watch->id && event->flow == watch->id;
+}
+
 static void count_end(struct watch *watch, const struct event *event)
 {
     struct watch_tally *tally = &watch->tally;
@@ -59,12 +64,16 @@ static void count_end(struct watch *watch, const struct event *event)
         tally->totals.skipped += count;
     if (watch->id && event->run == watch->id && !tally->last)
         tally->last = event_copy_without_output(event);
+    if (is_later_step(watch, event) && event_fails_flow(event) && !tally->failed_step)
+        tally->failed_step = event_copy_without_output(event);
 }
 
 /* Of a batch's runs only the failures are told, and the ends of those whose output is, so that one
  * that succeeds costs next to nothing. */
 static bool is_worth_telling(const struct watch *watch, const struct event *event)
 {
+    if (is_later_step(watch, event))
+        return event_is_failure(event);
     if (watch->id && event->run != watch->id)
         return event_is_failure(event) || (watch->output && event->last_output);
     return true;
@@ -72,7 +81,7 @@ static bool is_worth_telling(const struct watch *watch, const struct event *even
 
 static struct output *output_before(const struct watch *watch, const struct event *event)
 {
-    return watch->output && event->kind == EVENT_FINISHED
+    return watch->output && event->kind == EVENT_FINISHED && !is_later_step(watch, event)
                ? output_get(watch->call->daemon->outputs, event->run, event->attempt)
                : NULL;
 }
@@ -119,7 +128,7 @@ static void tell_some(GHashTable *table, const void *key, hearing *hear, const v
 
 /* A watch is added before its holder next asks the engine or the outputs, so whatever this load
  * lets pass is something whose effect the holder then finds there. */
-static void tell(struct watches *watches, uint64_t run, uint64_t batch, const char *task,
+static void tell(struct watches *watches, uint64_t run, uint64_t batch_or_flow, const char *task,
                  hearing *hear, const void *subject)
 {
     if (atomic_load(&watches->count) == 0)
@@ -127,8 +136,8 @@ static void tell(struct watches *watches, uint64_t run, uint64_t batch, const ch
 
     pthread_mutex_lock(&watches->lock);
     tell_some(watches->by_id, &run, hear, subject);
-    if (batch)
-        tell_some(watches->by_id, &batch, hear, subject);
+    if (batch_or_flow)
+        tell_some(watches->by_id, &batch_or_flow, hear, subject);
     if (task)
         tell_some(watches->by_task, task, hear, subject);
     pthread_mutex_unlock(&watches->lock);
@@ -137,7 +146,8 @@ static void tell(struct watches *watches, uint64_t run, uint64_t batch, const ch
 void watches_sink(void *context, const struct event *event)
 {
     if (event->kind != EVENT_OUTPUT)
-        tell(context, event->run, event->batch, event->task, hear_event, event);
+        tell(context, event->run, event->flow ? event->flow : event->batch, event->task, hear_event,
+             event);
 }
 
 void watches_hear_output(void *context, const struct output_news *news)
@@ -211,6 +221,7 @@ void watch_free(struct watch *watch)
                            watch->call->board->is_restarting);
     news_clear(&watch->news);
     event_free((struct event *)watch->tally.last);
+    event_free((struct event *)watch->tally.failed_step);
     g_free(watch->task);
     g_free(watch);
 }

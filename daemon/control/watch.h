@@ -1,4 +1,4 @@
-/* What a waiting client has yet to hear of a run, a batch or a task.
+/* What a waiting client has yet to hear of a run and its flow, a batch or a task.
  *
  * The sink fills a watch from any thread, and the call's holder empties it. One lock guards all
  * watches; it is taken under the engine's and the bus's, and the mailbox's is taken under it. */
@@ -42,6 +42,7 @@ struct watch_tally {
     uint64_t ended;
     struct history_totals totals;
     const struct event *last; /* the last event of the run id itself; good until watch_free() */
+    const struct event *failed_step; /* likewise, of the first in its flow */
 };
 
 /* Fills tally. Returns whether there is anything to send. */

@@ -49,6 +49,10 @@ void command_print_diagnostics(const GPtrArray *diagnostics);
     {                                                            \
         name, letter, 0, G_OPTION_ARG_NONE, variable, help, NULL \
     }
+#define LIST_OPTION(name, letter, variable, placeholder, help)                    \
+    {                                                                             \
+        name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, variable, help, placeholder \
+    }
 #define TEXT_OPTION(name, letter, variable, placeholder, help)              \
     {                                                                       \
         name, letter, 0, G_OPTION_ARG_FILENAME, variable, help, placeholder \

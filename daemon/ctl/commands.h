@@ -8,7 +8,7 @@ extern const struct command status_command, pools_command, tasks_command, runs_c
 extern const struct command history_command, logs_command, fleet_command;
 extern const struct command next_command, simulate_command, import_crontab_command;
 extern const struct command run_command, submit_command, wait_command, cancel_command,
-    retry_command;
+    retry_command, backfill_command;
 extern const struct command pause_command, resume_command, resize_command, reload_command,
     edit_command, restart_command, backup_command, restore_command;
 

@@ -136,7 +136,11 @@ static void show_outcome(const struct launch *launch, const json_t *outcome)
 {
     bool failed = wire_number(outcome, "exit_code") != 0;
     const json_t *counts = json_object_get(outcome, "counts");
-    if (!counts && failed)
+    const json_t *step = json_object_get(outcome, "failed_step");
+    if (step)
+        command_warn("flow %" PRIu64 " failed at %s; see 'tpoolctl show %" PRIu64 "'", launch->id,
+                     wire_text(step, "task"), launch->id);
+    else if (!counts && failed)
         command_warn("%s", wire_text(outcome, "message"));
     if (!counts || !(failed || isatty(STDERR_FILENO)))
         return;

@@ -153,21 +153,23 @@ const struct command tasks_command = {
 static void add_run(void *table, json_t *run)
 {
     table_add_field(table, TONE_PLAIN, run, "run");
-    table_add_field(table, TONE_PLAIN, run, "batch");
+    table_add_field(table, TONE_PLAIN, run, wire_number(run, "flow") ? "flow" : "batch");
     table_add_field(table, TONE_PLAIN, run, "pool");
     add_state(table, run, "state");
     table_take(table, TONE_PLAIN, style_run_time(run));
     table_add_field(table, TONE_PLAIN, run, "attempt");
+    table_take(table, TONE_PLAIN, style_obstacle(run));
     table_take(table, TONE_PLAIN, style_run_name(run));
 }
 
 static const struct list_view runs_view = {
     .columns = (const struct column[]){ { "RUN", .is_number = true },
-                                        { "BATCH", .is_number = true },
+                                        { "PART OF", .is_number = true },
                                         { .title = "POOL" },
                                         { .title = "STATE" },
                                         { .title = "WHEN" },
                                         { "TRY", .is_number = true },
+                                        { "WAITS FOR", .may_cut = true },
                                         { "TASK", .may_cut = true },
                                         { 0 } },
     .add_row = add_run,
@@ -187,7 +189,8 @@ static int list_runs(char **arguments)
 const struct command runs_command = {
     .name = "runs",
     .summary = "List the runs that are running or waiting",
-    .details = "WHEN is the time that a run started or, if it has not, that it is due.",
+    .details = "WHEN is the time that a run started or, if it has not, that it is due.\n"
+               "PART OF is its batch or flow.",
     .options = (const GOptionEntry[]){ TEXT_OPTION("lines", 'n', &limit, "N",
                                                    "List at most N runs (100); 0 lists all"),
                                        { 0 } },

@@ -1,6 +1,8 @@
 #include "base/text.h"
+#include "ctl/arguments.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
+#include "ctl/flow_chart.h"
 #include "ctl/listing.h"
 #include "schedule/duration.h"
 
@@ -124,14 +126,19 @@ static void print_config(json_t *config)
 
 static int show_task(char **arguments)
 {
-    json_t *request = client_request("show");
-    wire_set_text(request, "task", arguments[0]);
+    g_autoptr(json_t) request = client_request("show");
+    if (!set_run_or_task(request, arguments[0]))
+        return EXIT_USAGE;
     g_autoptr(json_t) task = NULL;
-    int status = client_call(request, &task);
+    int status = client_call(g_steal_pointer(&request), &task);
     if (status != EXIT_SUCCESS)
         return status;
     if (common_options.json) {
         command_print_json(task);
+        return EXIT_SUCCESS;
+    }
+    if (wire_number(task, "flow")) {
+        flow_chart_print(task);
         return EXIT_SUCCESS;
     }
 
@@ -151,8 +158,8 @@ static int show_task(char **arguments)
 
 const struct command show_command = {
     .name = "show",
-    .arguments = "TASK",
-    .summary = "Show a task: its state, next times and settings",
+    .arguments = "TASK|RUN",
+    .summary = "Show a task and its settings, or draw a run's flow",
     .min_arguments = 1,
     .max_arguments = 1,
     .run = show_task,

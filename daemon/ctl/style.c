@@ -42,7 +42,7 @@ enum tone tone_of(const char *word)
     static const char *const good[] = { "ok", "running", "starting", NULL };
     static const char *const bad[] = { "failed",   "timeout", "interrupted", "lost",
                                        "rejected", "overdue", NULL };
-    static const char *const plain[] = { "idle", "queued", "delayed", "after", NULL };
+    static const char *const plain[] = { "idle", "queued", "delayed", "after", "locked_out", NULL };
     if (!word || g_strv_contains(plain, word))
         return TONE_PLAIN;
     if (g_strv_contains(good, word))
@@ -155,9 +155,22 @@ char *style_run_name(const json_t *row)
     const char *command = wire_text(row, "command");
     g_auto(GStrv) argv = NULL;
     int count;
-    if (command && wire_number(row, "batch") && g_shell_parse_argv(command, &count, &argv, NULL))
-        return g_strdup(argv[count - 1]); /* the line, without the shell that runs it */
-    return g_strdup(command ? command : wire_text(row, "task"));
+    if (!command)
+        return g_strjoin(" ", wire_text(row, "task"),
+                         wire_number(row, "flow") ? NULL : wire_text(row, "params"), NULL);
+    if (wire_number(row, "batch") && g_shell_parse_argv(command, &count, &argv, NULL))
+        command = argv[count - 1]; /* the line, without the shell that runs it */
+    const char *name = wire_text(row, "name");
+    return name ? g_strconcat(name, ": ", command, NULL) : g_strdup(command);
+}
+
+char *style_obstacle(const json_t *run)
+{
+    const char *lock = wire_text(run, "lock");
+    int64_t other = wire_number(run, "blocked_by");
+    if (lock)
+        return g_strdup_printf("run %" PRId64 " (lock %s)", other, lock);
+    return other ? g_strdup_printf("run %" PRId64, other) : NULL;
 }
 
 char *style_run_time(const json_t *run)

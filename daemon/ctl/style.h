@@ -42,6 +42,9 @@ extern const char *const ending_keys[], *const unwell_keys[];
 /* What a run is: its command if it was submitted, else its task. */
 char *style_run_name(const json_t *row);
 
+/* Whom an unfinished run waits for: "run 12 (lock db)", or NULL. */
+char *style_obstacle(const json_t *run);
+
 /* When an unfinished run started or, if it has not, when it is due. */
 char *style_run_time(const json_t *run);
 

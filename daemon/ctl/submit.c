@@ -11,11 +11,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char *pool, *priority, *delay, *at, *timeout, *after;
+static char *pool, *priority, *delay, *at, *timeout, *retries, *name, **after;
 static gboolean waits, output, is_batch, fail_fast;
+
+static bool set_after(json_t *request)
+{
+    if (!after || !check_runs(after))
+        return !after;
+    json_t *ids = json_array();
+    for (char **id = after; *id; id++)
+        json_array_append_new(ids, json_integer(g_ascii_strtoll(*id, NULL, 10)));
+    json_object_set_new(request, "after", ids);
+    return true;
+}
 
 static bool set_options(json_t *request)
 {
+    wire_set_text(request, "name", name);
     wire_set_text(request, "pool", pool);
     wire_set_flag(request, "fail_fast", fail_fast);
     wire_set_flag(request, "wait", waits || output);
@@ -24,7 +36,7 @@ static bool set_options(json_t *request)
            set_duration(request, "delay_usec", "--delay", delay) &&
            set_time(request, "at_usec", "--at", at) &&
            set_duration(request, "timeout_usec", "--timeout", timeout) &&
-           set_run(request, "after", after);
+           set_number(request, "retries", "--retries", retries, 0, INT_MAX) && set_after(request);
 }
 
 static const char *find_misuse(const json_t *request, char **arguments)
@@ -101,7 +113,9 @@ static const GOptionEntry options[] = {
     TEXT_OPTION("delay", 0, &delay, "DURATION", "Start no sooner than this from now: 10min"),
     TEXT_OPTION("at", 0, &at, "TIME", "Start no sooner than 23:00, or \"2027-03-01 09:00\""),
     TEXT_OPTION("timeout", 0, &timeout, "DURATION", "Stop a run that takes longer"),
-    TEXT_OPTION("after", 0, &after, "RUN", "Start only if that run or batch succeeds"),
+    LIST_OPTION("after", 0, &after, "RUN", "Start only if that run or batch succeeds; repeatable"),
+    TEXT_OPTION("retries", 0, &retries, "N", "Try a failed run again, up to N times"),
+    TEXT_OPTION("name", 0, &name, "NAME", "What to call it in logs, lists and 'cancel'"),
     FLAG_OPTION("wait", 'w', &waits, "Show its output, and exit with its status"),
     FLAG_OPTION("batch", 0, &is_batch, "Read one shell command a line from standard input"),
     FLAG_OPTION("fail-fast", 0, &fail_fast, "Cancel the rest of a batch when one run fails"),

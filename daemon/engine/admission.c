@@ -111,9 +111,22 @@ bool admit_blocked(struct pool *pool)
     return run && place_offer(run, pool);
 }
 
+static void pass_lower_priorities(struct run *run)
+{
+    GList *first_passed = &run->link;
+    while (first_passed->prev && priority_of(first_passed->prev->data) < priority_of(run))
+        first_passed = first_passed->prev;
+    if (first_passed == &run->link)
+        return;
+    g_queue_unlink(run->list, &run->link);
+    g_queue_insert_before_link(run->list, first_passed, &run->link);
+}
+
 static void wait_for_room(struct run *run)
 {
     run_move(run, ON_POOL_FULL);
+    if (run->pool->conf->queue == QUEUE_PRIORITY)
+        pass_lower_priorities(run);
     pool_changed(run->pool);
 
     /* It follows a run of its batch that has just got in, so it has waited as long as that one. */

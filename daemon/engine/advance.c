@@ -8,6 +8,7 @@
 #include "engine/feeding.h"
 #include "engine/gate.h"
 #include "engine/lease.h"
+#include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
@@ -17,6 +18,12 @@
 #include "engine/telling.h"
 #include "engine/timers.h"
 
+static void ask_for_locks_again(struct run *run)
+{
+    place_give_back(run);
+    locks_await(run);
+}
+
 /* The run has left its pool's queue. */
 static void take_up(struct run *run)
 {
@@ -25,6 +32,8 @@ static void take_up(struct run *run)
         run_cancel(run, batch_cancelled_by);
     else if (is_too_late_for(run))
         stop_turn_away(run);
+    else if (!locks_are_current(run))
+        ask_for_locks_again(run);
     else if (is_fleet_task(run->task))
         lease_claim(run);
     else
@@ -49,7 +58,7 @@ static void start(struct run *run)
 {
     struct engine *engine = run->task->engine;
     attempt_start(run);
-    if (engine->phase >= PHASE_TERM && !engine->restart)
+    if (engine->phase >= PHASE_TERM && !engine->restart && run->state == RUN_RUNNING)
         run_stop(run, RESULT_INTERRUPTED, engine->phase == PHASE_TERM ? STOP_TERM : STOP_KILL);
 }
 

@@ -5,7 +5,9 @@
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/ending.h"
+#include "engine/flow.h"
 #include "engine/health.h"
+#include "engine/records.h"
 #include "engine/run.h"
 #include "engine/task.h"
 #include "engine/turn.h"
@@ -25,17 +27,69 @@ static void tell_batch(struct batch *batch, const struct ending *ending)
         batch_cancel(batch, "--fail-fast");
 }
 
+static void end_flow(struct flow *flow, const struct run *last)
+{
+    struct engine *engine = flow->engine;
+    GHashTableIter ended;
+    g_hash_table_iter_init(&ended, flow->ended);
+    for (void *id; g_hash_table_iter_next(&ended, &id, NULL);)
+        records_forget_run(engine, *(uint64_t *)id);
+
+    struct task *first = flow->first;
+    bool held_delay = flow_holds_delay(flow);
+    flow_free(flow);
+    if (!first)
+        return;
+    if (held_delay && !due_delay_awaits_run(first, last))
+        due_restart_delay(first);
+    line_advance(first);
+    task_free_if_done(first);
+}
+
+static void tell_flow(struct run *run)
+{
+    struct engine *engine = run->task->engine;
+    struct saved_run ended = {
+        .task = run->task->name,
+        .state = SAVED_ENDED,
+        .has_succeeded = run->ending->result == RESULT_OK,
+        .fails_flow = run->ending->fails_flow,
+        .printed = run->ending->printed,
+        .spec = run->spec,
+    };
+    ended.spec.input = NULL;
+    records_save_ended(engine, &ended);
+    struct flow *flow = flow_add_ended(engine, run->task, &ended);
+    g_queue_unlink(&g_steal_pointer(&run->flow)->runs, &run->flow_link);
+    if (run->ending->has_started && run->task->conf->action != ACTION_NONE)
+        flow->last_duration = run->ending->duration;
+
+    step_resolve(flow, run->task->name);
+    if (flow->failed || !flow->runs.length)
+        dependency_resolve(engine, flow->id, !flow->failed);
+
+    if (flow->runs.length)
+        flow_skip_if_stuck(flow);
+    else
+        end_flow(flow, run);
+}
+
 void aftermath(struct run *run)
 {
     struct task *task = run->task;
     const struct ending *ending = run->ending;
 
-    due_run_ends(run, ending->has_started);
-    if (ending->result != RESULT_NONE)
+    if (ending->result != RESULT_NONE) {
         health_note_result(task, ending->result, ending->duration);
+        chain_add_steps(run);
+    }
     if (ending->result != RESULT_NONE && ending->last)
         chain_follow(task, ending->last, ending->result, ending->output);
-    dependency_resolve(task->engine, run->spec.id, ending->result == RESULT_OK);
+    due_run_ends(run, ending->has_started);
+    if (!run->flow || run->spec.flow)
+        dependency_resolve(task->engine, run->spec.id, ending->result == RESULT_OK);
+    if (run->flow)
+        tell_flow(run);
     if (run->batch)
         tell_batch(run->batch, ending);
 

@@ -24,6 +24,18 @@ void client_refuse(struct client *client, const char *format, ...)
     client_answer(client, &(struct request_result){ .status = REQUEST_REFUSED, .error = error });
 }
 
+void client_accept_when_stored(struct engine *engine, struct client *client,
+                               struct request_result result)
+{
+    if (!engine->options.store) {
+        client_answer(client, &result);
+        return;
+    }
+    struct waiting_answer answer = { records_await(engine, COMMIT_SYNCED), *client, result };
+    g_queue_push_tail(&engine->answers, g_memdup2(&answer, sizeof answer));
+    client->done = NULL;
+}
+
 void run_answer(struct run *run, const char *error)
 {
     struct engine *engine = run->task->engine;
@@ -37,13 +49,10 @@ void run_answer(struct run *run, const char *error)
     };
 
     /* A submitted run was stored before it was made. */
-    if (error || run->batch || !engine->options.store) {
+    if (error || run->batch)
         client_answer(&run->client, &result);
-        return;
-    }
-    struct waiting_answer answer = { records_await(engine, COMMIT_SYNCED), run->client, result };
-    g_queue_push_tail(&engine->answers, g_memdup2(&answer, sizeof answer));
-    run->client.done = NULL;
+    else
+        client_accept_when_stored(engine, &run->client, result);
 }
 
 void answers_send_written(struct engine *engine)

@@ -1,7 +1,10 @@
 #include "engine/attempt.h"
 
+#include "engine/chain.h"
 #include "engine/conditions.h"
 #include "engine/ending.h"
+#include "engine/flow.h"
+#include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
@@ -10,10 +13,14 @@
 #include "engine/turn.h"
 #include "schedule/shared.h"
 
+#include <string.h>
 #include <sysexits.h>
 
 #define MESSAGE_LIFE (3 * USEC_DAY)
 enum { STATUS_NO_PROGRAM = 127 };
+
+/* From here on, a shell's status means that it could not run the command, or a signal ended it. */
+enum { SHELL_TROUBLE = 126 };
 
 static struct attempt *attempt_new(struct task *task, const struct run_spec *spec,
                                    const struct pool *pool)
@@ -37,8 +44,6 @@ void attempt_free(struct attempt *attempt)
     struct job *job = &attempt->job;
     if (attempt->run)
         attempt->run->attempt = NULL;
-    else
-        g_free((void *)job->spec);
     g_free(job->outcome.error);
     g_clear_pointer(&job->outcome.output, g_bytes_unref);
     task_conf_unref((struct task_conf *)job->task);
@@ -46,11 +51,29 @@ void attempt_free(struct attempt *attempt)
     g_free(attempt);
 }
 
-static struct job *attach_attempt(struct run *run)
+static void replace_task(struct job *job, struct task_conf *conf)
+{
+    task_conf_unref((struct task_conf *)job->task);
+    job->task = conf;
+}
+
+static struct job *use_spec(struct attempt *attempt, struct run_spec spec)
+{
+    attempt->spec = spec;
+    attempt->job.spec = &attempt->spec;
+    return &attempt->job;
+}
+
+static struct job *attach_attempt(struct run *run, bool is_condition)
 {
     run->attempt = attempt_new(run->task, &run->spec, run->pool);
     run->attempt->run = run;
-    return &run->attempt->job;
+    if (!is_condition)
+        return &run->attempt->job;
+    struct run_spec spec = run->spec;
+    spec.attempt = 0;
+    spec.input = NULL;
+    return use_spec(run->attempt, spec);
 }
 
 static struct deadlines deadlines_of(const struct run *run)
@@ -66,11 +89,31 @@ static struct deadlines deadlines_of(const struct run *run)
     };
 }
 
+/* Returns false if the job has its outcome already. */
+static bool needs_runner(const struct run *run, struct job *job)
+{
+    const char *parent = job->task->stdin_from;
+    const struct output_origin *input = parent ? flow_output_for(run, parent) : NULL;
+    if (input)
+        job->stdin_from = *input;
+    if (job->task->action == ACTION_NONE)
+        job->outcome.ok = true;
+    else if (parent && !input)
+        job->outcome.error = g_strdup_printf("stdin_from: %s has not run in this flow", parent);
+    else
+        return true;
+    job->outcome.ended = job->start.time;
+    return false;
+}
+
 void attempt_start(struct run *run)
 {
     struct engine *engine = run->task->engine;
     run_move(run, ON_START_RECORDED);
-    struct job *job = attach_attempt(run);
+    bool is_condition = run->task->conf->only_if && !run->meets_condition && !run_is_retrying(run);
+    struct job *job = attach_attempt(run, is_condition);
+    if (is_condition)
+        replace_task(job, task_conf_for_condition(run->task->conf));
     job->deadlines = deadlines_of(run);
     job->start = (struct job_start){
         .time = engine->now,
@@ -81,22 +124,25 @@ void attempt_start(struct run *run)
     };
     engine->unsupervised += !run_is_supervised(run);
 
-    struct event event = run_event(run, EVENT_STARTED);
-    event.thread = run->step.name;
-    event.late = run->task->last_late = job->start.late;
-    tally(engine, run->task, &event);
-    engine->options.runner->start(engine->options.runner, job);
+    if (!is_condition) {
+        struct event event = run_event(run, EVENT_STARTED);
+        event.thread = run->step.name;
+        event.late = run->task->last_late = job->start.late;
+        tally(engine, run->task, &event);
+        chain_add_steps(run);
+    }
+    if (needs_runner(run, job))
+        engine->options.runner->start(engine->options.runner, job);
+    else
+        attempt_finish(run->attempt);
 }
 
 /* What an earlier daemon started as a process is one, whatever the config says now. */
 static void keep_supervised(struct job *job)
 {
-    if (!runs_in_process(job->task))
-        return;
-    struct task_conf *conf =
-        task_conf_new(job->task->name, job->task->pool, (const char *[]){ "false", NULL });
-    task_conf_unref((struct task_conf *)job->task);
-    job->task = conf;
+    const struct task_conf *task = job->task;
+    if (runs_in_process(task))
+        replace_task(job, task_conf_new(task->name, task->pool, (const char *[]){ "false", NULL }));
 }
 
 static struct job *take_back_resources(struct run *run, const struct found_attempt *found)
@@ -104,24 +150,25 @@ static struct job *take_back_resources(struct run *run, const struct found_attem
     struct engine *engine = run->task->engine;
     struct pool *pool = pool_find(engine, found->pool);
     turn_take(run);
+    if (!run->locks)
+        locks_adopt(run, run->task->conf->locks, run->task->conf->shared_locks);
     place_choose_pool(run, pool ? pool : pool_for(run));
-    if (!found->has_ended)
+    if (!found->has_ended || !found->attempt)
         place_adopt(run, found->start.is_outside_pool ? engine->overflow : run->pool);
     run->lease = (struct fleet_lease){ found->start.lease, found->deadlines.lease_term_at,
                                        found->deadlines.lease_kill_at };
     if (run->lease.id && engine->options.fleet)
         engine->options.fleet->adopt(engine->options.fleet, run->lease.id, run->spec.id);
     run_move(run, ON_ADOPTED);
-    return attach_attempt(run);
+    return attach_attempt(run, !found->attempt);
 }
 
 void attempt_adopt(struct task *task, struct run *run, const struct found_attempt *found)
 {
     struct engine *engine = task->engine;
     struct run_spec bare = { .id = found->run, .attempt = found->attempt, .cause = found->cause };
-    struct job *job =
-        run ? take_back_resources(run, found)
-            : &attempt_new(task, g_memdup2(&bare, sizeof bare), engine->overflow)->job;
+    struct job *job = run ? take_back_resources(run, found)
+                          : use_spec(attempt_new(task, NULL, engine->overflow), bare);
     keep_supervised(job);
     engine->unsupervised += run && !run_is_supervised(run);
     job->start = found->start;
@@ -130,13 +177,21 @@ void attempt_adopt(struct task *task, struct run *run, const struct found_attemp
     engine->options.runner->adopt(engine->options.runner, job);
 }
 
+static bool has_succeeded(const struct job *job)
+{
+    const struct job_outcome *outcome = &job->outcome;
+    const char *statuses = job->spec->attempt ? job->task->success_status : NULL;
+    return outcome->ok || (statuses && outcome->exit_status > 0 && !outcome->error &&
+                           strchr(statuses, outcome->exit_status));
+}
+
 static struct event finished_event(const struct run *run)
 {
     const struct job *job = &run->attempt->job;
     const struct job_outcome *outcome = &job->outcome;
     struct event event = run_event(run, EVENT_FINISHED);
     event.result = outcome->stopped_as != RESULT_NONE ? outcome->stopped_as
-                   : outcome->ok                      ? RESULT_OK
+                   : has_succeeded(job)               ? RESULT_OK
                                                       : RESULT_FAILED;
     event.text = outcome->error;
     if (event.result == RESULT_LOST && run->lease.id && outcome->ended >= run->lease.term_at)
@@ -148,6 +203,7 @@ static struct event finished_event(const struct run *run)
     event.started = job->start.wall_time;
     event.late = job->start.late;
     event.duration = MAX(outcome->ended - job->start.time, 0);
+    event.printed = job->spec->attempt ? outcome->printed : 0;
     event.receipt = outcome->receipt;
     return event;
 }
@@ -165,7 +221,8 @@ static bool may_yet_be_delivered(const struct run *run, const struct event *end)
 
 static bool deserves_retry(const struct run *run, const struct event *end)
 {
-    if (run->cancelled || run->task->removed || run->spec.attempt > run->task->conf->retries)
+    unsigned retries = run->spec.submission ? run->spec.submission->retries : run->task->conf->retries;
+    if (run->cancelled || run->task->removed || run->spec.attempt - run->spec.first_attempt >= retries)
         return false;
     if (run_is_message(run))
         return may_yet_be_delivered(run, end);
@@ -183,7 +240,8 @@ static usec_t retry_delay(const struct task_conf *conf, unsigned failed_attempts
 static void retry(struct run *run, struct event *finished)
 {
     struct engine *engine = run->task->engine;
-    finished->retry_in = retry_delay(run->task->conf, run->spec.attempt);
+    finished->retry_in =
+        retry_delay(run->task->conf, run->spec.attempt - run->spec.first_attempt + 1);
     tally(engine, run->task, finished);
 
     run_release_lease(run, finished->result);
@@ -206,6 +264,31 @@ void attempt_conclude(struct run *run, struct event *finished, GBytes *output)
         run_end(run, finished, finished->result, output);
 }
 
+static void finish_condition(struct run *run, struct event *event, GBytes *output)
+{
+    int status = event->exit_status;
+    if (run->cancelled && event->result == RESULT_OK) {
+        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
+    } else if (event->result == RESULT_OK) {
+        run->meets_condition = true;
+        run->due += event->duration;
+        run_move(run, ON_CONDITION_MET);
+        run_move_to_front(run);
+    } else if (event->result == RESULT_FAILED && status > 0 && status < SHELL_TROUBLE &&
+               !event->text) {
+        g_autofree char *text = g_strdup_printf("only_if exited with status %d", status);
+        struct event skip = run_event(run, EVENT_SKIPPED);
+        skip.reason = "condition";
+        skip.text = text;
+        skip.receipt = event->receipt;
+        run_end(run, &skip, RESULT_NONE, NULL);
+    } else {
+        g_autofree char *text = g_strjoin(": ", "in only_if", event->text, NULL);
+        event->text = text;
+        run_end(run, event, event->result, output);
+    }
+}
+
 static void finish_run(struct run *run, GBytes *output)
 {
     struct engine *engine = run->task->engine;
@@ -219,7 +302,7 @@ static void finish_run(struct run *run, GBytes *output)
         if (run->start_commit)
             records_require(engine, COMMIT_WRITTEN);
     }
-    attempt_conclude(run, &event, output);
+    (run->attempt->job.spec->attempt ? attempt_conclude : finish_condition)(run, &event, output);
 }
 
 void attempt_finish(struct attempt *attempt)

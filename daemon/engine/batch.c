@@ -130,8 +130,8 @@ struct run_spec command_spec(struct command_place place)
         .cause = CAUSE_SUBMISSION,
         .scheduled = is_retry ? place.batch->engine->now_wall : saved->scheduled,
         .not_before = is_retry ? 0 : saved->not_before,
-        .after = is_retry ? 0 : saved->after,
         .attempt = command->attempt,
+        .first_attempt = command->attempt,
         .submission = submission_ref(saved->submission),
         .argv = queued_command_argv(command, saved->submission),
     };

@@ -3,10 +3,6 @@
 
 #include "engine/state.h"
 
-/* In a batch's `after`, once what it waited for has failed. It is stored with the id, so that
- * neither a restart nor a retry of that run lets the rest of the batch go. */
-#define AFTER_HAS_FAILED (UINT64_C(1) << 62)
-
 /* Copies saved, but for its commands. */
 struct batch *batch_new(struct engine *engine, const struct saved_batch *saved);
 void batch_free(struct batch *batch);
@@ -45,5 +41,6 @@ void batch_changed(struct batch *batch);
 /* Whether its commands wait for their time or for another run. */
 static inline bool batch_is_held(const struct batch *batch)
 {
-    return batch->runs[RUN_AFTER] || batch->runs[RUN_DELAYED];
+    return batch->runs[RUN_AFTER] ||
+           (batch->runs[RUN_DELAYED] && batch->saved.not_before > batch->engine->now_wall);
 }

@@ -31,6 +31,12 @@ void run_cancel(struct run *run, const char *origin)
     }
 }
 
+void flow_cancel(struct flow *flow, const char *origin)
+{
+    for (GList *link = flow->runs.tail; link; link = link->prev)
+        run_cancel(link->data, origin);
+}
+
 void cancel_id(struct engine *engine, uint64_t id, const char *origin)
 {
     struct run *run = run_find(engine, id);

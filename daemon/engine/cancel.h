@@ -5,6 +5,7 @@
 
 /* A running one is told to stop, and a waiting one ends. */
 void run_cancel(struct run *run, const char *origin);
+void flow_cancel(struct flow *flow, const char *origin);
 
 /* The same by id, also for a command that is not yet a run. Does nothing if there is neither. */
 void cancel_id(struct engine *engine, uint64_t id, const char *origin);

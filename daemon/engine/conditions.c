@@ -1,8 +1,10 @@
 #include "engine/conditions.h"
 
+#include "base/text.h"
 #include "engine/answers.h"
 #include "engine/batch.h"
 #include "engine/ending.h"
+#include "engine/flow.h"
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/timers.h"
@@ -22,20 +24,57 @@ void run_trigger(struct run *run)
         run_answer(run, NULL);
 }
 
-static void skip_for_dependency(struct run *run)
+static void run_skip_for_parent(struct run *run, const char *parent)
 {
-    run_skip(run, "dependency", NULL, run->spec.after & ~AFTER_HAS_FAILED);
+    const struct step *step = flow_step(run->flow, parent);
+    g_autofree char *text = g_strconcat(
+        parent, step->has_ended ? " did not succeed" : " does not run in this flow", NULL);
+    run_skip(run, "dependency", text, step->run);
+}
+
+/* These two return true if the run has nothing to wait for. */
+
+static bool await_steps(struct run *run)
+{
+    run->parents_left = 0;
+    FOR_EACH_STRING (parent, run->spec.after) {
+        struct step *step = flow_step(run->flow, *parent);
+        if (step->has_succeeded)
+            continue;
+        if (step->has_ended) {
+            run_skip_for_parent(run, *parent);
+            return false;
+        }
+        if (!step->waiters)
+            step->waiters = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        g_array_append_val(step->waiters, run->spec.id);
+        run->parents_left++;
+    }
+    if (run->parents_left)
+        run_move(run, ON_OTHER_RUN_UNFINISHED);
+    else if (!run->task->conf->enabled && !run_is_retrying(run))
+        run_skip(run, "disabled", NULL, 0);
+    else
+        return true;
+    return false;
+}
+
+static bool await_submitted(struct run *run)
+{
+    const struct batch *batch = run->batch;
+    if (batch->saved.failed_parent)
+        run_skip(run, "dependency", NULL, batch->saved.failed_parent);
+    else if (batch->parents_left)
+        run_move(run, ON_OTHER_RUN_UNFINISHED);
+    return !batch->saved.failed_parent && !batch->parents_left;
 }
 
 void run_proceed(struct run *run)
 {
     struct engine *engine = run->task->engine;
-    if (run->spec.after && !may_yet_succeed(engine, run->spec.after)) {
-        skip_for_dependency(run);
-    } else if (run->spec.after) {
-        dependency_add(engine, run->spec.after, run->spec.id);
-        run_move(run, ON_OTHER_RUN_UNFINISHED);
-    } else if (run->spec.not_before > engine->now_wall) {
+    if ((run->spec.after && !await_steps(run)) || (run->batch && !await_submitted(run)))
+        return;
+    if (run->spec.not_before > engine->now_wall) {
         run_move(run, ON_TOO_EARLY);
         run->due = to_elapsed(engine, run->spec.not_before);
         run_wake_at(run, run->due);
@@ -57,53 +96,79 @@ void run_wake_at(struct run *run, usec_t deadline)
     timer_set(run->task->engine, &run->timer, deadline, on_delay_over, run);
 }
 
+static void stop_waiting(struct run *run)
+{
+    run->due = run->task->engine->now;
+    run_proceed(run);
+}
+
+void step_resolve(struct flow *flow, const char *task)
+{
+    struct step *step = flow_step(flow, task);
+    g_autoptr(GArray) ids = g_steal_pointer(&step->waiters);
+    for (unsigned i = 0; ids && i < ids->len; i++) {
+        struct run *run = run_find(flow->engine, g_array_index(ids, uint64_t, i));
+        if (!run || run->state != RUN_AFTER)
+            continue;
+        if (!step->has_succeeded)
+            run_skip_for_parent(run, task);
+        else if (!--run->parents_left)
+            stop_waiting(run);
+    }
+}
+
+void flow_skip_if_stuck(struct flow *flow)
+{
+    struct run *first = g_queue_peek_head(&flow->runs);
+    if (flow->waiting == flow->runs.length)
+        run_skip_for_parent(first, flow_unmet_parent(first));
+}
+
 bool may_yet_succeed(struct engine *engine, uint64_t id)
 {
     const struct batch *batch = batch_find(engine, id);
-    return !(batch && batch->failed) && unfinished_count(engine, id);
+    const struct flow *flow = flow_find(engine, id);
+    return !(batch && batch->failed) && !(flow && flow->failed) && unfinished_count(engine, id);
 }
 
-void dependency_add(struct engine *engine, uint64_t after, uint64_t waiter)
+void dependencies_add(struct batch *batch)
 {
-    GArray *ids = g_hash_table_lookup(engine->dependents, &after);
-    if (!ids) {
-        ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-        g_hash_table_insert(engine->dependents, g_memdup2(&after, sizeof after), ids);
+    struct engine *engine = batch->engine;
+    FOR_EACH_STRING (item, batch->saved.submission->after) {
+        uint64_t parent = submission_parent(*item);
+        if (!unfinished_count(engine, parent))
+            continue;
+        GHashTable *waiters = g_hash_table_lookup(engine->dependents, &parent);
+        if (!waiters) {
+            waiters = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+            g_hash_table_insert(engine->dependents, g_memdup2(&parent, sizeof parent), waiters);
+        }
+        g_hash_table_add(waiters, g_memdup2(&batch->id, sizeof batch->id));
+        batch->parents_left++;
     }
-    g_array_append_val(ids, waiter);
 }
 
-static void tell_batch(struct batch *batch, bool succeeded)
+static void tell_batch(struct batch *batch, uint64_t parent, bool succeeded)
 {
-    batch->saved.after = succeeded ? 0 : batch->saved.after | AFTER_HAS_FAILED;
-    records_save_batch(batch);
-}
-
-static void tell_run(struct run *run, bool succeeded)
-{
+    batch->parents_left = succeeded ? batch->parents_left - 1 : 0;
     if (!succeeded) {
-        skip_for_dependency(run);
-        return;
+        batch->saved.failed_parent = parent;
+        records_save_batch(batch);
     }
-    run->due = run->task->engine->now;
-    run->spec.after = 0;
-    records_save_run(run, SAVED_OWED);
-    run_proceed(run);
+    while (!batch->parents_left && batch->held.length)
+        stop_waiting(g_queue_peek_head(&batch->held));
 }
 
 void dependency_resolve(struct engine *engine, uint64_t id, bool succeeded)
 {
-    const GArray *ids = g_hash_table_lookup(engine->dependents, &id);
-    if (!ids)
+    GHashTable *waiters = g_hash_table_lookup(engine->dependents, &id);
+    if (!waiters)
         return;
-    for (unsigned i = 0; i < ids->len; i++) {
-        uint64_t waiter = g_array_index(ids, uint64_t, i);
-        struct batch *batch = batch_find(engine, waiter);
-        struct run *run = run_find(engine, waiter);
-        if (batch && batch->saved.after == id)
-            tell_batch(batch, succeeded);
-        if (run && run->state == RUN_AFTER && run->spec.after == id)
-            tell_run(run, succeeded);
+    g_autoptr(GList) ids = g_list_sort(g_hash_table_get_keys(waiters), compare_ids);
+    for (const GList *link = ids; link; link = link->next) {
+        struct batch *batch = batch_find(engine, *(uint64_t *)link->data);
+        if (batch && batch->parents_left)
+            tell_batch(batch, id, succeeded);
     }
     g_hash_table_remove(engine->dependents, &id);
 }

@@ -1,4 +1,4 @@
-/* The way in, and what a run waits for before it takes anything: another run, and its time. */
+/* The way in, and what a run waits for before it takes anything: other runs, and its time. */
 #pragma once
 
 #include "engine/state.h"
@@ -12,9 +12,15 @@ void run_proceed(struct run *run);
 /* Has a DELAYED run proceed at an elapsed time. */
 void run_wake_at(struct run *run, usec_t deadline);
 
-/* Whether a run or batch is unfinished, and has not failed. */
+/* A task has ended in the flow: the steps that are after it go on, or are skipped. */
+void step_resolve(struct flow *flow, const char *task);
+
+/* If all its runs wait, nothing can bring the tasks that they wait for. This skips the first. */
+void flow_skip_if_stuck(struct flow *flow);
+
+/* Whether a run, flow or batch is unfinished, and has not failed. */
 bool may_yet_succeed(struct engine *engine, uint64_t id);
 
-/* Has the run or batch `waiter` told when the one that it waits for ends. */
-void dependency_add(struct engine *engine, uint64_t after, uint64_t waiter);
+/* Has a new batch wait for those of its submission's `after` that are unfinished. */
+void dependencies_add(struct batch *batch);
 void dependency_resolve(struct engine *engine, uint64_t id, bool succeeded);

@@ -197,12 +197,20 @@ void due_follow_clock(struct task *task, usec_t step)
     }
 }
 
+bool flow_holds_delay(const struct flow *flow)
+{
+    return flow->is_covered && (flow->cause == CAUSE_SCHEDULE || flow->cause == CAUSE_CATCH_UP);
+}
+
 bool due_delay_awaits_run(const struct task *task, const struct run *ending)
 {
     if (task->conf->schedule.kind != SCHEDULE_FIXED_DELAY)
         return false;
     for (const GList *link = task->runs.head; link; link = link->next)
         if (link->data != ending && run_is_scheduled(link->data))
+            return true;
+    for (const GList *link = task->flows.head; link; link = link->next)
+        if (flow_holds_delay(link->data))
             return true;
     return false;
 }

@@ -30,6 +30,9 @@ void due_settle(struct task *task);
 /* The wall clock has moved by step. */
 void due_follow_clock(struct task *task, usec_t step);
 
+/* Whether a fixed delay would count from this flow's end. */
+bool flow_holds_delay(const struct flow *flow);
+
 /* True for a fixed delay with a scheduled run unfinished, other than `ending`, which may be NULL.
  * The delay counts from the end of the last such run, even one that an earlier schedule made. */
 bool due_delay_awaits_run(const struct task *task, const struct run *ending);

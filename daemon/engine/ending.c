@@ -29,7 +29,7 @@ static void record_end(struct run *run, enum run_result result)
     if (run->spec.submission && result != RESULT_OK)
         records_save_run(run, SAVED_FAILED);
     else if (run_is_owed(run) || run->ending->has_started)
-        records_forget_run(run);
+        records_forget_run(run->task->engine, run->spec.id);
 
     /* No supervisor has a record of this end, so a crash would bring the run back. */
     if (run_is_owed(run) && run->state != RUN_RUNNING)
@@ -50,7 +50,9 @@ void run_end(struct run *run, struct event *last, enum run_result result, GBytes
     *run->ending = (struct ending){
         .result = result,
         .has_started = run->state == RUN_STARTING || run->state == RUN_RUNNING,
+        .fails_flow = event_fails_flow(last),
         .duration = last->duration,
+        .printed = last->printed,
     };
     if (conf->on_success || conf->on_failure || conf->mail_to) {
         run->ending->last = event_copy(last);

@@ -7,7 +7,9 @@
 struct ending {
     enum run_result result; /* NONE for an end that is neither success nor failure */
     bool has_started;       /* it got as far as the gate */
+    bool fails_flow;
     usec_t duration;
+    uint64_t printed;
     struct event *last; /* only if the task has something that may follow */
     GBytes *output;     /* likewise; for mail */
 };

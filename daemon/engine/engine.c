@@ -6,6 +6,7 @@
 #include "engine/attempt.h"
 #include "engine/batch.h"
 #include "engine/due.h"
+#include "engine/flow.h"
 #include "engine/health.h"
 #include "engine/place.h"
 #include "engine/pool.h"
@@ -48,15 +49,9 @@ static bool add_pools(struct engine *engine, char **error)
     return engine->overflow != NULL;
 }
 
-static void free_id_list(void *ids)
+static void free_id_set(void *ids)
 {
-    g_array_unref(ids);
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
+    g_hash_table_unref(ids);
 }
 
 struct engine *engine_new(const struct engine_options *options, struct config *config, char **error)
@@ -74,7 +69,9 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
         .next_id = 1,
         .runs = g_hash_table_new(g_int64_hash, g_int64_equal),
         .batches = g_tree_new(compare_ids),
-        .dependents = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, free_id_list),
+        .flows = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .locks = g_hash_table_new(g_str_hash, g_str_equal),
+        .dependents = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, free_id_set),
         .recorded_ahead = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .fallen_due = g_ptr_array_new(),
         .wake_at = USEC_NEVER,
@@ -129,6 +126,7 @@ static void free_runs(struct engine *engine)
     }
     for (GTreeNode *node; (node = g_tree_node_first(engine->batches));)
         batch_free(g_tree_node_value(node));
+    g_list_free_full(g_hash_table_get_values(engine->flows), (GDestroyNotify)flow_free);
     g_queue_clear(&engine->storing_batches);
     g_queue_clear_full(&engine->answers, g_free);
 }
@@ -145,6 +143,8 @@ void engine_free(struct engine *engine)
     g_ptr_array_unref(engine->fallen_due);
     g_array_unref(engine->recorded_ahead);
     g_hash_table_unref(engine->dependents);
+    g_hash_table_unref(engine->locks);
+    g_hash_table_unref(engine->flows);
     g_tree_unref(engine->batches);
     g_hash_table_unref(engine->runs);
     g_hash_table_unref(engine->pools_by_name);

@@ -102,25 +102,43 @@ struct request_result {
  * REJECTED, and its last event has been emitted already. */
 typedef void request_done(void *context, const struct request_result *result);
 
-/* Runs a configured task now, by its overlap rule; a paused or disabled one too. */
-void engine_run_task(struct engine *engine, const char *name, const char *origin,
-                     request_done *done, void *context);
+/* Runs a configured task now, by its overlap rule; a paused or disabled one too. params is NULL, or
+ * has NAME=value for some that the task declares. */
+void engine_run_task(struct engine *engine, const char *name, const char *const *params,
+                     const char *origin, request_done *done, void *context);
+
+/* Likewise, for each of some due times (usec_t) in turn. The runs' ids follow the first one's. */
+void engine_backfill(struct engine *engine, const char *name, const char *const *params,
+                     const GArray *times, const char *origin, request_done *done, void *context);
+
+/* Takes up a flow that has ended, or one run of a configured task. Of its runs (struct saved_run,
+ * by id), at least one is OWED. Those go again, and the rest are ENDED. */
+void engine_retry_flow(struct engine *engine, uint64_t id, const GArray *runs, request_done *done,
+                       void *context);
 
 /* Stores the commands, then answers. Consumes both references. A batch's runs have the ids that
- * follow the batch's own. */
+ * follow the batch's own. Of the submission's `after`, `unfinished` (NULL, or uint64_t) has those
+ * that the caller has not seen succeed. */
 void engine_submit(struct engine *engine, struct submission *submission,
-                   struct command_list *commands, usec_t not_before, uint64_t after,
+                   struct command_list *commands, usec_t not_before, const GArray *unfinished,
                    request_done *done, void *context);
 
 /* Runs the commands of failed submitted runs again under their own ids, as their next attempt.
  * Those that are unfinished are left alone. It changes the list, and takes a reference to it. */
-void engine_retry(struct engine *engine, const struct saved_batch *failed, request_done *done,
-                  void *context);
+void engine_retry(struct engine *engine, const struct saved_batch *failed, const GArray *unfinished,
+                  request_done *done, void *context);
 
-/* id is a run or a batch. Each returns how many unfinished runs it has, or had. A cancel is sure to
- * outlive a crash once the store has written what is committed. */
+/* id is a run, a flow or a batch. Each returns how many unfinished runs it has, or had. A cancel is
+ * sure to outlive a crash once the store has written what is committed. */
 uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin);
 uint64_t engine_unfinished(struct engine *engine, uint64_t id);
+
+/* Cancels all that is unfinished of a task, with its flows, or of the submissions of that name; or
+ * in a pool. *count is how many runs that was. */
+bool engine_cancel_task(struct engine *engine, const char *name, const char *origin,
+                        uint64_t *count, char **error);
+bool engine_cancel_pool(struct engine *engine, const char *name, const char *origin,
+                        uint64_t *count, char **error);
 
 bool engine_pause_task(struct engine *engine, const char *name, bool paused, const char *origin,
                        char **error);
@@ -180,6 +198,9 @@ GArray *engine_first_tasks(struct engine *engine, size_t limit, task_rank *rank,
 
 /* struct run_view: running ones first, then oldest first; limit 0 gives them all. */
 GArray *engine_runs(struct engine *engine, size_t limit);
+
+/* The same for one run, or for the flow that it began. */
+GArray *engine_flow_runs(struct engine *engine, uint64_t id);
 
 /* A new string, or NULL unless the run is unfinished. */
 char *engine_task_of_run(struct engine *engine, uint64_t id);

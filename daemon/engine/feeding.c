@@ -49,7 +49,8 @@ static bool wants_run(struct batch *batch)
         return next.batch != NULL;
     bool is_retry = command_list_at(next.portion->commands, next.index)->attempt > 1;
     return batch->engine->phase == PHASE_RUNNING && (is_retry || !batch_is_held(batch)) &&
-           !runs[RUN_READY] && !runs[RUN_BLOCKED] && runs[RUN_QUEUED] < QUEUED_MOST;
+           !runs[RUN_AFTER] && !runs[RUN_READY] && !runs[RUN_BLOCKED] &&
+           runs[RUN_QUEUED] < QUEUED_MOST;
 }
 
 /* A queue keeps the order of submission, though a large batch takes a while to get in. */

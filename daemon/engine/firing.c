@@ -90,7 +90,7 @@ static enum missed_policy missed_policy_of(const struct task *task)
     bool fell_in_restart = engine->follows_restart &&
                            engine->now_wall - engine->started < USEC_SEC &&
                            due_as_wall(task, task->due) > engine->started - MISSED_AGE;
-    bool would_run = task->turns == 0 || conf->overlap == OVERLAP_ALLOW ||
+    bool would_run = !task_is_busy(task) || conf->overlap == OVERLAP_ALLOW ||
                      (conf->overlap == OVERLAP_WAIT && !task->next_up);
     return fell_in_restart && would_run ? MISSED_RUN_ALL : conf->missed;
 }

@@ -8,9 +8,9 @@
 /* A schedule that comes round sooner is too frequent to wait for the disk. */
 #define GATED_PERIOD USEC_MIN
 
-/* A batch of short runs would spend its time waiting for syncs. So one sync also records the runs
- * that are likely to start in this time. A power cut makes them `lost`, started or not, and so that
- * is undone for any that has not started a little later. */
+/* A batch or flow of short runs would spend its time waiting for syncs. So one sync also records
+ * the runs that are likely to start in this time. A power cut makes them `lost`, started or not,
+ * and so that is undone for any that has not started a little later. */
 #define RECORD_AHEAD (50 * USEC_MS)
 #define RECORD_AHEAD_UNDONE USEC_SEC
 enum { RECORD_AHEAD_MOST = 256 };
@@ -26,6 +26,10 @@ static bool comes_round_soon(const struct run *run)
 
 static enum durability gate_durability(const struct run *run)
 {
+    /* It ends in the commit that starts it. A client must be answered before that. */
+    const struct task_conf *conf = run->task->conf;
+    if (conf->action == ACTION_NONE && !conf->only_if && run->spec.cause != CAUSE_REQUEST)
+        return COMMIT_BEHIND;
     if (run_is_owed(run))
         return COMMIT_SYNCED;
     if (run->lease.id)
@@ -45,10 +49,10 @@ static void record_start(struct run *run)
         run->start_commit = records_await(run->task->engine, durability);
 }
 
-static void undo_recorded_ahead(void *arg)
+void gate_undo_ahead(void *arg)
 {
     struct engine *engine = arg;
-    engine->recorded_ahead_timer = 0;
+    timer_clear(engine, &engine->recorded_ahead_timer);
     for (unsigned i = 0; i < engine->recorded_ahead->len; i++) {
         struct run *run = run_find(engine, g_array_index(engine->recorded_ahead, uint64_t, i));
         if (run && run->start_commit && run->state <= RUN_QUEUED) {
@@ -60,23 +64,25 @@ static void undo_recorded_ahead(void *arg)
     g_array_set_size(engine->recorded_ahead, 0);
 }
 
-static void record_ahead(const struct run *run)
+/* Records the first of a list of runs that belong with this one. */
+static void record_ahead(const struct run *run, const GQueue *list, usec_t last_duration)
 {
     struct engine *engine = run->task->engine;
-    const struct batch *batch = run->batch;
-    int64_t places = batch->runs[RUN_STARTING] + batch->runs[RUN_RUNNING];
-    int64_t count = MIN(RECORD_AHEAD / MAX(batch->last_duration, 1) * places, RECORD_AHEAD_MOST);
+    int64_t places = run->batch ? run->batch->runs[RUN_STARTING] + run->batch->runs[RUN_RUNNING]
+                                : engine->starting.length + engine->running.length;
+    int64_t count = MIN(RECORD_AHEAD / MAX(last_duration, 1) * places, RECORD_AHEAD_MOST);
 
-    for (GList *link = run->host->displaceable.head; link && count-- > 0; link = link->next) {
+    for (GList *link = list->head; link && count-- > 0; link = link->next) {
         struct run *next = link->data;
-        if (next->batch != batch || next->start_commit)
+        if (next->batch != run->batch || next->start_commit || next->state > RUN_QUEUED ||
+            next->state == RUN_DELAYED || !run_is_supervised(next) || is_fleet_task(next->task))
             continue;
         record_start(next);
         g_array_append_val(engine->recorded_ahead, next->spec.id);
     }
     if (engine->recorded_ahead->len && !engine->recorded_ahead_timer)
         timer_set(engine, &engine->recorded_ahead_timer, engine->now + RECORD_AHEAD_UNDONE,
-                  undo_recorded_ahead, engine);
+                  gate_undo_ahead, engine);
 }
 
 void gate_enter(struct run *run)
@@ -85,8 +91,10 @@ void gate_enter(struct run *run)
     due_run_is_stored(run);
     if (!run->start_commit) {
         record_start(run);
-        if (run->batch && run_is_supervised(run))
-            record_ahead(run);
+        if (run->batch)
+            record_ahead(run, &run->host->displaceable, run->batch->last_duration);
+        else if (run->flow && run->task->engine->phase == PHASE_RUNNING)
+            record_ahead(run, &run->flow->runs, run->flow->last_duration);
     }
     if (records_are_written(run->task->engine, run->start_commit))
         run_move_to_front(run);

@@ -8,3 +8,6 @@ void gate_enter(struct run *run);
 
 /* The next run that may start, or NULL. */
 struct run *gate_next(struct engine *engine);
+
+/* Has the store owe again the runs whose starts were recorded ahead. It takes the engine. */
+void gate_undo_ahead(void *arg);

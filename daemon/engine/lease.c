@@ -13,7 +13,7 @@ static const char *overlap_of(const struct run *run)
 {
     enum overlap_policy policy = run->task->conf->overlap;
     bool never_merges = run->spec.cause == CAUSE_CHAIN || run->spec.attempt > 1;
-    return run->spec.cause == CAUSE_CATCH_UP || (never_merges && policy != OVERLAP_ALLOW)
+    return goes_in_series(run->spec.cause) || (never_merges && policy != OVERLAP_ALLOW)
                ? "turn"
                : overlap_policy_names[policy];
 }
@@ -50,7 +50,7 @@ static void ask_again(struct run *run, usec_t wait)
 static void do_without_database(struct run *run, usec_t wait)
 {
     struct task *task = run->task;
-    if (run->spec.cause == CAUSE_CHAIN || run->spec.cause == CAUSE_CATCH_UP ||
+    if (run->spec.cause == CAUSE_CHAIN || goes_in_series(run->spec.cause) ||
         run->spec.attempt > 1) {
         ask_again(run, wait);
         return;

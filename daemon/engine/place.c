@@ -1,6 +1,7 @@
 #include "engine/place.h"
 
 #include "engine/answers.h"
+#include "engine/locks.h"
 #include "engine/pool.h"
 #include "engine/run.h"
 #include "schedule/shared.h"
@@ -128,6 +129,7 @@ void place_give_back(struct run *run)
 {
     struct pool *host = g_steal_pointer(&run->host), *pool = g_steal_pointer(&run->pool);
     release_schedule(run);
+    locks_give_back(run);
     if (host) {
         tpool_step_finish(&run->step, 0);
         run->step = (struct tpool_step){ 0 };

@@ -29,5 +29,6 @@ struct run *place_take_next(struct pool *pool);
 /* Gives an adopted run its place back, even in a pool that is paused or full. */
 void place_adopt(struct run *run, struct pool *host);
 
-/* Whatever it has of its pool, but for a place in the queue. Call it just before the run moves. */
+/* Its locks, and whatever it has of its pool but for a place in the queue. Call it just before the
+ * run moves. */
 void place_give_back(struct run *run);

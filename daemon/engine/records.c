@@ -1,5 +1,7 @@
 #include "engine/records.h"
 
+#include "engine/locks.h"
+
 void records_require(struct engine *engine, enum durability durability)
 {
     engine->staged = engine->options.store != NULL;
@@ -67,16 +69,25 @@ void records_save_run(const struct run *run, enum saved_state state)
         .started = state == SAVED_STARTING || state == SAVED_STARTED ? engine->now_wall : 0,
         .cancelled = run->cancelled && state != SAVED_FAILED,
         .lease = run->lease.id,
+        .locks = locks_exclusive(run),
+        .shared_locks = locks_shared(run),
         .spec = run->spec,
     };
     store->save_run(store, &saved);
 }
 
-void records_forget_run(const struct run *run)
+void records_save_ended(struct engine *engine, const struct saved_run *ended)
 {
-    struct store *store = staging(run->task->engine);
+    struct store *store = staging(engine);
     if (store)
-        store->forget_run(store, run->spec.id);
+        store->save_run(store, ended);
+}
+
+void records_forget_run(struct engine *engine, uint64_t id)
+{
+    struct store *store = staging(engine);
+    if (store)
+        store->forget_run(store, id);
 }
 
 void records_save_batch(const struct batch *batch)

@@ -22,7 +22,8 @@ void records_save_pool(struct engine *engine, const char *name, bool paused);
 void records_save_alert(struct engine *engine, const char *name, const struct alert_record *record);
 void records_save_marks(struct engine *engine);
 void records_save_run(const struct run *run, enum saved_state state);
-void records_forget_run(const struct run *run);
+void records_save_ended(struct engine *engine, const struct saved_run *ended);
+void records_forget_run(struct engine *engine, uint64_t id);
 void records_save_batch(const struct batch *batch);
 
 /* Of the portion that is being stored. */

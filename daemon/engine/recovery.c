@@ -6,6 +6,8 @@
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/ending.h"
+#include "engine/flow.h"
+#include "engine/locks.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -75,18 +77,26 @@ static void restore_batch(struct engine *engine, const struct saved_batch *saved
     struct batch *batch = batch_new(engine, saved);
     if (saved->commands && saved->commands->items->len)
         batch_add_portion(batch, portion_new(saved->commands));
-    if (saved->after && !(saved->after & AFTER_HAS_FAILED))
-        dependency_add(engine, saved->after, batch->id);
 }
 
 static void restore_run(struct engine *engine, const struct saved_run *saved)
 {
+    if (saved->state == SAVED_ENDED) {
+        flow_add_ended(engine, task_find(engine, saved->task), saved);
+        return;
+    }
     struct run_spec spec;
     run_spec_copy(&spec, &saved->spec);
     struct run *run = run_new_restored(task_named(engine, saved->task), &spec);
     run->cancelled = saved->cancelled;
-    if (spec.attempt > 1 && !spec.submission)
+    if (run_is_retrying(run))
         turn_take(run); /* a run that waits to retry has not given up its turn */
+    if (saved->state == SAVED_STARTING)
+        locks_adopt(run, (const char *const *)saved->locks,
+                    (const char *const *)saved->shared_locks);
+
+    if (spec.flow)
+        flow_enter(run);
 }
 
 /* A frequent schedule's start is written behind, so only the record may tell of it. The same goes
@@ -116,11 +126,11 @@ static void adopt_all(struct engine *engine, const GArray *found)
         struct run *saved = run_find(engine, attempt->run);
         struct run *run = saved ? saved : make_unsaved_run(task, attempt);
         if (attempt != g_hash_table_lookup(latest, &attempt->run) ||
-            attempt->attempt < run->spec.attempt) {
+            (attempt->attempt ? attempt->attempt < run->spec.attempt : run_is_retrying(run))) {
             attempt_adopt(task, NULL, attempt);
             continue;
         }
-        run->spec.attempt = attempt->attempt;
+        run->spec.attempt = MAX(attempt->attempt, run->spec.attempt);
         attempt_adopt(task, run, attempt);
         if (!saved && !attempt->has_ended)
             records_save_run(run, SAVED_STARTING);
@@ -156,6 +166,7 @@ static void resume_run(struct run *run, const struct saved_run *saved)
 {
     struct task *task = run->task;
     struct engine *engine = task->engine;
+    locks_give_back(run);
     if (saved->state != SAVED_OWED)
         records_save_run(run, SAVED_OWED);
     if (run_is_due_time(run))
@@ -163,7 +174,7 @@ static void resume_run(struct run *run, const struct saved_run *saved)
 
     /* The clock may have been set back while the daemon was down. */
     usec_t longest = MAX(task->conf->retry_delay, task->conf->retry_max_delay);
-    if (run->spec.attempt > 1 && !run->spec.submission)
+    if (run_is_retrying(run))
         run->spec.not_before = MIN(run->spec.not_before, engine->now_wall + longest);
 
     if (run->cancelled)
@@ -176,12 +187,19 @@ static void resume_run(struct run *run, const struct saved_run *saved)
 
 static void settle_saved_runs(struct engine *engine, const struct saved *saved)
 {
+    for (unsigned i = 0; i < saved->batches->len; i++) {
+        const struct saved_batch *entry = &g_array_index(saved->batches, struct saved_batch, i);
+        if (!entry->failed_parent)
+            dependencies_add(batch_find(engine, entry->submission->id));
+    }
     for (unsigned i = 0; i < saved->runs->len; i++) {
         const struct saved_run *entry = &g_array_index(saved->runs, struct saved_run, i);
         struct run *run = run_find(engine, entry->spec.id);
-        if (run->state == RUN_NEW && is_lost(engine, saved, entry))
+        if (!run || run->state != RUN_NEW)
+            continue;
+        if (is_lost(engine, saved, entry))
             report_lost(run, entry);
-        else if (run->state == RUN_NEW)
+        else
             resume_run(run, entry);
     }
     for (unsigned i = 0; i < saved->batches->len; i++) {
@@ -201,6 +219,9 @@ void recover_runs(struct engine *engine, const struct saved *saved, const GArray
         restore_run(engine, &g_array_index(saved->runs, struct saved_run, i));
     if (found)
         adopt_all(engine, found);
+    for (GList *link = engine->unfinished.head; link; link = link->next)
+        if (flow_find(engine, ((struct run *)link->data)->spec.id))
+            flow_enter(link->data); /* it is the first */
     if (saved)
         settle_saved_runs(engine, saved);
 }

@@ -1,18 +1,16 @@
 /* What clients ask of configured tasks, pools, unfinished runs and the daemon itself. */
 #include "engine/advance.h"
-#include "engine/answers.h"
 #include "engine/batch.h"
 #include "engine/cancel.h"
-#include "engine/conditions.h"
-#include "engine/ending.h"
+#include "engine/flow.h"
 #include "engine/health.h"
+#include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/stop.h"
 #include "engine/tally.h"
 #include "engine/timers.h"
-#include "engine/turn.h"
 
 static bool accepts_requests(const struct engine *engine, char **error)
 {
@@ -42,39 +40,6 @@ static struct pool *requested_pool(struct engine *engine, const char *name, char
     return NULL;
 }
 
-static void run_by_hand(struct task *task, const char *origin, struct client client)
-{
-    uint64_t blocked_by = overlap_clear_way(task);
-    struct run_spec spec = {
-        .cause = CAUSE_REQUEST,
-        .scheduled = task->engine->now_wall,
-        .origin = g_strdup(origin),
-    };
-    struct run *run = run_new(task, &spec);
-    run->client = client;
-    if (blocked_by)
-        run_skip(run, "overlap", NULL, blocked_by);
-    else
-        run_trigger(run);
-}
-
-void engine_run_task(struct engine *engine, const char *name, const char *origin,
-                     request_done *done, void *context)
-{
-    struct client client = { done, context };
-    g_autofree char *error = NULL;
-    engine_lock(engine);
-    struct task *task = requested_task(engine, name, &error);
-    if (task)
-        run_by_hand(task, origin, client);
-    else if (engine->restart && engine->phase != PHASE_RUNNING)
-        client_answer(&client, &(struct request_result){ .status = REQUEST_RESTARTING });
-    else
-        client_refuse(&client, "%s", error);
-    engine_advance(engine);
-    engine_unlock(engine);
-}
-
 uint64_t engine_unfinished(struct engine *engine, uint64_t id)
 {
     engine_lock(engine);
@@ -83,20 +48,93 @@ uint64_t engine_unfinished(struct engine *engine, uint64_t id)
     return count;
 }
 
-uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin)
+/* These three return how many runs were unfinished. */
+
+static uint64_t cancel_whole(struct engine *engine, uint64_t id, const char *origin)
 {
-    engine_lock(engine);
-    uint64_t count = engine->phase == PHASE_STOPPED ? 0 : unfinished_count(engine, id);
+    uint64_t count = unfinished_count(engine, id);
     struct batch *batch = batch_find(engine, id);
+    struct flow *flow = flow_find(engine, id);
     if (count && batch && batch->saved.submission->is_batch)
         batch_cancel(batch, origin);
+    else if (flow)
+        flow_cancel(flow, origin);
     else if (count)
         cancel_id(engine, id, origin);
     if (count)
         records_require(engine, COMMIT_SYNCED);
+    return count;
+}
+
+/* Those with the name or, if that is NULL, in the pool. */
+static uint64_t cancel_submissions(struct engine *engine, const char *name, const struct pool *pool,
+                                   const char *origin)
+{
+    uint64_t count = 0;
+    for (GTreeNode *node = g_tree_node_last(engine->batches); node;
+         node = g_tree_node_previous(node)) {
+        const struct submission *submission =
+            ((struct batch *)g_tree_node_value(node))->saved.submission;
+        if (name ? g_strcmp0(submission->name, name) == 0
+                 : pool_for_submission(engine, submission) == pool)
+            count += cancel_whole(engine, submission->id, origin);
+    }
+    return count;
+}
+
+/* Those of the task or, if that is NULL, in the pool. The newest go first, so that cancelling one
+ * does not start the next. */
+static uint64_t cancel_configured(struct engine *engine, const struct task *task,
+                                  const struct pool *pool, const char *origin)
+{
+    uint64_t count = 0;
+    for (GList *link = engine->unfinished.tail; link; link = link->prev) {
+        struct run *run = link->data;
+        if (task ? run->task == task || (run->flow && run->flow->first == task)
+                 : !run->batch && pool_for(run) == pool) {
+            run_cancel(run, origin);
+            count++;
+        }
+    }
+    records_require(engine, COMMIT_SYNCED);
+    return count;
+}
+
+uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin)
+{
+    engine_lock(engine);
+    uint64_t count = engine->phase == PHASE_STOPPED ? 0 : cancel_whole(engine, id, origin);
     engine_advance(engine);
     engine_unlock(engine);
     return count;
+}
+
+bool engine_cancel_task(struct engine *engine, const char *name, const char *origin,
+                        uint64_t *count, char **error)
+{
+    engine_lock(engine);
+    const struct task *task = requested_task(engine, name, error);
+    *count = engine->phase == PHASE_RUNNING ? cancel_submissions(engine, name, NULL, origin) : 0;
+    if (task)
+        *count += cancel_configured(engine, task, NULL, origin);
+    else if (*count)
+        g_clear_pointer(error, g_free);
+    engine_advance(engine);
+    engine_unlock(engine);
+    return task || *count;
+}
+
+bool engine_cancel_pool(struct engine *engine, const char *name, const char *origin,
+                        uint64_t *count, char **error)
+{
+    engine_lock(engine);
+    const struct pool *pool = requested_pool(engine, name, error);
+    if (pool)
+        *count = cancel_submissions(engine, NULL, pool, origin) +
+                 cancel_configured(engine, NULL, pool, origin);
+    engine_advance(engine);
+    engine_unlock(engine);
+    return pool != NULL;
 }
 
 bool engine_pause_task(struct engine *engine, const char *name, bool paused, const char *origin,

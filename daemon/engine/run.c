@@ -1,12 +1,12 @@
 /* A run waits for its conditions, then takes its resources in one order, then passes the gate. It
  * skips each wait that does not apply, and may end in any state.
  *
- *          conditions           its task's turn        a place in its pool     a lease    the gate
- *   NEW -> AFTER -> DELAYED -> IN_LINE -> READY -> BLOCKED <-> QUEUED -> CLAIMING -> STARTING
- *    |               ^   ^                                                  |           |
- *    |               |   '------------------ the fleet is busy -------------'           v
- *    |               '---------------------- a retry ------------------------------- RUNNING
- *    '-------------------------------------- adopted -----------------------------------^
+ *       conditions      its turn   its locks      a place in its pool     a lease    the gate
+ *   NEW > AFTER > DELAYED > IN_LINE > LOCKING > READY > BLOCKED <> QUEUED > CLAIMING > STARTING
+ *    |             ^   ^                                                       |        |   ^
+ *    |             |   '---------------------- the fleet is busy --------------'        v only_if
+ *    |             '-------------------------- a retry ------------------------------- RUNNING
+ *    '---------------------------------------- adopted ---------------------------------^
  *
  * When the daemon leaves, a run that has not reached the gate ends, or is KEPT for the next one.
  *
@@ -31,7 +31,9 @@ static const struct {
     [ON_OTHER_RUN_UNFINISHED] = { IN(NEW), RUN_AFTER },
     [ON_TOO_EARLY] = { UP_TO(AFTER), RUN_DELAYED },
     [ON_TASK_BUSY] = { UP_TO(DELAYED), RUN_IN_LINE },
-    [ON_TURN] = { UP_TO(IN_LINE), RUN_READY },
+    /* QUEUED: a reload has changed its locks. KEPT: a restart was called off. */
+    [ON_LOCK_HELD] = { UP_TO(LOCKING) | IN(QUEUED) | IN(KEPT), RUN_LOCKING },
+    [ON_READY] = { UP_TO(LOCKING) | IN(QUEUED) | IN(KEPT), RUN_READY },
     [ON_POOL_FULL] = { IN(READY) | IN(QUEUED), RUN_BLOCKED },
     [ON_ADMITTED] = { IN(READY) | IN(BLOCKED), RUN_QUEUED },
     [ON_FLEET_ASKED] = { IN(QUEUED), RUN_CLAIMING },
@@ -39,9 +41,9 @@ static const struct {
     [ON_ALL_TAKEN] = { IN(QUEUED) | IN(CLAIMING), RUN_STARTING },
     [ON_START_RECORDED] = { IN(STARTING), RUN_RUNNING },
     [ON_ADOPTED] = { IN(NEW), RUN_RUNNING },
+    [ON_CONDITION_MET] = { IN(RUNNING), RUN_STARTING },
     [ON_RETRY] = { IN(RUNNING), RUN_DELAYED },
     [ON_DAEMON_LEAVING] = { UP_TO(CLAIMING), RUN_KEPT },
-    [ON_DAEMON_STAYING] = { IN(KEPT), RUN_READY },
     [ON_LAST_EVENT] = { UP_TO(KEPT), RUN_ENDED },
 };
 
@@ -49,6 +51,8 @@ static GQueue *list_for(const struct run *run)
 {
     struct engine *engine = run->task->engine;
     switch (run->state) {
+    case RUN_AFTER:
+        return run->batch ? &run->batch->held : NULL;
     case RUN_IN_LINE:
         return &run->task->line;
     case RUN_READY:
@@ -76,8 +80,12 @@ static void count_state(const struct run *run, int change)
     bool is_unstarted = run->state < RUN_STARTING;
     task->running += run_is_active(run) ? change : 0;
     task->unstarted += is_unstarted && !run_is_owed(run) ? change : 0;
-    task->chained +=
-        is_unstarted && run->spec.cause == CAUSE_CHAIN && run->spec.attempt == 1 ? change : 0;
+    if (run->spec.cause == CAUSE_CHAIN) {
+        task->chained += is_unstarted && !run->spec.after && run->spec.attempt == 1 ? change : 0;
+        task->steps_in_line += run->state == RUN_IN_LINE ? change : 0;
+    }
+    if (run->flow)
+        run->flow->waiting += run->state == RUN_AFTER ? change : 0;
     if (run->batch)
         run->batch->runs[run->state] += change;
 }
@@ -119,18 +127,22 @@ static struct run *add_run(struct task *task, struct batch *batch, const struct 
         .spec = *spec,
         .task = task,
         .batch = batch,
-        .waits_for_room =
-            is_restored || task->conf->sends_messages || (batch && spec->submission->is_batch),
+        .waits_for_room = is_restored || spec->after || spec->cause == CAUSE_RERUN ||
+                          task->conf->sends_messages || (batch && spec->submission->is_batch),
         .state = RUN_NEW,
         .due = engine->now,
         .link.data = run,
         .task_link.data = run,
+        .flow_link.data = run,
         .engine_link.data = run,
     };
     run->is_stored = is_restored || !run_is_scheduled(run);
     if (!run->spec.id)
         run->spec.id = engine->next_id++;
     run->spec.attempt = MAX(spec->attempt, 1);
+    run->spec.first_attempt = MAX(spec->first_attempt, 1);
+    if (!spec->flow && !spec->params)
+        run->spec.params = g_strdupv((char **)task->conf->params);
 
     g_hash_table_insert(engine->runs, &run->spec.id, run);
     g_queue_push_tail_link(&task->runs, &run->task_link);
@@ -166,6 +178,8 @@ void run_free(struct run *run)
     leave_state(run);
     g_queue_unlink(&run->task->runs, &run->task_link);
     g_queue_unlink(&engine->unfinished, &run->engine_link);
+    if (run->flow)
+        g_queue_unlink(&run->flow->runs, &run->flow_link);
     g_hash_table_remove(engine->runs, &run->spec.id);
     if (run->batch) {
         run->batch->unfinished--;
@@ -188,8 +202,9 @@ struct run *run_find(struct engine *engine, uint64_t id)
 
 uint64_t unfinished_count(struct engine *engine, uint64_t id)
 {
-    if (run_find(engine, id))
-        return 1;
+    const struct flow *flow = g_hash_table_lookup(engine->flows, &id);
+    if (flow || run_find(engine, id))
+        return flow ? flow->runs.length : 1;
     const struct batch *batch = batch_find(engine, id);
     return batch ? batch->unfinished : command_find(engine, id).batch != NULL;
 }

@@ -8,7 +8,8 @@ enum run_event {
     ON_OTHER_RUN_UNFINISHED,
     ON_TOO_EARLY,
     ON_TASK_BUSY,
-    ON_TURN,
+    ON_LOCK_HELD,
+    ON_READY,
     ON_POOL_FULL,
     ON_ADMITTED,
     ON_FLEET_ASKED,
@@ -16,9 +17,9 @@ enum run_event {
     ON_ALL_TAKEN,
     ON_START_RECORDED,
     ON_ADOPTED,
+    ON_CONDITION_MET,
     ON_RETRY,
     ON_DAEMON_LEAVING,
-    ON_DAEMON_STAYING,
     ON_LAST_EVENT,
 };
 
@@ -42,12 +43,23 @@ void run_free(struct run *run);
 struct task *task_find(struct engine *engine, const char *name);
 struct run *run_find(struct engine *engine, uint64_t id);
 
-/* How many unfinished runs and commands a run or batch id stands for. */
+/* How many unfinished runs and commands a run, batch or flow id stands for. */
 uint64_t unfinished_count(struct engine *engine, uint64_t id);
 
 static inline bool run_is_scheduled(const struct run *run)
 {
     return run->spec.cause == CAUSE_SCHEDULE || run->spec.cause == CAUSE_CATCH_UP;
+}
+
+static inline bool goes_in_series(enum run_cause cause)
+{
+    return cause == CAUSE_CATCH_UP || cause == CAUSE_RERUN;
+}
+
+/* By its task's `retries`, and not by hand. */
+static inline bool run_is_retrying(const struct run *run)
+{
+    return run->spec.attempt > run->spec.first_attempt;
 }
 
 /* The first attempt at a due time. */
@@ -72,6 +84,12 @@ static inline bool run_is_owed(const struct run *run)
 static inline bool run_is_active(const struct run *run)
 {
     return run->state >= RUN_CLAIMING && run->state <= RUN_RUNNING;
+}
+
+/* Whether `overlap` has something to apply to. */
+static inline bool task_is_busy(const struct task *task)
+{
+    return task->turns || task->covered_flows;
 }
 
 static inline bool is_fleet_task(const struct task *task)

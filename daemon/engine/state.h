@@ -57,15 +57,19 @@ struct task {
     usec_t overdue_at; /* elapsed time */
     tpool_timer overdue_timer;
 
-    GQueue runs;        /* all that are unfinished, by run.task_link */
-    GQueue line;        /* wait for their turn */
-    unsigned turns;     /* runs that are past the line */
-    unsigned running;   /* CLAIMING, STARTING or RUNNING */
-    unsigned unstarted; /* due times that the saved position must not pass yet */
-    unsigned chained;   /* chained runs that have not started */
-    uint64_t next_up;   /* the run in line under overlap = "wait", or 0 */
-    uint64_t from_line; /* the run that last left the line, until it ends; or 0 */
-    uint64_t held_back; /* the scheduled run under `block` or `caller_runs`, or 0 */
+    GQueue runs;             /* all that are unfinished, by run.task_link */
+    GQueue line;             /* wait for their turn */
+    unsigned turns;          /* runs that are past the line */
+    unsigned running;        /* CLAIMING, STARTING or RUNNING */
+    unsigned unstarted;      /* due times that the saved position must not pass yet */
+    unsigned chained;        /* chained runs that have not started */
+    unsigned steps_in_line;  /* chained runs in the line */
+    GQueue flows;            /* those that its runs have begun, by flow.task_link */
+    unsigned covered_flows;  /* of those: the ones that its `overlap` covers */
+    unsigned covered_series; /* of those: catch-ups and re-runs, which go one at a time */
+    uint64_t next_up;        /* the run in line under overlap = "wait", or 0 */
+    uint64_t from_line;      /* the run that last left the line, until it ends; or 0 */
+    uint64_t held_back;      /* the scheduled run under `block` or `caller_runs`, or 0 */
 };
 
 /* A client that has not been answered yet; done is NULL if there is none. */
@@ -89,6 +93,8 @@ struct batch {
     uint64_t id;
     struct saved_batch saved; /* but for the commands */
     bool failed;
+    unsigned parents_left; /* of the submission's `after`: those that have not ended */
+    GQueue held;           /* its runs that wait for them */
 
     GQueue portions;    /* those with commands left, the next to go first */
     uint64_t commands;  /* how many are left */
@@ -109,25 +115,53 @@ struct batch {
     usec_t last_duration;
 };
 
+/* A run and all that follows from it. There is one only once something does follow. */
+struct flow {
+    struct engine *engine;
+    uint64_t id;          /* its first run's */
+    struct task *first;   /* that run's task; NULL if the run is forgotten */
+    enum run_cause cause; /* that run's */
+    GList task_link;
+    bool is_covered; /* by the first task's `overlap`: it has a step with `after` */
+    bool failed;
+
+    GQueue runs;       /* the unfinished ones, by run.flow_link */
+    unsigned waiting;  /* of those: in RUN_AFTER */
+    GHashTable *steps; /* struct step, by task */
+    GHashTable *ended; /* struct output_origin, by run */
+    usec_t last_duration;
+};
+
+/* How a task stands in one flow. */
+struct step {
+    uint64_t run; /* the first that it had, or that ended; 0 if it has had none */
+    bool has_ended, has_succeeded;
+    GArray *waiters; /* the ids of runs with this task in their `after`; may be NULL */
+};
+
 struct run {
     /* Set when it is made, but for spec's attempt and conditions */
     struct run_spec spec;
     struct task *task;
     struct batch *batch; /* NULL unless submitted */
+    struct flow *flow;   /* NULL unless it has followed a run, or one follows it */
     bool is_stored;      /* from the start, or since it was KEPT: it outlives the daemon */
     bool waits_for_room; /* whatever the pool's policy */
 
-    enum run_state state; /* only run_move() sets it */
-    bool cancelled;       /* it gets no further attempt */
+    enum run_state state;  /* only run_move() sets it */
+    bool cancelled;        /* it gets no further attempt */
+    bool meets_condition;  /* its `only_if` has succeeded */
+    unsigned parents_left; /* AFTER, in a flow */
     struct client client;
     usec_t due; /* elapsed time from which the attempt counts as late */
 
     GQueue *list; /* the list for its state, or NULL */
-    GList link, task_link, engine_link;
+    GList link, task_link, flow_link, engine_link;
     tpool_timer timer; /* DELAYED */
 
     /* What it has taken, in this order */
     bool has_turn;
+    struct lock_claims *locks; /* NULL if it wants none */
     struct pool *pool;
     struct pool *host;          /* whose place it has: pool's, or the overflow pool's */
     struct tpool_ticket ticket; /* in the queue */
@@ -143,7 +177,8 @@ struct run {
 struct attempt {
     struct job job; /* first, so that a cast leads back from it */
     struct engine *engine;
-    struct run *run; /* NULL for an adopted one that a later attempt has overtaken */
+    struct run *run;      /* NULL for an adopted one that a later attempt has overtaken */
+    struct run_spec spec; /* for a job that is not the run's own attempt; it owns nothing */
 };
 
 struct alert_book {
@@ -195,7 +230,9 @@ struct engine {
     uint64_t next_id;
     GHashTable *runs;       /* by id */
     GTree *batches;         /* by id */
-    GHashTable *dependents; /* run or batch id -> GArray of the ids that wait for it */
+    GHashTable *flows;      /* by id */
+    GHashTable *locks;      /* by name: those that are held */
+    GHashTable *dependents; /* run or batch id -> the set of the batch ids that wait for it */
     GQueue unfinished;      /* every run, oldest first, by run.engine_link */
     GQueue ready, claiming, starting, running, ended; /* the runs in each state */
     unsigned unsupervised; /* of those running: they cannot outlive the daemon */
@@ -230,3 +267,9 @@ struct engine {
     bool has_said_stopped;
     tpool_timer stop_timer;
 };
+
+static inline int compare_ids(const void *a, const void *b)
+{
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}

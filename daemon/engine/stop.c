@@ -7,6 +7,8 @@
 #include "engine/cancel.h"
 #include "engine/due.h"
 #include "engine/feeding.h"
+#include "engine/gate.h"
+#include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
@@ -79,6 +81,7 @@ static void turn_waiting_runs_away(struct engine *engine)
     for (unsigned i = 0; i < engine->tasks->len; i++)
         due_arm(engine->tasks->pdata[i], USEC_NEVER);
     batches_wake(engine);
+    gate_undo_ahead(engine);
 
     for (GList *link = engine->unfinished.head; link; link = link->next) {
         struct run *run = link->data;
@@ -224,7 +227,7 @@ void restart_cancel(struct engine *engine)
     engine->restart = RESTART_NONE;
     for (GList *link = engine->unfinished.head; link; link = link->next)
         if (((struct run *)link->data)->state == RUN_KEPT)
-            run_move(link->data, ON_DAEMON_STAYING);
+            locks_await(link->data);
 }
 
 void restart_request(struct engine *engine, bool interrupt)

@@ -39,16 +39,27 @@ static bool may_submit(struct engine *engine, const struct submission *submissio
     return client->done != NULL;
 }
 
-static bool may_wait_for(struct engine *engine, uint64_t after, struct client *client)
+/* The client has seen the rest of the submission's `after` succeed. */
+static bool may_wait_for(struct engine *engine, const GArray *unfinished, struct client *client)
 {
-    if (!after || may_yet_succeed(engine, after))
-        return true;
-    if (unfinished_count(engine, after))
-        client_refuse(client, "batch %" PRIu64 " has already failed", after);
-    else
-        client_answer(client, &(struct request_result){ .status = REQUEST_AFTER_ENDED,
-                                                        .error = "the run to wait for has ended" });
-    return false;
+    for (unsigned i = 0; unfinished && i < unfinished->len && client->done; i++) {
+        uint64_t id = g_array_index(unfinished, uint64_t, i);
+        if (!unfinished_count(engine, id))
+            client_answer(client,
+                          &(struct request_result){ .status = REQUEST_AFTER_ENDED,
+                                                    .error = "the run to wait for has ended" });
+        else if (!may_yet_succeed(engine, id))
+            client_refuse(client, "%s %" PRIu64 " has already failed",
+                          batch_find(engine, id) ? "batch" : "flow", id);
+    }
+    return client->done != NULL;
+}
+
+static struct batch *open_batch(struct engine *engine, const struct saved_batch *saved)
+{
+    struct batch *batch = batch_new(engine, saved);
+    dependencies_add(batch);
+    return batch;
 }
 
 static void give_ids(struct engine *engine, struct submission *submission,
@@ -63,7 +74,7 @@ static void give_ids(struct engine *engine, struct submission *submission,
 }
 
 void engine_submit(struct engine *engine, struct submission *submission,
-                   struct command_list *commands, usec_t not_before, uint64_t after,
+                   struct command_list *commands, usec_t not_before, const GArray *unfinished,
                    request_done *done, void *context)
 {
     struct client client = { done, context };
@@ -72,18 +83,15 @@ void engine_submit(struct engine *engine, struct submission *submission,
 
     engine_lock(engine);
     if (may_submit(engine, submission, commands->items->len, &client) &&
-        may_wait_for(engine, after, &client)) {
+        may_wait_for(engine, unfinished, &client)) {
         give_ids(engine, submission, commands);
         struct saved_batch saved = {
             .submission = submission,
             .last_run = engine->next_id - 1,
             .scheduled = MAX(not_before, engine->now_wall),
             .not_before = not_before,
-            .after = after,
         };
-        if (after)
-            dependency_add(engine, after, submission->id);
-        storing_begin(batch_new(engine, &saved), commands, client);
+        storing_begin(open_batch(engine, &saved), commands, client);
     }
     engine_advance(engine);
     engine_unlock(engine);
@@ -93,21 +101,23 @@ void engine_submit(struct engine *engine, struct submission *submission,
 }
 
 static void begin_retry(struct engine *engine, const struct saved_batch *failed,
-                        struct client client)
+                        const GArray *unfinished, struct client client)
 {
     struct batch *batch = batch_find(engine, failed->submission->id);
-    if (batch && batch->sweep_from) {
-        client_refuse(&client, "the batch is still being cancelled");
+    if (batch && (batch->sweep_from || batch->saved.failed_parent)) {
+        client_refuse(&client, "the batch is still being %s",
+                      batch->sweep_from ? "cancelled" : "skipped");
     } else if (batch && (batch->storing || batch->client.done)) {
         client_refuse(&client, "it is being retried already");
-    } else if (may_submit(engine, failed->submission, failed->commands->items->len, &client)) {
+    } else if (may_submit(engine, failed->submission, failed->commands->items->len, &client) &&
+               may_wait_for(engine, unfinished, &client)) {
         struct saved_batch saved = { failed->submission, failed->last_run, .accepted = true };
-        storing_begin(batch ? batch : batch_new(engine, &saved), failed->commands, client);
+        storing_begin(batch ? batch : open_batch(engine, &saved), failed->commands, client);
     }
 }
 
-void engine_retry(struct engine *engine, const struct saved_batch *failed, request_done *done,
-                  void *context)
+void engine_retry(struct engine *engine, const struct saved_batch *failed, const GArray *unfinished,
+                  request_done *done, void *context)
 {
     struct client client = { done, context };
     size_t count = failed->commands ? failed->commands->items->len : 0;
@@ -116,7 +126,7 @@ void engine_retry(struct engine *engine, const struct saved_batch *failed, reque
 
     engine_lock(engine);
     if (count)
-        begin_retry(engine, failed, client);
+        begin_retry(engine, failed, unfinished, client);
     else
         client_refuse(&client, "there is no failed run to retry");
     engine_advance(engine);

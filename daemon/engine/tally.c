@@ -21,7 +21,13 @@ struct event run_event(const struct run *run, enum event_kind kind)
     event.run = spec->id;
     event.scheduled = spec->scheduled;
     event.attempt = spec->attempt;
+    event.flow = spec->flow;
+    event.parent_run = spec->parent_run;
+    event.parent_result = spec->parent_result;
+    event.after = (const char *const *)spec->after;
+    event.params = (const char *const *)spec->params;
     if (spec->submission) {
+        event.name = spec->submission->name;
         event.batch = spec->submission->is_batch ? spec->submission->id : 0;
         event.origin = spec->submission->origin;
         event.pool = spec->submission->pool;

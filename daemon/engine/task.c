@@ -3,6 +3,7 @@
 #include "engine/due.h"
 #include "engine/ending.h"
 #include "engine/health.h"
+#include "engine/locks.h"
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -48,6 +49,17 @@ static bool schedule_holds(const struct task *task, const struct task_conf *conf
            schedule_identity(&conf->schedule) == task->record.schedule;
 }
 
+static void await_new_locks(struct task *task)
+{
+    for (GList *link = task->runs.head; link; link = link->next) {
+        struct run *run = link->data;
+        if (run->state == RUN_LOCKING && !locks_are_current(run)) {
+            locks_give_back(run);
+            locks_await(run);
+        }
+    }
+}
+
 struct task *task_reload(struct engine *engine, struct task_conf *conf)
 {
     struct task *task = g_hash_table_lookup(engine->tasks_by_name, conf->name);
@@ -80,6 +92,7 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
         health_watch(task);
     if (!conf->enabled)
         line_skip_scheduled(task, "disabled");
+    await_new_locks(task);
     line_advance(task); /* `overlap` may have changed */
     return task;
 }
@@ -103,6 +116,6 @@ void task_remove(struct task *task)
 
 void task_free_if_done(struct task *task)
 {
-    if (task->removed && g_queue_is_empty(&task->runs))
+    if (task->removed && !task->runs.length && !task->flows.length)
         g_hash_table_remove(task->engine->tasks_by_name, task->name);
 }

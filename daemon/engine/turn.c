@@ -2,33 +2,40 @@
 
 #include "engine/cancel.h"
 #include "engine/ending.h"
+#include "engine/locks.h"
 #include "engine/run.h"
 
-static uint64_t oldest_run(const struct task *task)
+uint64_t turn_holder(const struct task *task)
 {
+    for (const GList *link = task->flows.head; link && task->covered_flows; link = link->next)
+        if (((const struct flow *)link->data)->is_covered)
+            return ((const struct flow *)link->data)->id;
     return ((const struct run *)task->runs.head->data)->spec.id;
 }
 
-static void cancel_all_but_chained(struct task *task)
+static void cancel_earlier(struct task *task)
 {
     for (GList *link = task->runs.tail; link; link = link->prev) {
         struct run *run = link->data;
-        if (run->has_turn || run->spec.cause != CAUSE_CHAIN)
+        if (run->has_turn || (run->spec.cause != CAUSE_CHAIN && run->spec.cause != CAUSE_RERUN))
             run_cancel(run, NULL);
     }
+    for (GList *link = task->flows.head; link; link = link->next)
+        if (((struct flow *)link->data)->is_covered)
+            flow_cancel(link->data, NULL);
 }
 
 uint64_t overlap_clear_way(struct task *task)
 {
-    if (task->turns == 0)
+    if (!task_is_busy(task))
         return 0;
     switch (task->conf->overlap) {
     case OVERLAP_WAIT:
-        return task->next_up ? oldest_run(task) : 0;
+        return task->next_up ? turn_holder(task) : 0;
     case OVERLAP_SKIP:
-        return oldest_run(task);
+        return turn_holder(task);
     case OVERLAP_REPLACE:
-        cancel_all_but_chained(task);
+        cancel_earlier(task);
         return 0;
     default:
         return 0;
@@ -40,6 +47,8 @@ void turn_take(struct run *run)
     struct task *task = run->task;
     task->turns += !run->has_turn;
     run->has_turn = true;
+    if (goes_in_series(run->spec.cause))
+        task->from_line = run->spec.id;
     if (task->next_up == run->spec.id)
         task->next_up = 0;
 }
@@ -49,14 +58,15 @@ static bool follows_overlap(const struct run *run)
     return run->spec.cause == CAUSE_SCHEDULE || run->spec.cause == CAUSE_REQUEST;
 }
 
-/* Catch-ups go one at a time whatever `overlap` says, and a pause holds back chained runs. */
+/* Catch-ups and re-runs go one at a time whatever `overlap` says, and a pause holds back chained
+ * runs. */
 static bool may_go_at_once(const struct run *run)
 {
     const struct task *task = run->task;
     bool may_overlap = task->conf->overlap == OVERLAP_ALLOW;
     if (follows_overlap(run))
-        return may_overlap || task->turns == 0;
-    return may_overlap && run->spec.cause != CAUSE_CATCH_UP &&
+        return may_overlap || !task_is_busy(task);
+    return may_overlap && !goes_in_series(run->spec.cause) &&
            task->record.health.paused == PAUSE_NONE;
 }
 
@@ -64,7 +74,7 @@ void turn_await(struct run *run)
 {
     if (run->has_turn || may_go_at_once(run)) {
         turn_take(run);
-        run_move(run, ON_TURN);
+        locks_await(run);
         return;
     }
     if (follows_overlap(run))
@@ -85,10 +95,22 @@ void turn_give_back(struct run *run)
     line_advance(task);
 }
 
-/* A pause holds back all but the run that someone asked for by hand. */
+static struct run *first_step_in_line(const struct task *task)
+{
+    for (GList *link = task->line.head; link && task->steps_in_line; link = link->next)
+        if (((struct run *)link->data)->spec.cause == CAUSE_CHAIN)
+            return link->data;
+    return NULL;
+}
+
+/* A pause holds back all but the run that someone asked for by hand. A flow of the task's own holds
+ * back no step of another flow, since the two might then wait for each other. */
 static struct run *next_in_line(struct task *task)
 {
-    if (task->record.health.paused == PAUSE_NONE)
+    bool is_paused = task->record.health.paused != PAUSE_NONE;
+    if (task->conf->overlap == OVERLAP_ALLOW ? task->covered_series : task->covered_flows)
+        return is_paused ? NULL : first_step_in_line(task);
+    if (!is_paused)
         return g_queue_peek_head(&task->line);
     struct run *run = run_find(task->engine, task->next_up);
     return run && run->state == RUN_IN_LINE && run->spec.cause == CAUSE_REQUEST ? run : NULL;
@@ -103,7 +125,7 @@ void line_advance(struct task *task)
         return;
     task->from_line = run->spec.id;
     turn_take(run);
-    run_move(run, ON_TURN);
+    locks_await(run);
 }
 
 void line_skip_scheduled(struct task *task, const char *reason)

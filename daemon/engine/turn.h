@@ -7,7 +7,10 @@
  * that it must be skipped for. Under `replace`, the earlier runs are cancelled. */
 uint64_t overlap_clear_way(struct task *task);
 
-/* Makes the run READY, at once or when the runs before it have ended. */
+/* The oldest run or flow of a task that has one. */
+uint64_t turn_holder(const struct task *task);
+
+/* Sends the run on to its locks, at once or when the runs before it have ended. */
 void turn_await(struct run *run);
 
 /* For a run that had its turn under an earlier daemon. */

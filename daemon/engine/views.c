@@ -1,12 +1,16 @@
 /* Copies of the engine's state, for readers. */
+#include "base/text.h"
 #include "engine/alerts.h"
 #include "engine/batch.h"
 #include "engine/due.h"
+#include "engine/flow.h"
+#include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/timers.h"
+#include "engine/turn.h"
 
 #include <string.h>
 
@@ -243,7 +247,11 @@ static void clear_run_view(void *arg)
     g_free(view->pool);
     g_free(view->origin);
     g_free(view->thread);
+    g_free(view->name);
+    g_free(view->lock);
     g_strfreev(view->argv);
+    g_strfreev(view->after);
+    g_strfreev(view->params);
 }
 
 static bool is_stopping(const struct run *run)
@@ -258,12 +266,27 @@ static bool is_stopping(const struct run *run)
            (engine->phase >= PHASE_TERM && !engine->restart);
 }
 
+static uint64_t awaited_run(const struct run *run)
+{
+    if (run->flow)
+        return flow_step(run->flow, flow_unmet_parent(run))->run;
+    FOR_EACH_STRING (item, run->spec.submission->after)
+        if (unfinished_count(run->task->engine, submission_parent(*item)))
+            return submission_parent(*item);
+    return 0;
+}
+
 static void view_run(const struct run *run, GArray *views)
 {
     struct event event = run_event(run, EVENT_STARTED);
     struct run_view view = {
         .id = event.run,
         .batch = event.batch,
+        .flow = event.flow,
+        .parent_run = event.parent_run,
+        .after = g_strdupv(run->spec.after),
+        .params = g_strdupv(run->spec.params),
+        .name = g_strdup(event.name),
         .task = g_strdup(event.task),
         .pool = g_strdup(event.pool),
         .origin = g_strdup(event.origin),
@@ -277,6 +300,12 @@ static void view_run(const struct run *run, GArray *views)
         .not_before = run->spec.not_before,
         .started = run->attempt ? run->attempt->job.start.wall_time : 0,
     };
+    if (run->state == RUN_AFTER)
+        view.blocked_by = awaited_run(run);
+    else if (run->state == RUN_IN_LINE && task_is_busy(run->task))
+        view.blocked_by = turn_holder(run->task);
+    else if (run->state == RUN_LOCKING)
+        view.lock = g_strdup(locks_obstacle(run, &view.blocked_by));
     g_array_append_val(views, view);
 }
 
@@ -289,7 +318,7 @@ static void view_id(struct engine *engine, uint64_t id, GArray *views)
         view_run(found, views);
     } else if (place.batch) {
         struct run run = { .spec = command_spec(place), .task = engine->submitted };
-        run.state = run.spec.after                           ? RUN_AFTER
+        run.state = place.batch->parents_left                ? RUN_AFTER
                     : run.spec.not_before > engine->now_wall ? RUN_DELAYED
                                                              : RUN_BLOCKED;
         view_run(&run, views);
@@ -366,5 +395,18 @@ GArray *engine_runs_of(struct engine *engine, size_t limit, task_filter *test, c
     }
     engine_unlock(engine);
     g_array_sort(views, running_then_oldest);
+    return views;
+}
+
+GArray *engine_flow_runs(struct engine *engine, uint64_t id)
+{
+    GArray *views = new_views(sizeof(struct run_view), clear_run_view);
+    engine_lock(engine);
+    const struct flow *flow = flow_find(engine, id);
+    for (const GList *link = flow ? flow->runs.head : NULL; link; link = link->next)
+        view_run(link->data, views);
+    if (!flow)
+        view_id(engine, id, views);
+    engine_unlock(engine);
     return views;
 }

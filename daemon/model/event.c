@@ -7,9 +7,17 @@ static size_t string_size(const char *text)
     return text ? strlen(text) + 1 : 0;
 }
 
-static size_t argv_slots(const char *const *argv)
+static size_t list_slots(const char *const *list)
 {
-    return argv ? g_strv_length((char **)argv) + 1 : 0;
+    return list ? g_strv_length((char **)list) + 1 : 0;
+}
+
+static size_t list_size(const char *const *list)
+{
+    size_t size = 0;
+    for (size_t i = list_slots(list); i-- > 0;)
+        size += sizeof(char *) + string_size(list[i]);
+    return size;
 }
 
 size_t event_size(const struct event *event)
@@ -18,9 +26,8 @@ size_t event_size(const struct event *event)
                   string_size(event->origin) + string_size(event->text) +
                   string_size(event->reason) + string_size(event->thread) +
                   (event->line ? event->line_length + 1 : 0);
-    for (size_t i = argv_slots(event->argv); i-- > 0;)
-        size += sizeof(char *) + string_size(event->argv[i]);
-    return size;
+    return size + string_size(event->name) + list_size(event->argv) + list_size(event->after) +
+           list_size(event->params);
 }
 
 static const char *place_string(char **space, const char *text)
@@ -32,19 +39,28 @@ static const char *place_string(char **space, const char *text)
     return start;
 }
 
-/* One allocation: the event, then the argv array, then the strings. */
+static const char *const *place_list(const char ***slots, char **space, const char *const *list)
+{
+    const char **start = *slots;
+    for (size_t i = 0, count = list_slots(list); i < count; i++)
+        *(*slots)++ = place_string(space, list[i]);
+    return list ? start : NULL;
+}
+
+/* One allocation: the event, then the arrays, then the strings. */
 struct event *event_copy(const struct event *event)
 {
     struct event *copy = g_malloc(event_size(event));
     *copy = *event;
 
-    size_t slots = argv_slots(event->argv);
-    const char **argv = (const char **)(copy + 1);
-    char *space = (char *)(argv + slots);
-    for (size_t i = 0; i < slots; i++)
-        argv[i] = place_string(&space, event->argv[i]);
-    copy->argv = slots ? argv : NULL;
+    const char **slots = (const char **)(copy + 1);
+    char *space = (char *)(slots + list_slots(event->argv) + list_slots(event->after) +
+                           list_slots(event->params));
+    copy->argv = place_list(&slots, &space, event->argv);
+    copy->after = place_list(&slots, &space, event->after);
+    copy->params = place_list(&slots, &space, event->params);
 
+    copy->name = place_string(&space, event->name);
     copy->task = place_string(&space, event->task);
     copy->pool = place_string(&space, event->pool);
     copy->origin = place_string(&space, event->origin);
@@ -97,6 +113,15 @@ bool event_is_failure(const struct event *event)
         return event->dropped;
     return event->kind == EVENT_FINISHED && event->result != RESULT_OK &&
            event->result != RESULT_CANCELLED;
+}
+
+bool event_fails_flow(const struct event *event)
+{
+    if (!event->ends_run || (event->flow && event->parent_result != RESULT_OK))
+        return false;
+    if (event->kind == EVENT_SKIPPED)
+        return !event->flow;
+    return event->kind != EVENT_FINISHED || event->result != RESULT_OK;
 }
 
 bool event_is_routine(const struct event *event)

@@ -34,12 +34,18 @@ struct event {
     const char *task, *pool, *origin;
     uint64_t run, batch;
     const char *const *argv; /* a submitted run's command */
+    const char *name;        /* a submitted run's, if it was given one */
+
+    /* As in the run's spec */
+    uint64_t flow, parent_run;
+    enum run_result parent_result;
+    const char *const *after, *const *params;
 
     /* The whole message for the kinds that name no run; for `finished`, why it failed; for
      * `paused`, `resumed` and `overdue`, an explanation. */
     const char *text;
 
-    /* rejected: full, shutdown, no_thread. skipped: overlap, paused, backlog, dependency, removed.
+    /* rejected: full, shutdown. skipped: overlap, paused, backlog, dependency, condition, removed.
      * missed: down, late. paused, resumed: request, failures. overdue: no_success.
      * trouble, and the notice of its end: its topic. */
     const char *reason;
@@ -71,7 +77,8 @@ struct event {
     usec_t started; /* wall time; 0 if it never started */
     usec_t duration, cpu;
     uint64_t max_rss_kb;
-    usec_t retry_in;     /* when a retry is to come */
+    usec_t retry_in; /* when a retry is to come */
+    uint64_t printed;
     GBytes *last_output; /* NULL if it printed nothing */
 
     /* rejected */
@@ -103,6 +110,10 @@ static inline uint64_t event_count(const struct event *event)
 
 /* A run that was dropped, or an attempt that ended badly without being cancelled. */
 bool event_is_failure(const struct event *event);
+
+/* Whether it is a run's last event, and makes its flow a failure. A step that was skipped does
+ * not; nor does one that follows a failure, as that is in the past once a retry has mended it. */
+bool event_fails_flow(const struct event *event);
 
 /* A start, an end that is no failure, or a due time that another host of the fleet took. */
 bool event_is_routine(const struct event *event);

@@ -28,11 +28,19 @@ struct job_outcome {
     usec_t ended;               /* on the boot clock */
     usec_t cpu;
     uint64_t max_rss_kb;
-    char *error;    /* why it could not start, failed or is lost; the engine frees it */
-    GBytes *output; /* its end, and more for a task with mail_to; the engine releases it */
+    char *error;      /* why it could not start, failed or is lost; the engine frees it */
+    uint64_t printed; /* bytes, on both streams */
+    GBytes *output;   /* its end, and more for a task with mail_to; the engine releases it */
 
     uint64_t serial;        /* rises with each end that has a record, as reported; else 0 */
     struct receipt receipt; /* for the `finished` event */
+};
+
+/* An attempt that has ended, and how much it printed. */
+struct output_origin {
+    uint64_t run;
+    unsigned attempt;
+    uint64_t printed;
 };
 
 /* The engine's fields do not change while the runner has the job. */
@@ -41,7 +49,8 @@ struct job {
     const struct run_spec *spec;
     const struct pool_conf *pool; /* shared_ref() keeps it; see pool_conf_unref() */
     struct job_start start;
-    struct deadlines deadlines; /* as at the start */
+    struct deadlines deadlines;      /* as at the start */
+    struct output_origin stdin_from; /* all 0 unless the task has that key */
 
     /* The runner calls this once, with the outcome set, from a thread of its own and with no lock
      * held. It frees the job, and may call the runner. */

@@ -13,8 +13,13 @@ const char *const run_result_names[] = {
 };
 
 const char *const run_cause_names[] = {
-    [CAUSE_SCHEDULE] = "schedule", [CAUSE_CATCH_UP] = "catch_up",     [CAUSE_REQUEST] = "request",
-    [CAUSE_CHAIN] = "chain",       [CAUSE_SUBMISSION] = "submission", NULL,
+    [CAUSE_SCHEDULE] = "schedule",
+    [CAUSE_CATCH_UP] = "catch_up",
+    [CAUSE_REQUEST] = "request",
+    [CAUSE_RERUN] = "rerun",
+    [CAUSE_CHAIN] = "chain",
+    [CAUSE_SUBMISSION] = "submission",
+    NULL,
 };
 
 void run_spec_copy(struct run_spec *to, const struct run_spec *from)
@@ -23,6 +28,8 @@ void run_spec_copy(struct run_spec *to, const struct run_spec *from)
     to->origin = g_strdup(from->origin);
     to->submission = from->submission ? submission_ref(from->submission) : NULL;
     to->argv = g_strdupv(from->argv);
+    to->after = g_strdupv(from->after);
+    to->params = g_strdupv(from->params);
     to->parent_task = g_strdup(from->parent_task);
     to->input = from->input ? g_bytes_ref(from->input) : NULL;
 }
@@ -32,6 +39,8 @@ void run_spec_clear(struct run_spec *spec)
     g_free(spec->origin);
     submission_unref(spec->submission);
     g_strfreev(spec->argv);
+    g_strfreev(spec->after);
+    g_strfreev(spec->params);
     g_free(spec->parent_task);
     if (spec->input)
         g_bytes_unref(spec->input);

@@ -10,7 +10,8 @@ enum run_cause {
     CAUSE_SCHEDULE,
     CAUSE_CATCH_UP, /* one of a series of due times that had passed */
     CAUSE_REQUEST,
-    CAUSE_CHAIN,
+    CAUSE_RERUN, /* `tpoolctl retry` or `backfill` */
+    CAUSE_CHAIN, /* a later step of a flow, or mail */
     CAUSE_SUBMISSION,
 };
 
@@ -21,16 +22,20 @@ extern const char *const run_cause_names[];
 struct run_spec {
     uint64_t id;
     enum run_cause cause;
-    usec_t scheduled;  /* wall time */
-    usec_t not_before; /* wall time; 0: at once */
-    uint64_t after;    /* a run or batch that must succeed first; 0: none */
-    unsigned attempt;  /* from 1 */
-    char *origin;      /* NULL: the submission's, or else the task's own place in the config */
+    usec_t scheduled;       /* wall time */
+    usec_t not_before;      /* wall time; 0: at once */
+    unsigned attempt;       /* from 1; 0 for the job that runs its `only_if` */
+    unsigned first_attempt; /* 1, or where `tpoolctl retry` took it up; retries count from here */
+    char *origin;           /* NULL: the submission's, or else the task's own place in the config */
 
     struct submission *submission; /* NULL unless submitted */
     char **argv;                   /* replaces the task's: for submitted runs and for mail */
 
-    char *parent_task; /* NULL unless chained */
+    uint64_t flow; /* the id of the flow's first run; 0 for that run itself */
+    char **after;  /* the tasks that must succeed in the flow first */
+    char **params; /* NAME=value: the first run's, for the whole flow */
+
+    char *parent_task; /* NULL unless chained by on_success or on_failure */
     uint64_t parent_run;
     enum run_result parent_result;
     GBytes *input; /* replaces the task's standard input; may be NULL */

@@ -3,10 +3,11 @@
 
 enum run_state {
     RUN_NEW,
-    RUN_AFTER,    /* waits for another run to succeed */
+    RUN_AFTER,    /* waits for other runs to succeed */
     RUN_DELAYED,  /* waits for its time: a retry, --delay or --at, or to ask the fleet again */
     RUN_IN_LINE,  /* waits for its task's earlier runs */
-    RUN_READY,    /* has its turn, and is about to be offered to its pool */
+    RUN_LOCKING,  /* waits for a lock */
+    RUN_READY,    /* has its turn and its locks, and is about to be offered to its pool */
     RUN_BLOCKED,  /* waits for room in its pool */
     RUN_QUEUED,   /* in its pool's queue */
     RUN_CLAIMING, /* has its place in the pool, and waits for the fleet's answer */

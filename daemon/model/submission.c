@@ -16,6 +16,8 @@ static void submission_clear(void *box)
 {
     struct submission *submission = box;
     g_free(submission->origin);
+    g_free(submission->name);
+    g_strfreev(submission->after);
     g_free(submission->pool);
     g_free(submission->directory);
     g_strfreev(submission->env);
@@ -24,4 +26,9 @@ static void submission_clear(void *box)
 void submission_unref(struct submission *submission)
 {
     shared_unref(submission, submission_clear);
+}
+
+uint64_t submission_parent(const char *item)
+{
+    return g_ascii_strtoull(item, NULL, 10);
 }

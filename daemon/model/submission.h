@@ -14,6 +14,9 @@ struct submission {
     bool is_batch;
     bool fail_fast;
     char *origin; /* the client's user and process */
+    char *name;   /* may be NULL */
+    char **after; /* the ids, in decimal, of the runs and batches that must succeed first */
+    unsigned retries;
     char *pool;
     int priority;
     usec_t timeout; /* 0: none */
@@ -25,3 +28,6 @@ struct submission {
 struct submission *submission_new(void);
 struct submission *submission_ref(struct submission *submission);
 void submission_unref(struct submission *submission); /* accepts NULL */
+
+/* One item of `after`. */
+uint64_t submission_parent(const char *item);

@@ -47,7 +47,7 @@ struct feed_options feed_options_of(const struct job *job)
         .task = job->task->name,
         .pool = job->pool->name,
         .log_limit = job->task->output_limit,
-        .keep = job->task->keep_output,
+        .keep = job->spec->attempt ? job->task->keep_output : 0, /* history has no entry for an only_if */
         .is_mailed = job->task->mail_to != NULL,
     };
 }
@@ -377,6 +377,7 @@ bool feed_finish(struct feed *feed, struct job_outcome *outcome)
     if (outcome) {
         number_from(feed, end, STEP_FINISHED);
         outcome->receipt = next_receipt(feed);
+        outcome->printed = end;
         outcome->output = end ? outcome_text(feed, end) : NULL;
     }
     output_mark_ended(feed->output);

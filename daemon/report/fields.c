@@ -106,6 +106,7 @@ void event_visit_fields(const struct event *event, field_visitor *visit, void *c
     text(walk, "pool", event->pool);
     number_if_set(walk, "run", event->run);
     number_if_set(walk, "batch", event->batch);
+    number_if_set(walk, "flow", event->flow);
     number_if_set(walk, "attempt", event->attempt);
     number_if_set(walk, "scheduled_usec", event->scheduled);
     text(walk, "reason", event->reason);
@@ -125,6 +126,9 @@ void event_visit_fields(const struct event *event, field_visitor *visit, void *c
     text(walk, "origin", event->origin);
     g_autofree char *command = event->argv ? text_from_argv(event->argv) : NULL;
     text(walk, "command", command);
+    text(walk, "name", event->name);
+    g_autofree char *params = event->params ? text_from_argv(event->params) : NULL;
+    text(walk, "params", params);
     number(walk, "count", event_count(event));
 }
 

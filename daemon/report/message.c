@@ -20,7 +20,8 @@ int event_priority(const struct event *event)
     case EVENT_MISSED:
         return LOG_WARNING;
     case EVENT_SKIPPED:
-        return event_is_routine(event) ? LOG_INFO : LOG_WARNING;
+        return event_is_routine(event) || g_strcmp0(event->reason, "condition") == 0 ? LOG_INFO
+                                                                                     : LOG_WARNING;
     case EVENT_STARTED:
     case EVENT_OUTPUT:
         return LOG_INFO;
@@ -57,7 +58,7 @@ static void add_if_set(GString *out, const char *before, const char *text)
 static void add_subject(GString *out, const char *verb, const struct event *event)
 {
     g_string_append(out, verb);
-    add_if_set(out, " ", event->task);
+    add_if_set(out, " ", event->name && event->count <= 1 ? event->name : event->task);
     if (event->count > 1) {
         g_string_append_printf(out, " (%" PRIu64 " times)", event->count);
     } else if (event->run) {
@@ -70,9 +71,10 @@ static void add_subject(GString *out, const char *verb, const struct event *even
 
 static void add_command(GString *out, const struct event *event)
 {
-    if (!event->argv || event->count > 1)
+    const char *const *words = event->argv ? event->argv : event->flow ? NULL : event->params;
+    if (!words || event->count > 1)
         return;
-    g_autofree char *command = text_from_argv(event->argv);
+    g_autofree char *command = text_from_argv(words);
     add_if_set(out, ": ", command);
     size_t length = strlen(command);
     if (length > COMMAND_BYTES_SHOWN) {

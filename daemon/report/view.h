@@ -50,8 +50,11 @@ struct pool_view {
 };
 
 struct run_view {
-    uint64_t id, batch;
-    char *task, *pool, *origin, *thread;
+    uint64_t id, batch, flow, parent_run;
+    char *task, *name, *pool, *origin, *thread;
+    char **after, **params;
+    char *lock;           /* that it waits for */
+    uint64_t blocked_by;  /* a run that it waits for */
     char **argv;          /* a submitted run's command */
     enum run_state state; /* never NEW, READY, KEPT or ENDED */
     bool stopping;

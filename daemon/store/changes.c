@@ -12,7 +12,19 @@ void saved_run_clear(void *run)
 {
     struct saved_run *saved = run;
     g_clear_pointer(&saved->task, g_free);
+    g_clear_pointer(&saved->locks, g_strfreev);
+    g_clear_pointer(&saved->shared_locks, g_strfreev);
     run_spec_clear(&saved->spec);
+}
+
+struct saved_run saved_run_copy(const struct saved_run *run)
+{
+    struct saved_run copy = *run;
+    copy.task = g_strdup(run->task);
+    copy.locks = g_strdupv(run->locks);
+    copy.shared_locks = g_strdupv(run->shared_locks);
+    run_spec_copy(&copy.spec, &run->spec);
+    return copy;
 }
 
 void saved_batch_clear(void *batch)
@@ -216,10 +228,7 @@ static struct run_change *replace_run(struct changes *changes, uint64_t id, enum
 
 void changes_save_run(struct changes *changes, const struct saved_run *run)
 {
-    struct saved_run *copy = &replace_run(changes, run->spec.id, CHANGE_SAVE)->run;
-    *copy = *run;
-    copy->task = g_strdup(run->task);
-    run_spec_copy(&copy->spec, &run->spec);
+    replace_run(changes, run->spec.id, CHANGE_SAVE)->run = saved_run_copy(run);
 }
 
 void changes_forget_run(struct changes *changes, uint64_t id)

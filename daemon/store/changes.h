@@ -94,6 +94,3 @@ void changes_sort_events(struct changes *changes);
 
 /* A new array of a table's changes. In key order, a large write touches each page once. */
 GPtrArray *changes_in_order(GHashTable *table, GCompareFunc compare);
-
-/* Frees what a run holds. */
-void saved_run_clear(void *run);

@@ -141,6 +141,28 @@ bool history_last_output(struct database *database, uint64_t run, const char *ta
     return end(&sql, database_path(database), error);
 }
 
+GPtrArray *history_flow(struct database *database, uint64_t id, char **error)
+{
+    static const char query[] = "SELECT * FROM recent WHERE flow = ?1 OR run = ?1"
+                                " UNION ALL SELECT * FROM history WHERE flow = ?1 AND flow > 0"
+                                " UNION ALL SELECT * FROM history WHERE run = ?1 AND run > 0"
+                                " ORDER BY run, id DESC";
+    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
+    struct sql sql;
+    sqlite3_stmt *select =
+        begin(&sql, database) ? sql_query(&sql, query, VALUES(NUMBER(id))) : NULL;
+    uint64_t last_run = 0;
+    for (struct event *event; select && (event = history_rows_next(&sql, select));) {
+        if (event->run == last_run) {
+            event_free(event);
+            continue;
+        }
+        last_run = event->run;
+        g_ptr_array_add(events, event);
+    }
+    return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+}
+
 static void add_up_ends(struct sql *sql, uint64_t id, struct history_totals *totals)
 {
     /* With max(), SQLite takes a group's other columns from the row that has the maximum. */

@@ -28,6 +28,9 @@ GPtrArray *history_list_of_tasks(struct database *database, struct history_query
 bool history_last_output(struct database *database, uint64_t run, const char *task,
                          struct event **event, char **error);
 
+/* The latest entry of each run of a flow, by id, with its last_output. id is the first run's. */
+GPtrArray *history_flow(struct database *database, uint64_t id, char **error);
+
 /* How the runs of a batch, or one run, ended. A retried run counts once, by its latest end. */
 struct history_totals {
     uint64_t finished[FINISHED_RESULT_COUNT];
@@ -38,8 +41,9 @@ bool history_totals(struct database *database, uint64_t id, struct history_total
                     char **error);
 
 /* The SAVED_FAILED runs of a run or batch id, as engine_retry() wants them: each command has the
- * attempt that failed. If there is none, `commands` is empty and `submission` is NULL. limit 0
- * gives them all. Free it with saved_batch_clear(), also after a failure. */
+ * attempt that failed. Those that are being retried are left out. If there is none, `commands` is
+ * empty and `submission` is NULL. limit 0 gives them all. Free it with saved_batch_clear(), also
+ * after a failure. */
 bool history_failed_runs(struct database *database, uint64_t id, size_t limit,
                          struct saved_batch *failed, char **error);
 

@@ -60,6 +60,13 @@ static const struct column columns[] = {
     { "row_bytes", COLUMN_INT64, ROW(row_bytes) },
     { "stored_at", COLUMN_INT64, ROW(stored_at) },
     { "file_bytes", COLUMN_INT64, ROW(file_bytes) },
+    { "name", COLUMN_TEXT, EVENT(name) },
+    { "flow", COLUMN_INT64, EVENT(flow) },
+    { "parent_run", COLUMN_INT64, EVENT(parent_run) },
+    { "parent_result", COLUMN_ENUM, EVENT(parent_result), run_result_names },
+    { "after_tasks", COLUMN_STRINGS, EVENT(after) },
+    { "params", COLUMN_STRINGS, EVENT(params) },
+    { "printed", COLUMN_INT64, EVENT(printed) },
     { 0 },
 };
 
@@ -71,6 +78,7 @@ static const struct table history = {
         "CREATE INDEX IF NOT EXISTS history_by_task ON history (task, shelf);"
         "CREATE INDEX IF NOT EXISTS history_by_run ON history (run) WHERE run > 0;"
         "CREATE INDEX IF NOT EXISTS history_by_batch ON history (batch, shelf) WHERE batch > 0;"
+        "CREATE INDEX IF NOT EXISTS history_by_flow ON history (flow) WHERE flow > 0;"
         "CREATE INDEX IF NOT EXISTS history_by_failure ON history (shelf) WHERE shelf = 1;"
         "CREATE INDEX IF NOT EXISTS history_with_file ON history (task, shelf) WHERE file_bytes > "
         "0;"
@@ -192,6 +200,8 @@ struct event *history_rows_next(struct sql *sql, sqlite3_stmt *select)
         sql_fail(sql, SQLITE_CORRUPT, "a row of history is incomplete");
     if (row.event.kind != EVENT_REJECTED)
         row.event.policy = REJECT_ABORT;
+    if (!row.event.parent_run)
+        row.event.parent_result = RESULT_OK;
     struct event *event = sql_ok(sql) ? event_copy(&row.event) : NULL;
     table_clear_row(&history, &row);
     return event;

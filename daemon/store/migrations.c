@@ -5,7 +5,7 @@
 static const char to_format_2[] =
     "ALTER TABLE runs ADD COLUMN cause TEXT;"
     "CREATE TABLE batches (id INTEGER PRIMARY KEY, last_run INTEGER, scheduled INTEGER,"
-    " not_before INTEGER, after_run INTEGER, accepted INTEGER);"
+    " not_before INTEGER, failed_parent INTEGER, accepted INTEGER);"
     "CREATE TABLE commands (id INTEGER PRIMARY KEY, submission INTEGER, attempt INTEGER, text "
     "BLOB);"
 
@@ -14,10 +14,17 @@ static const char to_format_2[] =
 
     /* With min(), SQLite takes a group's other columns from the row that has the minimum. */
     "UPDATE batches"
-    " SET scheduled = owed.scheduled, not_before = owed.not_before, after_run = owed.after_run"
-    " FROM (SELECT min(id), submission, scheduled, not_before, after_run FROM runs"
+    " SET scheduled = owed.scheduled, not_before = owed.not_before"
+    " FROM (SELECT min(id), submission, scheduled, not_before FROM runs"
     "       WHERE state = 'owed' GROUP BY submission) AS owed"
     " WHERE owed.submission = batches.id;"
+
+    /* A list of strings is a blob, in which each ends with NUL. */
+    "ALTER TABLE submissions ADD COLUMN after_runs BLOB;"
+    "UPDATE submissions SET after_runs = CAST(waiting.after_run || x'00' AS BLOB)"
+    " FROM (SELECT submission, max(after_run) AS after_run FROM runs"
+    "       WHERE after_run > 0 GROUP BY submission) AS waiting"
+    " WHERE waiting.submission = submissions.id;"
 
     /* Owed runs become commands, but for retries, which have times of their own. A batch's commands
      * are its lines, without the 11 bytes of "/bin/sh" and "-c". */
@@ -25,9 +32,9 @@ static const char to_format_2[] =
     " SELECT runs.id, submission, attempt, CASE WHEN is_batch THEN substr(argv, 12) ELSE argv END"
     " FROM runs CROSS JOIN batches ON batches.id = submission"
     " CROSS JOIN submissions ON submissions.id = submission"
-    " WHERE state = 'owed' AND attempt = 1 AND runs.not_before = batches.not_before"
-    " AND runs.after_run = batches.after_run;"
+    " WHERE state = 'owed' AND attempt = 1 AND runs.not_before = batches.not_before;"
     "DELETE FROM runs WHERE id IN (SELECT id FROM commands);"
+    "ALTER TABLE runs DROP COLUMN after_run;"
 
     "UPDATE runs SET cause = CASE WHEN submission > 0 THEN 'submission'"
     " WHEN parent_task NOT NULL THEN 'chain' WHEN origin NOT NULL THEN 'request'"

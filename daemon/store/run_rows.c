@@ -6,11 +6,8 @@
 #define COMMANDS_PER_DISCARD 2000
 
 static const char *const state_names[] = {
-    [SAVED_OWED] = "owed",
-    [SAVED_STARTING] = "starting",
-    [SAVED_STARTED] = "started",
-    [SAVED_FAILED] = "failed",
-    NULL,
+    [SAVED_OWED] = "owed",   [SAVED_STARTING] = "starting", [SAVED_STARTED] = "started",
+    [SAVED_ENDED] = "ended", [SAVED_FAILED] = "failed",     NULL,
 };
 
 struct run_row {
@@ -37,7 +34,6 @@ static const struct column run_columns[] = {
     { "failed_at", COLUMN_INT64, RUN(failed_at) },
     { "scheduled", COLUMN_INT64, RUN(run.spec.scheduled) },
     { "not_before", COLUMN_INT64, RUN(run.spec.not_before) },
-    { "after_run", COLUMN_INT64, RUN(run.spec.after) },
     { "attempt", COLUMN_INT, RUN(run.spec.attempt) },
     { "origin", COLUMN_TEXT, RUN(run.spec.origin) },
     { "parent_task", COLUMN_TEXT, RUN(run.spec.parent_task) },
@@ -48,6 +44,15 @@ static const struct column run_columns[] = {
     { "cause", COLUMN_ENUM, RUN(run.spec.cause), run_cause_names },
     { "cancelled", COLUMN_BOOL, RUN(run.cancelled) },
     { "lease", COLUMN_INT64, RUN(run.lease) },
+    { "first_attempt", COLUMN_INT, RUN(run.spec.first_attempt) },
+    { "flow", COLUMN_INT64, RUN(run.spec.flow) },
+    { "after_tasks", COLUMN_STRINGS, RUN(run.spec.after) },
+    { "params", COLUMN_STRINGS, RUN(run.spec.params) },
+    { "locks", COLUMN_STRINGS, RUN(run.locks) },
+    { "shared_locks", COLUMN_STRINGS, RUN(run.shared_locks) },
+    { "has_succeeded", COLUMN_BOOL, RUN(run.has_succeeded) },
+    { "fails_flow", COLUMN_BOOL, RUN(run.fails_flow) },
+    { "printed", COLUMN_INT64, RUN(run.printed) },
     { 0 },
 };
 
@@ -56,7 +61,7 @@ static const struct column batch_columns[] = {
     { "last_run", COLUMN_INT64, BATCH(batch.last_run) },
     { "scheduled", COLUMN_INT64, BATCH(batch.scheduled) },
     { "not_before", COLUMN_INT64, BATCH(batch.not_before) },
-    { "after_run", COLUMN_INT64, BATCH(batch.after) },
+    { "failed_parent", COLUMN_INT64, BATCH(batch.failed_parent) },
     { "accepted", COLUMN_BOOL, BATCH(batch.accepted) },
     { "cancelled_by", COLUMN_TEXT, BATCH(batch.cancelled_by) },
     { 0 },
@@ -76,6 +81,9 @@ static const struct column submission_columns[] = {
     { "umask", COLUMN_INT, SUBMISSION(umask) },
     { "padding", COLUMN_PADDING, .offset = 0 },
     { "env", COLUMN_STRINGS, SUBMISSION(env) },
+    { "after_runs", COLUMN_STRINGS, SUBMISSION(after) },
+    { "name", COLUMN_TEXT, SUBMISSION(name) },
+    { "retries", COLUMN_INT, SUBMISSION(retries) },
     { 0 },
 };
 
@@ -216,7 +224,8 @@ void run_rows_load_failed(struct sql *sql, uint64_t id, size_t limit, struct sav
         sql,
         sql_query(sql,
                   "SELECT id, attempt, argv FROM runs"
-                  " WHERE id BETWEEN ? AND ? AND failed_at > 0 ORDER BY id LIMIT ?",
+                  " WHERE id BETWEEN ? AND ? AND failed_at > 0"
+                  " AND NOT EXISTS (SELECT 1 FROM commands WHERE id = runs.id) ORDER BY id LIMIT ?",
                   VALUES(NUMBER(id), NUMBER(MAX(last_run, id)), NUMBER(limit ? limit : INT64_MAX))),
         failed);
     if (!failed->commands->items->len)

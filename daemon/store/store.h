@@ -25,6 +25,7 @@ enum saved_state {
     SAVED_OWED,     /* goes ahead after a restart */
     SAVED_STARTING, /* may have started: the supervisors' records say, if they are still there */
     SAVED_STARTED,  /* has started inside the daemon, and is lost with it */
+    SAVED_ENDED,    /* a step of a flow that has not ended */
     SAVED_FAILED,   /* a submitted run that ended without success: kept for `tpoolctl retry` */
 };
 
@@ -33,9 +34,16 @@ struct saved_run {
     enum saved_state state;
     usec_t started; /* STARTING, STARTED: wall time */
     bool cancelled;
-    uint64_t lease; /* the fleet's, or 0 */
+    uint64_t lease;                 /* the fleet's, or 0 */
+    char **locks, **shared_locks;   /* STARTING: those that it holds */
+    bool has_succeeded, fails_flow; /* ENDED */
+    uint64_t printed;               /* ENDED */
     struct run_spec spec;
 };
+
+/* Frees what a run holds. */
+void saved_run_clear(void *run);
+struct saved_run saved_run_copy(const struct saved_run *run);
 
 /* What holds for the commands of a submission, single or batch, that are not yet runs. It is
  * forgotten, with the submission, when none of its commands or runs is left. */
@@ -43,9 +51,9 @@ struct saved_batch {
     struct submission *submission;
     uint64_t last_run; /* its runs have the ids from the submission's up to this */
     usec_t scheduled, not_before;
-    uint64_t after;
-    bool accepted;      /* if not, the client got no answer: the next start discards it all */
-    char *cancelled_by; /* set while it is being cancelled */
+    uint64_t failed_parent; /* the one of the submission's `after` that has failed, or 0 */
+    bool accepted;          /* if not, the client got no answer: the next start discards it all */
+    char *cancelled_by;     /* set while it is being cancelled */
     struct command_list *commands; /* only when loaded; may be empty */
 };
 

@@ -205,7 +205,7 @@ static void start_lookup(struct dispatcher *dispatcher, struct assignment *assig
 {
     struct pending_lookup *pending = assignment->lookup = g_new(struct pending_lookup, 1);
     *pending = (struct pending_lookup){ .dispatcher = dispatcher, .assignment = assignment };
-    lookup_init(&pending->lookup, assignment->job->task);
+    lookup_init(&pending->lookup, assignment->job, dispatcher->options->outputs);
     dispatcher->lookups++;
     int failure = tpool_execute(dispatcher->helper_pool, look_up, pending);
     if (failure) {

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "config/paths.h"
 #include "output/feed.h"
+#include "output/whole.h"
 #include "plugin/plugin_task.h"
 
 #include <inttypes.h>
@@ -47,8 +48,9 @@ static bool has_any_prefix(const char *text, const char *const *prefixes)
 static void add_all(struct environment *environment, char **entries)
 {
     static const char *const unshared[] = {
-        "NOTIFY_SOCKET=",  "WATCHDOG_PID=",   "WATCHDOG_USEC=",    "LISTEN_PID=",    "LISTEN_FDS=",
-        "LISTEN_FDNAMES=", "JOURNAL_STREAM=", "SYSTEMD_EXEC_PID=", "TPOOLD_PARENT_", NULL,
+        "NOTIFY_SOCKET=", "WATCHDOG_PID=",   "WATCHDOG_USEC=",  "LISTEN_PID=",
+        "LISTEN_FDS=",    "LISTEN_FDNAMES=", "JOURNAL_STREAM=", "SYSTEMD_EXEC_PID=",
+        "TPOOLD_PARENT_", "TPOOLD_FLOW=",    "TPOOLD_FILE=",    NULL,
     };
     for (; entries && *entries; entries++)
         if (!has_any_prefix(*entries, unshared))
@@ -86,6 +88,8 @@ static void add_run(struct environment *environment, const struct daemon_setting
     add_number(environment, "TPOOLD_ATTEMPT", spec->attempt);
     add(environment, "TPOOLD_SCHEDULED", scheduled);
     add(environment, "TPOOLD_SOCKET", daemon->socket_path);
+    if (spec->flow || job->task->followers)
+        add_number(environment, "TPOOLD_FLOW", spec->flow ? spec->flow : spec->id);
     if (spec->parent_task) {
         add(environment, "TPOOLD_PARENT_TASK", spec->parent_task);
         add_number(environment, "TPOOLD_PARENT_RUN", spec->parent_run);
@@ -131,18 +135,27 @@ static void build_environment(struct environment *environment, const struct daem
         add_entry(environment, from_file->pdata[i]);
     for (const char *const *entry = task->env; entry && *entry; entry++)
         add_entry(environment, *entry);
+    FOR_EACH_STRING (entry, task->params)
+        add_entry(environment, *entry);
+    FOR_EACH_STRING (entry, job->spec->params)
+        add_entry(environment, *entry);
 
-    if (submission || task->inherit_all_env || task->inherit_env || task->env_file || task->env)
+    if (task->params || job->spec->params || submission || task->inherit_all_env ||
+        task->inherit_env || task->env_file || task->env)
         drop_overridden(environment->variables);
     add_entry(environment, NULL);
 }
 
-void lookup_init(struct lookup *lookup, const struct task_conf *task)
+void lookup_init(struct lookup *lookup, const struct job *job, struct outputs *outputs)
 {
+    const struct task_conf *task = job->task;
+    const struct output_origin *parent = &job->stdin_from;
     *lookup = (struct lookup){
         .user = g_strdup(!task->user && task->pam_session && geteuid() == 0 ? "0" : task->user),
         .group = g_strdup(task->group),
         .env_path = g_strdup(task->env_file),
+        .parent_output = parent->run ? output_get(outputs, parent->run, parent->attempt) : NULL,
+        .parent_printed = parent->printed,
     };
 }
 
@@ -153,6 +166,13 @@ void lookup_perform(struct lookup *lookup)
     struct env_file file;
     if (has_account && lookup->env_path && env_file_read(&file, lookup->env_path, &lookup->error))
         lookup->env_file = file;
+    if (lookup->error || !lookup->parent_output)
+        return;
+    lookup->input = output_whole_stdout(lookup->parent_output, lookup->parent_printed);
+    if (!lookup->input)
+        lookup->error = g_strdup_printf("stdin_from: not all the output of run %" PRIu64
+                                        " is kept; see keep_output and history",
+                                        lookup->parent_output->key.run);
 }
 
 void lookup_clear(struct lookup *lookup)
@@ -161,6 +181,8 @@ void lookup_clear(struct lookup *lookup)
     g_free(lookup->group);
     g_free(lookup->env_path);
     g_free(lookup->error);
+    output_unref(lookup->parent_output);
+    g_clear_pointer(&lookup->input, g_bytes_unref);
     account_clear(&lookup->account);
     g_clear_pointer(&lookup->env_file.variables, g_ptr_array_unref);
 }
@@ -262,7 +284,8 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
     uint32_t variable_count =
         append_list(request, (const char *const *)environment.variables->pdata);
     size_t input_length;
-    const char *input = job_input(job, &input_length);
+    const char *input = lookup && lookup->input ? g_bytes_get_data(lookup->input, &input_length)
+                                                : job_input(job, &input_length);
     g_string_append_len(request, input, input_length);
     g_ptr_array_unref(environment.variables);
     g_string_chunk_free(environment.strings);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/job.h"
+#include "output/output.h"
 #include "supervise/account.h"
 #include "supervise/env_file.h"
 #include "supervise/request.h"
@@ -18,18 +19,21 @@ struct daemon_setting {
  * needs, since its run may end without it. */
 struct lookup {
     char *user, *group, *env_path;
+    struct output *parent_output; /* for stdin_from */
+    uint64_t parent_printed;
 
     struct account account;
     struct env_file env_file;
+    GBytes *input;
     char *error;
 };
 
 static inline bool needs_lookup(const struct task_conf *task)
 {
-    return task->user || task->group || task->pam_session || task->env_file;
+    return task->user || task->group || task->pam_session || task->env_file || task->stdin_from;
 }
 
-void lookup_init(struct lookup *lookup, const struct task_conf *task);
+void lookup_init(struct lookup *lookup, const struct job *job, struct outputs *outputs);
 void lookup_perform(struct lookup *lookup);
 void lookup_clear(struct lookup *lookup);
 

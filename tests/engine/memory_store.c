@@ -27,16 +27,9 @@ struct stored_command {
     size_t index;
 };
 
-static void clear_run(void *arg)
-{
-    struct saved_run *run = arg;
-    g_free(run->task);
-    run_spec_clear(&run->spec);
-}
-
 static void free_run(void *run)
 {
-    clear_run(run);
+    saved_run_clear(run);
     g_free(run);
 }
 
@@ -50,14 +43,6 @@ static void free_command(void *command)
 {
     command_list_unref(((struct stored_command *)command)->list);
     g_free(command);
-}
-
-static struct saved_run copy_run(const struct saved_run *run)
-{
-    struct saved_run copy = *run;
-    copy.task = g_strdup(run->task);
-    run_spec_copy(&copy.spec, &run->spec);
-    return copy;
 }
 
 static struct saved_batch copy_batch(const struct saved_batch *batch)
@@ -128,7 +113,7 @@ static void forget_command(struct store *store, uint64_t id)
 
 static void save_run(struct store *store, const struct saved_run *run)
 {
-    struct saved_run copy = copy_run(run);
+    struct saved_run copy = saved_run_copy(run);
     forget_command(store, run->spec.id);
     stage(store, (struct change){ self(store)->runs, run_key(run->spec.id),
                                   g_memdup2(&copy, sizeof copy), free_run });
@@ -295,7 +280,7 @@ struct saved memory_store_load(struct memory_store *store)
         .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
         .paused_pools = g_ptr_array_new(),
     };
-    g_array_set_clear_func(saved.runs, clear_run);
+    g_array_set_clear_func(saved.runs, saved_run_clear);
     g_array_set_clear_func(saved.batches, saved_batch_clear);
     EACH_NODE(node, store->tasks)
     {
@@ -307,7 +292,7 @@ struct saved memory_store_load(struct memory_store *store)
     {
         if (((struct saved_run *)g_tree_node_value(node))->state == SAVED_FAILED)
             continue;
-        struct saved_run run = copy_run(g_tree_node_value(node));
+        struct saved_run run = saved_run_copy(g_tree_node_value(node));
         g_array_append_val(saved.runs, run);
     }
     EACH_NODE(node, store->paused_pools)

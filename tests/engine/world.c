@@ -1,6 +1,7 @@
 #include "engine/world.h"
 
 #include "config/load.h"
+#include "control/flow_retry.h"
 #include "schedule/duration.h"
 
 #include <inttypes.h>
@@ -23,6 +24,14 @@ static void *keep(void *memory)
     return memory;
 }
 
+static const char *const *keep_list(const char *const *list)
+{
+    const char **copy = keep(g_new0(const char *, g_strv_length((char **)list) + 1));
+    for (size_t i = 0; list[i]; i++)
+        copy[i] = intern(list[i]);
+    return copy;
+}
+
 static void record(G_GNUC_UNUSED void *context, const struct event *event)
 {
     struct seen seen = { *event, event->time - world.origin, receipt_is_signed(event->receipt) };
@@ -32,6 +41,9 @@ static void record(G_GNUC_UNUSED void *context, const struct event *event)
     seen.event.origin = intern(event->origin);
     seen.event.reason = intern(event->reason);
     seen.event.thread = intern(event->thread);
+    seen.event.after = event->after ? keep_list(event->after) : NULL;
+    seen.event.params = event->params ? keep_list(event->params) : NULL;
+    seen.event.last_output = NULL;
     seen.event.count = MAX(event->count, 1);
     g_array_append_val(world.seen, seen);
 }
@@ -230,7 +242,7 @@ static struct request_result *new_answer(void)
 struct request_result *run_by_hand(const char *task)
 {
     struct request_result *answer = new_answer();
-    engine_run_task(world.engine, task, "tester", on_answer, answer);
+    engine_run_task(world.engine, task, NULL, "tester", on_answer, answer);
     pass(0);
     return answer;
 }
@@ -252,9 +264,57 @@ struct request_result *submit(const char *scripts, struct order order)
 
     struct request_result *answer = new_answer();
     usec_t not_before = order.delay ? rehearsal_wall(world.rehearsal) + order.delay : 0;
-    engine_submit(world.engine, submission, commands, not_before, order.after, on_answer, answer);
+    g_autoptr(GArray) parents = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    if (order.after) {
+        g_array_append_val(parents, order.after);
+        submission->after = g_new0(char *, 2);
+        submission->after[0] = g_strdup_printf("%" PRIu64, order.after);
+    }
+    submission->retries = order.retries;
+    engine_submit(world.engine, submission, commands, not_before, parents, on_answer, answer);
     if (order.store_error)
         memory_store_answer(world.store, order.store_error);
+    pass(0);
+    return answer;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return (a > b) - (a < b);
+}
+
+struct request_result *retry_run(uint64_t id)
+{
+    g_autoptr(GTree) latest = g_tree_new(compare_numbers);
+    uint64_t flow = id;
+    for (unsigned i = 0; i < world.seen->len; i++) {
+        const struct event *event = &g_array_index(world.seen, struct seen, i).event;
+        flow = event->run == id && event->flow ? event->flow : flow;
+    }
+    for (unsigned i = 0; i < world.seen->len; i++) {
+        struct event *event = &g_array_index(world.seen, struct seen, i).event;
+        if (event->ends_run && (event->run == flow || event->flow == flow))
+            g_tree_replace(latest, GSIZE_TO_POINTER(event->run), event);
+    }
+    g_autoptr(GPtrArray) events = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_node_first(latest); node; node = g_tree_node_next(node))
+        g_ptr_array_add(events, g_tree_node_value(node));
+
+    g_autoptr(GArray) runs = flow_runs_to_retry(events, id, "tester");
+    struct request_result *answer = runs ? new_answer() : NULL;
+    if (runs)
+        engine_retry_flow(world.engine, flow, runs, on_answer, answer);
+    pass(0);
+    return answer;
+}
+
+struct request_result *backfill(const char *task, unsigned count)
+{
+    g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(usec_t));
+    for (usec_t time = world.origin - HOURS(count); time < world.origin; time += HOURS(1))
+        g_array_append_val(times, time);
+    struct request_result *answer = new_answer();
+    engine_backfill(world.engine, task, NULL, times, "tester", on_answer, answer);
     pass(0);
     return answer;
 }
@@ -264,7 +324,7 @@ struct request_result *retry_failed(void)
     memory_store_flush(world.store);
     struct saved_batch failed = memory_store_failed(world.store);
     struct request_result *answer = new_answer();
-    engine_retry(world.engine, &failed, on_answer, answer);
+    engine_retry(world.engine, &failed, NULL, on_answer, answer);
     saved_batch_clear(&failed);
     pass(0);
     return answer;

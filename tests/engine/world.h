@@ -75,6 +75,7 @@ struct order {
     bool batch, fail_fast;
     int priority;
     usec_t delay, timeout;
+    unsigned retries;
     uint64_t after;
     const char *store_error;
 };
@@ -82,6 +83,12 @@ struct order {
 /* scripts are separated by commas. */
 struct request_result *submit(const char *scripts, struct order order);
 struct request_result *retry_failed(void);
+
+/* Of a configured task. NULL if there is nothing to retry. */
+struct request_result *retry_run(uint64_t id);
+
+/* For each of the last hours before the world began. */
+struct request_result *backfill(const char *task, unsigned count);
 
 /* The events of a kind, for a task or for all if it is NULL, each written by a format, with spaces
  * between. In the format, these letters after % stand for: t time, w wall time of the day in UTC,

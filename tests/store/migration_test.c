@@ -47,9 +47,10 @@ static void assert_loaded_whole(void)
     g_autoptr(GString) text = g_string_new(NULL);
     for (guint i = 0; i < the.saved.batches->len; i++) {
         const struct saved_batch *batch = &g_array_index(the.saved.batches, struct saved_batch, i);
-        g_string_append_printf(text, "%" PRIu64 "-%" PRIu64 " %s after %" PRIu64 "%s\n",
+        g_string_append_printf(text, "%" PRIu64 "-%" PRIu64 " %s after %s%s\n",
                                batch->submission->id, batch->last_run, batch->submission->pool,
-                               batch->after, batch->not_before ? " delayed" : "");
+                               batch->submission->after ? *batch->submission->after : "0",
+                               batch->not_before ? " delayed" : "");
         append_commands(text, batch);
         ck_assert_str_eq(g_environ_getenv(batch->submission->env, "TOKEN"), "kept");
     }

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "store/changes.h"
 #include "store/fixture.h"
 #include "support/program.h"
@@ -80,7 +81,9 @@ START_TEST(a_chained_run_survives_a_restart)
         .cause = CAUSE_CHAIN,
         .scheduled = 2,
         .not_before = 3,
-        .after = 4,
+        .flow = 4,
+        .after = (char **)STRING_LIST("a", "b"),
+        .params = (char **)STRING_LIST("to=s3"),
         .attempt = 5,
         .origin = (char *)"run 6",
         .parent_task = (char *)"dump",
@@ -99,7 +102,9 @@ START_TEST(a_chained_run_survives_a_restart)
     ck_assert(run->state == SAVED_STARTING && run->started == 77);
     ck_assert(run->cancelled && run->lease == 8 && run->spec.cause == CAUSE_CHAIN);
     ck_assert(run->spec.id == 1 && run->spec.scheduled == 2 && run->spec.not_before == 3);
-    ck_assert(run->spec.after == 4 && run->spec.attempt == 5 && run->spec.parent_run == 6);
+    ck_assert(g_strv_equal((const char *const *)run->spec.after, STRING_LIST("a", "b")));
+    ck_assert_str_eq(run->spec.params[0], "to=s3");
+    ck_assert(run->spec.flow == 4 && run->spec.attempt == 5 && run->spec.parent_run == 6);
     ck_assert_str_eq(run->spec.origin, "run 6");
     ck_assert_str_eq(run->spec.parent_task, "dump");
     ck_assert_int_eq(run->spec.parent_result, RESULT_OVERDUE);

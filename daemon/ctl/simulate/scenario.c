@@ -176,7 +176,7 @@ static usec_t make_hand_runs(struct play *play, usec_t now)
         const struct hand_run *run = &g_array_index(runs, struct hand_run, play->hand_runs_made);
         if (run->time > now)
             return run->time;
-        engine_run_task(rehearsal_engine(play->rehearsal), run->part->conf->name, "--run",
+        engine_run_task(rehearsal_engine(play->rehearsal), run->part->conf->name, NULL, "--run",
                         ignore_answer, NULL);
         rehearsal_run_for(play->rehearsal, 0);
     }

@@ -1,0 +1,77 @@
+#include "control/flow_retry.h"
+
+#include "model/event.h"
+
+#include <stdlib.h>
+
+static bool has_succeeded(const struct event *event)
+{
+    return event->kind == EVENT_FINISHED && event->result == RESULT_OK;
+}
+
+/* Naming a later step leaves the flow's other failures as they are. What followed a failure goes
+ * again only by name: it follows again by itself if the retry fails. */
+static bool goes_again(const struct event *event, uint64_t id)
+{
+    if (has_succeeded(event) || event->run == id)
+        return !has_succeeded(event);
+    if (event->kind == EVENT_SKIPPED && event->after)
+        return event->flow == id || event->blocked_by;
+    return event->flow == id && event->parent_result == RESULT_OK;
+}
+
+static int compare_with_event(const void *id, const void *event)
+{
+    uint64_t wanted = *(const uint64_t *)id, found = (*(struct event *const *)event)->run;
+    return (wanted > found) - (wanted < found);
+}
+
+static const struct event *event_of(const GPtrArray *events, uint64_t id)
+{
+    struct event **found =
+        bsearch(&id, events->pdata, events->len, sizeof(void *), compare_with_event);
+    return found ? *found : NULL;
+}
+
+static struct saved_run run_from(const struct event *event, const struct event *parent)
+{
+    bool has_input = parent && event->parent_result != RESULT_OK && parent->last_output;
+    return (struct saved_run){
+        .task = g_strdup(event->task),
+        .state = SAVED_ENDED,
+        .has_succeeded = has_succeeded(event),
+        .fails_flow = event_fails_flow(event),
+        .printed = event->printed,
+        .spec = { .id = event->run,
+                  .cause = event->flow ? CAUSE_CHAIN : CAUSE_RERUN,
+                  .scheduled = event->scheduled,
+                  .attempt = event->attempt,
+                  .flow = event->flow,
+                  .after = g_strdupv((char **)event->after),
+                  .params = g_strdupv((char **)event->params),
+                  .parent_task = parent ? g_strdup(parent->task) : NULL,
+                  .parent_run = event->parent_run,
+                  .parent_result = event->parent_result,
+                  .input = has_input ? g_bytes_ref(parent->last_output) : NULL },
+    };
+}
+
+GArray *flow_runs_to_retry(const GPtrArray *events, uint64_t id, const char *origin)
+{
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run));
+    g_array_set_clear_func(runs, saved_run_clear);
+    bool has_work = false;
+    for (unsigned i = 0; i < events->len; i++) {
+        const struct event *event = events->pdata[i];
+        struct saved_run run = run_from(event, event_of(events, event->parent_run));
+        if (goes_again(event, id)) {
+            run.state = SAVED_OWED;
+            run.spec.origin = g_strdup(origin);
+            run.spec.attempt += event->kind == EVENT_FINISHED;
+            run.spec.first_attempt = run.spec.attempt;
+            has_work |= event->run == id || event->flow == id;
+        }
+        g_array_append_val(runs, run);
+    }
+    return has_work ? g_steal_pointer(&runs) : NULL;
+}
