@@ -65,7 +65,7 @@ _tpoolctl() {
     :retry:*) kind=failed ;;
     :resize:0:*) kind=pools ;;
     :status:0:* | :show:0:* | :history:0:* | :logs:0:* | :run:0:* | :pause:0:* | :resume:0:* | \
-        :edit:0:* | :next:0:* | :fleet:0:*) kind=tasks ;;
+        :backfill:0:* | :edit:0:* | :next:0:* | :fleet:0:*) kind=tasks ;;
     *) return ;;
     esac
 

@@ -142,7 +142,7 @@ bool lint_lacks_sendmail(struct loader *loader);
 
 /* model.c */
 struct config *config_new(void);
-struct config *config_new_over(struct config *base);    /* with its settings and pools */
+struct config *config_new_over(struct config *base); /* with its settings and pools */
 const char **shell_argv(const char *const *shell, const char *command); /* a new array */
 void *config_keep(struct config *config, void *memory); /* frees it with the config */
 void config_pack(struct config *config, enum config_section section, key_set keys, void *conf);

@@ -26,11 +26,12 @@ json_t *run_outcome(const struct call *call, const struct event *last)
     return outcome;
 }
 
-json_t *flow_outcome(const struct call *call, const struct event *first, const struct event *failure)
+json_t *flow_outcome(const struct call *call, const struct event *first,
+                     const struct event *failure)
 {
     json_t *outcome = run_outcome(call, first);
     if (failure && !wire_number(outcome, "exit_code")) {
-        json_object_set_new(outcome, "failed_step", event_json(failure));
+        json_object_set_new(outcome, "failed_step", call_event_json(call, failure));
         wire_set_number(outcome, "exit_code", exit_code(failure));
     }
     return outcome;

@@ -8,7 +8,8 @@
 json_t *run_outcome(const struct call *call, const struct event *last);
 
 /* The same for a flow, from the last events of its first run and of any first failed step. */
-json_t *flow_outcome(const struct call *call, const struct event *first, const struct event *failure);
+json_t *flow_outcome(const struct call *call, const struct event *first,
+                     const struct event *failure);
 json_t *batch_outcome(uint64_t id, const struct history_totals *totals);
 
 /* For an id with nothing unfinished. NULL with no *error means that history does not know it. */

@@ -161,7 +161,8 @@ static char *check_item(const struct field *field, json_t *item)
 {
     if (field->type == FIELD_IDS)
         return check_id(field->name, item);
-    return field->type == FIELD_SEEN_LIST ? check_seen(item) : check_bytes(field->name, item, ARGUMENT_BYTES_MAX);
+    return field->type == FIELD_SEEN_LIST ? check_seen(item)
+                                          : check_bytes(field->name, item, ARGUMENT_BYTES_MAX);
 }
 
 static char *check_list(const struct field *field, const json_t *list)

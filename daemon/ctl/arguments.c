@@ -133,9 +133,14 @@ bool set_limit(json_t *request, const char *text, int64_t fallback)
     return true;
 }
 
+bool is_run_id(const char *text)
+{
+    return text && *text && !text[strspn(text, "0123456789")];
+}
+
 bool set_run_or_task(json_t *request, const char *text)
 {
-    if (text && *text && !text[strspn(text, "0123456789")])
+    if (is_run_id(text))
         return set_run(request, "run", text);
     wire_set_text(request, "task", text);
     return true;

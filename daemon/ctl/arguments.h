@@ -24,7 +24,10 @@ bool set_run(json_t *request, const char *key, const char *text);
 /* Sets "limit" from -n, where 0 means all. */
 bool set_limit(json_t *request, const char *text, int64_t fallback);
 
-/* Sets "run" if text is all digits, else "task". */
+/* Whether text, which may be NULL, is all digits. */
+bool is_run_id(const char *text);
+
+/* Sets "run" if text is a run id, else "task". */
 bool set_run_or_task(json_t *request, const char *text);
 
 /* Whether every word is a run id, so that a slip in the last one stops the first one too. */

@@ -179,6 +179,11 @@ static int cancel_one(json_t *request, json_t *results)
 
 static int cancel_runs(char **arguments)
 {
+    /* Among ids, a word is more likely a slip than a task. */
+    bool are_ids = !are_pools && is_run_id(arguments[0]);
+    if (are_ids && !check_runs(arguments))
+        return EXIT_USAGE;
+
     g_autoptr(json_t) requests = json_array();
     for (; *arguments; arguments++) {
         json_t *request = client_request("cancel");

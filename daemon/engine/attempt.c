@@ -221,8 +221,10 @@ static bool may_yet_be_delivered(const struct run *run, const struct event *end)
 
 static bool deserves_retry(const struct run *run, const struct event *end)
 {
-    unsigned retries = run->spec.submission ? run->spec.submission->retries : run->task->conf->retries;
-    if (run->cancelled || run->task->removed || run->spec.attempt - run->spec.first_attempt >= retries)
+    unsigned retries =
+        run->spec.submission ? run->spec.submission->retries : run->task->conf->retries;
+    if (run->cancelled || run->task->removed ||
+        run->spec.attempt - run->spec.first_attempt >= retries)
         return false;
     if (run_is_message(run))
         return may_yet_be_delivered(run, end);

@@ -47,7 +47,8 @@ struct feed_options feed_options_of(const struct job *job)
         .task = job->task->name,
         .pool = job->pool->name,
         .log_limit = job->task->output_limit,
-        .keep = job->spec->attempt ? job->task->keep_output : 0, /* history has no entry for an only_if */
+        .keep = job->spec->attempt ? job->task->keep_output
+                                   : 0, /* history has no entry for an only_if */
         .is_mailed = job->task->mail_to != NULL,
     };
 }

@@ -52,7 +52,7 @@ static char *locate(const char *helper_dir, const struct task_conf *task)
 static bool try_setting(struct check_batch *batch, char **error)
 {
     lookup_clear(&batch->lookup);
-    lookup_init(&batch->lookup, &batch->stand_in);
+    lookup_init(&batch->lookup, &(struct job){ .task = &batch->stand_in }, NULL);
     lookup_perform(&batch->lookup);
     g_free(*error);
     *error = g_strdup(batch->lookup.error);

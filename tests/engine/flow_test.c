@@ -38,7 +38,7 @@ START_TEST(a_flow_and_its_locks_outlive_the_daemon)
         interruptions[_i]();
         start_daemon(0);
     }
-    assert_trace(STARTED, NULL, "%n@%t", "nightly@0 a@0 b@0 upload@5 vacuum@5 prune@6");
+    assert_trace(STARTED, NULL, "%n@%t", "nightly@0 a@0 b@0 vacuum@5 upload@5 prune@6");
 }
 
 START_TEST(a_failure_skips_the_rest_and_a_retry_resumes_there)

@@ -133,7 +133,7 @@ START_TEST(a_chained_run_and_a_retry_outlive_a_crash)
 {
     begin(SINGLE "tasks = ("
                  " { name = 'busy'; pool = 'p'; command = 'hang'; },"
-                 " { name = 'dump'; on_success = ['upload']; command = 'say-file'; },"
+                 " { name = 'dump'; on_failure = ['upload']; command = 'say-file fail'; },"
                  " { name = 'upload'; pool = 'p'; command = '0'; },"
                  " { name = 'flaky'; retries = 1; command = 'fail-on-1'; });");
     run_by_hand("busy");

@@ -423,10 +423,9 @@ void check_books(void)
     ck_assert_uint_eq(counts->missed, count_from(first_event_of_daemon, EVENT_MISSED, NULL));
 
     g_autoptr(GArray) runs = engine_runs(world.engine, 0);
-    uint64_t unfinished = 0;
     for (unsigned i = 0; i < runs->len; i++)
-        unfinished += engine_unfinished(world.engine, g_array_index(runs, struct run_view, i).id);
-    ck_assert_uint_eq(counts->unfinished, unfinished);
+        ck_assert(engine_unfinished(world.engine, g_array_index(runs, struct run_view, i).id));
+    ck_assert_uint_eq(counts->unfinished, runs->len);
 }
 
 static void set_up(void)
