@@ -26,6 +26,7 @@ void disk_init(struct disk *disk, const char *path, int lock, struct outputs *ou
     *disk = (struct disk){
         .outputs = outputs,
         .first_id = first_id,
+        .tidy_at = USEC_NEVER,  /* the first write comes first */
         .must_empty_log = true, /* an earlier daemon may have been killed before erasing */
         .unwanted_files = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
     };
