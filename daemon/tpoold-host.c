@@ -190,10 +190,7 @@ static void serve(struct host *host, struct start_request *request)
 {
     char *error = NULL;
     struct host_reply reply = { 0 };
-    if (request->header->verb == REQUEST_PLUGIN_COPY) {
-        plugin_copy_fill(HOST_PLUGIN_FD, request->strings[REQUEST_ARGS], &error);
-    } else if (!host->library.plugin &&
-               !plugin_library_open(&host->library, HOST_PLUGIN_FD, &error)) {
+    if (!host->library.plugin && !plugin_library_open(&host->library, HOST_PLUGIN_FD, &error)) {
         reply.is_spent = true;
     } else if (request->header->verb == REQUEST_PLUGIN_CHECK) {
         plugin_check(host->library.plugin, request->strings[REQUEST_ARGS], &error);

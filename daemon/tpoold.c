@@ -1,4 +1,4 @@
-#include "service/config_file.h"
+#include "service/config_check.h"
 #include "service/options.h"
 #include "service/service.h"
 #include "supervise/init.h"
@@ -34,7 +34,7 @@ int main(int argc, char **argv)
     if (!options_parse(&options, argc, argv, &status))
         return status;
     if (options.check)
-        return config_file_check(&options);
+        return config_check(&options);
 
     /* Each arena keeps its own peak, so an arena for each thread makes memory creep. */
     mallopt(M_ARENA_MAX, 2);

@@ -65,10 +65,11 @@ static char *sentence_of(const struct notice *notice, const struct alert_record 
     g_autofree char *raw =
         notice->is_recovery ? g_strdup_printf("%s is no longer failing, after %s: %s", alert->name,
                                               span, alert->recovery)
-        : alert->count > 1
+        : alert->count > 1 && alert->reason != ALERT_STUCK
             ? g_strdup_printf("%s (gone wrong %" PRIu64 " times in %s)", alert->text, alert->count,
                               span)
-            : g_strconcat(alert->text, alert->told_at ? " (a reminder)" : NULL, NULL);
+            : g_strconcat(alert->text, alert->told_at && !alert->has_news ? " (a reminder)" : NULL,
+                          NULL);
     return text_printable(raw, -1);
 }
 

@@ -191,7 +191,7 @@ char *pool_conf_diff(const struct pool_conf *a, const struct pool_conf *b)
 {
     /* A preset shows in the keys that it sets. */
     key_set presets = KEY_BIT(POOL_KEY_TYPE) | KEY_BIT(POOL_KEY_THREADS);
-    return section_diff(SECTION_POOL, a->work_stealing || b->work_stealing ? 0 : presets, a, b);
+    return section_diff(SECTION_POOL, presets, a, b);
 }
 
 char *task_conf_diff(const struct task_conf *a, const struct task_conf *b)

@@ -1,8 +1,13 @@
+#include "base/fd.h"
+#include "config/command_lint.h"
 #include "config/loader.h"
+#include "config/trust.h"
+#include "schedule/duration.h"
 
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +15,18 @@
 #define ACCOUNT_BUFFER_SIZE (16 * 1024)
 #define PROGRAM_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_./+-"
 
-enum question { ASK_PROGRAM, ASK_USER, ASK_OTHER_USER, ASK_GROUP, ASK_DIRECTORY, ASK_FILE };
+enum question {
+    ASK_PROGRAM,
+    ASK_USER,
+    ASK_OTHER_USER,
+    ASK_GROUP,
+    ASK_DIRECTORY,
+    ASK_FILE,
+    ASK_NOT_BASH
+};
+
+/* Of one schedule, and of all in a load. */
+enum { DUE_TIMES_SAMPLED = 2000, DUE_TIMES_SAMPLED_IN_ALL = 200000 };
 
 static bool is_number(const char *text)
 {
@@ -39,6 +55,12 @@ static bool is_missing_program(const char *program, const char *search_path)
     return true;
 }
 
+static bool is_other_than_bash(const char *shell)
+{
+    g_autofree char *real = realpath(shell, NULL);
+    return !real || !g_str_has_suffix(real, "/bash");
+}
+
 static bool look_up_fault(enum question question, const char *subject, const char *search_path)
 {
     char buffer[ACCOUNT_BUFFER_SIZE];
@@ -63,6 +85,8 @@ static bool look_up_fault(enum question question, const char *subject, const cha
         return is_missing(subject, S_IFDIR, 0777);
     case ASK_FILE:
         return is_missing(subject, S_IFREG, 0777);
+    case ASK_NOT_BASH:
+        return is_other_than_bash(subject);
     }
     return false;
 }
@@ -108,11 +132,12 @@ static void lint_program(struct loader *loader, const struct place *place, unsig
 {
     bool is_searched = !strchr(program, '/');
     const char *search_path = is_searched ? search_path_of(task) : NULL;
-    if ((*program != '/' && !search_path) ||
-        !host_has_fault(loader, ASK_PROGRAM, program, search_path))
+    bool has_space = key == KEY_EXEC && strchr(program, ' ');
+    bool is_known = *program == '/' || search_path;
+    if (is_known ? !host_has_fault(loader, ASK_PROGRAM, program, search_path) : !has_space)
         return;
 
-    if (key == KEY_EXEC && strchr(program, ' '))
+    if (has_space)
         key_warning(loader, place, key,
                     "the program is not found, and its name has a space; "
                     "give each argument a string of its own");
@@ -145,22 +170,6 @@ static bool is_bourne_shell(const char *shell)
     return g_strv_contains(names, slash ? slash + 1 : shell);
 }
 
-static bool has_pipeline(const char *command)
-{
-    char quote = '\0';
-    for (const char *next = command; *next; next++) {
-        if (next[1] && ((*next == '\\' && quote != '\'') || (next[0] == '|' && next[1] == '|')))
-            next++;
-        else if (quote)
-            quote = *next == quote ? '\0' : quote;
-        else if (*next == '\'' || *next == '"')
-            quote = *next;
-        else if (*next == '|')
-            return true;
-    }
-    return false;
-}
-
 static bool mentions_pipefail(const char *const *argv)
 {
     while (*argv && !strstr(*argv, "pipefail"))
@@ -168,10 +177,42 @@ static bool mentions_pipefail(const char *const *argv)
     return *argv;
 }
 
-static void lint_pipeline(struct loader *loader, const struct place *place,
-                          const struct task_conf *task)
+static void lint_lookalike(struct loader *loader, const struct place *place, unsigned key,
+                           const char *text)
 {
-    if (task->on_success && has_pipeline(task->command) && !mentions_pipefail(task->argv))
+    gunichar character = text ? find_lookalike(text) : 0;
+    if (character)
+        key_warning(loader, place, key,
+                    "holds U+%04X, which only looks like a plain character, as in text pasted from "
+                    "a web page; type it again",
+                    character);
+}
+
+static void lint_percent(struct loader *loader, const struct place *place, unsigned key,
+                         const char *text)
+{
+    if (strstr(text, "\\%"))
+        key_warning(loader, place, key,
+                    "\\%% is needed only in a crontab, and within quotes its backslash stays; "
+                    "write a plain %%");
+}
+
+static void lint_command(struct loader *loader, const struct place *place,
+                         const struct task_conf *task)
+{
+    lint_percent(loader, place, KEY_COMMAND, task->command);
+    if (!is_bourne_shell(task->shell[0]))
+        return;
+    g_autofree char *syntax = shell_syntax(task->command);
+    lint_lookalike(loader, place, KEY_COMMAND, syntax);
+
+    const char *bashism =
+        g_str_has_suffix(task->shell[0], "bash") ? NULL : syntax_find_bashism(syntax);
+    if (bashism && host_has_fault(loader, ASK_NOT_BASH, task->shell[0], NULL))
+        key_warning(loader, place, KEY_COMMAND,
+                    "`%s` is bash's, and %s is not bash; set shell = \"/bin/bash\"", bashism,
+                    task->shell[0]);
+    if (task->on_success && syntax_has_pipeline(syntax) && !mentions_pipefail(task->argv))
         key_warning(loader, place, KEY_COMMAND,
                     "a pipeline succeeds if its last program does, so on_success may follow a "
                     "failure; set shell = [\"/bin/bash\", \"-o\", \"pipefail\"]");
@@ -219,6 +260,56 @@ static void lint_env(struct loader *loader, const struct place *place, const str
                         "PATH holds a $NAME, which is not expanded; write every folder out");
 }
 
+static void lint_env_file(struct loader *loader, const struct place *place,
+                          const struct task_conf *task)
+{
+    g_autofree char *key = g_strjoin("\n", "trust", task->env_file, task->user, NULL);
+    if (!g_hash_table_add(loader->host_answers, g_steal_pointer(&key)))
+        return;
+    char buffer[ACCOUNT_BUFFER_SIZE];
+    struct passwd entry, *found = NULL;
+    if (task->user &&
+        (getpwnam_r(task->user, &entry, buffer, sizeof buffer, &found) != 0 || !found))
+        return;
+
+    g_autofree char *distrust = NULL;
+    int fd =
+        trusted_open(task->env_file,
+                     found ? &(struct task_user){ entry.pw_uid, entry.pw_gid } : NULL, &distrust);
+    fd_close(&fd);
+    if (distrust)
+        key_warning(loader, place, KEY_ENV_FILE, "runs will fail: %s", distrust);
+}
+
+/* A gap between two due times of at least `span`, within about a year; or 0. */
+static usec_t find_long_gap(struct loader *loader, const struct schedule *schedule, usec_t span)
+{
+    if (schedule->kind != SCHEDULE_CRON)
+        return schedule->period >= span ? schedule->period : 0;
+    usec_t now = loader->options->now, due = schedule_next(schedule, now);
+    for (int i = 0; i < DUE_TIMES_SAMPLED && due - now < 400 * USEC_DAY &&
+                    loader->due_times_sampled++ < DUE_TIMES_SAMPLED_IN_ALL;
+         i++) {
+        usec_t last = schedule_previous(schedule, usec_add(due, span - 1));
+        if (last == due)
+            return schedule_next(schedule, due) - due;
+        due = last;
+    }
+    return 0;
+}
+
+static void lint_expect_success(struct loader *loader, const struct place *place,
+                                const struct task_conf *task)
+{
+    usec_t gap = find_long_gap(loader, &task->schedule, task->expect_success);
+    g_autofree char *text = gap ? duration_format(gap) : NULL;
+    if (gap)
+        key_warning(loader, place, KEY_EXPECT_SUCCESS,
+                    "the schedule leaves %s between two runs, so the task will be overdue though "
+                    "nothing fails; allow more than that",
+                    text);
+}
+
 static void lint_host(struct loader *loader, const struct place *place,
                       const struct task_conf *task)
 {
@@ -244,6 +335,8 @@ static void lint_host(struct loader *loader, const struct place *place,
     if (task->env_file && host_has_fault(loader, ASK_FILE, task->env_file, NULL))
         key_warning(loader, place, KEY_ENV_FILE, "there is no file \"%s\"; create it",
                     task->env_file);
+    else if (task->env_file)
+        lint_env_file(loader, place, task);
     if (task->mail_to && lint_lacks_sendmail(loader))
         key_warning(loader, place, KEY_MAIL_TO, NO_SENDMAIL);
 }
@@ -254,9 +347,16 @@ void task_lint(struct loader *loader, const struct place *place, const struct ta
         key_warning(loader, place, KEY_NAME,
                     "tpoolctl may take \"%s\" for the number of a run; add a letter", task->name);
     if (task->action == ACTION_COMMAND)
-        lint_pipeline(loader, place, task);
+        lint_command(loader, place, task);
     else if (task->action == ACTION_EXEC)
         lint_variables(loader, place, task);
+    for (size_t i = 0; task->action == ACTION_EXEC && task->argv[i]; i++) {
+        lint_percent(loader, place, KEY_EXEC, task->argv[i]);
+        lint_lookalike(loader, place, KEY_EXEC, task->argv[i]);
+    }
+    lint_lookalike(loader, place, KEY_NAME, task->name);
+    if (task->expect_success)
+        lint_expect_success(loader, place, task);
     if (task->enabled)
         lint_host(loader, place, task);
 }

@@ -122,6 +122,19 @@ static void read_file_text(struct loader *loader, unsigned file, char *text)
     guarded_clear(&guarded);
 }
 
+static void make_runs_fail(struct task_conf *task)
+{
+    static const char *const argv[] = {
+        "/bin/sh",
+        "-c",
+        "echo 'tpoold: its plugin cannot be loaded; see tpoold --check' >&2; exit 1",
+        NULL,
+    };
+    task->action = ACTION_EXEC;
+    task->argv = argv;
+    task->in_process = false;
+}
+
 static void complain(void *context, const struct task_conf *task, const char *key_name,
                      const char *message)
 {
@@ -129,6 +142,10 @@ static void complain(void *context, const struct task_conf *task, const char *ke
     size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(loader->task_indexes, task->name));
     const struct place *place = &g_array_index(loader->task_places, struct place, number - 1);
     const struct key *key = key_name ? key_find(SECTION_TASK, key_name, strlen(key_name)) : NULL;
+    if (loader->is_copy && task->action == ACTION_PLUGIN && !task->prepared)
+        make_runs_fail(loader->config->tasks[number - 1]);
+    if (loader->is_copy)
+        return;
     if (*task->name == '@')
         findings_error(&loader->findings, place->start, "alerts: webhook: %s", message);
     else if (key)
@@ -166,22 +183,81 @@ static struct config *loader_finish(struct loader *loader, GPtrArray **diagnosti
     return config;
 }
 
+/* What stands in for one of the files: text, or else the file `candidate`. */
+struct replacement {
+    const char *path, *text, *candidate;
+    size_t length;
+};
+
+static char *text_of(struct loader *loader, unsigned file, const char *path,
+                     const struct replacement *replacement)
+{
+    if (!replacement->path || !source_is_same(path, replacement->path))
+        return source_read(loader, file, path, !loader->options->runs_nothing);
+    if (replacement->candidate)
+        return source_read(loader, file, replacement->candidate, false);
+    return source_copy(loader, file, replacement->text, replacement->length);
+}
+
+static struct config *load_files(struct loader *loader, const char *path,
+                                 const struct replacement *replacement, GPtrArray **diagnostics)
+{
+    g_autoptr(GPtrArray) paths = source_list_drop_ins(loader, path, replacement->path);
+    g_ptr_array_insert(paths, 0, g_strdup(path));
+
+    GString *copy = loader->options->copy;
+    for (unsigned i = 0; i < paths->len && !loader_should_stop(loader); i++) {
+        const char *next = paths->pdata[i];
+        unsigned file = findings_add_file(&loader->findings, next);
+        char *text = text_of(loader, file, next, replacement);
+        if (copy && text) {
+            g_string_append_len(copy, next, (gssize)strlen(next) + 1);
+            g_string_append_len(copy, text, (gssize)strlen(text) + 1);
+        }
+        read_file_text(loader, file, text);
+    }
+    return loader_finish(loader, diagnostics);
+}
+
 struct config *config_load_replacing(const char *path, const char *replaced, const char *text,
                                      size_t length, const struct load_options *options,
                                      GPtrArray **diagnostics)
 {
     struct loader loader;
     loader_init(&loader, options);
-    g_autoptr(GPtrArray) paths = source_list_drop_ins(&loader, path, replaced);
-    g_ptr_array_insert(paths, 0, g_strdup(path));
+    return load_files(&loader, path, &(struct replacement){ replaced, text, NULL, length },
+                      diagnostics);
+}
 
-    for (unsigned i = 0; i < paths->len && !loader_should_stop(&loader); i++) {
-        const char *next = paths->pdata[i];
+struct config *config_load_candidate(const char *path, const char *replaced, const char *candidate,
+                                     const struct load_options *options, GPtrArray **diagnostics)
+{
+    struct loader loader;
+    loader_init(&loader, options);
+    if (!source_would_be_read(path, replaced))
+        findings_error(&loader.findings,
+                       (struct position){ findings_add_file(&loader.findings, replaced), 0 },
+                       "would not be read: it is neither the config nor a drop-in; "
+                       "give its name as installed, with --as NAME.conf");
+    return load_files(&loader, path, &(struct replacement){ replaced, .candidate = candidate },
+                      diagnostics);
+}
+
+struct config *config_load_copy(const char *path, GBytes *copy, const struct load_options *options,
+                                GPtrArray **diagnostics)
+{
+    size_t size;
+    const char *next = g_bytes_get_data(copy, &size);
+    if (!size || next[size - 1] != '\0' || !source_is_same(next, path))
+        return NULL;
+
+    struct loader loader;
+    loader_init(&loader, options);
+    loader.is_copy = true;
+    for (const char *end = next + size, *text; next < end && (text = next + strlen(next) + 1) < end;
+         next = text + strlen(text) + 1) {
         unsigned file = findings_add_file(&loader.findings, next);
-        read_file_text(&loader, file,
-                       replaced && source_is_same(next, replaced)
-                           ? source_copy(&loader, file, text, length)
-                           : source_read(&loader, file, next));
+        read_file_text(&loader, file, source_copy(&loader, file, text, strlen(text)));
     }
     return loader_finish(&loader, diagnostics);
 }

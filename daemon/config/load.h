@@ -24,6 +24,10 @@ struct load_options {
     usec_t now;            /* wall time, to warn of an `at` in the past */
     usec_t stop_timeout;   /* for a config that sets none; 0: the usual */
     bool has_lone_crontab; /* its jobs will be added, and need their pool */
+    bool runs_nothing;     /* so the files need not be trusted */
+
+    /* May be NULL. Gets each file's path and text, each ending with NUL. */
+    GString *copy;
 };
 
 /* Reads path and its drop-ins. Returns NULL if there was any error. Either way *diagnostics is a
@@ -40,3 +44,12 @@ struct config *config_load_text(const char *name, const char *text, size_t lengt
 struct config *config_load_replacing(const char *path, const char *replaced, const char *text,
                                      size_t length, const struct load_options *options,
                                      GPtrArray **diagnostics);
+
+/* The same, with the text of the file `candidate`, which may be anyone's. */
+struct config *config_load_candidate(const char *path, const char *replaced, const char *candidate,
+                                     const struct load_options *options, GPtrArray **diagnostics);
+
+/* Loads what load_options.copy once got. A task whose plugin no longer loads is no error: its runs
+ * fail. If it is not a copy of the config at path, this returns NULL and no diagnostics. */
+struct config *config_load_copy(const char *path, GBytes *copy, const struct load_options *options,
+                                GPtrArray **diagnostics);

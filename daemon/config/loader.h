@@ -25,6 +25,7 @@ struct loader {
     size_t bytes_read, bytes_expanded;
     bool is_partial;      /* something could not be read, so an unknown name may be no fault */
     bool is_abandoned;    /* a limit was passed */
+    bool is_copy;         /* of a config that was once accepted */
     bool outline_is_lost; /* of the current file, and with it any `defaults` */
     bool skips_lint;
 
@@ -47,6 +48,7 @@ struct loader {
     /* Each look-up is made once in a load. */
     GHashTable *zones, *crons, *host_answers;
     struct zone *host_zone;
+    size_t due_times_sampled;
 };
 
 static inline struct task_conf *task_at(const struct loader *loader, size_t index)

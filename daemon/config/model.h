@@ -49,7 +49,6 @@ struct pool_conf {
     const char *origin;  /* FILE:LINE, or NULL for a built-in pool */
     enum pool_type type; /* the preset as written; the fields below hold what it means */
     unsigned threads;    /* likewise */
-    bool work_stealing;
     unsigned core, max;
     usec_t keep_alive;
     bool core_timeout, prestart, grow_first;

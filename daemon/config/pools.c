@@ -41,9 +41,6 @@ static void apply_preset(const struct place *place, struct pool_conf *pool)
         max = CACHED_MAX;
         if (!gives(place, POOL_KEY_QUEUE))
             pool->queue = QUEUE_DIRECT;
-    } else if (pool->type == POOL_WORK_STEALING) {
-        pool->work_stealing = true;
-        pool->threads = max;
     }
 
     if (gives(place, POOL_KEY_CORE) && !gives(place, POOL_KEY_MAX)) {
@@ -100,10 +97,7 @@ static void check_policy(struct loader *loader, const struct place *place,
     bool drops_oldest = pool->on_reject == REJECT_DISCARD_OLDEST;
     bool grows = pool->on_reject == REJECT_GROW;
 
-    if (pool->work_stealing && (drops_oldest || grows))
-        key_error(loader, place, POOL_KEY_ON_REJECT,
-                  "a work_stealing pool cannot use \"%s\"; choose another policy", policy);
-    else if (drops_oldest && pool->queue == QUEUE_DIRECT)
+    if (drops_oldest && pool->queue == QUEUE_DIRECT)
         key_error(loader, place, POOL_KEY_ON_REJECT,
                   "\"discard_oldest\" has nothing to drop from a direct queue; "
                   "use \"discard\", or queue = \"bounded\"");

@@ -8,8 +8,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void refuse(struct loader *loader, unsigned file, unsigned line, const char *reason)
@@ -78,16 +80,11 @@ char *source_copy(struct loader *loader, unsigned file, const char *bytes, size_
     return clean(loader, file, text, length);
 }
 
-static char *read_stream(struct loader *loader, unsigned file, const char *path, FILE *stream)
+static char *read_stream(struct loader *loader, unsigned file, FILE *stream)
 {
     struct stat status;
     if (fstat(fileno(stream), &status) < 0 || !S_ISREG(status.st_mode)) {
         refuse(loader, file, 0, "is not a regular file");
-        return NULL;
-    }
-    g_autofree char *distrust = file_distrust(path, &status);
-    if (distrust) {
-        refuse(loader, file, 0, distrust);
         return NULL;
     }
     if (!fits(loader, file, status.st_size))
@@ -108,18 +105,29 @@ static char *read_stream(struct loader *loader, unsigned file, const char *path,
     return NULL;
 }
 
-char *source_read(struct loader *loader, unsigned file, const char *path)
+static int open_source(const char *path, bool needs_trust, char **distrust)
 {
     /* Without O_NONBLOCK, a FIFO would hang the load before it could be refused. */
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return needs_trust ? trusted_open(path, NULL, distrust)
+                       : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+char *source_read(struct loader *loader, unsigned file, const char *path, bool needs_trust)
+{
+    g_autofree char *distrust = NULL;
+    int fd = open_source(path, needs_trust, &distrust);
     FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+    if (distrust) {
+        refuse(loader, file, 0, distrust);
+        return NULL;
+    }
     if (!stream) {
         refuse_unreadable(loader, file);
         if (fd >= 0)
             close(fd);
         return NULL;
     }
-    char *text = read_stream(loader, file, path, stream);
+    char *text = read_stream(loader, file, stream);
     fclose(stream);
     return text;
 }
@@ -139,30 +147,65 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* Editors keep their locks and backups under names that start with a dot. */
+static bool is_drop_in_name(const char *name)
+{
+    return name[0] != '.' && g_str_has_suffix(name, ".conf");
+}
+
+static bool is_meant_to_be_ignored(const char *name)
+{
+    static const char *const patterns[] = {
+        ".*",         "*~",    "#*#",      "README*", "*.bak",  "*.old",     "*.orig", "*.save",
+        "*.disabled", "*.off", "*.dpkg-*", "*.ucf-*", "*.rpm*", "*.example", "*.so",   "*.env",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+bool source_would_be_read(const char *config_path, const char *path)
+{
+    g_autofree char *drop_ins = drop_in_dir(config_path);
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    return source_is_same(path, config_path) ||
+           (source_is_same(folder, drop_ins) && is_drop_in_name(name));
+}
+
+static void take_entry(struct loader *loader, const char *folder, const struct dirent *entry,
+                       GPtrArray *paths)
+{
+    g_autofree char *path = g_build_filename(folder, entry->d_name, NULL);
+    if (is_drop_in_name(entry->d_name))
+        g_ptr_array_add(paths, g_steal_pointer(&path));
+    else if (!is_meant_to_be_ignored(entry->d_name) && !g_file_test(path, G_FILE_TEST_IS_DIR))
+        findings_warning(&loader->findings,
+                         (struct position){ findings_add_file(&loader->findings, path), 0 },
+                         "it is ignored, as its name does not end with .conf; rename it, "
+                         "with .disabled if that is meant");
+}
+
 static void list_folder(struct loader *loader, const char *folder, GPtrArray *paths)
 {
-    DIR *stream = opendir(folder);
-    if (!stream && (errno == ENOENT || errno == ENOTDIR))
-        return;
-    int cause = errno;
-    unsigned file = findings_add_file(&loader->findings, folder);
     struct stat status;
-    if (stream && fstat(dirfd(stream), &status) == 0) {
-        g_autofree char *distrust = file_distrust(folder, &status);
-        if (distrust)
-            refuse(loader, file, 0, distrust);
+    if (stat(folder, &status) == 0 ? !S_ISDIR(status.st_mode) : errno == ENOENT || errno == ENOTDIR)
+        return;
+    unsigned file = findings_add_file(&loader->findings, folder);
+    g_autofree char *distrust = NULL;
+    int fd = open_source(folder, !loader->options->runs_nothing, &distrust);
+    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    for (struct dirent *entry; stream && (errno = 0, entry = readdir(stream));)
+        take_entry(loader, folder, entry, paths);
 
-        /* Editors keep their locks and backups under names that start with a dot. */
-        for (struct dirent *entry; errno = 0, !distrust && (entry = readdir(stream));)
-            if (entry->d_name[0] != '.' && g_str_has_suffix(entry->d_name, ".conf"))
-                g_ptr_array_add(paths, g_build_filename(folder, entry->d_name, NULL));
-    } else if (!stream) {
-        errno = cause;
-    }
-    if (errno)
+    if (distrust)
+        refuse(loader, file, 0, distrust);
+    else if (errno)
         refuse_unreadable(loader, file);
     if (stream)
         closedir(stream);
+    else if (fd >= 0)
+        close(fd);
 }
 
 GPtrArray *source_list_drop_ins(struct loader *loader, const char *config_path, const char *also)

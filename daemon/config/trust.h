@@ -1,9 +1,18 @@
-/* Whether a file may tell the daemon what to run. */
+/* Opening a file that tells the daemon what to run. */
 #pragma once
 
-#include <sys/stat.h>
+#include <sys/types.h>
 
-/* NULL if the config, drop-in folder or plugin at path may be used, else the reason and the fix,
- * to be freed with g_free(). status comes from fstat() of the descriptor that will be read.
- * Root refuses what anyone may write, and what another user owns under /etc. */
-char *file_distrust(const char *path, const struct stat *status);
+/* The user of the one task that a file is for. They gain nothing by changing it. */
+struct task_user {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Opens a file or a folder for reading, and never waits for a FIFO. For root, it must be one that
+ * no other user could have changed, nor put at that path: it, every link and every folder on the
+ * way are checked through their descriptors. user may be NULL.
+ *
+ * Returns -1 and sets errno if it fails. If that is for want of trust, *distrust is the reason and
+ * the fix, to be freed with g_free(). */
+int trusted_open(const char *path, const struct task_user *user, char **distrust);

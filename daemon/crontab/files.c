@@ -22,7 +22,7 @@ static char *variable_in(const char *cron_file, const char *prefix)
     g_autofree char *path = cron_path(cron_file);
     g_autofree char *error = NULL;
     struct env_file file;
-    if (!env_file_read(&file, path, &error))
+    if (!env_file_read(&file, path, NULL, &error))
         return NULL;
     const char *value = NULL;
     for (unsigned i = 0; i < file.variables->len; i++)

@@ -1,6 +1,7 @@
 #include "ctl/client.h"
 
 #include "config/paths.h"
+#include "config/words.h"
 #include "ctl/command.h"
 
 #include <errno.h>
@@ -201,11 +202,35 @@ static int exit_status(const json_t *answer)
     return EXIT_FAILURE;
 }
 
+/* For a message that ends with 'there is no task named "NAME"', or the same of a pool. It asks as
+ * any client does, so it can suggest only a name that this user may see. */
+static char *with_nearest_name(const char *message)
+{
+    bool is_task = g_str_has_prefix(message, "there is no task named \"");
+    if (!is_task && !g_str_has_prefix(message, "there is no pool named \""))
+        return g_strdup(message);
+    const char *quote = strchr(message, '"');
+    g_autofree char *typed = g_strndup(quote + 1, MAX(strlen(quote), 2) - 2);
+
+    json_t *request = client_request(is_task ? "tasks" : "pools");
+    wire_set_text(request, "detail", is_task ? "name" : NULL);
+    g_autoptr(json_t) rows = json_array(), last = NULL;
+    client_try(request, client_collect_row, rows, &last);
+    struct nearest nearest = { .typed = typed };
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        nearest_offer(&nearest, wire_text(json_array_get(rows, i), "name"));
+    if (!nearest.word || g_str_equal(nearest.word, typed))
+        return g_strdup(message);
+    return g_strdup_printf("%s; did you mean \"%s\"?", message, nearest.word);
+}
+
 int client_report(const json_t *answer)
 {
     int status = exit_status(answer);
-    if (status != EXIT_SUCCESS)
-        command_warn("%s", wire_text(answer, "message"));
+    g_autofree char *message =
+        status == EXIT_SUCCESS ? NULL : with_nearest_name(wire_text(answer, "message"));
+    if (message)
+        command_error(wire_text(answer, "error"), message);
     else if (wire_text(answer, "warning"))
         command_warn("%s", wire_text(answer, "warning"));
     return status;

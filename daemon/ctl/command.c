@@ -1,4 +1,5 @@
 #include "config/load.h"
+#include "config/words.h"
 #include "ctl/commands.h"
 
 #include "report/format.h"
@@ -27,19 +28,30 @@ static const GOptionEntry top_entries[] = {
     { 0 },
 };
 
-G_GNUC_PRINTF(1, 0) static void say(const char *format, va_list arguments)
+/* A NULL kind is for what is no error. */
+void command_error(const char *kind, const char *message)
+{
+    g_autofree char *printable = text_printable(message, -1);
+    json_auto_t *object = json_pack("{ss* ss}", "error", kind, "message", printable);
+    g_autofree char *json = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
+    fflush(stdout);
+    if (common_options.json)
+        fprintf(stderr, "%s\n", json);
+    else
+        fprintf(stderr, "%s: %s\n", command_program, printable);
+}
+
+G_GNUC_PRINTF(2, 0) static void say(const char *kind, const char *format, va_list arguments)
 {
     g_autofree char *message = g_strdup_vprintf(format, arguments);
-    g_autofree char *printable = text_printable(message, -1);
-    fflush(stdout);
-    fprintf(stderr, "%s: %s\n", command_program, printable);
+    command_error(kind, message);
 }
 
 void command_warn(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(format, arguments);
+    say(NULL, format, arguments);
     va_end(arguments);
 }
 
@@ -47,7 +59,7 @@ int command_fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(format, arguments);
+    say("failed", format, arguments);
     va_end(arguments);
     return EXIT_FAILURE;
 }
@@ -56,10 +68,11 @@ int command_usage(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(format, arguments);
+    say("usage", format, arguments);
     va_end(arguments);
-    fprintf(stderr, "Try 'tpoolctl %s%s--help'.\n", current ? current->name : "",
-            current ? " " : "");
+    if (!common_options.json)
+        fprintf(stderr, "Try 'tpoolctl %s%s--help'.\n", current ? current->name : "",
+                current ? " " : "");
     return EXIT_USAGE;
 }
 
@@ -74,7 +87,10 @@ void command_print_diagnostics(const GPtrArray *diagnostics)
     for (guint i = 0; i < diagnostics->len; i++) {
         const struct diagnostic *diagnostic = diagnostics->pdata[i];
         g_autofree char *line = text_printable(diagnostic->text, -1);
-        fprintf(stderr, "%s\n", line);
+        if (common_options.json)
+            command_error(diagnostic->is_error ? "config" : NULL, line);
+        else
+            fprintf(stderr, "%s\n", line);
     }
 }
 
@@ -171,6 +187,8 @@ static bool parse_options(const GOptionEntry *entries, bool stop_at_argument, ch
     detach_values(entries, stop_at_argument, arguments);
     g_autoptr(GError) error = NULL;
     if (!g_option_context_parse_strv(context, arguments, &error)) {
+        /* A failed parse takes back the options that it had read. */
+        common_options.json |= g_strv_contains((const char *const *)*arguments, "--json");
         command_usage("%s", error->message);
         return false;
     }
@@ -189,13 +207,36 @@ static bool parse_options(const GOptionEntry *entries, bool stop_at_argument, ch
     return true;
 }
 
-static const struct command *find_command(const char *name)
+/* What other tools call our commands. */
+static const char *real_name(const char *name)
 {
-    for (const struct command_group *group = command_groups; group->title; group++)
-        for (const struct command *const *command = group->commands; *command; command++)
-            if (g_str_equal((*command)->name, name))
+    static const char *const pairs[][2] = {
+        { "ls", "tasks" },
+        { "list", "tasks" },
+        { "log", "logs" },
+        { "kill", "cancel" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
+        if (g_str_equal(name, pairs[i][0]))
+            return pairs[i][1];
+    return name;
+}
+
+static const struct command *find_command(const char *name, char **arguments)
+{
+    struct nearest nearest = { .typed = name };
+    for (const struct command_group *group = command_groups; group->title; group++) {
+        for (const struct command *const *command = group->commands; *command; command++) {
+            if (g_str_equal((*command)->name, real_name(name)))
                 return *command;
-    command_usage("unknown command \"%s\"", name);
+            nearest_offer(&nearest, (*command)->name);
+        }
+    }
+    common_options.json |= g_strv_contains((const char *const *)arguments, "--json");
+    if (nearest.word)
+        command_usage("unknown command \"%s\"; did you mean \"%s\"?", name, nearest.word);
+    else
+        command_usage("unknown command \"%s\"", name);
     return NULL;
 }
 
@@ -230,7 +271,7 @@ static int dispatch(char **argv)
     const char *name = arguments[is_help];
     if (!name && (is_help || wants_help))
         return print_overview();
-    const struct command *command = name ? find_command(name) : &status_command;
+    const struct command *command = name ? find_command(name, arguments) : &status_command;
     if (!command)
         return EXIT_USAGE;
     return is_help ? print_help(command) : invoke(command, &arguments);

@@ -33,7 +33,9 @@ extern const char *command_program; /* starts each message */
 /* Runs the command that argv names, and returns the exit status. */
 int command_main(int argc, char **argv);
 
-/* Each prints "tpoolctl: message" on standard error, with control characters made visible. */
+/* Each prints "tpoolctl: message" on standard error, with control characters made visible.
+ * Under --json that is one object a line, and an error has its kind. */
+void command_error(const char *kind, const char *message);
 void command_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
 int command_fail(const char *format, ...) G_GNUC_PRINTF(1, 2);  /* returns EXIT_FAILURE */
 int command_usage(const char *format, ...) G_GNUC_PRINTF(1, 2); /* returns EXIT_USAGE */

@@ -61,8 +61,8 @@ static struct config *load_config(usec_t from)
 {
     g_autofree char *path = config_option ? g_strdup(config_option) : default_config_path();
     g_autoptr(GPtrArray) diagnostics = NULL;
-    struct config *config =
-        config_load(path, &(struct load_options){ .now = from - 1 }, &diagnostics);
+    struct config *config = config_load(
+        path, &(struct load_options){ .now = from - 1, .runs_nothing = true }, &diagnostics);
     g_autofree char *state_dir = state_option ? g_strdup(state_option) : default_state_dir();
     config = crontabs_add_once(config, NULL, state_dir, diagnostics);
     command_print_diagnostics(diagnostics);

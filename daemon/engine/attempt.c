@@ -9,6 +9,7 @@
 #include "engine/pool.h"
 #include "engine/records.h"
 #include "engine/run.h"
+#include "engine/stuck.h"
 #include "engine/tally.h"
 #include "engine/turn.h"
 #include "schedule/shared.h"
@@ -131,6 +132,7 @@ void attempt_start(struct run *run)
         tally(engine, run->task, &event);
         chain_add_steps(run);
     }
+    stuck_watch(run);
     if (needs_runner(run, job))
         engine->options.runner->start(engine->options.runner, job);
     else
@@ -174,6 +176,8 @@ void attempt_adopt(struct task *task, struct run *run, const struct found_attemp
     job->start = found->start;
     job->deadlines = found->deadlines;
     job->handle = found->handle;
+    if (run && !found->has_ended)
+        stuck_watch(run);
     engine->options.runner->adopt(engine->options.runner, job);
 }
 

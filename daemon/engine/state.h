@@ -157,7 +157,7 @@ struct run {
 
     GQueue *list; /* the list for its state, or NULL */
     GList link, task_link, flow_link, engine_link;
-    tpool_timer timer; /* DELAYED */
+    tpool_timer timer; /* for its state: DELAYED, or RUNNING until it counts as stuck */
 
     /* What it has taken, in this order */
     bool has_turn;

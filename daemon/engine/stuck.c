@@ -1,6 +1,7 @@
 #include "engine/stuck.h"
 
 #include "engine/alerts.h"
+#include "engine/timers.h"
 #include "schedule/duration.h"
 
 #include <inttypes.h>
@@ -28,17 +29,22 @@ static const struct run *run_in_the_way(const struct task *task)
     return run->state == RUN_RUNNING || (awaits_pool && !run->pool->paused) ? run : NULL;
 }
 
-void stuck_check(struct task *task, usec_t gap)
+static usec_t allowance(const struct task *task, usec_t gap)
 {
-    const struct run *run = run_in_the_way(task);
-    if (!run)
-        return;
     usec_t usual = task->record.usual_duration;
     usec_t limit = TIMES_USUAL * (usual ? usual : MIN(gap, FIRST_RUN_ALLOWANCE / TIMES_USUAL));
-    usec_t spent = task->engine->now - (run->attempt ? run->attempt->job.start.time : run->due);
-    if (spent <= MAX(limit, NEVER_STUCK_UNDER))
-        return;
+    return MAX(limit, NEVER_STUCK_UNDER);
+}
 
+static usec_t time_spent(const struct run *run)
+{
+    return run->task->engine->now - (run->attempt ? run->attempt->job.start.time : run->due);
+}
+
+static void declare_stuck(const struct run *run)
+{
+    struct task *task = run->task;
+    usec_t usual = task->record.usual_duration, spent = time_spent(run);
     g_autofree char *spent_text = duration_format_rough(spent);
     g_autofree char *usual_text = usual ? duration_format_rough(usual) : NULL;
     char *text = g_strdup_printf(
@@ -47,4 +53,29 @@ void stuck_check(struct task *task, usec_t gap)
         usual ? "; it usually takes " : "", usual ? usual_text : "");
     alert_raise(task->engine, task->name, task->conf, ALERT_STUCK, text,
                 &(struct event){ .run = run->spec.id });
+}
+
+void stuck_check(struct task *task, usec_t gap)
+{
+    const struct run *run = run_in_the_way(task);
+    if (run && time_spent(run) > allowance(task, gap))
+        declare_stuck(run);
+}
+
+static void on_stuck_timer(void *arg)
+{
+    struct run *run = arg;
+    run->timer = 0;
+    if (!run->task->removed && run->task->record.health.paused == PAUSE_NONE)
+        declare_stuck(run);
+}
+
+void stuck_watch(struct run *run)
+{
+    const struct task *task = run->task;
+    usec_t delay = task->conf->schedule.period;
+    if (task->conf->schedule.kind == SCHEDULE_FIXED_DELAY && task->conf->enabled)
+        timer_set(task->engine, &run->timer,
+                  run->attempt->job.start.time + MAX(allowance(task, delay), delay), on_stuck_timer,
+                  run);
 }

@@ -6,5 +6,8 @@
 /* For a due time of the task. gap is the time until the next, or USEC_NEVER. */
 void stuck_check(struct task *task, usec_t gap);
 
+/* For an attempt that has started or been adopted. A fixed delay has no due times meanwhile. */
+void stuck_watch(struct run *run);
+
 /* For a success. */
 void stuck_note_duration(struct task *task, usec_t duration);

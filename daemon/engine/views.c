@@ -74,7 +74,7 @@ static struct pool_view view_pool(struct pool *pool)
     struct tpool_stats stats = pool_stats(pool);
     return (struct pool_view){
         .name = g_strdup(pool->name),
-        .work_stealing = pool->conf->work_stealing,
+        .work_stealing = pool->conf->type == POOL_WORK_STEALING,
         .paused = pool->paused,
         .draining = pool->draining,
         .core = pool->settings.core,

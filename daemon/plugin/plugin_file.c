@@ -24,11 +24,6 @@ struct plugin_file {
 static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
 static GPtrArray *files;
 
-int plugin_copy_new(void)
-{
-    return memfd_create("tpoold-plugin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-}
-
 static const char *copy(int to, int from)
 {
     struct stat status;
@@ -40,16 +35,6 @@ static const char *copy(int to, int from)
         if ((sent = sendfile(to, from, NULL, left)) <= 0)
             return sent < 0 ? g_strerror(errno) : "it shrank while it was read";
     return NULL;
-}
-
-bool plugin_copy_fill(int copy_fd, const char *path, char **error)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    const char *fault = fd < 0 ? g_strerror(errno) : copy(copy_fd, fd);
-    fd_close(&fd);
-    if (fault)
-        *error = g_strdup(fault);
-    return !fault;
 }
 
 static char *digest_of(int fd)
@@ -68,11 +53,15 @@ static gboolean has_digest(const void *file, const void *digest)
     return strcmp(((const struct plugin_file *)file)->digest, digest) == 0;
 }
 
-struct plugin_file *plugin_file_new(int copy_fd, char **error)
+struct plugin_file *plugin_file_read(int fd, char **error)
 {
-    if (fcntl(copy_fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0) {
-        *error = g_strdup_printf("cannot seal its copy: %s", g_strerror(errno));
-        close(copy_fd);
+    int copy_fd = memfd_create("tpoold-plugin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    const char *fault = copy_fd < 0 ? g_strerror(errno) : copy(copy_fd, fd);
+    if (!fault && fcntl(copy_fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
+        fault = g_strerror(errno);
+    if (fault) {
+        *error = g_strdup(fault);
+        fd_close(&copy_fd);
         return NULL;
     }
     g_autofree char *digest = digest_of(copy_fd);

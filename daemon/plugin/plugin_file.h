@@ -6,14 +6,8 @@
 
 struct plugin_file;
 
-/* An empty copy, or -1. */
-int plugin_copy_new(void);
-
-/* The error does not repeat the path. */
-bool plugin_copy_fill(int copy_fd, const char *path, char **error);
-
-/* Takes the filled copy. Equal copies share one file, so a reload loads only what has changed. */
-struct plugin_file *plugin_file_new(int copy_fd, char **error);
+/* Copies the open file. Equal copies share one, so a reload loads only what has changed. */
+struct plugin_file *plugin_file_read(int fd, char **error);
 
 /* May run the plugin's destructors. Accepts NULL. */
 void plugin_file_unref(struct plugin_file *file);

@@ -181,7 +181,8 @@ static bool run(struct tpoold_call *call)
         curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
         ok = perform(call, curl, &answer);
     }
-    if (ok && answer.start && !memmem(answer.start, answer.length, wanted, strlen(wanted)))
+    if (ok && wanted && answer.start &&
+        !memmem(answer.start, answer.length, wanted, strlen(wanted)))
         ok = tpoold_fail(call, "the answer does not contain \"%s\"", wanted);
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);

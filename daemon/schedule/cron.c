@@ -192,6 +192,43 @@ static bool resolve_days(const struct cron_field *fields, struct cron *cron)
     return any != 0;
 }
 
+/* Single values or steps, as in 2 or 0,12: no two in a row. */
+static bool is_sparse(const struct cron_field *field)
+{
+    return !(field->values & field->values >> 1);
+}
+
+static bool has_weekday_number(const char *field)
+{
+    for (const char *next = field; *next; next++)
+        if (g_ascii_isdigit(*next) && (next == field || !strchr("#/", next[-1])))
+            return true;
+    return false;
+}
+
+/* What is valid, but was most likely meant otherwise. Only Quartz and AWS need a "?". */
+static const char *find_trap(const char *text, const struct cron_field *fields)
+{
+    const char *words[CRON_FIELD_COUNT] = { "0" };
+    size_t count = count_words(text);
+    for (size_t i = CRON_FIELD_COUNT - count; i < CRON_FIELD_COUNT; i++) {
+        words[i] = text;
+        text += strcspn(text, BLANKS);
+        text += strspn(text, BLANKS);
+    }
+    if (count == CRON_FIELD_COUNT && (*words[CRON_HOUR] == '?' || *words[CRON_MONTH] == '?'))
+        return "this looks like AWS's form, which ends with a year, but here six fields start with "
+               "seconds; drop the last field, and write days of the week by name";
+    if (*words[CRON_DAY] == '?' && has_weekday_number(words[CRON_WEEKDAY]))
+        return "this looks like Quartz's form, in which Sunday is 1, but here Sunday is 0 and "
+               "Monday 1; write the day by name, as in mon, friL or tue#2";
+    if (strcspn(words[CRON_MINUTE], BLANKS) == 1 && *words[CRON_MINUTE] == '*' &&
+        is_sparse(&fields[CRON_HOUR]))
+        return "it runs every minute of that hour; for once, write 0 as the minute, or 0-59 if "
+               "every minute is meant";
+    return NULL;
+}
+
 struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
 {
     text += strspn(text, BLANKS);
@@ -213,6 +250,9 @@ struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
                          "day of any month");
         return NULL;
     }
+    const char *trap = warnings ? find_trap(text, fields) : NULL;
+    if (trap)
+        g_ptr_array_add(warnings, g_strdup(trap));
     if (warnings && either_day_field_will_do(fields))
         g_ptr_array_add(warnings,
                         g_strdup("with both day fields set, it runs when the day of month OR the "

@@ -17,6 +17,10 @@ static const struct option long_options[] = {
     { "help", no_argument, NULL, 'h' },
     { "version", no_argument, NULL, 'v' },
     { "crontab", required_argument, NULL, 't' },
+    { "candidate", required_argument, NULL, 'C' },
+    { "as", required_argument, NULL, 'A' },
+    { "strict", no_argument, NULL, 'S' },
+    { "json", no_argument, NULL, 'J' },
     { 0 },
 };
 
@@ -30,6 +34,10 @@ static void print_help(void)
            "  -c, --config FILE    the config (%s)\n"
            "      --crontab FILE   run this crontab, as in a container; needs no config\n"
            "      --check          print the config's errors and warnings; run nothing\n"
+           "      --candidate FILE with --check: take FILE in place of the drop-in of its name\n"
+           "      --as NAME        with --candidate: the name that it will be installed as\n"
+           "      --strict         with --check: fail on a warning too\n"
+           "      --json           with --check: print the result as JSON\n"
            "      --log FORMAT     auto, journal, text or json (auto)\n"
            "      --state-dir DIR  where state and history are kept (%s)\n"
            "      --socket PATH    the socket for tpoolctl (%s)\n"
@@ -72,6 +80,16 @@ static int apply_option(struct options *options, int option, const char *value)
     case 'k':
         options->check = true;
         return GO_ON;
+    case 'C':
+        return set_path(&options->candidate, value);
+    case 'A':
+        return set_path(&options->candidate_name, value);
+    case 'S':
+        options->strict = true;
+        return GO_ON;
+    case 'J':
+        options->json = true;
+        return GO_ON;
     case 'l':
         if (!log_format_parse(value, &options->log_format))
             return usage_error("--log takes auto, journal, text or json", value);
@@ -112,6 +130,16 @@ static void fill_defaults(struct options *options)
                                    : default_socket_path();
 }
 
+static const char *lacking_option(const struct options *options)
+{
+    if (options->candidate_name && !options->candidate)
+        return "--candidate";
+    if (options->candidate && options->crontab_path && !options->config_path)
+        return "--config";
+    bool is_for_check = options->candidate || options->strict || options->json;
+    return is_for_check && !options->check ? "--check" : NULL;
+}
+
 bool options_parse(struct options *options, int argc, char **argv, int *status)
 {
     *options = (struct options){ .log_format = LOG_FORMAT_AUTO };
@@ -125,6 +153,11 @@ bool options_parse(struct options *options, int argc, char **argv, int *status)
         return false;
     }
 
+    const char *lacking = lacking_option(options);
+    if (lacking) {
+        *status = usage_error("one of those options needs another", lacking);
+        return false;
+    }
     fill_defaults(options);
 
     /* Tasks and clients use these paths from other directories. */
@@ -143,4 +176,6 @@ void options_clear(struct options *options)
     g_free(options->crontab_path);
     g_free(options->state_dir);
     g_free(options->socket_path);
+    g_free(options->candidate);
+    g_free(options->candidate_name);
 }

@@ -7,7 +7,8 @@ typedef struct options {
     char *config_path, *state_dir, *socket_path; /* absolute, but for the config of a check */
     char *crontab_path;                          /* with it, config_path may be NULL */
     enum log_format log_format;
-    bool check;
+    bool check, strict, json;
+    char *candidate, *candidate_name; /* for a check; may be NULL */
 } Options;
 
 /* The file that the tasks come from, for people. */

@@ -1,5 +1,6 @@
 #include "service/reloader.h"
 
+#include "service/accepted_config.h"
 #include "service/config_file.h"
 #include "service/crontabs.h"
 #include "service/helper_thread.h"
@@ -57,7 +58,9 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
         notify_reloading(options->notifier);
 
     g_autoptr(GPtrArray) diagnostics = NULL;
-    struct config *config = config_file_load(options->command_line, options->runner, &diagnostics);
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct config *config =
+        config_file_load(options->command_line, options->runner, text, &diagnostics);
     if (!dry_run)
         config_file_report(options->events, diagnostics);
     config = dry_run ? add_crontabs_for_now(options, config, diagnostics)
@@ -72,6 +75,8 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
         else
             event_bus_say(options->events, config ? EVENT_CONFIG_ERROR : EVENT_NOTICE,
                           "not reloaded, and the old config runs on: %s", error);
+        if (changes)
+            accepted_config_keep(options->command_line, text, options->events);
         config_file_alert(options->engine, diagnostics, error);
         if (changes)
             crontabs_settle(options->crontabs, options->engine);

@@ -6,6 +6,7 @@
 #include "control/own_tasks.h"
 #include "fleet/link.h"
 #include "output/outputs.h"
+#include "service/accepted_config.h"
 #include "service/config_file.h"
 #include "service/crontabs.h"
 #include "service/parts.h"
@@ -277,8 +278,12 @@ static bool start(struct service *service, char **error)
         return false;
 
     g_autoptr(GPtrArray) diagnostics = NULL;
-    struct config *config = config_file_load(service->options, service->runner, &diagnostics);
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct config *config = config_file_load(service->options, service->runner, text, &diagnostics);
     config_file_report(service->events, diagnostics);
+    bool is_accepted = config != NULL;
+    if (!is_accepted)
+        config = accepted_config_load(service->options, service->runner, service->events);
     const char *lone_file = service->options->crontab_path;
     if (lone_file && access(lone_file, R_OK) < 0) {
         event_bus_say(service->events, EVENT_CONFIG_ERROR, "%s: cannot be read: %s", lone_file,
@@ -296,6 +301,10 @@ static bool start(struct service *service, char **error)
     struct inheritance left = { 0 };
     bool started = open_engine(service, config, &left, error) && open_helpers(service, error) &&
                    !stops_before_start(&left) && start_engine(service, config, &left, error);
+    if (started && is_accepted)
+        accepted_config_keep(service->options, text, service->events);
+    if (started)
+        config_file_alert(service->engine, diagnostics, NULL);
     if (service->database)
         saved_clear(&left.saved);
     g_clear_pointer(&left.attempts, g_array_unref);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #define BLANKS " \t"
@@ -130,13 +129,9 @@ static void unify_line_ends(char *text)
     *to = '\0';
 }
 
-/* Returns what is wrong with the file, or NULL. A named pipe must not hold the worker. */
-static const char *read_text(const char *path, GString *text)
+/* Returns what is wrong with the file, or NULL. It closes fd. */
+static const char *read_text(int fd, GString *text)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return g_strerror(errno);
-
     struct stat status;
     const char *fault = NULL;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
@@ -154,10 +149,13 @@ static const char *read_text(const char *path, GString *text)
     return fault;
 }
 
-bool env_file_read(struct env_file *file, const char *path, char **error)
+bool env_file_read(struct env_file *file, const char *path, const struct task_user *user,
+                   char **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    const char *fault = read_text(path, text);
+    g_autofree char *distrust = NULL;
+    int fd = trusted_open(path, user, &distrust);
+    const char *fault = fd >= 0 ? read_text(fd, text) : distrust ? distrust : g_strerror(errno);
     if (fault) {
         *error = g_strdup_printf("cannot read env_file %s: %s", path, fault);
         return false;

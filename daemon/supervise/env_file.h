@@ -1,6 +1,8 @@
 /* Files of NAME=value lines, with the quoting of systemd's EnvironmentFile=. */
 #pragma once
 
+#include "config/trust.h"
+
 #include <glib.h>
 #include <stdbool.h>
 
@@ -12,5 +14,6 @@ struct env_file {
     const char *doubt;
 };
 
-/* An error names the path and the line, and never shows the file's text. */
-bool env_file_read(struct env_file *file, const char *path, char **error);
+/* An error names the path and the line, and never shows the file's text. user may be NULL. */
+bool env_file_read(struct env_file *file, const char *path, const struct task_user *user,
+                   char **error);

@@ -177,34 +177,19 @@ static char *ask(struct check_batch *batch, int plugin_fd, enum request_verb ver
     return error;
 }
 
-static bool copy_as_user(struct check_batch *batch, int copy_fd, char **error)
+static struct plugin_file *read_file(const struct check_batch *batch, char **error)
 {
-    g_autofree char *fault = ask(batch, copy_fd, REQUEST_PLUGIN_COPY, batch->path);
-    fd_close(&batch->checker->supervisor);
-    if (fault)
-        *error = g_strdup_printf("%s (as user %s)", fault, batch->lookup.account.name);
-    return !fault;
-}
-
-/* The plugin folder is the daemon's own. Any other path is opened with the task's rights. */
-static struct plugin_file *read_file(struct check_batch *batch, char **error)
-{
-    struct stat status;
-    if (stat(batch->path, &status) == 0 && S_ISREG(status.st_mode) &&
-        (*error = file_distrust(batch->path, &status)))
-        return NULL;
-
-    int copy_fd = plugin_copy_new();
-    if (copy_fd < 0) {
+    const struct account *account = &batch->lookup.account;
+    const struct task_conf *task = batch->tasks->pdata[0];
+    bool has_own_user = task->user && g_strcmp0(task->user, batch->stand_in.user) == 0;
+    int fd = trusted_open(batch->path,
+                          has_own_user ? &(struct task_user){ account->uid, account->gid } : NULL,
+                          error);
+    if (fd < 0 && !*error)
         *error = g_strdup(g_strerror(errno));
-        return NULL;
-    }
-    bool as_user = batch->lookup.account.groups && is_path(batch->stand_in.plugin);
-    if (as_user ? copy_as_user(batch, copy_fd, error)
-                : plugin_copy_fill(copy_fd, batch->path, error))
-        return plugin_file_new(copy_fd, error);
-    close(copy_fd);
-    return NULL;
+    struct plugin_file *file = fd < 0 ? NULL : plugin_file_read(fd, error);
+    fd_close(&fd);
+    return file;
 }
 
 static const char *args_of(const struct task_conf *task)

@@ -18,7 +18,6 @@ enum request_verb {
     REQUEST_COMMAND,
     REQUEST_PLUGIN_RUN,
     REQUEST_PLUGIN_CHECK,
-    REQUEST_PLUGIN_COPY, /* of the file REQUEST_ARGS, into the plugin's descriptor */
     REQUEST_SESSION, /* a command in a PAM session; REQUEST_ARGS may name a folder of PAM's rules */
 };
 

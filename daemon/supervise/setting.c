@@ -57,11 +57,43 @@ static void add_all(struct environment *environment, char **entries)
             add_entry(environment, *entries);
 }
 
+/* These describe the daemon's own unit: a task must not take its state folder for its own. */
+static void add_daemons(struct environment *environment, char **entries)
+{
+    static const char *const of_the_unit[] = {
+        "INVOCATION_ID=",
+        "STATE_DIRECTORY=",
+        "RUNTIME_DIRECTORY=",
+        "CACHE_DIRECTORY=",
+        "LOGS_DIRECTORY=",
+        "CONFIGURATION_DIRECTORY=",
+        "CREDENTIALS_DIRECTORY=",
+        "MANAGERPID",
+        "MAINPID",
+        "PIDFILE=",
+        "FDSTORE=",
+        "MEMORY_PRESSURE_",
+        "LOG_NAMESPACE=",
+        "MONITOR_UNIT=",
+        "MONITOR_EXIT_",
+        "MONITOR_SERVICE_RESULT=",
+        "MONITOR_INVOCATION_ID=",
+        "TRIGGER_UNIT=",
+        "TRIGGER_PATH=",
+        "TRIGGER_TIMER_",
+        "LISTEN_PIDFDID=",
+        NULL,
+    };
+    for (; entries && *entries; entries++)
+        if (!has_any_prefix(*entries, of_the_unit))
+            add_all(environment, (char *[]){ *entries, NULL });
+}
+
 static void add_basics(struct environment *environment, const struct daemon_setting *daemon,
                        const struct task_conf *task, const struct account *account)
 {
     if (task->inherit_all_env && task->source != SOURCE_CONTAINER_CRONTAB)
-        add_all(environment, daemon->environment);
+        add_daemons(environment, daemon->environment);
     for (const char *const *name = task->inherit_env; name && *name; name++)
         add(environment, *name, g_environ_getenv(daemon->environment, *name));
 
@@ -163,8 +195,10 @@ void lookup_perform(struct lookup *lookup)
 {
     bool has_account = (!lookup->user && !lookup->group) ||
                        account_find(&lookup->account, lookup->user, lookup->group, &lookup->error);
+    struct task_user user = { lookup->account.uid, lookup->account.gid };
     struct env_file file;
-    if (has_account && lookup->env_path && env_file_read(&file, lookup->env_path, &lookup->error))
+    if (has_account && lookup->env_path &&
+        env_file_read(&file, lookup->env_path, lookup->user ? &user : NULL, &lookup->error))
         lookup->env_file = file;
     if (lookup->error || !lookup->parent_output)
         return;

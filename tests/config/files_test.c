@@ -1,11 +1,11 @@
 /* Configs on disk: drop-ins, trust and default paths. */
 #include "config/bounds.h"
 #include "config/paths.h"
-#include "config/trust.h"
 #include "fixture.h"
 #include "support/rig.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NAMED(name) "tasks = ({ name = `" name "`; command = `true`; });"
@@ -50,6 +50,7 @@ START_TEST(drop_ins_add_up_in_name_order)
     write_file("x.d/9.conf.dpkg-old", "backup");
     g_autoptr(Loaded) loaded = load_path(main_path);
     assert_tasks(loaded, "main ten nine");
+    ck_assert_str_eq(loaded->messages, "");
     ck_assert_int_eq(loaded->config->history, USEC_DAY);
     ck_assert_str_eq(loaded->config->metrics_file, "/m");
     ck_assert(g_str_has_suffix(task_named(loaded, "ten")->origin, "/x.d/10.conf:1"));
@@ -122,16 +123,6 @@ START_TEST(root_refuses_what_anyone_may_write)
         assert_tasks(loaded, "main");
 }
 
-START_TEST(root_refuses_another_users_file_under_etc)
-{
-    struct stat owned = { .st_mode = S_IFREG | 0644, .st_uid = 1000 };
-    g_autofree char *under_etc = file_distrust("/usr/../etc/tpoold.conf", &owned);
-    ck_assert_int_eq(under_etc != NULL, geteuid() == 0);
-    ck_assert_pstr_eq(file_distrust("/etcetera/tpoold.conf", &owned), NULL);
-    owned.st_uid = 0;
-    ck_assert_pstr_eq(file_distrust("/etc/tpoold.conf", &owned), NULL);
-}
-
 static const struct {
     const char *replaced, *tasks;
 } edits[] = {
@@ -187,7 +178,6 @@ Suite *test_suite(void)
     tcase_add_test(cases, only_regular_files_are_read);
     tcase_add_test(cases, the_size_limit_counts_all_files);
     tcase_add_loop_test(cases, root_refuses_what_anyone_may_write, 0, 3);
-    tcase_add_test(cases, root_refuses_another_users_file_under_etc);
     ADD_TABLE_TEST(cases, an_edit_is_checked_in_its_place, edits);
     tcase_add_test(cases, default_paths_follow_the_user_and_environment);
     suite_add_tcase(suite, cases);

@@ -22,7 +22,7 @@ static const struct meaning pools[] = {
     { POOL("type = `cached`; max = 9; queue = `priority`;"),
       "{`core`:0, `max`:9, `queue_size`:1024}" },
     { POOL("type = `Work-Stealing`; threads = 3; queue_size = 7;"),
-      "{`type`:`work_stealing`, `threads`:3, `queue_size`:7, `core`:null}" },
+      "{`type`:`work_stealing`, `threads`:3, `queue_size`:7, `core`:3}" },
     { POOL("max = 3; on_reject = `GROW`;"), "{`on_reject`:`grow`, `grow_limit`:12}" },
     { POOL("nice = 0; stack_size = `0.5 MiB`; thread_name = `w`; prestart = true;"),
       "{`nice`:0, `stack_size`:`512K`, `thread_name`:`w`, `prestart`:true}" },
@@ -199,7 +199,6 @@ static const struct {
     { POOL("type = `single`;"), POOL("max = 1;"), NULL },
     { POOL("threads = 2;"), POOL("threads = 3;"), "core, max" },
     { POOL(""), POOL("queue = `direct`; cpus = `0-1023`;"), "queue, queue_size, cpus" },
-    { POOL("threads = 2;"), POOL("type = `work_stealing`; threads = 2;"), "type" },
 };
 
 START_TEST(a_diff_names_the_keys_that_changed)

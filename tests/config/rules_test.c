@@ -40,8 +40,6 @@ static const struct verdict errors[] = {
     { POOL("queue = `unbounded`; queue_size = 9;"), "queue_size: has no meaning" },
     { POOL("type = `cached`; on_reject = `discard_oldest`;"), "nothing to drop" },
     { POOL("type = `single`; threads = 2;"), "threads: does not go with" },
-    { POOL("type = `work_stealing`; keep_alive = `1s`;"), "keep_alive: has no meaning" },
-    { POOL("type = `work_stealing`; on_reject = `grow`;"), "cannot use `grow`" },
     { POOL("max = 4; on_reject = `grow`; grow_limit = 3;"), "grow_limit: 3 is below max" },
     { POOL("core_timeout = true; keep_alive = 0;"), "needs a keep_alive above 0" },
     { POOL("stack_size = `1k`;"), "must be at least `64K`" },

@@ -65,6 +65,8 @@ static const struct {
            "tasks = ({ name = 'hog'; pool = 'p'; delay = '0'; command = '50s'; },"
            "         { name = 'a'; pool = 'p'; fixed_rate = '20s'; command = '0'; });",
       "1:failing:a:dropped 61:recovered:a:dropped" },
+    { HOOK TASK("fixed_delay = '10s'; command = '100s';"),
+      "51:failing:a:stuck 101:recovered:a:stuck" },
     { HOOK TASK("fixed_rate = '10s'; alerts = false; command = 'fail';"), "" },
     { "alerts = { mail_to = 'root'; };" TASK("fixed_rate = '100s'; command = 'fail-on-1';"),
       "1:root:a: failed 101:root:a: recovered" },

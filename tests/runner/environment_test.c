@@ -101,7 +101,7 @@ static char *read_env_file(const char *path)
 {
     struct env_file file;
     char *error;
-    if (!env_file_read(&file, lab_expand(path), &error))
+    if (!env_file_read(&file, lab_expand(path), NULL, &error))
         return error;
     g_autoptr(GPtrArray) variables = file.variables;
     g_ptr_array_add(variables, NULL);

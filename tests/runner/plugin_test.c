@@ -167,7 +167,7 @@ START_TEST(root_refuses_a_plugin_that_anyone_may_write)
     assert_contains(errors, "chmod o-w");
 }
 
-START_TEST(a_users_plugin_is_read_and_checked_as_that_user)
+START_TEST(a_users_plugin_is_checked_as_that_user)
 {
     NEEDS_ROOT;
     const char *task = "{ name = \"t\"; user = \"nobody\";" UNRULY("tell_checker", "") "}";
@@ -176,10 +176,6 @@ START_TEST(a_users_plugin_is_read_and_checked_as_that_user)
 
     errors = lab_try_load("{ name = \"t\"; user = \"not-yet\";" UNRULY("tell_checker", "") "}");
     assert_contains(errors, "checked by uid=" NOBODY);
-
-    lab_write("unruly.so", "", 0600);
-    errors = lab_try_load(task);
-    assert_contains(errors, "Permission denied (as user nobody)");
 }
 
 Suite *test_suite(void)
@@ -201,6 +197,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_bad_plugin_is_a_config_error, 0, G_N_ELEMENTS(refusals));
     tcase_add_test(tests, each_task_gets_its_own_error);
     tcase_add_test(tests, root_refuses_a_plugin_that_anyone_may_write);
-    tcase_add_test(tests, a_users_plugin_is_read_and_checked_as_that_user);
+    tcase_add_test(tests, a_users_plugin_is_checked_as_that_user);
     return suite;
 }

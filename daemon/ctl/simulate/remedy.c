@@ -53,7 +53,6 @@ static void turn(struct pool_conf *pool, enum knob knob, unsigned value)
         pool->queue = pool->queue == QUEUE_DIRECT ? QUEUE_BOUNDED : pool->queue;
         pool->queue_size = value;
     } else {
-        pool->core = pool->work_stealing ? value : pool->core;
         pool->max = value;
     }
 }
@@ -64,8 +63,6 @@ char *remedy_keys(const struct pool_conf *pool, enum knob knob, unsigned value)
     if (knob == KNOB_QUEUE)
         return g_strdup_printf("%squeue_size = %u;",
                                pool->queue == QUEUE_DIRECT ? "queue = \"bounded\"; " : "", value);
-    if (pool->work_stealing)
-        return g_strdup_printf("threads = %u;", value);
     if (pool->on_reject == REJECT_GROW && pool->grow_limit < value)
         return g_strdup_printf("core = %u; max = %u; grow_limit = %u;", pool->core, value, value);
     return g_strdup_printf("core = %u; max = %u;", pool->core, value);
