@@ -14,6 +14,9 @@ enum { UNSENT_BYTES = 4 * MESSAGE_DATA_MAX };
 /* The buffer is half of a supervisor's private memory. */
 enum { READ_MAX = 32 * 1024 };
 
+/* Waking the daemon for each read would take as much CPU as storing it. */
+#define TELL_INTERVAL (2 * USEC_MS)
+
 void capture_init(struct capture *capture, struct uplink *uplink)
 {
     *capture = (struct capture){ .uplink = uplink, .pipes = { -1, -1 }, .write_ends = { -1, -1 } };
@@ -95,6 +98,12 @@ static void add(struct capture *capture, enum output_stream stream, const char *
     };
     bool is_stored = output_writer_add(&capture->writer, &chunk);
     bool needs_data = !is_stored || chunk.position < capture->record->log_limit;
+    if (!needs_data && capture->last_heard < capture->last_told + TELL_INTERVAL) {
+        capture->tell_at = capture->last_told + TELL_INTERVAL;
+        return;
+    }
+    capture->last_told = capture->last_heard;
+    capture->tell_at = 0;
     struct envelope envelope = {
         .message = { .kind = MESSAGE_OUTPUT,
                      .flags = is_stored ? MESSAGE_IS_STORED : 0,
@@ -126,6 +135,7 @@ void capture_finish(struct capture *capture)
 {
     output_writer_close(&capture->writer);
     capture->record = NULL;
+    capture->tell_at = 0;
 }
 
 size_t capture_read(struct capture *capture, enum output_stream stream, uint64_t most)

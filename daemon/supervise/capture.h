@@ -21,6 +21,8 @@ struct capture {
     const struct record *record;  /* NULL drops what is read */
     struct output_writer writer;
     usec_t last_heard;
+    usec_t last_told;
+    usec_t tell_at; /* when the daemon is to hear how far the file has got; 0 if it has */
 
     char *unsent; /* messages with their data, from `unsent_start` on; NULL if there is none */
     size_t unsent_start, unsent_end;

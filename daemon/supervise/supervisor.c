@@ -76,13 +76,18 @@ static void take_signals(struct supervisor_process *self)
 
 static void tell_news(struct supervisor_process *self)
 {
-    if (!self->uplink.has_news || self->uplink.fd < 0 || !capture_send_unsent(&self->run.capture))
+    struct capture *capture = &self->run.capture;
+    if (capture->tell_at && boot_time() >= capture->tell_at) {
+        capture->tell_at = 0;
+        self->uplink.has_news = true;
+    }
+    if (!self->uplink.has_news || self->uplink.fd < 0 || !capture_send_unsent(capture))
         return;
     struct envelope envelope = { .message = {
                                      .kind = MESSAGE_STATE,
                                      .flags = self->is_retiring ? 0 : MESSAGE_IS_REUSABLE,
                                      .number = self->run.state,
-                                     .position = capture_printed(&self->run.capture),
+                                     .position = capture_printed(capture),
                                  } };
     self->uplink.has_news = !message_send(self->uplink.fd, &envelope);
 }
@@ -103,6 +108,8 @@ static void await_event(struct supervisor_process *self)
     struct supervised_run *run = &self->run;
     usec_t pause = capture_pause(&run->capture);
     bool is_paused = pause && boot_time() < pause;
+    if (run->capture.tell_at)
+        wake_by(self, run->capture.tell_at);
     if (is_paused)
         wake_by(self, pause);
     bool has_room = !is_paused && capture_printed(&run->capture) < run->read_limit;

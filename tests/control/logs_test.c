@@ -68,6 +68,17 @@ START_TEST(a_file_that_cannot_be_written_costs_neither_the_run_nor_its_waiter)
 }
 END_TEST
 
+START_TEST(a_follower_gets_the_last_of_a_burst_past_the_limit_while_the_run_goes_on)
+{
+    g_autoptr(Rig) rig = started(config);
+    struct program *run = rig_ctl_start(
+        rig, NULL, ARGV("submit", "--wait", "sh", "-c", "seq 300000; flock -s gate true"));
+    WAIT_UNTIL(program_poll(run) || g_str_has_suffix(run->out, "\n300000\n"));
+    rig_open_gate(rig, "gate");
+    assert_ended(run, 0, "");
+}
+END_TEST
+
 START_TEST(merged_streams_keep_their_order)
 {
     g_autoptr(Rig) rig = started(config);
@@ -118,6 +129,7 @@ Suite *test_suite(void)
     return SUITE_OF("logs", all_of_it_is_kept_by_stream_and_time,
                     past_keep_output_the_cut_is_marked_but_a_waiter_gets_it_all,
                     a_file_that_cannot_be_written_costs_neither_the_run_nor_its_waiter,
+                    a_follower_gets_the_last_of_a_burst_past_the_limit_while_the_run_goes_on,
                     merged_streams_keep_their_order, a_running_job_looks_as_on_a_terminal,
                     a_terminal_gets_a_pager_which_may_be_left_early,
                     show_tells_how_a_task_usually_goes);
