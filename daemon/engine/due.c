@@ -199,7 +199,7 @@ void due_follow_clock(struct task *task, usec_t step)
 
 bool flow_holds_delay(const struct flow *flow)
 {
-    return flow->is_covered && (flow->cause == CAUSE_SCHEDULE || flow->cause == CAUSE_CATCH_UP);
+    return flow->has_after && (flow->cause == CAUSE_SCHEDULE || flow->cause == CAUSE_CATCH_UP);
 }
 
 bool due_delay_awaits_run(const struct task *task, const struct run *ending)

@@ -32,7 +32,7 @@ static struct flow *flow_new(struct engine *engine, uint64_t id)
 
 static void count_cover(const struct flow *flow, int change)
 {
-    if (!flow->first || !flow->is_covered)
+    if (!flow->first || !flow_keeps_turn(flow))
         return;
     flow->first->covered_flows += change;
     flow->first->covered_series += goes_in_series(flow->cause) ? change : 0;
@@ -57,7 +57,8 @@ struct step *flow_step(struct flow *flow, const char *task)
     return step;
 }
 
-static struct flow *flow_for(struct engine *engine, struct task *task, const struct run_spec *spec)
+static struct flow *flow_for(struct engine *engine, struct task *task, const struct run_spec *spec,
+                             bool has_ended)
 {
     uint64_t id = spec->flow ? spec->flow : spec->id;
     struct flow *flow = flow_find(engine, id);
@@ -70,7 +71,8 @@ static struct flow *flow_for(struct engine *engine, struct task *task, const str
         flow->cause = spec->cause;
         g_queue_push_tail_link(&task->flows, &flow->task_link);
     }
-    flow->is_covered |= spec->after != NULL;
+    flow->has_after |= spec->after != NULL;
+    flow->first_has_ended |= has_ended && !spec->flow;
     count_cover(flow, 1);
     return flow;
 }
@@ -79,7 +81,7 @@ struct flow *flow_enter(struct run *run)
 {
     if (run->flow)
         return run->flow;
-    run->flow = flow_for(run->task->engine, run->task, &run->spec);
+    run->flow = flow_for(run->task->engine, run->task, &run->spec, false);
     g_queue_push_tail_link(&run->flow->runs, &run->flow_link);
     struct step *step = flow_step(run->flow, run->task->name);
     if (!step->run)
@@ -89,7 +91,7 @@ struct flow *flow_enter(struct run *run)
 
 struct flow *flow_add_ended(struct engine *engine, struct task *task, const struct saved_run *ended)
 {
-    struct flow *flow = flow_for(engine, task, &ended->spec);
+    struct flow *flow = flow_for(engine, task, &ended->spec, true);
     struct output_origin *output = g_new(struct output_origin, 1);
     *output = (struct output_origin){ ended->spec.id, ended->spec.attempt, ended->printed };
     g_hash_table_replace(flow->ended, &output->run, output);

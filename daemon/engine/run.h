@@ -86,6 +86,12 @@ static inline bool run_is_active(const struct run *run)
     return run->state >= RUN_CLAIMING && run->state <= RUN_RUNNING;
 }
 
+/* With `after`, the first task's `overlap` covers a flow, as if its first run had not ended. */
+static inline bool flow_keeps_turn(const struct flow *flow)
+{
+    return flow->has_after && flow->first_has_ended;
+}
+
 /* Whether `overlap` has something to apply to. */
 static inline bool task_is_busy(const struct task *task)
 {

@@ -65,7 +65,7 @@ struct task {
     unsigned chained;        /* chained runs that have not started */
     unsigned steps_in_line;  /* chained runs in the line */
     GQueue flows;            /* those that its runs have begun, by flow.task_link */
-    unsigned covered_flows;  /* of those: the ones that its `overlap` covers */
+    unsigned covered_flows;  /* of those: see flow_keeps_turn() */
     unsigned covered_series; /* of those: catch-ups and re-runs, which go one at a time */
     uint64_t next_up;        /* the run in line under overlap = "wait", or 0 */
     uint64_t from_line;      /* the run that last left the line, until it ends; or 0 */
@@ -122,7 +122,8 @@ struct flow {
     struct task *first;   /* that run's task; NULL if the run is forgotten */
     enum run_cause cause; /* that run's */
     GList task_link;
-    bool is_covered; /* by the first task's `overlap`: it has a step with `after` */
+    bool has_after; /* in any of its steps */
+    bool first_has_ended;
     bool failed;
 
     GQueue runs;       /* the unfinished ones, by run.flow_link */

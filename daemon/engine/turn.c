@@ -8,7 +8,7 @@
 uint64_t turn_holder(const struct task *task)
 {
     for (const GList *link = task->flows.head; link && task->covered_flows; link = link->next)
-        if (((const struct flow *)link->data)->is_covered)
+        if (flow_keeps_turn(link->data))
             return ((const struct flow *)link->data)->id;
     return ((const struct run *)task->runs.head->data)->spec.id;
 }
@@ -21,7 +21,7 @@ static void cancel_earlier(struct task *task)
             run_cancel(run, NULL);
     }
     for (GList *link = task->flows.head; link; link = link->next)
-        if (((struct flow *)link->data)->is_covered)
+        if (flow_keeps_turn(link->data))
             flow_cancel(link->data, NULL);
 }
 

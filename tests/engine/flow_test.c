@@ -58,6 +58,17 @@ START_TEST(a_failure_skips_the_rest_and_a_retry_resumes_there)
     ck_assert_ptr_null(retry_run(flow));
 }
 
+START_TEST(a_first_run_that_is_retried_does_not_wait_for_its_own_flow)
+{
+    begin("tasks = ({ name = 'first'; command = '1s fail-on-1'; },"
+          "{ name = 'step'; after = 'first'; command = '0'; });");
+    run_by_hand("first");
+    pass(SEC(5));
+    retry_run(1);
+    pass(SEC(5));
+    assert_starts("step", "6");
+}
+
 START_TEST(a_retry_has_its_own_retries)
 {
     begin("tasks = ({ name = 't'; command = 'fail'; retries = 1; retry_delay = '1s'; });");
@@ -224,6 +235,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_join_runs_once_when_all_have_succeeded);
     tcase_add_loop_test(tests, a_flow_and_its_locks_outlive_the_daemon, 0, 2);
     tcase_add_test(tests, a_failure_skips_the_rest_and_a_retry_resumes_there);
+    tcase_add_test(tests, a_first_run_that_is_retried_does_not_wait_for_its_own_flow);
     tcase_add_test(tests, a_retry_has_its_own_retries);
     tcase_add_test(tests, a_step_run_by_hand_does_not_wait_for_ever);
     tcase_add_loop_test(tests, overlap_covers_the_whole_flow, 0, G_N_ELEMENTS(overlaps));

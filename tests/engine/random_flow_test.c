@@ -181,7 +181,7 @@ static void check_history(void)
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, steps);
     for (struct step *step; g_hash_table_iter_next(&iterator, NULL, (void **)&step);)
-        ck_assert_msg(step->has_ended, "run %d has no end", (int)step->run);
+        ck_assert_msg(step->has_ended || !step->last_start, "run %d has no end", (int)step->run);
 }
 
 START_TEST(steps_keep_their_order_and_their_locks)
