@@ -154,8 +154,12 @@ struct config *config_extend(struct config *base, const GPtrArray *tasks)
     struct config *config = config_new_over(base);
     config->task_count = base->task_count + tasks->len;
     config->tasks = config_keep(config, g_new(struct task_conf *, config->task_count));
+
+    /* The daemon's own stay last. */
+    size_t written = config_written_tasks(base), end = written + tasks->len;
     for (size_t i = 0; i < config->task_count; i++)
-        config->tasks[i] = task_conf_ref(i < base->task_count ? base->tasks[i]
-                                                              : tasks->pdata[i - base->task_count]);
+        config->tasks[i] = task_conf_ref(i < written ? base->tasks[i]
+                                         : i < end   ? tasks->pdata[i - written]
+                                                     : base->tasks[i - tasks->len]);
     return config;
 }

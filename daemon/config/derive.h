@@ -22,5 +22,5 @@ struct amendment {
 struct task_conf *task_amend(struct task_conf *task, const struct amendment *amendment,
                              char **fault);
 
-/* A new config with base's settings, pools and tasks, and then these tasks. */
+/* A new config with base's settings, pools and tasks, and these tasks too. */
 struct config *config_extend(struct config *base, const GPtrArray *tasks);

@@ -170,7 +170,7 @@ struct config {
     size_t pool_count;
     struct task_conf **tasks; /* in config order */
     size_t task_count;
-    size_t own_task_count; /* of those: the daemon's own, which post to webhooks */
+    size_t own_task_count; /* the last of those: the daemon's own, which post to webhooks */
 };
 
 /* Counts are atomic. Unref accepts NULL. */

@@ -35,8 +35,9 @@ size_t routes_of(const struct alert *alert, struct route *routes)
     const struct alerts_conf *settings = settings_of(alert);
     size_t count = routes_in(alert->engine, settings, routes);
 
-    /* No run ends to tell the task's own mail_to of these two. */
-    const char *const *mail_to = alert->conf ? alert->conf->mail_to : NULL;
+    /* No run ends to tell the task's own mail_to of these two. A crontab's is mailed as by cron. */
+    const struct task_conf *conf = alert->conf;
+    const char *const *mail_to = conf && conf->source == SOURCE_CONFIG ? conf->mail_to : NULL;
     if (mail_to && (alert->record.reasons & (1U << ALERT_MISSED | 1U << ALERT_STUCK)) &&
         !(settings->mail_to && g_strv_equal(mail_to, settings->mail_to)))
         routes[count++] = (struct route){ alert->engine->mail->name, mail_to, false };

@@ -10,23 +10,14 @@ enum { TIMES_USUAL = 5 };
 #define NEVER_STUCK_UNDER (30 * USEC_SEC)
 #define FIRST_RUN_ALLOWANCE USEC_HOUR
 
+/* A wait is another run's doing, and that one has its own alert if it has a schedule. */
+#define WAITING_ALLOWANCE (6 * USEC_HOUR)
+
 /* A long run counts at once, and is forgotten slowly: a weekly full backup is usual too. */
 void stuck_note_duration(struct task *task, usec_t duration)
 {
     usec_t *usual = &task->record.usual_duration;
     *usual = MAX(MAX(duration, 1), *usual - *usual / 8);
-}
-
-/* The run that keeps this due time from starting, unless someone has asked for the wait. */
-static const struct run *run_in_the_way(const struct task *task)
-{
-    const struct run *run = task->runs.head ? task->runs.head->data : NULL;
-    enum overlap_policy overlap = task->conf->overlap;
-    if (!run || (overlap == OVERLAP_ALLOW && !task->held_back) ||
-        (overlap == OVERLAP_REPLACE && !run->cancelled))
-        return NULL;
-    bool awaits_pool = run->state == RUN_BLOCKED || run->state == RUN_QUEUED;
-    return run->state == RUN_RUNNING || (awaits_pool && !run->pool->paused) ? run : NULL;
 }
 
 static usec_t allowance(const struct task *task, usec_t gap)
@@ -47,19 +38,48 @@ static void declare_stuck(const struct run *run)
     usec_t usual = task->record.usual_duration, spent = time_spent(run);
     g_autofree char *spent_text = duration_format_rough(spent);
     g_autofree char *usual_text = usual ? duration_format_rough(usual) : NULL;
-    char *text = g_strdup_printf(
-        "%s is stuck: run %" PRIu64 " has %s for %s, and holds up its schedule%s%s", task->name,
-        run->spec.id, run->attempt ? "run" : "waited for room in its pool", spent_text,
-        usual ? "; it usually takes " : "", usual ? usual_text : "");
+    char *text =
+        g_strdup_printf("%s is stuck: run %" PRIu64 " has %s for %s, and holds up a schedule%s%s",
+                        task->name, run->spec.id,
+                        run->attempt                ? "run"
+                        : run->state == RUN_LOCKING ? "waited for a lock"
+                                                    : "waited for its pool",
+                        spent_text, usual ? "; it usually takes " : "", usual ? usual_text : "");
     alert_raise(task->engine, task->name, task->conf, ALERT_STUCK, text,
                 &(struct event){ .run = run->spec.id });
 }
 
+/* A wait that someone has asked for, by a pause or a retry's delay, does not count. */
+static void check_run(const struct run *run, usec_t gap)
+{
+    bool awaits_pool =
+        (run->state == RUN_BLOCKED || run->state == RUN_QUEUED) && !run->pool->paused;
+    usec_t limit = allowance(run->task, gap);
+    if (awaits_pool || run->state == RUN_LOCKING)
+        limit = MAX(limit, WAITING_ALLOWANCE);
+    else if (run->state != RUN_RUNNING)
+        return;
+    if (time_spent(run) > limit && !run->task->removed)
+        declare_stuck(run);
+}
+
 void stuck_check(struct task *task, usec_t gap)
 {
-    const struct run *run = run_in_the_way(task);
-    if (run && time_spent(run) > allowance(task, gap))
-        declare_stuck(run);
+    const struct run *oldest = g_queue_peek_head(&task->runs);
+    enum overlap_policy overlap = task->conf->overlap;
+    if ((overlap == OVERLAP_ALLOW && !task->held_back) ||
+        (overlap == OVERLAP_REPLACE && !(oldest && oldest->cancelled)))
+        return;
+    if (oldest)
+        check_run(oldest, gap);
+
+    /* The steps of its flows hold it up too, each judged by its own task. */
+    for (const GList *link = task->flows.head; link && task->covered_flows; link = link->next) {
+        const struct flow *flow = link->data;
+        for (const GList *step = flow->runs.head; step && flow->is_covered; step = step->next)
+            if (step->data != oldest)
+                check_run(step->data, gap);
+    }
 }
 
 static void on_stuck_timer(void *arg)

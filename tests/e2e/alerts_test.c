@@ -178,6 +178,24 @@ START_TEST(the_daemons_own_trouble_and_a_refused_reload_are_told)
     expect(receiver, 4, "recovered", "@config", "config");
 }
 
+START_TEST(a_crontabs_job_goes_by_the_hosts_routes)
+{
+    g_autoptr(Receiver) receiver = receiver_new();
+    receiver_open(receiver);
+    configure(receiver, "", "");
+    const char *tab = rig_write(rig, "tab", "# tpoold: name = \"job\";\n@reboot false\n");
+    g_autoptr(Program) daemon =
+        program_start(ARGV(rig->program, "-c", rig->config, "--crontab", tab, "--socket",
+                           rig->socket, "--state-dir", rig->state_dir),
+                      NULL);
+    expect(receiver, 1, "failing", "job", "failed");
+    rig_write(rig, "tab", "# tpoold: name = \"next\";\n@daily true\n");
+    expect(receiver, 2, "recovered", "job", "failed");
+    kill(daemon->pid, SIGTERM);
+    ck_assert_int_eq(program_wait(daemon), 0);
+    assert_contains(daemon->err, "added task next; removed task job");
+}
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -188,5 +206,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, hostile_text_stays_text);
     tcase_add_test(tests, a_test_reports_each_route_and_is_not_tried_again);
     tcase_add_test(tests, the_daemons_own_trouble_and_a_refused_reload_are_told);
+    tcase_add_test(tests, a_crontabs_job_goes_by_the_hosts_routes);
     return suite;
 }

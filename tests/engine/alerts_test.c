@@ -132,6 +132,14 @@ START_TEST(a_first_run_that_hangs_is_stuck_and_so_is_what_waits_behind_it)
     assert_heard("86401:failing:a:stuck*2");
 }
 
+START_TEST(a_step_that_hangs_holds_up_its_flow_and_is_stuck)
+{
+    begin(HOOK "tasks = ({ name = 'nightly'; fixed_rate = '1d'; },"
+               "         { name = 'dump'; after = 'nightly'; command = '30h'; });");
+    pass(HOURS(40));
+    assert_heard("86401:failing:dump:stuck 108001:recovered:dump:stuck");
+}
+
 START_TEST(a_task_that_always_overruns_is_not_stuck)
 {
     begin(HOOK TASK("fixed_rate = '60s'; command = '200s';"));
@@ -287,6 +295,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_missed_time_is_told_unless_it_is_made_up);
     tcase_add_test(tests, a_run_is_stuck_at_five_times_its_usual);
     tcase_add_test(tests, a_first_run_that_hangs_is_stuck_and_so_is_what_waits_behind_it);
+    tcase_add_test(tests, a_step_that_hangs_holds_up_its_flow_and_is_stuck);
     tcase_add_test(tests, a_task_that_always_overruns_is_not_stuck);
     tcase_add_test(tests, a_submission_recovers_by_a_retry_or_else_lapses);
     tcase_add_test(tests, reminders_keep_their_time_across_a_crash);
