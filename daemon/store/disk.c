@@ -102,6 +102,21 @@ static void abandon_files(struct disk *disk)
                                  disk->files.path));
 }
 
+/* After a failure: returns true if it was for lack of room, and the reserve has made some. Another
+ * program may take that first, so *bytes grows for the next try. */
+static bool make_room(struct disk *disk, int *bytes)
+{
+    if (!disk->lacked_room || !reserve_release(&disk->reserve, *bytes))
+        return false;
+    *bytes *= 2;
+
+    /* The database is to take all of that at once, and not just the page that it needs now. */
+    if (disk->sql.handle)
+        sqlite3_file_control(disk->sql.handle, "main", SQLITE_FCNTL_CHUNK_SIZE,
+                             &(int){ RELEASE_BYTES });
+    return true;
+}
+
 /* Opening */
 
 /* Takes the place of SQLite's own checkpoints, which would come before a commit's call back. */
@@ -157,9 +172,15 @@ void disk_add(struct disk *disk, struct changes *changes)
     g_array_set_size(folded, 0);
 }
 
+/* On a full disk, all that the log grows by comes from the reserve. */
+static bool log_is_long(const struct disk *disk)
+{
+    return disk->log_pages >= (disk->trouble ? CHECKPOINT_PAGES / 8 : CHECKPOINT_PAGES);
+}
+
 static void tidy_soon(struct disk *disk)
 {
-    usec_t soon = disk->log_pages >= CHECKPOINT_PAGES ? 0 : g_get_monotonic_time() + TIDY_DELAY;
+    usec_t soon = log_is_long(disk) ? 0 : g_get_monotonic_time() + TIDY_DELAY;
     disk->tidy_at = MIN(disk->tidy_at, soon);
 }
 
@@ -197,9 +218,8 @@ static bool write_unwritten(struct disk *disk)
     bool submits = changes_save_any_command(disk->unwritten);
     if (submits && disk->trouble && disk->lacked_room && !reserve_is_needless(&disk->reserve))
         return false;
-    for (uint64_t bytes = RELEASE_BYTES; !make_ready(disk) || !write_changes(disk, disk->unwritten);
-         bytes *= 2)
-        if (submits || !disk->lacked_room || !reserve_release(&disk->reserve, bytes))
+    for (int bytes = RELEASE_BYTES; !make_ready(disk) || !write_changes(disk, disk->unwritten);)
+        if (submits || !make_room(disk, &bytes))
             return false;
     return true;
 }
@@ -296,13 +316,13 @@ static bool remove_files(struct disk *disk)
     return files->len > 0;
 }
 
-static bool settle_tidying(struct disk *disk)
+/* The log is then written from its start again, and needs no new room. */
+static void shorten_log(struct disk *disk)
 {
-    if (settle(disk))
-        return true;
-    if (disk->lacked_room)
-        reserve_release(&disk->reserve, RELEASE_BYTES);
-    return false;
+    int bytes = RELEASE_BYTES;
+    do
+        checkpoint(disk, SQLITE_CHECKPOINT_PASSIVE);
+    while (!settle(disk) && make_room(disk, &bytes));
 }
 
 /* Also makes the reserve, and makes it again if it was used or deleted. */
@@ -316,13 +336,10 @@ static void recover(struct disk *disk)
 
 void disk_tidy(struct disk *disk)
 {
-    bool log_is_long = disk->log_pages >= CHECKPOINT_PAGES;
-    if (remove_files(disk) && !log_is_long)
+    if (remove_files(disk) && !log_is_long(disk))
         return;
-    if (make_ready(disk) && (log_is_long || disk->trouble)) {
-        /* The log is then written from its start again, and needs no new room. */
-        checkpoint(disk, SQLITE_CHECKPOINT_PASSIVE);
-        settle_tidying(disk);
+    if (make_ready(disk) && (log_is_long(disk) || disk->trouble)) {
+        shorten_log(disk);
         if (!disk->trouble)
             return;
     }
@@ -334,11 +351,13 @@ void disk_tidy(struct disk *disk)
     disk->tidy_at = file_and_prune(disk);
     if (disk->tidy_at)
         empty_log(disk);
-    if (!settle_tidying(disk))
+    if (!settle(disk)) {
+        make_room(disk, &(int){ RELEASE_BYTES });
         return;
+    }
     if (disk->tidy_at || disk->trouble)
         recover(disk);
-    if (disk->trouble || disk->must_empty_log || disk->log_pages >= CHECKPOINT_PAGES)
+    if (disk->trouble || disk->must_empty_log || log_is_long(disk))
         tidy_soon(disk);
 }
 

@@ -50,11 +50,11 @@ static off_t reserve_size(void)
 }
 
 static off_t full_reserve;
+static _Atomic off_t used;
 
 /* As a disk whose only room is what the reserve has given up. */
 static ssize_t write_into_reserve(int fd, const void *bytes, size_t size, off64_t offset)
 {
-    static _Atomic off_t used;
     off_t growth = offset + (off_t)size - lseek(fd, 0, SEEK_END);
     if (growth > 0 && used + growth > full_reserve - reserve_size()) {
         errno = ENOSPC;
@@ -82,8 +82,10 @@ static void work_on_a_full_disk(void)
         ck_assert(commit(COMMIT_SYNCED));
         the.store->forget_run(the.store, run);
         record(finished(TASK_SUBMITTED, run, RESULT_OK));
+        used = full_reserve - reserve_size(); /* another program takes what is left over */
     }
     ck_assert(commit(COMMIT_SYNCED));
+    ck_assert_int_gt(reserve_size(), full_reserve / 2);
 }
 
 START_TEST(the_reserve_is_for_accepted_work_on_a_full_disk)
