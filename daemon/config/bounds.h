@@ -14,4 +14,8 @@
 #define THREADS_MAX 32767         /* libtpool's */
 #define QUEUE_SIZE_MAX 10000000
 
+/* A user's jobs share a lock whose name starts so, and which only so many can hold at once. */
+#define USER_LOCK_PREFIX "@user:"
+#define USER_RUNS_MAX 256
+
 #define MEGABYTE (1024 * 1024)

@@ -15,7 +15,7 @@ struct task_conf *task_draft_seal(struct task_conf *draft, size_t *bytes)
     const key_set keys = KEY_BIT(KEY_NAME) | KEY_BIT(KEY_POOL) | KEY_BIT(KEY_EXEC) |
                          KEY_BIT(KEY_SHELL) | KEY_BIT(KEY_CRON) | KEY_BIT(KEY_MAIL_TO) |
                          KEY_BIT(KEY_USER) | KEY_BIT(KEY_DIRECTORY) | KEY_BIT(KEY_STDIN) |
-                         KEY_BIT(KEY_ENV);
+                         KEY_BIT(KEY_ENV) | KEY_BIT(KEY_SHARED_LOCKS);
     const char *argv[] = { draft->shell[0], "-c", draft->command, NULL };
     draft->argv = argv;
     struct task_conf *task = task_conf_seal(draft, keys, NULL, bytes);
@@ -55,9 +55,9 @@ static void check_chain(struct loader *loader, const struct config *config,
 {
     for (; names && *names; names++) {
         size_t i = 0;
-        while (i < config->task_count && !g_str_equal(config->tasks[i]->name, *names))
+        while (i < config_written_tasks(config) && !g_str_equal(config->tasks[i]->name, *names))
             i++;
-        if (i == config->task_count)
+        if (i == config_written_tasks(config))
             findings_error(&loader->findings, loader->piece->start, "the config has no task \"%s\"",
                            *names);
     }

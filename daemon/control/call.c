@@ -138,6 +138,11 @@ void call_row(struct call *call, json_t *row)
     json_decref(row);
 }
 
+bool call_may_see(const struct call *call, const struct event *event)
+{
+    return !call->own || own_tasks_have(call->own, event->task);
+}
+
 const char *call_shown_origin(const struct call *call, const char *origin)
 {
     bool is_a_user = origin && g_str_has_prefix(origin, "user ") && !g_str_has_suffix(origin, ")");
@@ -152,6 +157,7 @@ json_t *call_event_json(const struct call *call, const struct event *event)
     shown.origin = call_shown_origin(call, event->origin);
     shown.blocked_by = g_strcmp0(event->reason, "overlap") == 0 ? event->blocked_by : 0;
     shown.thread = NULL;
+    shown.flow = 0;
     shown.pool_size = shown.active = shown.queued = shown.completed = 0;
     return event_json(&shown);
 }

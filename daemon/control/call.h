@@ -83,6 +83,9 @@ void call_set_state(struct call *call, void *state, GDestroyNotify free_state);
 /* Consumes row. */
 void call_row(struct call *call, json_t *row);
 
+/* A later step of a flow may be of a task that is not the client's. */
+bool call_may_see(const struct call *call, const struct event *event);
+
 /* An event as a row. What it says of other tasks is left out, where call->own asks for that. */
 json_t *call_event_json(const struct call *call, const struct event *event);
 const char *call_shown_origin(const struct call *call, const char *origin);

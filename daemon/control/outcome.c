@@ -31,7 +31,8 @@ json_t *flow_outcome(const struct call *call, const struct event *first,
 {
     json_t *outcome = run_outcome(call, first);
     if (failure && !wire_number(outcome, "exit_code")) {
-        json_object_set_new(outcome, "failed_step", call_event_json(call, failure));
+        if (call_may_see(call, failure))
+            json_object_set_new(outcome, "failed_step", call_event_json(call, failure));
         wire_set_number(outcome, "exit_code", exit_code(failure));
     }
     return outcome;

@@ -73,7 +73,7 @@ static void count_end(struct watch *watch, const struct event *event)
 static bool is_worth_telling(const struct watch *watch, const struct event *event)
 {
     if (is_later_step(watch, event))
-        return event_is_failure(event);
+        return event_is_failure(event) && call_may_see(watch->call, event);
     if (watch->id && event->run != watch->id)
         return event_is_failure(event) || (watch->output && event->last_output);
     return true;

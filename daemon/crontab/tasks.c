@@ -22,8 +22,9 @@
         "mail_to", "mail_on", "umask", "merge_stderr"
 static const char *const user_keys[] = { USER_KEYS, NULL };
 static const char *const root_keys[] = {
-    USER_KEYS,   "pool",  "priority", "on_success",   "on_failure",  "kill_after", "nice", "limits",
-    "directory", "group", "env_file", "output_limit", "keep_output", "operators",  NULL,
+    USER_KEYS,     "pool",      "priority",  "on_success",   "on_failure", "kill_after",
+    "nice",        "limits",    "directory", "group",        "env_file",   "output_limit",
+    "keep_output", "operators", "locks",     "shared_locks", NULL,
 };
 
 /* The variables so far, as NAME=value. */
@@ -85,6 +86,10 @@ static struct task_conf *make_plain_task(const struct crontab *crontab,
     g_autofree char *error = NULL;
     struct zone *zone = job->settings.timezone ? zone_open(job->settings.timezone, &error) : NULL;
 
+    g_autofree char *lock =
+        crontab->source.is_restricted ? g_strconcat(USER_LOCK_PREFIX, job->user, NULL) : NULL;
+    const char *const *locks = STRING_LIST(lock);
+
     struct task_conf draft;
     task_draft_init(&draft);
     g_autofree char *here =
@@ -96,6 +101,7 @@ static struct task_conf *make_plain_task(const struct crontab *crontab,
     draft.command = job->command;
     draft.stdin_text = job->input;
     draft.env = env;
+    draft.shared_locks = lock ? locks : NULL;
     draft.mail_to = (const char *const *)recipients;
     draft.owner = crontab->source.is_restricted ? plan->owner : 0;
     draft.schedule.zone = zone ? zone : plan->host_zone;

@@ -1,12 +1,13 @@
 #include "engine/locks.h"
 
 #include "base/text.h"
+#include "config/bounds.h"
 #include "engine/run.h"
 
 struct lock {
     char *name;
     GQueue holders, waiters; /* struct lock_claim */
-    unsigned exclusive_holders;
+    unsigned exclusive_holders, most_holders;
 };
 
 struct lock_claim {
@@ -29,6 +30,7 @@ static void claim(struct run *run, const char *name, bool is_exclusive)
     if (!lock) {
         lock = g_new0(struct lock, 1);
         lock->name = g_strdup(name);
+        lock->most_holders = g_str_has_prefix(name, USER_LOCK_PREFIX) ? USER_RUNS_MAX : UINT_MAX;
         g_hash_table_insert(locks, lock->name, lock);
     }
     const struct lock_claim *last = g_queue_peek_tail(&lock->waiters);
@@ -74,7 +76,10 @@ static void grant(struct lock_claim *claim)
 
 static bool fits_holders(const struct lock_claim *claim)
 {
-    return claim->is_exclusive ? !claim->lock->holders.length : !claim->lock->exclusive_holders;
+    const struct lock *lock = claim->lock;
+    return claim->is_exclusive
+               ? !lock->holders.length
+               : !lock->exclusive_holders && lock->holders.length < lock->most_holders;
 }
 
 static void serve(struct lock *lock)

@@ -1,6 +1,7 @@
 #include "engine/stuck.h"
 
 #include "engine/alerts.h"
+#include "engine/run.h"
 #include "engine/timers.h"
 #include "schedule/duration.h"
 
@@ -76,7 +77,7 @@ void stuck_check(struct task *task, usec_t gap)
     /* The steps of its flows hold it up too, each judged by its own task. */
     for (const GList *link = task->flows.head; link && task->covered_flows; link = link->next) {
         const struct flow *flow = link->data;
-        for (const GList *step = flow->runs.head; step && flow->is_covered; step = step->next)
+        for (const GList *step = flow->runs.head; step && flow_keeps_turn(flow); step = step->next)
             if (step->data != oldest)
                 check_run(step->data, gap);
     }

@@ -38,7 +38,8 @@ void crontabs_follow(struct crontab_set *set, struct engine *engine, struct even
 
     /* With the same pools, only a daemon that is stopping can refuse it. */
     g_autofree char *error = NULL;
-    g_autoptr(GPtrArray) changes = config ? engine_reload(engine, config, false, &error) : NULL;
+    G_GNUC_UNUSED g_autoptr(GPtrArray) changes =
+        config ? engine_reload(engine, config, false, &error) : NULL;
     if (!error)
         crontabs_settle(set, engine);
     config_unref(config);

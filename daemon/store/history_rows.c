@@ -258,17 +258,33 @@ static struct oldest_row oldest_row_of(struct sql *sql, const struct giver *give
     return row;
 }
 
+/* The start, up to its slash, of the names of a user's jobs that together take over a quarter of
+ * the size; or "". Else many small jobs would push out everybody else's history. */
+static char *find_greedy_user(struct sql *sql, uint64_t size)
+{
+    sqlite3_stmt *select = sql_query(
+        sql,
+        "SELECT substr(task, 1, instr(task, '/')) AS start, sum(row_bytes + file_bytes) AS bytes"
+        " FROM shelves WHERE start NOT IN ('', 'cron.d/', 'etc/')"
+        " GROUP BY start HAVING bytes > ? ORDER BY bytes DESC LIMIT 1",
+        VALUES(NUMBER(size / 4)));
+    char *start = NULL;
+    while (sql_next(sql, select))
+        start = g_strdup((const char *)sqlite3_column_text(select, 0));
+    return start ? start : g_strdup("");
+}
+
 /* By its bytes times their age. So a busy task does not push out the few rows of a daily one, and a
  * large output is not lost as soon as it is made. */
-static struct giver choose_giver(struct sql *sql, bool of_failures, usec_t now)
+static struct giver choose_giver(struct sql *sql, const char *start, bool of_failures, usec_t now)
 {
     struct giver chosen = { 0 };
     double most = -1;
     sqlite3_stmt *select = sql_query(
         sql,
         "SELECT task, shelf, size, file_bytes > row_bytes, row_bytes + file_bytes FROM shelves"
-        " WHERE (shelf = ?) = ? ORDER BY 5 DESC LIMIT 32",
-        VALUES(NUMBER(SHELF_FAILED), NUMBER(of_failures)));
+        " WHERE (shelf = ?) = ? AND instr(task, ?) = 1 ORDER BY 5 DESC LIMIT 32",
+        VALUES(NUMBER(SHELF_FAILED), NUMBER(of_failures), STRING(start)));
     while (sql_next(sql, select)) {
         struct giver giver = { (char *)sqlite3_column_text(select, 0),
                                sqlite3_column_int(select, 1), sqlite3_column_int64(select, 2),
@@ -293,7 +309,11 @@ bool history_rows_shrink(struct sql *sql, uint64_t size, usec_t now, int limit)
     if (excess <= 0)
         return false;
     uint64_t routine = sql_number(sql, bytes_but, VALUES(NUMBER(SHELF_FAILED)));
-    struct giver giver = choose_giver(sql, routine <= size / ROUTINE_SHARE, now);
+    g_autofree char *start = find_greedy_user(sql, size);
+    bool of_failures = !*start && routine <= size / ROUTINE_SHARE;
+    struct giver giver = choose_giver(sql, start, of_failures, now);
+    if (!giver.task)
+        giver = choose_giver(sql, start, !of_failures, now);
 
     /* After a part of its rows, another shelf may be the one to give. */
     int64_t most = MIN(limit, giver.rows / 8 + 1), count = 0;

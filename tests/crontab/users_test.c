@@ -115,6 +115,7 @@ static struct rig *rig_with_secrets(void)
     rig_config(rig,
                "crontabs = true; pools = ({ name = \"secret-pool\"; }); tasks = ("
                "{ name = \"secret\"; command = \"echo secret; false\"; },"
+               "{ name = \"secret-step\"; command = \"false\"; after = [\"team\"]; },"
                "{ name = \"hidden\"; command = \"flock -s @DIR@/gate true\"; },"
                "{ name = \"secret-parent\"; command = \"true\"; on_success = [\"team\"]; },"
                "{ name = \"team\"; command = \"echo ours\"; operators = [\"@nogroup\", \"games\"];"
@@ -224,6 +225,10 @@ START_TEST(owners_and_operators_see_and_steer_their_own)
         assert_lacks(shown, "hidden");
     }
 
+    const struct program *flow = ctl_as(rig, USER, "run", "--wait", "--json", "team");
+    assert_has(flow->out, "team");
+    assert_lacks(flow->out, "secret");
+    assert_lacks(flow->err, "secret");
     ck_assert_str_eq(ok(ctl_as(rig, USER, "logs", run)), "mine\n");
     ok(ctl_as(rig, USER, "cancel", run));
     rig_wait(rig, "event=finished task=" USER "/mine result=cancelled");
@@ -252,11 +257,31 @@ START_TEST(one_user_cannot_use_up_connections_or_changes)
 }
 END_TEST
 
+START_TEST(a_users_jobs_take_turns_past_their_limit)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    g_autoptr(GString) text = g_string_new(QUIET);
+    for (int i = 0; i <= USER_RUNS_MAX; i++)
+        g_string_append_printf(text, "@reboot exec flock -s @DIR@/gate true %d\n", i);
+    rig_close_gate(rig, "gate");
+    ck_assert_int_eq(chmod(rig_path(rig, "gate"), 0644), 0);
+    write_file(rig, SPOOL USER, 0600, text->str);
+    write_file(rig, SPOOL OTHER, 0600, QUIET "@yearly echo other\n");
+    rig_start(rig);
+
+    rig_wait_nth(rig, USER_RUNS_MAX, "event=started");
+    ck_assert_str_eq(output_of(rig, OTHER), "other\n");
+    ck_assert_int_eq(field_number(rig_ctl_json(rig, "status"), "waiting"), 1);
+    rig_open_gate(rig, "gate");
+    rig_wait_nth(rig, USER_RUNS_MAX + 1, "event=finished result=ok task~" USER);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
-    return SUITE_OF("users", a_users_comment_gains_nothing,
-                    geteuid() == 0 ? root_needs_no_daemon : NULL, a_user_asks_the_daemon,
-                    no_command_tells_a_stranger_anything_or_obeys_one,
-                    owners_and_operators_see_and_steer_their_own,
-                    one_user_cannot_use_up_connections_or_changes);
+    return SUITE_OF(
+        "users", a_users_comment_gains_nothing, geteuid() == 0 ? root_needs_no_daemon : NULL,
+        a_user_asks_the_daemon, no_command_tells_a_stranger_anything_or_obeys_one,
+        owners_and_operators_see_and_steer_their_own, one_user_cannot_use_up_connections_or_changes,
+        a_users_jobs_take_turns_past_their_limit);
 }

@@ -253,6 +253,19 @@ START_TEST(a_flood_stays_within_the_size_and_spares_other_rows)
     WAIT_UNTIL(ask("PRAGMA page_count") * TABLE_PAGE_BYTES < 2200 << 10);
 }
 
+START_TEST(a_users_many_small_jobs_push_out_nobody_else)
+{
+    history_size = 1 << 20;
+    record_many("daily", 1000, RESULT_OK);
+    for (int i = 0; i < 100; i++) {
+        g_autofree char *name = g_strdup_printf("alice/job-%d", i);
+        record_many(name, 60, RESULT_OK + i % 2);
+    }
+    await_size();
+    ck_assert_uint_lt(count_events(QUERY(0)), 7000);
+    ck_assert_uint_eq(count_events(QUERY(.task = "daily")), 1000);
+}
+
 /* As if the host had been up for that long, or had been started anew. */
 static void change_clock(const char *change)
 {
@@ -421,6 +434,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, failed_runs_are_found_by_run_or_batch);
     tcase_add_test(tests, a_flood_folds_and_its_counts_add_up);
     tcase_add_test(tests, a_month_of_minutes_is_kept);
+    tcase_add_test(tests, a_users_many_small_jobs_push_out_nobody_else);
     tcase_add_loop_test(tests, a_flood_stays_within_the_size_and_spares_other_rows, 0, 2);
     tcase_add_test(tests, the_wall_clock_ages_nothing);
     tcase_add_test(tests, the_output_of_old_successes_goes_first_and_their_rows_stay);
