@@ -9,7 +9,7 @@
 
 #define WARM_UP (100 * MS)
 #define MEASURED (400 * MS)
-#define ROUNDTRIP_SLICE (50 * MS)
+#define SLICE (50 * MS)
 
 enum { MAX_REPETITIONS = 256, WAKE_SAMPLES = 300, IDLE_US = 2000, STEPS_PER_US = 650 };
 enum { PENDING, WAITING, DONE };
@@ -36,6 +36,11 @@ int64_t now_ns(void)
 int64_t cpu_ns(void)
 {
     return clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+int64_t thread_cpu_ns(void)
+{
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 double per_second(double count, int64_t since)
@@ -102,26 +107,28 @@ void measure(const char *unit, double (*repetition)(void))
 
 /* A chain of dependent steps, which takes the same time from any compiler. Xorshift never
  * reaches zero, but no optimiser knows that. */
-static void mark_after(void *slot, int steps)
+__attribute__((aligned(64))) uint64_t compute(int64_t ns)
 {
-    uint64_t x = (uintptr_t)slot;
-    for (int i = 0; i < steps; i++) {
+    uint64_t x = (uint64_t)ns | 1;
+    __asm__ volatile("" : "+r"(x));
+    for (int64_t steps = ns * STEPS_PER_US / US; steps > 0; steps--) {
         x ^= x << 13;
         x ^= x >> 7;
         x ^= x << 17;
     }
-    if (x)
-        mark(slot);
+    return x;
 }
 
 static void mark_after_1us(void *slot)
 {
-    mark_after(slot, STEPS_PER_US);
+    if (compute(US))
+        mark(slot);
 }
 
 static void mark_after_100us(void *slot)
 {
-    mark_after(slot, 100 * STEPS_PER_US);
+    if (compute(100 * US))
+        mark(slot);
 }
 
 static const struct shape shapes[] = {
@@ -144,7 +151,22 @@ static struct {
     void *(*produce)(void *);
     uint32_t *slots;
     int64_t (*trip)(void);
+    int64_t (*step)(void);
 } run;
+
+static double mean_step(void)
+{
+    int64_t total = 0, steps = 0;
+    for (int64_t end = now_ns() + SLICE; now_ns() < end; steps++)
+        total += run.step();
+    return (double)total / (double)steps;
+}
+
+void measure_steps(int64_t (*step)(void))
+{
+    run.step = step;
+    measure("ns", mean_step);
+}
 
 static double execute_all(void)
 {
@@ -184,7 +206,7 @@ void bench_execute(const struct shape *shape, void *(*produce)(void *))
 static double mean_roundtrip(void)
 {
     int64_t start = now_ns(), last = start, trips = 0;
-    for (; last - start < ROUNDTRIP_SLICE; trips++) {
+    for (; last - start < SLICE; trips++) {
         int64_t started = run.trip();
         CHECK(started >= last);
         last = started;

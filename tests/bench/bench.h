@@ -39,6 +39,7 @@ enum {
 bool is(const char *a, const char *b);
 int64_t now_ns(void);
 int64_t cpu_ns(void);
+int64_t thread_cpu_ns(void);
 double per_second(double count, int64_t since);
 void sleep_until(int64_t when);
 /* Zeroed and already resident, so that page faults stay out of the timings. */
@@ -51,6 +52,11 @@ void report(double value, const char *unit);
 void report_latency(double *us, size_t count);
 /* Warms up, repeats for a fixed time, and reports the median of what the repetitions return. */
 void measure(const char *unit, double (*repetition)(void));
+
+/* Measures the mean of the times that step() returns. */
+void measure_steps(int64_t (*step)(void));
+/* Computes for about that long. Never 0. */
+uint64_t compute(int64_t ns);
 
 /* Throughput: each task increments its own slot, which proves that it ran exactly once. */
 
@@ -98,6 +104,40 @@ void future_complete(struct future *future);
 void future_run(void *future);
 /* Spins for up to spin_ns, then blocks. Returns the time at which the task started. */
 int64_t future_get(struct future *future, int64_t spin_ns);
+
+/* Programs: workloads in the shapes of real code, for two threads. A contestant gives what it can.
+ */
+
+typedef void range_fn(size_t begin, size_t end, void *arg);
+
+struct node {
+    struct node *children;
+    uint32_t child_count;
+    uint32_t visits;
+};
+
+struct contestant {
+    /* Calls body on pieces of [0, count), and waits. The body may call it again. */
+    void (*loop)(size_t count, range_fn *body, void *arg);
+    /* Runs a task for the root, and waits for all. A node's task calls visit_node(), and starts a
+     * task for each of its children. */
+    void (*tree)(struct node *root);
+    void (*submit)(void (*task)(void *arg), void *arg);
+    int64_t (*trip)(void);
+};
+
+void visit_node(struct node *node);
+
+/* False if the workload is none of them. */
+bool bench_program(const char *workload, const struct contestant *contestant);
+
+/* Idle timeouts: IDLE_TIMERS of IDLE_TIME each, of which reset() puts one off. Time is made up, and
+ * expire() is told of it every millisecond; it may be NULL if the contestant reads the clock. */
+
+enum { IDLE_TIMERS = 100000 };
+#define IDLE_TIME (5 * SEC)
+
+void bench_resets(void (*reset)(uint32_t timer, int64_t now), void (*expire)(int64_t now));
 
 /* Timer churn: TIMERS delays of one to two hours, and a random order in which to cancel them. */
 

@@ -83,6 +83,48 @@ void timer_churn(void)
     free(delays);
 }
 
+static struct tpool_timers *heap;
+static tpool_timer idle_timers[IDLE_TIMERS];
+
+static void reset_in_pool(uint32_t timer, int64_t made_up)
+{
+    (void)made_up;
+    CHECK(tpool_timer_reset(pool, idle_timers[timer], IDLE_TIME) == 0);
+}
+
+void timer_reset(void)
+{
+    struct tpool_task task = { .fn = never };
+    struct tpool_timing timing = { .delay = IDLE_TIME };
+    for (size_t i = 0; i < IDLE_TIMERS; i++)
+        CHECK(tpool_schedule(pool, &task, &timing, &idle_timers[i], NULL) == 0);
+    bench_resets(reset_in_pool, NULL);
+}
+
+static void never_fires(void *unused)
+{
+    never(unused);
+}
+
+static void reset_in_heap(uint32_t timer, int64_t now)
+{
+    CHECK(tpool_timers_reset(heap, idle_timers[timer], now + IDLE_TIME) == 0);
+}
+
+static void expire_in_heap(int64_t now)
+{
+    tpool_timers_run(heap, now, SIZE_MAX);
+}
+
+void timer_reset_bare(void)
+{
+    CHECK(tpool_timers_create(&heap) == 0);
+    for (size_t i = 0; i < IDLE_TIMERS; i++)
+        CHECK(tpool_timers_add(heap, IDLE_TIME, never_fires, NULL, &idle_timers[i]) == 0);
+    bench_resets(reset_in_heap, expire_in_heap);
+    tpool_timers_destroy(heap);
+}
+
 /* A fixed-rate task that records how late each of its first runs started. */
 struct tick {
     tpool_timer timer;

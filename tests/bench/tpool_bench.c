@@ -1,7 +1,9 @@
 /* libtpool.  Usage: tpool-bench WORKLOAD [VARIANT]
  *   (none)       a bounded queue of 1,024; the submitter waits for room
  *   caller_runs  the same, but the submitter runs what does not fit
- *   unbounded    an unbounded queue */
+ *   unbounded    an unbounded queue
+ *   in_use       as (none), in a pool that also has timers and futures, and has run a loop
+ *   group        trees are groups, not tasks that submit tasks */
 #include "workloads.h"
 
 enum { PRIORITIES = 16 };
@@ -176,12 +178,92 @@ static void forkjoin(void)
     measure("tasks/s", fork_and_join);
 }
 
+struct body {
+    range_fn *call;
+    void *arg;
+};
+
+static int run_body(size_t begin, size_t end, void *arg)
+{
+    const struct body *body = arg;
+    body->call(begin, end, body->arg);
+    return 0;
+}
+
+static void loop(size_t count, range_fn *body, void *arg)
+{
+    CHECK(tpool_parallel_for(pool, 0, count, 0, run_body, &(struct body){ body, arg }) == 0);
+}
+
+static struct tpool_group *group;
+
+static int grow(void *arg)
+{
+    struct node *node = arg;
+    visit_node(node);
+    for (uint32_t i = 0; i < node->child_count; i++)
+        CHECK((group ? tpool_spawn(group, grow, &node->children[i])
+                     : tpool_execute(pool, grow, &node->children[i])) == 0);
+    return 0;
+}
+
+static void tree(struct node *root)
+{
+    if (group)
+        CHECK(tpool_spawn(group, grow, root) == 0 && tpool_group_wait(group, TPOOL_FOREVER) == 0);
+    else
+        CHECK(tpool_execute(pool, grow, root) == 0 && tpool_wait_idle(pool, TPOOL_FOREVER) == 0);
+}
+
+/* The drivers' tasks return nothing, so each kind gets a task of its own that calls it. */
+static void (*kinds[2])(void *arg);
+
+static int run_first_kind(void *arg)
+{
+    kinds[0](arg);
+    return 0;
+}
+
+static int run_second_kind(void *arg)
+{
+    kinds[1](arg);
+    return 0;
+}
+
+static void submit(void (*task)(void *arg), void *arg)
+{
+    int kind = kinds[0] && kinds[0] != task;
+    if (!kinds[kind])
+        kinds[kind] = task;
+    CHECK(kinds[kind] == task);
+    CHECK(tpool_execute(pool, kind ? run_second_kind : run_first_kind, arg) == 0);
+}
+
+static void do_nothing(size_t begin, size_t end, void *unused)
+{
+    (void)begin, (void)end, (void)unused;
+}
+
+/* What any server's pool has: a far timer, a frequent one, a task that follows a future, deques. */
+static void put_to_use(void)
+{
+    struct tpool_task task = { .fn = echo };
+    struct tpool_timing far = { .delay = 3600 * SEC };
+    struct tpool_timing frequent = { .repeat = TPOOL_FIXED_RATE, .period = 10 * MS };
+    struct tpool_future *future;
+    CHECK(tpool_schedule(pool, &task, &far, NULL, &future) == 0);
+    CHECK(tpool_then(pool, future, &task, NULL) == 0);
+    CHECK(tpool_schedule(pool, &task, &frequent, NULL, NULL) == 0);
+    tpool_future_release(future);
+    loop(PRIORITIES, do_nothing, NULL);
+}
+
 static const struct workload {
     const char *name;
     struct tpool_config (*preset)(unsigned threads);
     void (*adjust)(struct tpool_config *config);
     void *(*produce)(void *batch); /* for those with a shape */
-    void (*run)(void);             /* for the others, on two workers */
+    void (*run)(void);             /* for the others, on two workers; else it is a program */
 } workloads[] = {
     { "execute_1p2w", tpool_fixed, .produce = produce_empty },
     { "execute_4p4w", tpool_fixed, .produce = produce_empty },
@@ -194,8 +276,20 @@ static const struct workload {
     { "roundtrip", tpool_fixed, .run = roundtrip },
     { "wake", tpool_fixed, .run = wake },
     { "futures_bulk", tpool_fixed, .run = futures_bulk },
+    { .name = "roundtrip_loaded", .preset = tpool_fixed },
+    { .name = "behind_blocker", .preset = tpool_fixed },
+    { .name = "trickle", .preset = tpool_fixed },
+    { .name = "loops_short", .preset = tpool_work_stealing },
+    { .name = "loops_gaps", .preset = tpool_work_stealing },
+    { .name = "loops_nested", .preset = tpool_work_stealing },
+    { .name = "loops_uneven", .preset = tpool_work_stealing },
+    { .name = "loops_loaded", .preset = tpool_work_stealing },
+    { .name = "spawn_tree", .preset = tpool_work_stealing },
+    { .name = "spawn_flat", .preset = tpool_work_stealing },
     { "forkjoin", tpool_work_stealing, .run = forkjoin },
     { "timer_churn", tpool_scheduled, .run = timer_churn },
+    { "timer_reset", tpool_scheduled, .run = timer_reset },
+    { "timer_reset_bare", tpool_scheduled, .run = timer_reset_bare },
     { "timer_lateness_1ms", tpool_scheduled, .run = timer_lateness_1ms },
     { "timer_lateness_10k", tpool_scheduled, .run = timer_lateness_10k },
 };
@@ -210,20 +304,27 @@ static void run(const struct workload *workload, const char *variant)
     if (workload->adjust)
         workload->adjust(&config);
     CHECK(tpool_create(&config, &pool) == 0 && tpool_prestart(pool) > 0);
+    if (is(variant, "in_use"))
+        put_to_use();
+    if (is(variant, "group"))
+        CHECK(tpool_group_create(pool, &group) == 0);
 
     bench_begin(workload->name, "tpool", variant);
     if (shape)
         bench_execute(shape, workload->produce);
-    else
+    else if (workload->run)
         workload->run();
-    CHECK(tpool_destroy(pool) == 0);
+    else
+        CHECK(bench_program(workload->name, &(struct contestant){ loop, tree, submit, trip }));
+    CHECK(tpool_group_destroy(group) == 0 && tpool_destroy(pool) == 0);
 }
 
 int main(int argc, char **argv)
 {
     size_t count = sizeof workloads / sizeof *workloads;
     const char *variant = argc == 3 ? argv[2] : "";
-    bool well_formed = argc == 2 || is(variant, "caller_runs") || is(variant, "unbounded");
+    bool well_formed = argc == 2 || is(variant, "caller_runs") || is(variant, "unbounded") ||
+                       is(variant, "in_use") || is(variant, "group");
     for (size_t i = 0; well_formed && i < count; i++) {
         if (is(workloads[i].name, argv[1])) {
             run(&workloads[i], variant);
@@ -231,7 +332,7 @@ int main(int argc, char **argv)
         }
     }
 
-    fputs("Usage: tpool-bench WORKLOAD [caller_runs|unbounded]\nWorkloads:\n", stderr);
+    fputs("Usage: tpool-bench WORKLOAD [caller_runs|unbounded|in_use|group]\nWorkloads:\n", stderr);
     for (size_t i = 0; i < count; i++)
         fprintf(stderr, "  %s\n", workloads[i].name);
     return 2;

@@ -9,5 +9,7 @@
 extern struct tpool *pool;
 
 void timer_churn(void);
+void timer_reset(void);
+void timer_reset_bare(void);
 void timer_lateness_1ms(void);
 void timer_lateness_10k(void);
