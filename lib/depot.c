@@ -24,11 +24,30 @@ struct depot {
     _Alignas(CACHE_LINE) _Atomic(struct tpool *) pool;
     pid_t process;
 
-    _Alignas(CACHE_LINE) struct lock lock; /* guards the rest */
+    _Alignas(CACHE_LINE) atomic_bool locked; /* guards the rest */
     struct slab *stock;
     struct slab *current;
     uint64_t claimed; /* the current slab's blocks that are still to go out */
 };
+
+/* Nobody sleeps on it, so that letting go is a plain store. */
+static NOINLINE void wait_for_lock(struct depot *depot)
+{
+    for (struct spin spin = { 0 };
+         load_relaxed(&depot->locked) || atomic_exchange(&depot->locked, true);)
+        spin_or_nap(&spin);
+}
+
+static inline void lock(struct depot *depot)
+{
+    if (UNLIKELY(atomic_exchange_explicit(&depot->locked, true, memory_order_acquire)))
+        wait_for_lock(depot);
+}
+
+static inline void unlock(struct depot *depot)
+{
+    store_release(&depot->locked, false);
+}
 
 static char *block_at(struct slab *slab, unsigned place)
 {
@@ -141,14 +160,14 @@ void *tpool_depot_take(struct depot *depot, uint8_t *place)
     if (asan_is_present())
         return take_alone(depot, place);
     char *block = NULL;
-    lock_acquire(&depot->lock);
+    lock(depot);
     if (LIKELY(depot->claimed) || claim_slab(depot)) {
         unsigned first = __builtin_ctzll(depot->claimed);
         depot->claimed &= depot->claimed - 1;
         block = block_at(depot->current, first);
         *place = first;
     }
-    lock_release(&depot->lock);
+    unlock(depot);
     return block;
 }
 
@@ -199,13 +218,13 @@ size_t tpool_depot_size(struct depot *depot)
 /* Takes every slab that has a spare block off the stacks, leaving `top` there, and visits each. */
 static void clear_out(struct depot *depot, struct slab *top, void (*visit)(struct slab *slab))
 {
-    lock_acquire(&depot->lock);
+    lock(depot);
     if (depot->claimed && set_bits(depot->current, depot->claimed))
         push(depot->current);
     struct slab *stacks[] = { depot->stock, atomic_exchange(&depot->returned, top) };
     depot->stock = NULL;
     depot->claimed = 0;
-    lock_release(&depot->lock);
+    unlock(depot);
 
     for (size_t i = 0; i < sizeof stacks / sizeof *stacks; i++) {
         for (struct slab *slab = stacks[i], *next; slab; slab = next) {

@@ -135,14 +135,21 @@ static inline void task_slot_read(struct task_slot *slot, struct work *work)
 /* NULL if memory ran out. */
 struct task_slots *tpool_tasks_grow(struct deques *deques);
 
+/* For one more task. NULL if memory ran out. */
+static inline struct task_slots *tasks_make_room(struct deques *deques)
+{
+    struct task_slots *slots = load_relaxed(&deques->task_slots);
+    int64_t size = load_relaxed(&deques->tasks.bottom) - load_acquire(&deques->tasks.top);
+    return LIKELY(slots && size < slots->count) ? slots : tpool_tasks_grow(deques);
+}
+
 /* False if memory ran out. */
 static inline bool tasks_push(struct deques *deques, const struct entry *entry,
                               struct tpool_group *group)
 {
     int64_t bottom = load_relaxed(&deques->tasks.bottom);
-    struct task_slots *slots = load_relaxed(&deques->task_slots);
-    if (UNLIKELY(!slots || bottom - load_acquire(&deques->tasks.top) >= slots->count) &&
-        !(slots = tpool_tasks_grow(deques)))
+    struct task_slots *slots = tasks_make_room(deques);
+    if (UNLIKELY(!slots))
         return false;
     task_slot_write(task_slot(slots, bottom), entry, group);
     tsan_release(&deques->tasks);

@@ -99,6 +99,7 @@ static inline bool push(struct deques *deques, struct tpool_subtask *subtask)
     if (UNLIKELY(!forks_push(deques, subtask)))
         return false;
     struct tpool *pool = deques->pool;
+    note_deques_used(pool);
     if (UNLIKELY(atomic_load(&pool->fork_thieves) || atomic_load(&pool->joiners_asleep)))
         call_for_fork(pool);
     return true;

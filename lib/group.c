@@ -184,7 +184,7 @@ static bool take_nearest(struct waiter *waiter)
     if (own && tasks_last_is_of(own, waiter->group) && pool_permits(pool, PERMIT_TASKS) &&
         tasks_pop(own, &waiter->work))
         return true;
-    return tpool_steal_from_group(pool, waiter->group, &waiter->work);
+    return tpool_steal_from_group(&waiter->run, waiter->group, &waiter->work);
 }
 
 /* One that lies among other tasks, on the waiter's own deque or in the inbox. */
@@ -221,7 +221,7 @@ static void help_until_done(struct waiter *waiter)
     /* A guest that sleeps leaves its place to a worker, and so need not be woken to help. */
     uint32_t flags = GROUP_HAS_SLEEPERS | (waiter->worker ? GROUP_WANTS_TO_HELP : 0);
     for (struct spin spin = { .time = PARALLEL_SPIN_TIME };;) {
-        bool tried_buried = spin.rounds > 0 && !spin.over;
+        bool tried_buried = (spin.rounds > 0 || spin.since) && !spin.over;
         if (take_nearest(waiter) || (!tried_buried && has_tasks(group) && take_buried(waiter))) {
             run_to_end(&waiter->run, &waiter->work, true);
             if (waiter->worker)

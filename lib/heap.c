@@ -20,6 +20,7 @@ enum {
     SWEEP_EVERY = 32,
     SWEEP_MARKS = 4 * SWEEP_EVERY,
     SWEEP_PREFETCH = 16,
+    MARKS_PER_MOVE = 32,
 };
 
 struct mark {
@@ -110,11 +111,25 @@ static struct mark *mark_at(const struct tpool_timers *heap, size_t index)
     return (struct mark *)heap->marks.table[index / CHUNK_ITEMS] + index % CHUNK_ITEMS;
 }
 
+/* With no branch, since nothing predicts the answer. Serials wrap. */
 static bool comes_before(const struct mark *a, const struct mark *b)
 {
-    if (UNLIKELY(a->deadline == b->deadline))
-        return (int64_t)(a->timer - b->timer) < 0; /* serials wrap */
-    return a->deadline < b->deadline;
+    return (a->deadline < b->deadline) |
+           ((a->deadline == b->deadline) & ((int64_t)(a->timer - b->timer) < 0));
+}
+
+static size_t least_of(const struct mark *family, size_t count)
+{
+    _Static_assert(ARITY == 4, "a family is two pairs");
+    if (LIKELY(count >= ARITY)) {
+        size_t left = comes_before(&family[1], &family[0]);
+        size_t right = 2 + comes_before(&family[3], &family[2]);
+        return left + (right - left) * comes_before(&family[right], &family[left]);
+    }
+    size_t least = 0;
+    for (size_t i = 1; i < count; i++)
+        least = comes_before(&family[i], &family[least]) ? i : least;
+    return least;
 }
 
 static void sift_up(struct tpool_timers *heap, size_t index, struct mark mark)
@@ -131,12 +146,16 @@ static void sift_up(struct tpool_timers *heap, size_t index, struct mark mark)
     *hole = mark;
 }
 
-static void push_mark(struct tpool_timers *heap, int64_t deadline, tpool_timer timer)
+static struct mark renew_mark(struct tpool_timers *heap, int64_t deadline, tpool_timer timer)
 {
     tpool_timer generation = ++chunk_of(heap, timer)->small[timer % CHUNK_ITEMS].generation;
+    return (struct mark){ deadline, (timer & ~GENERATION_MASK) | generation << INDEX_BITS };
+}
+
+static void push_mark(struct tpool_timers *heap, int64_t deadline, tpool_timer timer)
+{
     *deadline_of(heap, timer) = deadline;
-    sift_up(heap, ROOT + heap->mark_count++,
-            (struct mark){ deadline, (timer & ~GENERATION_MASK) | generation << INDEX_BITS });
+    sift_up(heap, ROOT + heap->mark_count++, renew_mark(heap, deadline, timer));
 }
 
 /* Held timers keep their room, so that rearming cannot fail. */
@@ -146,47 +165,74 @@ static bool make_room_for_mark(struct tpool_timers *heap)
            add_chunk(&heap->marks, CHUNK_ITEMS * sizeof(struct mark));
 }
 
-/* Sinks the hole to a leaf, then lets the last mark rise from there: it seldom rises far. */
-static void delete_mark(struct tpool_timers *heap, size_t index)
+/* The hole sinks to a leaf, and the new mark rises from there: it seldom rises far. */
+static void replace_mark(struct tpool_timers *heap, size_t index, struct mark mark)
 {
-    size_t end = ROOT + --heap->mark_count;
-    if (index == end)
-        return;
+    size_t end = ROOT + heap->mark_count;
     struct mark *hole = mark_at(heap, index);
     for (size_t first; (first = (index - ROOT + 1) * ARITY) < end;) {
         struct mark *children = mark_at(heap, first);
-        size_t least = 0;
-        for (size_t i = 1; i < MIN(ARITY, end - first); i++)
-            least = comes_before(&children[i], &children[least]) ? i : least;
+        size_t below = (first - ROOT + 1) * ARITY;
+        for (size_t i = below; i < MIN(below + ARITY * ARITY, end); i += ARITY)
+            __builtin_prefetch(mark_at(heap, i));
+        size_t least = least_of(children, end - first);
         *hole = children[least];
         hole = &children[least];
         index = first + least;
     }
-    sift_up(heap, index, *mark_at(heap, end));
+    sift_up(heap, index, mark);
 }
 
-/* A sweep begins when most marks are stale, and goes from the leaves, which are cheap to delete. */
-static void sweep_some(struct tpool_timers *heap)
+static void delete_mark(struct tpool_timers *heap, size_t index)
 {
-    if (heap->sweep_at == 0 && heap->mark_count > 2 * heap->pending)
-        heap->sweep_at = heap->mark_count;
-    heap->sweep_at = MIN(heap->sweep_at, heap->mark_count);
+    size_t last = ROOT + --heap->mark_count;
+    if (index != last)
+        replace_mark(heap, index, *mark_at(heap, last));
+}
 
-    for (int i = 0; i < SWEEP_MARKS && heap->sweep_at > 0; i++) {
+/* Deletes a stale mark, or moves one to its timer's deadline. Returns whether it moved. */
+static bool correct_mark(struct tpool_timers *heap, size_t index)
+{
+    const struct mark *mark = mark_at(heap, index);
+    if (is_stale(heap, mark)) {
+        delete_mark(heap, index);
+        return false;
+    }
+    int64_t deadline = *deadline_of(heap, mark->timer);
+    if (deadline == mark->deadline)
+        return false;
+    replace_mark(heap, index, renew_mark(heap, deadline, mark->timer));
+    return true;
+}
+
+/* A sweep goes from the leaves, which are cheap to change. */
+static void sweep(struct tpool_timers *heap, int marks, bool moves)
+{
+    heap->sweep_at = MIN(heap->sweep_at, heap->mark_count);
+    for (; marks > 0 && heap->sweep_at > 0; marks--) {
         size_t index = ROOT + --heap->sweep_at;
-        if (heap->sweep_at >= SWEEP_PREFETCH)
-            __builtin_prefetch(tag_of(heap, mark_at(heap, index - SWEEP_PREFETCH)->timer));
-        if (is_stale(heap, mark_at(heap, index)))
+        if (heap->sweep_at >= SWEEP_PREFETCH) {
+            tpool_timer soon = mark_at(heap, index - SWEEP_PREFETCH)->timer;
+            __builtin_prefetch(tag_of(heap, soon));
+            __builtin_prefetch(&chunk_of(heap, soon)->small[soon % CHUNK_ITEMS]);
+            if (moves)
+                __builtin_prefetch(deadline_of(heap, soon));
+        }
+        if (moves)
+            correct_mark(heap, index);
+        else if (is_stale(heap, mark_at(heap, index)))
             delete_mark(heap, index);
     }
 }
 
 static void count_stale_mark(struct tpool_timers *heap)
 {
-    if (++heap->sweep_debt == SWEEP_EVERY) {
-        heap->sweep_debt = 0;
-        sweep_some(heap);
-    }
+    if (++heap->sweep_debt < SWEEP_EVERY)
+        return;
+    heap->sweep_debt = 0;
+    if (heap->sweep_at == 0 && heap->mark_count > 2 * heap->pending)
+        heap->sweep_at = heap->mark_count;
+    sweep(heap, SWEEP_MARKS, false);
 }
 
 static bool add_slots(struct tpool_timers *heap)
@@ -253,12 +299,17 @@ tpool_timer tpool_heap_add(struct tpool_timers *heap, int64_t deadline, const st
     return timer;
 }
 
-unsigned tpool_heap_status(const struct tpool_timers *heap, tpool_timer timer)
+static inline unsigned status_of(const struct tpool_timers *heap, tpool_timer timer)
 {
     if (tag_for(timer) == 0 || timer % MAX_SLOTS / CHUNK_ITEMS >= heap->slots.count ||
         (*tag_of(heap, timer) & ~TAG_FLAGS) != tag_for(timer))
         return 0;
     return TIMER_EXISTS | (*tag_of(heap, timer) & TAG_FLAGS);
+}
+
+unsigned tpool_heap_status(const struct tpool_timers *heap, tpool_timer timer)
+{
+    return status_of(heap, timer);
 }
 
 struct entry tpool_heap_entry(const struct tpool_timers *heap, tpool_timer timer)
@@ -291,10 +342,12 @@ int64_t tpool_timers_next(struct tpool_timers *timers)
         return TPOOL_FOREVER;
     const struct mark *top = mark_at(timers, ROOT);
     for (int i = 0; i < MAX_STALE_TOPS && !is_exact(timers, top); i++) {
-        struct mark old = *top;
-        delete_mark(timers, ROOT);
-        if (!is_stale(timers, &old))
-            push_mark(timers, *deadline_of(timers, old.timer), old.timer);
+        if (!correct_mark(timers, ROOT))
+            continue;
+        /* Where one timer has been put off, so have many, and they cost less to move in a sweep. */
+        if (timers->sweep_at == 0)
+            timers->sweep_at = timers->mark_count;
+        sweep(timers, MARKS_PER_MOVE, true);
     }
     return top->deadline;
 }
@@ -323,17 +376,23 @@ void tpool_heap_rearm(struct tpool_timers *heap, tpool_timer timer, int64_t dead
     push_mark(heap, deadline, timer);
 }
 
-int tpool_heap_move(struct tpool_timers *heap, tpool_timer timer, int64_t deadline)
+static NOINLINE int bring_forward(struct tpool_timers *heap, tpool_timer timer, int64_t deadline)
 {
-    int64_t *current = deadline_of(heap, timer);
-    if (LIKELY(deadline >= *current)) {
-        *current = deadline;
-        return 0;
-    }
     if (!make_room_for_mark(heap))
         return -ENOMEM;
     push_mark(heap, deadline, timer);
     count_stale_mark(heap);
+    return 0;
+}
+
+int tpool_timers_reset(struct tpool_timers *timers, tpool_timer timer, int64_t deadline)
+{
+    if (UNLIKELY((status_of(timers, timer) & ~TIMER_IS_JOB) != TIMER_EXISTS))
+        return -ENOENT;
+    int64_t *current = deadline_of(timers, timer);
+    if (UNLIKELY(deadline < *current))
+        return bring_forward(timers, timer, deadline);
+    *current = deadline;
     return 0;
 }
 

@@ -7,8 +7,8 @@
  *
  * Removing frees only the slot. The stale mark goes when it reaches the top, or in a sweep that
  * moves a little with each removal. Putting a timer off changes only the slot too: its mark is
- * moved when it reaches the top. Bringing it forward adds a mark of a new generation, which makes
- * the old one stale. Both arrays grow by chunks, so no call takes long. */
+ * moved when it reaches the top, or in a sweep. Bringing it forward adds a mark of a new
+ * generation, which makes the old one stale. Both arrays grow by chunks, so no call takes long. */
 #ifndef TPOOL_HEAP_H
 #define TPOOL_HEAP_H
 
@@ -51,9 +51,6 @@ struct entry tpool_heap_entry(const struct tpool_timers *heap, tpool_timer timer
 int64_t tpool_heap_deadline(const struct tpool_timers *heap, tpool_timer timer);
 void tpool_heap_rearm(struct tpool_timers *heap, tpool_timer timer, int64_t deadline);
 void tpool_heap_remove(struct tpool_timers *heap, tpool_timer timer);
-
-/* The timer must be pending. Fails with -ENOMEM. */
-int tpool_heap_move(struct tpool_timers *heap, tpool_timer timer, int64_t deadline);
 
 void tpool_heap_free(struct tpool_timers *heap);
 

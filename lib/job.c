@@ -194,14 +194,20 @@ static NOINLINE void follow_up(struct tpool_future *job, uint32_t word, struct t
     }
 }
 
+static NOINLINE void publish_slowly(struct tpool_future *job)
+{
+    struct tpool_serial *serial = serial_of(job);
+    follow_up(job, settle(job), serial);
+}
+
+/* The usual job is running, and its owner is not asleep. */
 void tpool_job_publish(struct tpool_future *job)
 {
-    if (!job)
-        return;
-    struct tpool_serial *serial = serial_of(job);
-    uint32_t word = settle(job);
-    if (serial || (word & (JOB_OWNER_HOLDS | JOB_LISTENERS_HOLD)) != JOB_OWNER_HOLDS)
-        follow_up(job, word, serial);
+    uint32_t usual = TPOOL_RUNNING | JOB_POOL_HOLDS | JOB_OWNER_HOLDS;
+    if (job && UNLIKELY(job->kind == JOB_SERIAL || tsan_needs_hints() ||
+                        !atomic_compare_exchange_strong(&job->word, &usual,
+                                                        job->ending | JOB_OWNER_HOLDS)))
+        publish_slowly(job);
 }
 
 void tpool_job_publish_locked(struct tpool *pool, struct tpool_future *job)

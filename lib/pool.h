@@ -103,7 +103,10 @@ static inline struct awaited any_change(futex_t *word, uint32_t seen)
 struct clock_look {
     int64_t time, due;
     long tick;
-    unsigned skips; /* how many tasks may pass before the next, unless the tick changes */
+    uint64_t tasks;      /* since then */
+    unsigned stride;     /* how many tasks pass from one glance at the tick to the next */
+    unsigned until_tick; /* tasks */
+    unsigned until_time; /* glances, unless the tick changes */
 };
 
 struct tpool_worker {
@@ -113,15 +116,16 @@ struct tpool_worker {
     struct tpool_future *unpublished; /* its last job, until that run has been counted */
     enum role role;
     bool away;
-    bool rested;           /* it has parked since its last task, at idle_since */
-    bool fired_last;       /* its last task was a timer's */
-    bool stole_last;       /* its last work came from a deque */
-    unsigned streak;       /* tasks taken one after another, with no search between */
-    unsigned spin_doubt;   /* grows with each spin that finds nothing */
-    unsigned spin_skips;   /* searches to go before it spins again */
-    size_t pops;           /* from its own deque, since it last served another */
-    struct deques *deques; /* NULL until it needs them */
-    struct deques *victim; /* where it last looked for something to steal */
+    bool rested;            /* it has parked since its last task, at idle_since */
+    bool fired_last;        /* its last task was a timer's */
+    bool stole_last;        /* its last work came from a deque */
+    unsigned streak;        /* tasks taken one after another, with no search between */
+    unsigned spin_doubt;    /* grows with each spin that finds nothing */
+    unsigned spin_skips;    /* searches to go before it spins again */
+    size_t pops;            /* from its own deque, since it last served another */
+    struct deques *deques;  /* NULL until it needs them */
+    struct deques *victim;  /* where it last looked for something to steal */
+    unsigned looks_in_vain; /* at the deques, between tasks */
     struct clock_look clock_look;
     _Atomic uint64_t extra_runs; /* tasks completed that the head word does not show */
     uintptr_t stack_middle;
@@ -160,6 +164,7 @@ struct tpool {
     atomic_uint parked_count;
     atomic_uint permits;
     atomic_uint width;             /* how many threads a loop should use */
+    atomic_bool idle_awaited;      /* someone is in tpool_wait_idle() */
     atomic_bool stops_all;         /* it has been through STOPPING */
     _Atomic int64_t unwatched_due; /* the next timer's time, if no parked worker will wake for it */
     _Atomic(struct deques *) deques; /* a list that only grows */
@@ -167,6 +172,7 @@ struct tpool {
     atomic_uint fork_thieves, task_thieves; /* how many workers could be woken or started */
 
     /* Written without the lock. */
+    atomic_bool deques_used; /* since a busy worker last found them all empty */
     atomic_bool joiners_asleep;
     futex_t join_signal;
     futex_t stop_requests;                       /* anyone bumps it, to wake tpool_sleep() */
@@ -192,7 +198,6 @@ struct tpool {
     uint64_t rejected;
     struct congestion congestion;
     futex_t room_signal;
-    bool idle_awaited;
     futex_t idle_signal;
 
     struct link workers;
@@ -431,7 +436,9 @@ void tpool_tasks_pushed(struct tpool *pool);
 bool tpool_steal(struct tpool_worker *thief); /* anything, its own tasks first */
 bool tpool_steal_from(struct deques *victim, struct work *work);
 struct tpool_subtask *tpool_steal_fork(struct tpool *pool);
-bool tpool_steal_from_group(struct tpool *pool, const struct tpool_group *group, struct work *work);
+bool tpool_steal_from_group(struct run *run, struct tpool_group *group, struct work *work);
+/* Having stolen from a long deque, moves more tasks of that group to the thief's own. */
+void tpool_steal_more(struct deques *victim, struct deques *own, struct tpool_group *group);
 bool tpool_local_extract(struct deques *deques, const struct tpool_group *group,
                          const struct tpool_future *job, struct work *work);
 /* Enters a run in which this thread works for the pool, as a guest unless it already does. */
@@ -461,9 +468,16 @@ static inline bool thief_can_come(struct tpool *pool, atomic_uint *thieves)
     return count > 0 && count > atomic_load(&pool->guests);
 }
 
+static inline void note_deques_used(struct tpool *pool)
+{
+    if (UNLIKELY(!atomic_load(&pool->deques_used)))
+        atomic_store(&pool->deques_used, true);
+}
+
 /* Unlocked: must follow each push of a task. */
 static inline void announce_tasks(struct tpool *pool)
 {
+    note_deques_used(pool);
     if (UNLIKELY(thief_can_come(pool, &pool->task_thieves) || atomic_load(&pool->stops_all)))
         tpool_tasks_pushed(pool);
 }
@@ -618,6 +632,18 @@ static inline int run_call(struct run *run, const struct entry *entry, bool with
                                                    : entry_call(entry);
 }
 
+/* Ends the run of a task that is no timer's. Returns its job, if it has one, to be published. */
+static inline struct tpool_future *run_finish(struct run *run, const struct entry *entry, int code)
+{
+    struct tpool_future *job = entry_job(entry);
+    run->job = NULL;
+    if (job && !code && !job->done && !run->pool->hooks.dropped)
+        job_succeed_quietly(job, run->result);
+    else if (job || code)
+        tpool_run_end(run, entry, code);
+    return job;
+}
+
 /* Runs, ends and publishes a task that is no timer's. The run may be left with credit. */
 static inline void run_to_end(struct run *run, const struct work *work, bool with_hooks)
 {
@@ -631,7 +657,7 @@ static inline void run_to_end(struct run *run, const struct work *work, bool wit
     } else {
         int code = run_call(run, &work->entry, with_hooks);
         if (code || run->job)
-            tpool_job_publish(tpool_run_finish(run, &work->entry, code));
+            tpool_job_publish(run_finish(run, &work->entry, code));
     }
     run->credit += group != NULL;
 }

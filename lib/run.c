@@ -111,17 +111,10 @@ void tpool_run_conclude(struct tpool *pool, const struct entry *entry, struct tp
     tpool_ending_job = outer;
 }
 
-struct tpool_future *tpool_run_finish(struct run *run, const struct entry *entry, int code)
+void tpool_run_end(struct run *run, const struct entry *entry, int code)
 {
-    struct tpool_future *job = entry_job(entry);
-    run->job = NULL;
-    if (job && !code && !job->done && !run->pool->hooks.dropped) {
-        job_succeed_quietly(job, run->result);
-    } else if (job || code) {
-        struct tpool_outcome outcome = run_outcome(run, entry, code);
-        tpool_run_conclude(run->pool, entry, run->group, &outcome);
-    }
-    return job;
+    struct tpool_outcome outcome = run_outcome(run, entry, code);
+    tpool_run_conclude(run->pool, entry, run->group, &outcome);
 }
 
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state)
@@ -149,7 +142,7 @@ int tpool_run_exited(struct run *run)
 
 void tpool_run_abandon(struct run *run, const struct entry *entry)
 {
-    tpool_job_publish(tpool_run_finish(run, entry, tpool_run_exited(run)));
+    tpool_job_publish(run_finish(run, entry, tpool_run_exited(run)));
     run->credit += run->group != NULL;
     tpool_group_leave(run);
 }

@@ -84,8 +84,8 @@ void tpool_run_notify(struct tpool *pool, const struct tpool_task *task,
 void tpool_run_conclude(struct tpool *pool, const struct entry *entry, struct tpool_group *group,
                         struct tpool_outcome *outcome);
 
-/* The same for a task that has run. Returns the job, if there is one. */
-struct tpool_future *tpool_run_finish(struct run *run, const struct entry *entry, int code);
+/* The same for a task that has run. */
+void tpool_run_end(struct run *run, const struct entry *entry, int code);
 
 /* Ends, and publishes, a task that will not run. */
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state);

@@ -217,11 +217,13 @@ int tpool_timer_reset(struct tpool *pool, tpool_timer timer, int64_t delay)
 {
     lock_acquire(&pool->lock);
     int64_t due = due_in(pool, delay);
-    unsigned status = tpool_heap_status(&pool->timers, timer);
+    int r = -ENOENT;
     /* After shutdown only timers that are due are left, and they must not hold it up. */
-    int r = !status || pool_state(pool) != POOL_RUNNING ? -ENOENT
-            : status & TIMER_HELD                       ? reset_running(pool, timer, due)
-                                  : tpool_heap_move(&pool->timers, timer, due);
+    if (pool_state(pool) == POOL_RUNNING) {
+        r = tpool_timers_reset(&pool->timers, timer, due);
+        if (r == -ENOENT && tpool_heap_status(&pool->timers, timer))
+            r = reset_running(pool, timer, due);
+    }
     unlock_timers(pool, r == 0 && changes_watch(pool, due));
     return r;
 }

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TASK_SLOTS_KEPT = 1024 };
+enum { TASK_SLOTS_KEPT = 1024, LEAST_HAUL = 16, MAX_HAUL = 64 };
 
 struct deques *tpool_deques_obtain(struct tpool *pool)
 {
@@ -110,13 +110,14 @@ void tpool_call_thief(struct tpool *pool)
     }
 }
 
-static bool steal_task(struct deques *victim, const struct tpool_group *group, struct work *work)
+static bool steal_task(struct deques *victim, bool is_choosy, const struct tpool_group *group,
+                       struct work *work)
 {
     struct work first;
     int64_t top;
     do
         /* The permit is read last, so that a task pushed during a pause is not taken. */
-        if (!tasks_peek(victim, &first, &top) || (group && first.group != group) ||
+        if (!tasks_peek(victim, &first, &top) || (is_choosy && first.group != group) ||
             !pool_permits(victim->pool, PERMIT_TASKS))
             return false;
     while (!deque_claim_top(&victim->tasks, top));
@@ -129,7 +130,7 @@ static bool steal_task(struct deques *victim, const struct tpool_group *group, s
 bool tpool_steal_from(struct deques *victim, struct work *work)
 {
     work->subtask = forks_steal(victim);
-    return work->subtask || steal_task(victim, NULL, work);
+    return work->subtask || steal_task(victim, false, NULL, work);
 }
 
 bool tpool_steal(struct tpool_worker *thief)
@@ -157,11 +158,27 @@ struct tpool_subtask *tpool_steal_fork(struct tpool *pool)
     return NULL;
 }
 
-bool tpool_steal_from_group(struct tpool *pool, const struct tpool_group *group, struct work *work)
+/* Steals that come one after another find the deque's cache line still here. */
+void tpool_steal_more(struct deques *victim, struct deques *own, struct tpool_group *group)
 {
-    for (struct deques *deques = atomic_load(&pool->deques); deques; deques = deques->next)
-        if (steal_task(deques, group, work))
+    size_t count = deque_size(&victim->tasks) / 2;
+    if (count < LEAST_HAUL || !own || own == victim)
+        return;
+    struct work work;
+    for (count = MIN(count, MAX_HAUL);
+         count > 0 && tasks_make_room(own) && steal_task(victim, true, group, &work); count--)
+        tasks_push(own, &work.entry, group);
+    announce_tasks(own->pool);
+}
+
+bool tpool_steal_from_group(struct run *run, struct tpool_group *group, struct work *work)
+{
+    for (struct deques *victim = atomic_load(&run->pool->deques); victim; victim = victim->next) {
+        if (steal_task(victim, true, group, work)) {
+            tpool_steal_more(victim, run->deques, group);
             return true;
+        }
+    }
     return false;
 }
 

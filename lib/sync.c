@@ -13,12 +13,22 @@ enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256, RIVALS
 #define FIGHT_TIME (RIVALS_PER_CHECK * TPOOL_USEC)
 
 /* On a busy machine a yield gives a stranger a whole time slice, where a sleeper would be woken at
- * once. A thread that meets two such yields close together sleeps instead, for a while. */
+ * once. A thread that meets two such yields close together does without them for a while: it
+ * spins briefly, in case the other thread has a CPU too, and then sleeps. */
 enum { YIELDS_TO_FORGET = 64 };
 #define SLOW_YIELD (500 * TPOOL_USEC)
+#define NO_YIELD_SPIN_TIME (5 * TPOOL_USEC)
 #define NO_YIELD_TIME (100 * TPOOL_MSEC)
 
+/* A yield that takes longer has let another thread run. If that is the one being waited for,
+ * pausing only keeps it from the CPU. It may be another waiter instead, so now and then pauses get
+ * a trial. */
+#define EMPTY_YIELD 700
+enum { YIELDS_PER_TRIAL = 16 };
+
 static THREAD_LOCAL struct {
+    bool shares_cpu;
+    unsigned yields;
     int64_t no_yield_until;
     unsigned suspicion;
     unsigned rivals;
@@ -55,12 +65,15 @@ void tpool_futex_wake(futex_t *word, int count)
 
 static bool try_yield(int64_t now, _Atomic uint64_t *progress)
 {
+    history.shares_cpu = false;
     if (now < history.no_yield_until)
         return false;
     uint64_t before = progress ? load_relaxed(progress) : 0;
     sched_yield();
 
     int64_t took = tpool_now() - now;
+    history.shares_cpu =
+        took > EMPTY_YIELD && took < SPIN_TIME && ++history.yields % YIELDS_PER_TRIAL != 0;
     if (took < SLOW_YIELD ||
         (progress && (int64_t)(load_relaxed(progress) - before) / (int64_t)PROGRESS_STEP >=
                          took / TPOOL_USEC)) {
@@ -98,15 +111,17 @@ void tpool_note_rival(void)
 
 bool tpool_spin(struct spin *spin)
 {
-    if (spin->rounds < PAUSE_ROUNDS) {
+    if (spin->rounds < PAUSE_ROUNDS && !history.shares_cpu) {
         spin->rounds++;
         cpu_relax();
         return true;
     }
-    int64_t now = tpool_now();
-    if (!spin->end)
-        spin->end = now + (spin->time ? spin->time : SPIN_TIME);
-    spin->over = now >= spin->end || !try_yield(now, spin->progress);
+    int64_t now = spin->now = tpool_now();
+    if (!spin->since)
+        spin->since = now;
+    int64_t spun = now - spin->since;
+    spin->over = spun >= (spin->time ? spin->time : SPIN_TIME) ||
+                 (!try_yield(now, spin->progress) && spun >= NO_YIELD_SPIN_TIME);
     return !spin->over;
 }
 

@@ -108,8 +108,8 @@ void tpool_note_rival(void);
 struct spin {
     unsigned rounds;
     bool over;
-    int64_t time; /* how long it may last; 0 is SPIN_TIME */
-    int64_t end;
+    int64_t time;               /* how long it may last; 0 is SPIN_TIME */
+    int64_t since, now;         /* 0 during the first pauses */
     _Atomic uint64_t *progress; /* for tpool_yield() */
 };
 

@@ -45,11 +45,6 @@ bool tpool_timers_cancel(struct tpool_timers *timers, tpool_timer timer)
     return true;
 }
 
-int tpool_timers_reset(struct tpool_timers *timers, tpool_timer timer, int64_t deadline)
-{
-    return tpool_heap_status(timers, timer) ? tpool_heap_move(timers, timer, deadline) : -ENOENT;
-}
-
 size_t tpool_timers_count(const struct tpool_timers *timers)
 {
     return timers->pending;

@@ -13,9 +13,10 @@
 
 /* Several ticks of any kernel. */
 #define FAR_AWAY (50 * TPOOL_MSEC)
-/* While this many tasks take less than this time, one look does for them all. */
-enum { TINY_TASKS = 16 };
-#define TINY_TASKS_TIME (10 * TPOOL_USEC)
+/* Tasks that are shorter on average share a glance at the tick, and a look at the time. */
+#define TINY_TASK 250
+#define SHORT_TASK (2 * TPOOL_USEC)
+enum { TINY_TASKS_PER_GLANCE = 32, GLANCES_PER_LOOK = 4 };
 
 static int64_t watch_time(struct tpool *pool, int64_t due)
 {
@@ -58,17 +59,23 @@ struct tpool_worker *tpool_watch_needs(struct tpool *pool)
     return worker_in_queue(pool->parked.previous);
 }
 
-/* Reading the time costs more than a tiny task does, and reading the tick much less. If long tasks
- * follow tiny ones, a timer may be late by a tick. */
+/* Reading the time costs more than a tiny task does, and reading the tick about as much. So when
+ * long tasks follow a run of tiny ones, a timer may wait for a tick, or for TINY_TASKS_PER_GLANCE
+ * of them. */
 bool tpool_watch_look(struct clock_look *look, int64_t due)
 {
     long tick = tpool_tick();
-    if (tick == look->tick && due == look->due && look->skips-- > 0)
-        return false;
-    int64_t now = tpool_now();
-    bool tiny = now < due && now - look->time < TINY_TASKS_TIME;
-    *look = (struct clock_look){ now, due, tick, tiny ? TINY_TASKS : 0 };
-    if (due - now > FAR_AWAY)
-        look->skips = UINT_MAX;
-    return now >= due;
+    look->tasks += look->stride;
+    if (tick != look->tick || due != look->due || look->until_time-- == 0) {
+        int64_t now = tpool_now(), each = (now - look->time) / (int64_t)MAX(look->tasks, 1);
+        *look = (struct clock_look){ .time = now, .due = due, .tick = tick, .stride = 1 };
+        if (now >= due)
+            return true;
+        look->stride = each < TINY_TASK ? TINY_TASKS_PER_GLANCE : 1;
+        look->until_time = due - now > FAR_AWAY ? UINT_MAX
+                           : each < SHORT_TASK  ? GLANCES_PER_LOOK
+                                                : 0;
+    }
+    look->until_tick = look->stride - 1;
+    return false;
 }

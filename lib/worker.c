@@ -7,18 +7,18 @@
 #define SPARES_KEPT_FOR TPOOL_SEC
 enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
 enum { STREAM_TASKS = 2, STREAM_PAUSES = 128, JOB_STREAM_PAUSES = 320 };
-enum { MAX_SPIN_DOUBT = 63 };
+enum { MAX_SPIN_DOUBT = 63, LOOKS_BEFORE_RESTING = 32 };
 /* A worker with tasks of its own gives the queue a turn after so many, and other deques after
  * POPS_PER_STEAL for each that it holds. Any oftener, and a tree of tasks would grow in breadth. */
 enum { TASKS_PER_QUEUE_TURN = 16, POPS_PER_STEAL = 16, LEAST_POPS = 64 };
 
-enum step { STEP_NONE, STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
+enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
 
 struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code)
 {
     const struct work *work = &worker->work;
     if (!work->timer)
-        return tpool_run_finish(&worker->run, &work->entry, code);
+        return run_finish(&worker->run, &work->entry, code);
     struct tpool_outcome outcome = run_outcome(&worker->run, &work->entry, code);
     worker->run.job = NULL;
     tpool_schedule_conclude(worker, &outcome);
@@ -28,7 +28,8 @@ struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code
 static inline bool timer_is_due(struct tpool_worker *worker)
 {
     int64_t due = load_relaxed(&worker->pool->unwatched_due);
-    return due != TPOOL_FOREVER && tpool_watch_look(&worker->clock_look, due);
+    return due != TPOOL_FOREVER && worker->clock_look.until_tick-- == 0 &&
+           tpool_watch_look(&worker->clock_look, due);
 }
 
 static bool queue_wants_turn(struct tpool *pool)
@@ -46,12 +47,17 @@ static inline bool take_from_deques(struct tpool_worker *worker)
         if (tpool_steal_from(next_victim(worker), &worker->work))
             return true;
     }
-    return (size > 0 && tasks_pop(own, &worker->work)) ||
-           (worker->victim && tpool_steal_from(worker->victim, &worker->work));
+    if (size > 0 && tasks_pop(own, &worker->work))
+        return true;
+    if (!worker->victim || !tpool_steal_from(worker->victim, &worker->work))
+        return false;
+    if (!worker->work.subtask)
+        tpool_steal_more(worker->victim, worker_deques(worker), worker->work.group);
+    return true;
 }
 
 /* Runs what it has taken from a deque, and then more, until something else needs its turn. */
-static void run_as_thief(struct tpool_worker *worker)
+static NOINLINE void run_as_thief(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
     struct work *work = &worker->work;
@@ -80,8 +86,8 @@ static struct tpool_future *run_work(struct tpool_worker *worker)
         return NULL;
     }
     int code = run_call(&worker->run, &worker->work.entry, true);
-    return code || worker->run.job || worker->work.timer ? tpool_worker_conclude(worker, code)
-                                                         : NULL;
+    return UNLIKELY(worker->work.timer) ? tpool_worker_conclude(worker, code)
+                                        : run_finish(&worker->run, &worker->work.entry, code);
 }
 
 /* Only while no worker can be looking in the ring. */
@@ -106,6 +112,25 @@ static int64_t trim_if_idle(struct tpool_worker *worker, int64_t now)
     if (pool->holds == pool->worker_count) /* or a guest, or a worker that is leaving, may look */
         tpool_deques_trim(pool);
     return TPOOL_FOREVER;
+}
+
+/* Spinning pays only if work comes before it ends. After each spin in vain, a worker goes straight
+ * to sleep for twice as many turns. */
+static struct spin plan_spin(struct tpool_worker *worker)
+{
+    bool skips = worker->spin_skips > 0;
+    bool lingers = worker->stole_last && !load_relaxed(&worker->pool->idle_awaited);
+    worker->spin_skips -= skips;
+    return (struct spin){ .progress = &worker->pool->ring.head,
+                          .time = lingers ? PARALLEL_SPIN_TIME : SPIN_TIME,
+                          .over = skips || worker->fired_last };
+}
+
+static void judge_spin(struct tpool_worker *worker, bool found)
+{
+    worker->spin_doubt =
+        found ? worker->spin_doubt / 2 : MIN(2 * worker->spin_doubt + 1, MAX_SPIN_DOUBT);
+    worker->spin_skips = found ? 0 : worker->spin_doubt / 2;
 }
 
 /* The kernel may end a sleep late by the thread's timer slack. Tasks, and the processes that they
@@ -138,6 +163,8 @@ static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expir
             return true;
         }
     }
+    if (worker->spin_doubt > 0 && tpool_now() - now < SPIN_TIME)
+        judge_spin(worker, true);
     return false;
 }
 
@@ -268,7 +295,7 @@ static inline enum step look(struct tpool_worker *worker)
     if (result == RING_TAKEN) {
         worker->role = ROLE_RUNNER;
         hand_over_search(pool, head, 1);
-    } else if (result == RING_NEEDS_LOCK || timer_is_due(worker)) {
+    } else if (result == RING_NEEDS_LOCK) {
         return visit(worker, false);
     } else if (!pool_permits(pool, PERMIT_SEARCHERS)) {
         return tpool_deques_offer(pool) ? visit(worker, false) : STEP_SEARCH;
@@ -281,25 +308,7 @@ static inline enum step look(struct tpool_worker *worker)
     return STEP_RUN;
 }
 
-/* Spinning pays only if work comes before it ends. After each spin in vain, a worker goes straight
- * to sleep for twice as many turns. */
-static struct spin plan_spin(struct tpool_worker *worker)
-{
-    bool skips = worker->spin_skips > 0;
-    worker->spin_skips -= skips;
-    return (struct spin){ .progress = &worker->pool->ring.head,
-                          .time = worker->stole_last ? PARALLEL_SPIN_TIME : SPIN_TIME,
-                          .over = skips || worker->fired_last };
-}
-
-static void judge_spin(struct tpool_worker *worker, bool found)
-{
-    worker->spin_doubt =
-        found ? worker->spin_doubt / 2 : MIN(2 * worker->spin_doubt + 1, MAX_SPIN_DOUBT);
-    worker->spin_skips = found ? 0 : worker->spin_doubt / 2;
-}
-
-static enum step search(struct tpool_worker *worker)
+static NOINLINE enum step search(struct tpool_worker *worker)
 {
     /* Having caught up with a stream, let it get ahead again. Taking each task as it is written
      * would drag the cell's cache line between two CPUs every time. Jobs come more slowly. */
@@ -313,29 +322,33 @@ static enum step search(struct tpool_worker *worker)
             judge_spin(worker, true);
         return step;
     }
+    worker->clock_look = (struct clock_look){ 0 }; /* the next tasks may be of another kind */
     struct spin spin = plan_spin(worker);
     if (spin.over)
         return visit(worker, true);
     while (step == STEP_SEARCH && tpool_spin(&spin))
-        step = look(worker);
+        step = spin.now < load_relaxed(&worker->pool->unwatched_due) ? look(worker)
+                                                                     : visit(worker, false);
     judge_spin(worker, step != STEP_SEARCH);
     return step == STEP_SEARCH ? visit(worker, true) : step;
 }
 
-/* Between the queue's tasks, a timer that nobody watches gets its turn, and so does a deque. */
-static NOINLINE enum step look_around(struct tpool_worker *worker)
+/* Between the queue's tasks the deques get a turn. Whoever pushes reads the flag afterwards. */
+static NOINLINE bool steal_between_tasks(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
-    if (timer_is_due(worker))
-        return visit(worker, false);
-    if (worker->role == ROLE_THIEF || !load_relaxed(&pool->deques) ||
-        !pool_permits(pool, PERMIT_GOING_ON))
-        return STEP_NONE;
-    if (!(worker->deques && tasks_pop(worker->deques, &worker->work)) &&
-        !tpool_steal_from(next_victim(worker), &worker->work))
-        return STEP_NONE;
-    tpool_crew_set_role(worker, ROLE_THIEF); /* no lock is needed, as it stays busy */
-    return STEP_RUN;
+    if (!pool_permits(pool, PERMIT_GOING_ON))
+        return false;
+    if (tpool_steal(worker)) {
+        tpool_crew_set_role(worker, ROLE_THIEF); /* no lock is needed, as it stays busy */
+        return true;
+    }
+    if (++worker->looks_in_vain % LOOKS_BEFORE_RESTING == 0) {
+        atomic_store(&pool->deques_used, false);
+        if (tpool_deques_count_tasks(pool) > 0 || tpool_deques_offer(pool))
+            note_deques_used(pool);
+    }
+    return false;
 }
 
 /* Takes the next task or becomes a searcher, either of which counts the last run as completed.
@@ -345,11 +358,11 @@ static enum step move_on(struct tpool_worker *worker, bool may_run)
     struct tpool *pool = worker->pool;
     struct entry *entry = &worker->work.entry;
     for (enum role role = worker->role;; role = ROLE_RUNNER, worker->streak++) {
-        if (load_relaxed(&pool->unwatched_due) != TPOOL_FOREVER || load_relaxed(&pool->deques)) {
-            enum step step = look_around(worker);
-            if (step != STEP_NONE)
-                return step;
-        }
+        if (UNLIKELY(timer_is_due(worker)))
+            return visit(worker, false);
+        if (UNLIKELY(load_relaxed(&pool->deques_used)) && role != ROLE_THIEF &&
+            steal_between_tasks(worker))
+            return STEP_RUN;
         uint64_t head;
         enum ring_result result = take(pool, role, entry, &head);
         if (UNLIKELY(result == RING_NEEDS_LOCK))

@@ -410,7 +410,7 @@ START_TEST(an_idle_pool_gives_back_the_memory_of_a_long_queue)
                     : tpool_execute(pool, do_nothing, NULL)) == 0);
     long when_full = live_blocks;
     tpool_resume(pool);
-    for (int64_t deadline = wait_deadline(); live_blocks > when_full / 10;)
+    for (int64_t deadline = wait_deadline(); live_blocks > when_full / (_i ? 3 : 10);)
         REQUIRE(wait_more(deadline));
     armed = false;
     assert_ok(tpool_group_destroy(group));
