@@ -34,6 +34,7 @@ CONDITION(bounded, pool_conf,
           it->queue == QUEUE_BOUNDED || it->queue == QUEUE_PRIORITY ||
               (it->queue == QUEUE_DIRECT && it->queue_size == 0),
           "has no meaning for a direct or unbounded queue; set queue = \"bounded\"");
+CONDITION(fleet_pool, pool_conf, it->scope == SCOPE_FLEET, "goes with scope = \"fleet\" only");
 CONDITION(growing, pool_conf, it->on_reject == REJECT_GROW,
           "does nothing without on_reject = \"grow\"", .is_harmless = true);
 
@@ -136,6 +137,11 @@ static const struct key pool_keys[] = {
         .min = 64 * 1024, .max = 1024 * MEGABYTE },
     [POOL_KEY_CPUS] = { ROW("cpus", cpus), POOL(cpus) },
     [POOL_KEY_NICE] = { ROW("nice", integer), NICE(pool_conf) },
+    [POOL_KEY_SCOPE] = { ROW("scope", keyword), POOL(scope), .keywords = scope_names },
+    [POOL_KEY_FLEET_MAX] = { ROW("fleet_max", integer), POOL(fleet_max),
+        .min = 1, .max = 1000000, .needs = &fleet_pool },
+    [POOL_KEY_USER] = { ROW("user", text), POOL(user),
+        .check = check_account, .needs = &fleet_pool },
     { 0 },
 };
 

@@ -75,6 +75,9 @@ enum pool_key {
     POOL_KEY_STACK_SIZE,
     POOL_KEY_CPUS,
     POOL_KEY_NICE,
+    POOL_KEY_SCOPE,
+    POOL_KEY_FLEET_MAX,
+    POOL_KEY_USER,
 };
 
 enum task_key {

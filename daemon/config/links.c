@@ -73,10 +73,14 @@ static void link_pool(struct loader *loader, const struct place *place,
     size_t index;
     if (!task->pool)
         return;
-    if (!find_index(loader->pool_indexes, task->pool, &index))
+    if (!find_index(loader->pool_indexes, task->pool, &index)) {
         report_unknown(loader, place, KEY_POOL, task->pool);
-    else if (task->priority && (place->given & KEY_BIT(KEY_PRIORITY)) && !loader->is_partial &&
-             g_array_index(loader->pools, struct pool_conf, index).queue != QUEUE_PRIORITY)
+        return;
+    }
+    const struct pool_conf *pool = &g_array_index(loader->pools, struct pool_conf, index);
+    task_check_fleet_max(loader, place, task, pool);
+    if (task->priority && (place->given & KEY_BIT(KEY_PRIORITY)) && !loader->is_partial &&
+        pool->queue != QUEUE_PRIORITY)
         key_warning(loader, place, KEY_PRIORITY,
                     "does nothing unless pool \"%s\" has queue = \"priority\"", task->pool);
 }
@@ -178,12 +182,10 @@ void tasks_link(struct loader *loader)
         link_chain(loader, place, task, KEY_ON_SUCCESS);
         link_chain(loader, place, task, KEY_ON_FAILURE);
         link_chain(loader, place, task, KEY_AFTER);
-        if (task->scope == SCOPE_FLEET && !loader->top_keys_set[TOP_FLEET].line &&
-            !loader->is_partial)
-            key_error(loader, place, KEY_SCOPE,
-                      "\"fleet\" needs fleet = { name = \"...\"; postgres = \"...\"; }; "
-                      "at the top level");
+        if (task->scope == SCOPE_FLEET)
+            scope_needs_fleet(loader, place, KEY_SCOPE);
     }
+    pools_link_fleet(loader);
     flows_find_followers(loader);
     const unsigned *order = find_cycles(loader);
     if (!loader->findings.errors)

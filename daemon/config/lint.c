@@ -106,6 +106,15 @@ static bool host_has_fault(struct loader *loader, enum question question, const 
     return answer;
 }
 
+void lint_user_exists(struct loader *loader, const struct place *place, unsigned key,
+                      const char *user)
+{
+    if (user && host_has_fault(loader, ASK_USER, user, NULL))
+        key_warning(loader, place, key, "this host has no user \"%s\"; create it", user);
+    else if (user && host_has_fault(loader, ASK_OTHER_USER, user, NULL))
+        key_warning(loader, place, key, "only a daemon that root runs can become \"%s\"", user);
+}
+
 void lint_group_exists(struct loader *loader, const struct place *place, unsigned key,
                        const char *group)
 {
@@ -323,11 +332,7 @@ static void lint_host(struct loader *loader, const struct place *place,
     }
 
     lint_env(loader, place, task);
-    if (task->user && host_has_fault(loader, ASK_USER, task->user, NULL))
-        key_warning(loader, place, KEY_USER, "this host has no user \"%s\"; create it", task->user);
-    else if (task->user && host_has_fault(loader, ASK_OTHER_USER, task->user, NULL))
-        key_warning(loader, place, KEY_USER, "only a daemon that root runs can become \"%s\"",
-                    task->user);
+    lint_user_exists(loader, place, KEY_USER, task->user);
     lint_group_exists(loader, place, KEY_GROUP, task->group);
     if (task->directory && host_has_fault(loader, ASK_DIRECTORY, task->directory, NULL))
         key_warning(loader, place, KEY_DIRECTORY, "there is no folder \"%s\"; create it",

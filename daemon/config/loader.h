@@ -137,6 +137,8 @@ void flows_check(struct loader *loader, const unsigned *order);
 
 /* lint.c: warnings of what is valid, but will not do what it seems to. */
 void task_lint(struct loader *loader, const struct place *place, const struct task_conf *task);
+void lint_user_exists(struct loader *loader, const struct place *place, unsigned key,
+                      const char *user);
 void lint_group_exists(struct loader *loader, const struct place *place, unsigned key,
                        const char *group);
 bool lint_lacks_sendmail(struct loader *loader);
@@ -153,3 +155,10 @@ void config_pack(struct config *config, enum config_section section, key_set key
  * constants or into defaults, which it keeps alive. Adds its size to *bytes. */
 struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
                                  struct task_conf *defaults, size_t *bytes);
+
+/* fleet_pools.c */
+void pool_check_scope(struct loader *loader, const struct place *place, struct pool_conf *pool);
+void pools_link_fleet(struct loader *loader);
+void scope_needs_fleet(struct loader *loader, const struct place *place, unsigned key);
+void task_check_fleet_max(struct loader *loader, const struct place *place,
+                          const struct task_conf *task, const struct pool_conf *pool);

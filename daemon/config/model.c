@@ -181,6 +181,7 @@ struct pool_conf *pool_conf_copy(const struct pool_conf *pool)
     *copy = *pool;
     copy->name = g_strdup(pool->name);
     copy->origin = g_strdup(pool->origin);
+    copy->user = g_strdup(pool->user);
     copy->thread_name = g_strdup(pool->thread_name);
     copy->cpus = pool->cpus ? g_memdup2(pool->cpus, sizeof *pool->cpus) : NULL;
     return copy;
@@ -191,6 +192,7 @@ static void clear_pool_copy(void *memory)
     struct pool_conf *pool = memory;
     g_free((char *)pool->name);
     g_free((char *)pool->origin);
+    g_free((char *)pool->user);
     g_free((char *)pool->thread_name);
     g_free(pool->cpus);
 }

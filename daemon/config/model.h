@@ -56,6 +56,9 @@ struct pool_conf {
     unsigned queue_size; /* 0 for direct and unbounded */
     enum reject_policy on_reject;
     unsigned grow_limit;
+    enum task_scope scope;
+    unsigned fleet_max; /* 0: none */
+    const char *user;   /* of the runs from the fleet's queue */
     const char *thread_name;
     size_t stack_size; /* 0: the default */
     cpu_set_t *cpus;   /* NULL: any */

@@ -136,6 +136,7 @@ void pool_read(struct loader *loader, const config_setting_t *group)
     group_find_moot_keys(loader, &place, &pool);
     fill_dependent_defaults(&pool);
     if (!place.bad) {
+        pool_check_scope(loader, &place, &pool);
         check_sizes(loader, &place, &pool);
         check_policy(loader, &place, &pool);
     }

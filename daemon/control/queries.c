@@ -220,13 +220,17 @@ void answer_show(struct call *call)
     call_succeed(call, row);
 }
 
-static void write_event(struct call *call, void *events, size_t index)
+json_t *history_row(const struct call *call, const struct event *event)
 {
-    const struct event *event = g_ptr_array_index((GPtrArray *)events, index);
     json_t *row = call_event_json(call, event);
     if (event->kind != EVENT_FINISHED)
         wire_set_text(row, "note", event->text);
-    call_row(call, row);
+    return row;
+}
+
+static void write_event(struct call *call, void *events, size_t index)
+{
+    call_row(call, history_row(call, g_ptr_array_index((GPtrArray *)events, index)));
 }
 
 /* Tells a mistyped name from an empty history. Passes the call if it returns false. */
@@ -257,14 +261,19 @@ static GPtrArray *own_history(const struct call *call, struct history_query quer
     return history_list_of_tasks(call->daemon->database, query, names, error);
 }
 
-void answer_history(struct call *call)
+struct history_query history_query_of(const struct call *call)
 {
-    size_t limit = number_or(call, "limit", DEFAULT_HISTORY_LIMIT);
-    struct history_query query = { .task = wire_text(call->request, "task"),
+    return (struct history_query){ .task = wire_text(call->request, "task"),
                                    .id = wire_number(call->request, "run"),
                                    .failed = wire_flag(call->request, "failed"),
                                    .since = wire_number(call->request, "since_usec"),
-                                   .limit = limit + 1 };
+                                   .limit = number_or(call, "limit", DEFAULT_HISTORY_LIMIT) + 1 };
+}
+
+void answer_history(struct call *call)
+{
+    struct history_query query = history_query_of(call);
+    size_t limit = query.limit - 1;
     g_autofree char *error = NULL;
     g_autoptr(GPtrArray) events = call->own && !query.task && !query.id
                                       ? own_history(call, query, &error)

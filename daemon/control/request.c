@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "config/bounds.h"
+#include "control/fleet_requests.h"
 #include "control/own_requests.h"
 #include "crontab/crontab.h"
 
@@ -43,10 +44,12 @@ static const struct field {
     { "directory", FIELD_BYTES, 0, 0 },
     { "dry_run", FIELD_FLAG, 0, 0 },
     { "env", FIELD_BYTES_LIST, 0, INT_MAX },
+    { "export", FIELD_BYTES_LIST, 0, INT_MAX },
     { "fail_fast", FIELD_FLAG, 0, 0 },
     { "failed", FIELD_FLAG, 0, 0 },
     { "follow", FIELD_FLAG, 0, 0 },
     { "from", FIELD_TEXT, 0, 0 },
+    { "host", FIELD_TEXT, 0, 0 },
     { "limit", FIELD_NUMBER, 1, LIST_MAX_ROWS },
     { "lines", FIELD_NUMBER, 0, INT64_MAX },
     { "match", FIELD_TEXT, 0, 0 },
@@ -69,6 +72,7 @@ static const struct field {
     { "timeout_usec", FIELD_NUMBER, 0, DURATION_MAX },
     { "to", FIELD_TEXT, 0, 0 },
     { "umask", FIELD_NUMBER, 0, 0777 },
+    { "undo", FIELD_FLAG, 0, 0 },
     { "wait", FIELD_FLAG, 0, 0 },
     { "zone", FIELD_TEXT, 0, 0 },
 };
@@ -94,7 +98,8 @@ static const struct request_kind {
       .is_slow = true },
     { "history", answer_history,
       .optional = STRING_LIST("task", "run", "failed", "since_usec", "limit"), .is_slow = true },
-    { "fleet", answer_fleet, .optional = STRING_LIST("task", "limit"), .is_slow = true },
+    { "fleet", answer_fleet, .optional = STRING_LIST("task", "limit") },
+    { "drain", answer_drain, .optional = STRING_LIST("host", "undo") },
     { "logs", answer_logs, STRING_LIST("run", "task"),
       STRING_LIST("follow", "lines", "stream", "binary", "since_usec", "seen"), .is_slow = true },
     { "run", answer_run, STRING_LIST("task"),
@@ -103,7 +108,8 @@ static const struct request_kind {
       STRING_LIST("from", "to", "params", "dry_run"), .is_slow = true },
     { "submit", answer_submit, STRING_LIST("argv", "commands"),
       STRING_LIST("pool", "priority", "delay_usec", "at_usec", "timeout_usec", "after", "directory",
-                  "env", "umask", "fail_fast", "name", "retries", "wait", "output", "binary"),
+                  "env", "export", "umask", "fail_fast", "name", "retries", "wait", "output",
+                  "binary"),
       .is_slow = true },
     { "wait", answer_wait, STRING_LIST("run"),
       STRING_LIST("output", "binary", "pace", "since_usec", "seen"), .is_slow = true },
@@ -305,7 +311,10 @@ static const struct request_kind *admit(struct call *call)
 static void begin_on_worker(struct call *call)
 {
     const struct request_kind *kind = admit(call);
-    if (kind && kind->is_slow)
+    call_step *for_fleet = kind ? fleet_step_for(call) : NULL;
+    if (for_fleet)
+        call_then(call, for_fleet);
+    else if (kind && kind->is_slow)
         kind->answer(call);
     else if (kind)
         call_then(call, kind->answer);
@@ -318,7 +327,10 @@ void request_begin(struct call *call)
         return;
     }
     const struct request_kind *kind = admit(call);
-    if (kind && kind->is_slow)
+    call_step *for_fleet = kind ? fleet_step_for(call) : NULL;
+    if (for_fleet)
+        for_fleet(call);
+    else if (kind && kind->is_slow)
         call_offload(call, kind->answer);
     else if (kind)
         kind->answer(call);

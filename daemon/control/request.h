@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/call.h"
+#include "store/history.h"
 
 /* A call's first step. */
 void request_begin(struct call *call);
@@ -28,7 +29,7 @@ call_step answer_crontab;
 call_step answer_show_run;
 
 /* fleet_query.c */
-call_step answer_fleet;
+call_step answer_fleet, answer_drain;
 
 /* actions.c */
 call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart;
@@ -38,6 +39,10 @@ call_step answer_run, answer_backfill, answer_submit, answer_retry;
 
 /* waiting.c */
 call_step answer_wait, answer_logs;
+
+/* What a `history` request asks for, and one more. */
+struct history_query history_query_of(const struct call *call);
+json_t *history_row(const struct call *call, const struct event *event);
 
 /* The views of the task that the request names: one. If there is none it passes the call. */
 GArray *request_task(struct call *call);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "config/checks.h"
+#include "control/fleet_requests.h"
 #include "control/flow_retry.h"
 #include "control/outcome.h"
 #include "control/rows.h"
@@ -276,6 +277,10 @@ static bool has_no_failure_yet(struct call *call, uint64_t id)
 static bool settle_dependency(struct call *call, uint64_t id, const struct saved_batch *retried,
                               GArray *unfinished)
 {
+    if (is_fleet_id(id)) {
+        call_fail(call, WIRE_REFUSED, "only a run in a fleet pool can wait for %" PRIu64, id);
+        return false;
+    }
     if (engine_unfinished(call->daemon->engine, id)) {
         g_array_append_val(unfinished, id);
         return has_no_failure_yet(call, id);
@@ -312,6 +317,10 @@ static void submit(struct call *call)
     usec_t not_before = delay ? g_get_real_time() + delay : wire_number(call->request, "at_usec");
 
     const char *fault = find_fault(call->request, submission);
+    if (!fault && is_for_fleet_pool(call)) {
+        fleet_submit(call, submission, command_list_ref(start->commands), not_before);
+        return;
+    }
     if (fault)
         call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
     g_autoptr(GArray) unfinished = fault ? NULL : settle_dependencies(call, submission, NULL);

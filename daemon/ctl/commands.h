@@ -5,7 +5,7 @@
 
 extern const struct command status_command, pools_command, tasks_command, runs_command,
     show_command, alerts_command, metrics_command, top_command;
-extern const struct command history_command, logs_command, fleet_command;
+extern const struct command history_command, logs_command, fleet_command, drain_command;
 extern const struct command next_command, simulate_command, import_crontab_command;
 extern const struct command run_command, submit_command, wait_command, cancel_command,
     retry_command, backfill_command;

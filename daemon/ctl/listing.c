@@ -25,6 +25,8 @@ int print_list(const struct list_view *view, json_t *request)
         status = client_stream(request, view->add_row, table, &answer);
         table_finish(table, status == EXIT_SUCCESS ? view->if_empty : NULL);
     }
+    if (wire_text(answer, "fleet_trouble"))
+        command_warn("only this host's are listed: %s", wire_text(answer, "fleet_trouble"));
     if (view->if_more && wire_flag(answer, "more"))
         command_warn("%s", view->if_more);
     return status;
@@ -56,6 +58,11 @@ static void add_state(struct table *table, const json_t *row, const char *key)
 
 static void add_queue(struct table *table, const json_t *pool)
 {
+    char *shared = style_fleet_load(pool);
+    if (shared) {
+        table_take(table, TONE_PLAIN, shared);
+        return;
+    }
     int64_t queued = wire_number(pool, "queued"), size = wire_number(pool, "queue_size");
     int64_t blocked = wire_number(pool, "blocked");
     GString *text = g_string_new(NULL);

@@ -41,6 +41,9 @@ char *stream_describe_gap(const json_t *row)
         return g_strdup_printf("only the end of this output was kept; for what was logged: "
                                "journalctl TPOOLD_RUN=%" PRId64,
                                wire_number(row, "run"));
+    if (g_strcmp0(reason, "elsewhere") == 0)
+        return g_strdup_printf("%s came before this; for all of it, on %s: tpoolctl logs %" PRId64,
+                               size, wire_text(row, "host"), wire_number(row, "run"));
     if (g_strcmp0(reason, "lines") == 0)
         return g_strdup_printf("%s came before this; for all of it: tpoolctl logs %" PRId64, size,
                                wire_number(row, "run"));

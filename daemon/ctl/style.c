@@ -150,7 +150,7 @@ char *style_counts(const json_t *counts, const char *const *keys)
     return g_string_free(text, FALSE);
 }
 
-char *style_run_name(const json_t *row)
+static char *command_or_task(const json_t *row)
 {
     const char *command = wire_text(row, "command");
     g_auto(GStrv) argv = NULL;
@@ -171,6 +171,24 @@ char *style_obstacle(const json_t *run)
     if (lock)
         return g_strdup_printf("run %" PRId64 " (lock %s)", other, lock);
     return other ? g_strdup_printf("run %" PRId64, other) : NULL;
+}
+
+char *style_run_name(const json_t *row)
+{
+    g_autofree char *name = command_or_task(row);
+    const char *host = wire_text(row, "host");
+    return host ? g_strdup_printf("[%s] %s", host, name) : g_steal_pointer(&name);
+}
+
+char *style_fleet_load(const json_t *pool)
+{
+    GString *text = g_string_new(NULL);
+    if (json_object_get(pool, "fleet_queued"))
+        g_string_printf(text, "fleet: %" PRId64 ", with %" PRId64,
+                        wire_number(pool, "fleet_queued"), wire_number(pool, "fleet_active"));
+    if (wire_number(pool, "fleet_max"))
+        g_string_append_printf(text, "/%" PRId64, wire_number(pool, "fleet_max"));
+    return g_string_free(text->len ? g_string_append(text, " taken") : text, text->len == 0);
 }
 
 char *style_run_time(const json_t *run)

@@ -41,6 +41,7 @@ extern const char *const ending_keys[], *const unwell_keys[];
 
 /* What a run is: its command if it was submitted, else its task. */
 char *style_run_name(const json_t *row);
+char *style_fleet_load(const json_t *pool); /* NULL unless the row has the fleet's counts */
 
 /* Whom an unfinished run waits for: "run 12 (lock db)", or NULL. */
 char *style_obstacle(const json_t *run);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 static char *pool, *priority, *delay, *at, *timeout, *retries, *name, **after;
+static char **exported;
 static gboolean waits, output, is_batch, fail_fast;
 
 static bool set_after(json_t *request)
@@ -45,6 +46,9 @@ static const char *find_misuse(const json_t *request, char **arguments)
         return "--batch reads its commands from standard input, and takes none here";
     if (!is_batch && !arguments[0])
         return "submit needs a command, or --batch";
+    for (char **variable = exported; variable && *variable; variable++)
+        if (strchr(*variable, '=') || !getenv(*variable))
+            return "--export takes the name of a variable that is set";
     if (fail_fast && !is_batch)
         return "--fail-fast is for --batch";
     if (delay && at)
@@ -64,6 +68,8 @@ static bool set_surroundings(json_t *request)
     }
     json_object_set_new(request, "directory", wire_from_bytes(directory, -1));
 
+    if (exported)
+        json_object_set_new(request, "export", wire_from_strv((const char *const *)exported));
     json_t *env = json_array();
     for (char **entry = environ; *entry; entry++)
         if (strchr(*entry, '='))
@@ -116,6 +122,8 @@ static const GOptionEntry options[] = {
     LIST_OPTION("after", 0, &after, "RUN", "Start only if that run or batch succeeds; repeatable"),
     TEXT_OPTION("retries", 0, &retries, "N", "Try a failed run again, up to N times"),
     TEXT_OPTION("name", 0, &name, "NAME", "What to call it in logs, lists and 'cancel'"),
+    { "export", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &exported,
+      "Pass this variable on to a fleet pool; repeatable", "NAME" },
     FLAG_OPTION("wait", 'w', &waits, "Show its output, and exit with its status"),
     FLAG_OPTION("batch", 0, &is_batch, "Read one shell command a line from standard input"),
     FLAG_OPTION("fail-fast", 0, &fail_fast, "Cancel the rest of a batch when one run fails"),

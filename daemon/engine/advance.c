@@ -7,6 +7,7 @@
 #include "engine/cancel.h"
 #include "engine/feeding.h"
 #include "engine/gate.h"
+#include "engine/intake.h"
 #include "engine/lease.h"
 #include "engine/locks.h"
 #include "engine/place.h"
@@ -34,7 +35,7 @@ static void take_up(struct run *run)
         stop_turn_away(run);
     else if (!locks_are_current(run))
         ask_for_locks_again(run);
-    else if (is_fleet_task(run->task))
+    else if (lease_is_needed(run))
         lease_claim(run);
     else
         gate_enter(run);
@@ -51,6 +52,7 @@ static void pool_step(struct pool *pool)
     }
     g_queue_unlink(&pool->engine->changed_pools, &pool->changed_link);
     pool->changed_link.data = NULL;
+    intake_update(pool);
     pool_retire_if_drained(pool);
 }
 

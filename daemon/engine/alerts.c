@@ -1,6 +1,7 @@
 #include "engine/alerts.h"
 
 #include "alert/notice.h"
+#include "engine/fleet_alerts.h"
 #include "engine/records.h"
 #include "engine/timers.h"
 #include "report/format.h"
@@ -91,11 +92,11 @@ static void on_gathered(void *arg)
     book->is_due = true;
 }
 
-static void announce(struct alert *alert)
+static void announce(struct alert *alert, enum alert_step step)
 {
     struct engine *engine = alert->engine;
     struct alert_book *book = &engine->alerts;
-    if (alert->news_link.data)
+    if (alert->news_link.data || !fleet_lets_tell(alert, step == STEP_TELL_RECOVERED))
         return;
     set_membership(&book->news, &alert->news_link, alert, true);
     timer_set(engine, &book->timer, pace_gather(&book->pace, engine->now), on_gathered, book);
@@ -106,6 +107,7 @@ static void set_listed(struct alert *alert, bool is_listed)
     struct engine *engine = alert->engine;
     if (is_listed != (alert->wrong_link.data != NULL) && engine->options.alerts_changed)
         engine->options.alerts_changed(engine->options.context);
+    fleet_watch_alert(alert, is_listed);
     set_membership(&engine->alerts.wrong, &alert->wrong_link, alert, is_listed);
 }
 
@@ -126,7 +128,7 @@ static void plan(struct alert *alert)
         records_save_alert(engine, alert->record.name, NULL);
         g_hash_table_remove(engine->alerts.by_name, alert->record.name);
     } else {
-        announce(alert);
+        announce(alert, step);
     }
 }
 
@@ -216,18 +218,21 @@ static bool find_reason(const struct task *task, const struct event *event,
     }
 }
 
-/* Each submission has an alert of its own, which a retry that wholly succeeds ends. */
+void alerts_note_submission(struct engine *engine, uint64_t id, const struct event *failure)
+{
+    g_autofree char *name = g_strdup_printf(TASK_SUBMITTED ":%" PRIu64, id);
+    if (failure)
+        alert_raise(engine, name, NULL, ALERT_SUBMITTED, event_message(failure), failure);
+    else
+        alert_end(engine, name, USEC_NEVER, "a retry has succeeded");
+}
+
 static void note_submitted(struct engine *engine, const struct event *event, bool is_wrong)
 {
     const struct run *run = g_hash_table_lookup(engine->runs, &event->run);
     const struct batch *batch = run ? run->batch : NULL;
-    if (!batch || (!is_wrong && (batch->unfinished > 1 || batch->failed)))
-        return;
-    g_autofree char *name = g_strdup_printf(TASK_SUBMITTED ":%" PRIu64, batch->id);
-    if (is_wrong)
-        alert_raise(engine, name, NULL, ALERT_SUBMITTED, event_message(event), event);
-    else
-        alert_end(engine, name, USEC_NEVER, "a retry has succeeded");
+    if (batch && (is_wrong || (batch->unfinished == 1 && !batch->failed)))
+        alerts_note_submission(engine, batch->id, is_wrong ? event : NULL);
 }
 
 void alerts_note_event(struct task *task, const struct event *event)

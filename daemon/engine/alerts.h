@@ -11,8 +11,9 @@ struct alert {
     struct task_conf *conf; /* of its task, as last seen; may be NULL */
     tpool_timer timer;      /* for its next step */
     bool is_unconfirmed;    /* an earlier daemon raised it, and only its source knows if it holds */
-    GList news_link;        /* in engine.alerts.news while its data is set */
-    GList wrong_link;       /* likewise, in engine.alerts.wrong */
+    struct alert_claim claim;
+    GList news_link;  /* in engine.alerts.news while its data is set */
+    GList wrong_link; /* likewise, in engine.alerts.wrong */
 };
 
 /* One way for a message to go. */
@@ -36,6 +37,9 @@ void alerts_follow_config(struct engine *engine);
 
 /* For each event of a task. */
 void alerts_note_event(struct task *task, const struct event *event);
+
+/* Each submission has an alert of its own. With no failure, a retry has wholly succeeded. */
+void alerts_note_submission(struct engine *engine, uint64_t id, const struct event *failure);
 
 /* conf may be NULL. Of the event only run and last_output are used. It takes text. */
 void alert_raise(struct engine *engine, const char *name, struct task_conf *conf,

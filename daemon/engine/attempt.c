@@ -115,6 +115,8 @@ void attempt_start(struct run *run)
     struct job *job = attach_attempt(run, is_condition);
     if (is_condition)
         replace_task(job, task_conf_for_condition(run->task->conf));
+    else if (is_fleet_id(run->spec.id))
+        replace_task(job, task_conf_ref(run->pool->intake.conf));
     job->deadlines = deadlines_of(run);
     job->start = (struct job_start){
         .time = engine->now,

@@ -1,6 +1,7 @@
 #include "engine/ending.h"
 
 #include "engine/answers.h"
+#include "engine/intake.h"
 #include "engine/place.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -59,6 +60,7 @@ void run_end(struct run *run, struct event *last, enum run_result result, GBytes
         run->ending->output = output ? g_bytes_ref(output) : NULL;
     }
 
+    intake_report(run, last);
     run_release_lease(run, result == RESULT_NONE ? RESULT_CANCELLED : result);
     record_end(run, result);
     place_give_back(run);

@@ -4,7 +4,7 @@
 #include "engine/alerts.h"
 #include "engine/conditions.h"
 #include "engine/due.h"
-#include "engine/lease.h"
+#include "engine/duty.h"
 #include "engine/run.h"
 #include "engine/stuck.h"
 #include "engine/tally.h"
@@ -174,13 +174,9 @@ void fire(struct task *task)
         next = next_after(task, latest);
     }
 
-    /* What this host has not seen to, another may have. */
     bool on_time = latest == task->due && now - latest < MISSED_AGE;
-    if (!on_time && is_fleet_task(task) && !task->knows_mark) {
-        fleet_await_mark(task);
+    if (duty_holds_schedule(task, on_time))
         return;
-    }
-    task->knows_mark = false;
 
     if (task->record.health.paused == PAUSE_NONE)
         stuck_check(task, next == USEC_NEVER ? next : next - latest);

@@ -1,32 +1,71 @@
 /* What the fleet tells the engine. */
 #include "engine/advance.h"
+#include "engine/alerts.h"
+#include "engine/conditions.h"
 #include "engine/due.h"
+#include "engine/duty.h"
 #include "engine/ending.h"
 #include "engine/health.h"
+#include "engine/intake.h"
 #include "engine/lease.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/timers.h"
 
-/* Each takes the lock, and returns NULL once it is too late for the news. */
-
-static struct run *lock_run(struct engine *engine, uint64_t id)
-{
-    engine_lock(engine);
-    return engine->phase == PHASE_STOPPED ? NULL : run_find(engine, id);
-}
-
+/* Takes the lock, and returns NULL once it is too late for the news. */
 static struct task *lock_task(struct engine *engine, const char *name)
 {
     engine_lock(engine);
     return engine->phase == PHASE_RUNNING ? task_find(engine, name) : NULL;
 }
 
-void engine_fleet_answered(struct engine *engine, uint64_t id, const struct claim_answer *answer)
+void engine_fleet_answered(struct engine *engine, const struct claim_answer *answers, size_t count)
 {
-    struct run *run = lock_run(engine, id);
-    if (run && run->state == RUN_CLAIMING)
-        lease_answered(run, answer);
+    struct fleet *fleet = engine->options.fleet;
+    engine_lock(engine);
+    engine->fleet_is_slow = false;
+    for (const struct claim_answer *answer = answers; answer < answers + count; answer++) {
+        struct run *run = engine->phase == PHASE_STOPPED ? NULL : run_find(engine, answer->run);
+        if (!(run && lease_answered(run, answer)) && answer->verdict == CLAIM_WON)
+            fleet->release(fleet, answer->lease.id, RESULT_NONE);
+    }
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_fleet_may_have_room(struct engine *engine, uint64_t id)
+{
+    engine_lock(engine);
+    struct run *run = engine->phase == PHASE_RUNNING ? run_find(engine, id) : NULL;
+    if (run && run->state == RUN_DELAYED && !run->spec.not_before && !run->awaits_fleet)
+        run_proceed(run);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_fleet_took(struct engine *engine, struct taken_run *runs, size_t count)
+{
+    engine_lock(engine);
+    for (size_t i = 0; i < count; i++)
+        intake_accept(engine, &runs[i]);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+/* It comes after each start and reload, and so is also the moment to say what the pools want. */
+void engine_fleet_duties(struct engine *engine, GHashTable *ranks)
+{
+    engine_lock(engine);
+    for (unsigned i = 0; engine->phase == PHASE_RUNNING && i < engine->tasks->len; i++) {
+        struct task *task = engine->tasks->pdata[i];
+        void *rank;
+        if (g_hash_table_lookup_extended(ranks, task->name, NULL, &rank))
+            duty_set_rank(task, GPOINTER_TO_SIZE(rank));
+        else
+            duty_set_rank(task, is_fleet_task(task) ? RANK_OFF_DUTY : 0);
+    }
+    for (unsigned i = 0; i < engine->pools->len; i++)
+        intake_update(engine->pools->pdata[i]);
     engine_advance(engine);
     engine_unlock(engine);
 }
@@ -34,7 +73,8 @@ void engine_fleet_answered(struct engine *engine, uint64_t id, const struct clai
 void engine_fleet_renewed(struct engine *engine, uint64_t id, const struct fleet_lease *lease,
                           bool replaced)
 {
-    struct run *run = lock_run(engine, id);
+    engine_lock(engine);
+    struct run *run = engine->phase == PHASE_STOPPED ? NULL : run_find(engine, id);
     if (run)
         lease_renewed(run, lease, replaced);
     engine_advance(engine);
@@ -45,7 +85,7 @@ void engine_fleet_mark(struct engine *engine, const char *name, usec_t mark)
 {
     struct task *task = lock_task(engine, name);
     if (task && task->conf->enabled && follows_wall(task))
-        fleet_follow_mark(task, is_fleet_task(task) ? mark : 0);
+        duty_follow_mark(task, is_fleet_task(task) ? mark : 0);
     engine_advance(engine);
     engine_unlock(engine);
 }
@@ -73,6 +113,51 @@ void engine_fleet_succeeded(struct engine *engine, const char *name, usec_t age)
     struct task *task = lock_task(engine, name);
     if (task && is_fleet_task(task))
         health_note_success(task, engine->now_wall - age);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_fleet_paused(struct engine *engine, const char *name, const struct fleet_pause *pause)
+{
+    struct task *task = lock_task(engine, name);
+    if (task && is_fleet_task(task) && pause->reason != task->record.health.paused) {
+        task->duty.is_mirroring = true;
+        health_set_pause(task, pause->reason, pause->origin, NULL);
+        task->duty.is_mirroring = false;
+    }
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+static void follow_teller(struct alert *alert, enum alert_teller teller)
+{
+    struct alert_claim *claim = &alert->claim;
+    claim->is_asking = false;
+    claim->is_granted = teller != TELLER_ANOTHER;
+    claim->was_told_alone = teller == TELLER_UNKNOWN;
+
+    enum alert_step step;
+    if (!claim->is_granted && alert_step_is_due(alert, &step) &&
+        step == (claim->is_for_recovery ? STEP_TELL_RECOVERED : STEP_TELL_FAILING))
+        alert_was_told(&alert->record, step, alert->engine->now_wall);
+    alert_changed(alert);
+}
+
+void engine_fleet_alert_claimed(struct engine *engine, const char *name, enum alert_teller teller)
+{
+    engine_lock(engine);
+    struct alert *alert = g_hash_table_lookup(engine->alerts.by_name, name);
+    if (alert && engine->phase != PHASE_STOPPED)
+        follow_teller(alert, teller);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_fleet_submission_failed(struct engine *engine, uint64_t id, const struct event *failure)
+{
+    engine_lock(engine);
+    if (engine->phase != PHASE_STOPPED)
+        alerts_note_submission(engine, id, failure);
     engine_advance(engine);
     engine_unlock(engine);
 }

@@ -30,11 +30,9 @@ static enum durability gate_durability(const struct run *run)
     const struct task_conf *conf = run->task->conf;
     if (conf->action == ACTION_NONE && !conf->only_if && run->spec.cause != CAUSE_REQUEST)
         return COMMIT_BEHIND;
-    if (run_is_owed(run))
-        return COMMIT_SYNCED;
-    if (run->lease.id)
-        return COMMIT_BEHIND; /* the claim was its gate */
-    if (!comes_round_soon(run))
+    if (lease_is_gate(run))
+        return COMMIT_BEHIND;
+    if (run_is_owed(run) || !comes_round_soon(run))
         return COMMIT_SYNCED;
 
     /* Through a kill, a supervisor's record stands in for the write. */

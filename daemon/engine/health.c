@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "engine/alerts.h"
 #include "engine/chain.h"
+#include "engine/duty.h"
 #include "engine/records.h"
 #include "engine/run.h"
 #include "engine/stuck.h"
@@ -36,6 +37,8 @@ static void on_overdue_timer(void *arg)
     task->overdue_timer = 0;
     if (engine->phase != PHASE_RUNNING)
         return;
+    if (duty_is_elsewhere(task))
+        task->overdue_at = MAX(task->overdue_at, engine->now + engine->config->fleet.lease);
     if (task->overdue_at > engine->now)
         timer_set(engine, &task->overdue_timer, task->overdue_at, on_overdue_timer, task);
     else
@@ -100,6 +103,7 @@ void health_set_pause(struct task *task, enum pause_reason reason, const char *o
     tally_health(task, health);
     records_save_task(task);
     records_require(task->engine, COMMIT_SYNCED);
+    duty_share_pause(task, origin);
 
     struct event event = task_event(task, reason == PAUSE_NONE ? EVENT_RESUMED : EVENT_PAUSED);
     event.reason = reason == PAUSE_FAILURES ? "failures" : "request";

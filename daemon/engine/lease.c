@@ -2,12 +2,17 @@
 
 #include "engine/cancel.h"
 #include "engine/conditions.h"
-#include "engine/due.h"
+#include "engine/duty.h"
 #include "engine/ending.h"
 #include "engine/gate.h"
+#include "engine/intake.h"
+#include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/run.h"
-#include "engine/tally.h"
+#include "engine/timers.h"
+
+/* How long a run keeps its place in a pool for the fleet's answer. */
+#define ANSWER_PATIENCE (100 * USEC_MS)
 
 static const char *overlap_of(const struct run *run)
 {
@@ -18,16 +23,84 @@ static const char *overlap_of(const struct run *run)
                : overlap_policy_names[policy];
 }
 
-void lease_claim(struct run *run)
+bool lease_is_needed(const struct run *run)
+{
+    return run->lease.id || is_fleet_task(run->task) ||
+           (run->task->engine->options.fleet && run->pool->conf->fleet_max);
+}
+
+static void send_claim(struct run *run)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
+    struct claim claim = {
+        .task = run->task->name,
+        .run = run->spec.id,
+        .overlap = overlap_policy_names[OVERLAP_ALLOW],
+        .pool = run->pool->name,
+        .fleet_max = run->pool->conf->fleet_max,
+    };
+    if (is_fleet_task(run->task)) {
+        claim.due = run_is_due_time(run) ? run->spec.scheduled : 0;
+        claim.overlap = overlap_of(run);
+        claim.locks = (const char *const *)locks_exclusive(run);
+        claim.shared_locks = (const char *const *)locks_shared(run);
+    }
+    run->awaits_fleet = true;
+    fleet->claim(fleet, &claim);
+}
+
+static void step_aside(struct run *run)
+{
+    if (run->state != RUN_CLAIMING)
+        return;
+    place_give_back(run);
+    run_move(run, ON_FLEET_BUSY);
+}
+
+/* Has it join its pool's queue again. A stop keeps it or drops it there. */
+static void come_back(struct run *run, usec_t wait)
+{
+    struct engine *engine = run->task->engine;
+    step_aside(run);
+    run->waits_for_room = true; /* it was admitted once */
+    if (wait && engine->phase == PHASE_RUNNING)
+        run_wake_at(run, engine->now + wait);
+    else
+        run_proceed(run);
+}
+
+static void on_answer_late(void *arg)
+{
+    struct run *run = arg;
+    struct engine *engine = run->task->engine;
+    run->timer = 0;
+    engine->fleet_is_slow = true;
+    if (run->cancelled)
+        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
+    else if (engine->phase == PHASE_RUNNING)
+        step_aside(run);
+    else
+        come_back(run, 0);
+}
+
+void lease_claim(struct run *run)
+{
+    struct engine *engine = run->task->engine;
+    if (run->lease.id && engine->now < run->lease.term_at) {
+        gate_enter(run);
+        return;
+    }
+    if (intake_give_back(run))
+        return;
+
+    run_release_lease(run, RESULT_NONE);
     run_move(run, ON_FLEET_ASKED);
-    fleet->claim(fleet, &(struct claim){
-                            .task = run->task->name,
-                            .run = run->spec.id,
-                            .due = run_is_due_time(run) ? run->spec.scheduled : 0,
-                            .overlap = overlap_of(run),
-                        });
+    if (!run->awaits_fleet)
+        send_claim(run);
+    if (engine->fleet_is_slow)
+        step_aside(run);
+    else
+        timer_set(engine, &run->timer, engine->now + ANSWER_PATIENCE, on_answer_late, run);
 }
 
 static void skip_for_host(struct run *run, const char *reason, const char *text, const char *host)
@@ -36,47 +109,35 @@ static void skip_for_host(struct run *run, const char *reason, const char *text,
     run_skip(run, reason, whole, 0);
 }
 
-static void ask_again(struct run *run, usec_t wait)
-{
-    struct engine *engine = run->task->engine;
-    place_give_back(run);
-    run_move(run, ON_FLEET_BUSY);
-    if (engine->phase == PHASE_RUNNING)
-        run_wake_at(run, engine->now + wait);
-    else
-        run_proceed(run); /* to be kept or dropped */
-}
-
 static void do_without_database(struct run *run, usec_t wait)
 {
     struct task *task = run->task;
-    if (run->spec.cause == CAUSE_CHAIN || goes_in_series(run->spec.cause) ||
+    if (!is_fleet_task(task) || run->spec.cause == CAUSE_CHAIN || goes_in_series(run->spec.cause) ||
         run->spec.attempt > 1) {
-        ask_again(run, wait);
+        come_back(run, wait);
         return;
     }
-    if (!run_is_due_time(run) || task->removed || task->cursor != run->spec.scheduled) {
+    if (!run_is_due_time(run) || task->removed) {
         run_skip(run, "no_database", "the fleet's database is away", 0);
         return;
     }
     run_skip(run, "no_database",
              "the fleet's database is away; when it is back, `missed` decides about this time", 0);
-    task->cursor = run->spec.scheduled - 1;
+    task->cursor = MIN(task->cursor, run->spec.scheduled - 1);
     task->last_due = 0;
-    fleet_await_mark(task);
+    duty_await_mark(task);
 }
 
-void lease_answered(struct run *run, const struct claim_answer *answer)
+static void follow_verdict(struct run *run, const struct claim_answer *answer)
 {
-    if (answer->verdict == CLAIM_WON)
-        run->lease = answer->lease;
-    if (run->cancelled) {
-        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
-        return;
-    }
+    if (answer->verdict == CLAIM_TAKEN || answer->verdict == CLAIM_SUPERSEDED)
+        run->task->duty.stands_in = false;
     switch (answer->verdict) {
     case CLAIM_WON:
-        gate_enter(run);
+        if (run->state == RUN_CLAIMING)
+            gate_enter(run);
+        else
+            come_back(run, 0);
         break;
     case CLAIM_TAKEN:
         skip_for_host(run, "elsewhere", "taken by ", answer->host);
@@ -91,8 +152,24 @@ void lease_answered(struct run *run, const struct claim_answer *answer)
         do_without_database(run, answer->ask_again_in);
         break;
     default:
-        ask_again(run, answer->ask_again_in);
+        come_back(run, answer->ask_again_in);
     }
+}
+
+bool lease_answered(struct run *run, const struct claim_answer *answer)
+{
+    if (!run->awaits_fleet || run->state > RUN_CLAIMING)
+        return false;
+    run->awaits_fleet = false;
+    if (answer->verdict == CLAIM_WON)
+        run->lease = answer->lease;
+
+    /* In any other state it is on its way to its place, and asks again from there if it must. */
+    if (run->state == RUN_CLAIMING && run->cancelled)
+        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
+    else if (run->state == RUN_CLAIMING || run->state == RUN_DELAYED)
+        follow_verdict(run, answer);
+    return true;
 }
 
 void lease_renewed(struct run *run, const struct fleet_lease *lease, bool replaced)
@@ -105,31 +182,4 @@ void lease_renewed(struct run *run, const struct fleet_lease *lease, bool replac
         engine->options.runner->renew(engine->options.runner, &run->attempt->job, lease);
     if (replaced && !run->cancelled)
         run_cancel(run, NULL);
-}
-
-void fleet_await_mark(struct task *task)
-{
-    struct fleet *fleet = task->engine->options.fleet;
-    due_arm(task, USEC_NEVER);
-    fleet->ask_mark(fleet, task->name);
-}
-
-void fleet_follow_mark(struct task *task, usec_t mark)
-{
-    struct engine *engine = task->engine;
-    const struct schedule *schedule = &task->conf->schedule;
-    usec_t until = MIN(mark, engine->now_wall);
-    uint64_t count = until > task->cursor ? schedule_count(schedule, task->cursor, until) : 0;
-    if (count) {
-        task->cursor = task->last_due = schedule_previous(schedule, until);
-        struct event event = task_event(task, EVENT_SKIPPED);
-        event.reason = "elsewhere";
-        event.text = "left to the other hosts";
-        event.count = count;
-        event.scheduled = task->cursor;
-        tally(engine, task, &event);
-        due_settle(task);
-    }
-    due_arm(task, schedule_next(schedule, task->cursor));
-    task->knows_mark = task->due <= engine->now_wall;
 }

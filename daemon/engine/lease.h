@@ -1,15 +1,18 @@
-/* A fleet task's lease: the last thing that a run takes before the gate. */
+/* A lease from the fleet: the last thing that a run takes before the gate. A run of a fleet task
+ * needs one, and so does any run in a pool with a fleet_max. */
 #pragma once
 
 #include "engine/state.h"
 
-/* The run is CLAIMING until lease_answered(). */
+/* For a run that has left its pool's queue. */
+bool lease_is_needed(const struct run *run);
+
+/* The run is CLAIMING until lease_answered(). If that takes long, it gives up its place meanwhile,
+ * and joins the queue again with its lease. */
 void lease_claim(struct run *run);
-void lease_answered(struct run *run, const struct claim_answer *answer);
 
-/* replaced says that another host waits to replace the run. */
+/* Returns false if the run has no use for a lease that was won. */
+bool lease_answered(struct run *run, const struct claim_answer *answer);
+
+/* replaced says that the run is to be cancelled. */
 void lease_renewed(struct run *run, const struct fleet_lease *lease, bool replaced);
-
-/* Holds the task's schedule until the fleet has said how far the other hosts have got. */
-void fleet_await_mark(struct task *task);
-void fleet_follow_mark(struct task *task, usec_t mark);

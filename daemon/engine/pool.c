@@ -77,6 +77,7 @@ static void pool_clear(void *memory)
     if (pool->changed_link.data)
         g_queue_unlink(&pool->engine->changed_pools, &pool->changed_link);
     tpool_destroy(pool->places);
+    task_conf_unref(pool->intake.conf);
     pool_conf_unref(pool->conf);
     g_free(pool->name);
 }

@@ -61,7 +61,7 @@ void records_save_run(const struct run *run, enum saved_state state)
 {
     struct engine *engine = run->task->engine;
     struct store *store = staging(engine);
-    if (!store)
+    if (!store || is_fleet_id(run->spec.id))
         return;
     struct saved_run saved = {
         .task = run->task->name,
@@ -86,7 +86,7 @@ void records_save_ended(struct engine *engine, const struct saved_run *ended)
 void records_forget_run(struct engine *engine, uint64_t id)
 {
     struct store *store = staging(engine);
-    if (store)
+    if (store && !is_fleet_id(id))
         store->forget_run(store, id);
 }
 

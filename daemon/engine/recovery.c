@@ -52,7 +52,8 @@ void recover_tasks(struct engine *engine, const struct saved *saved, const GArra
     for (unsigned i = 0; found && i < found->len; i++) {
         const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
         struct task *task = task_find(engine, attempt->task);
-        engine->next_id = MAX(engine->next_id, attempt->run + 1);
+        if (!is_fleet_id(attempt->run))
+            engine->next_id = MAX(engine->next_id, attempt->run + 1);
         if (task && (attempt->cause == CAUSE_SCHEDULE || attempt->cause == CAUSE_CATCH_UP))
             due_run_is_found(task, attempt->scheduled);
     }

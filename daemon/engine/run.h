@@ -103,6 +103,13 @@ static inline bool is_fleet_task(const struct task *task)
     return task->engine->options.fleet && task->conf->scope == SCOPE_FLEET;
 }
 
+/* The fleet's database has recorded its start, so that the store need not. */
+static inline bool lease_is_gate(const struct run *run)
+{
+    return is_fleet_id(run->spec.id) ||
+           (run->lease.id && is_fleet_task(run->task) && !run_is_owed(run));
+}
+
 /* Its attempts leave a record that outlives the daemon. */
 static inline bool run_is_supervised(const struct run *run)
 {

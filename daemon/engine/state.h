@@ -4,6 +4,7 @@
 
 #include "alert/pace.h"
 #include "engine/engine.h"
+#include "engine/fleet_state.h"
 
 #include <pthread.h>
 #include <tpool.h>
@@ -30,6 +31,7 @@ struct pool {
 
     uint64_t rejected;
     usec_t last_rejection;
+    struct intake intake;
 };
 
 struct task {
@@ -52,7 +54,7 @@ struct task {
     usec_t last_due; /* wall time of the last due time that this daemon saw get a run, or 0 */
     usec_t deadline; /* due, always on the elapsed clock */
     tpool_timer due_timer;
-    bool knows_mark; /* the fleet has just said how far the other hosts have got */
+    struct duty duty;
 
     usec_t overdue_at; /* elapsed time */
     tpool_timer overdue_timer;
@@ -168,6 +170,7 @@ struct run {
     struct tpool_ticket ticket; /* in the queue */
     struct tpool_step step;     /* from the queue on */
     struct fleet_lease lease;
+    bool awaits_fleet;     /* it has made a claim, and has not had the answer */
     uint64_t start_commit; /* the commit that records the attempt's start; 0 before there is one */
 
     struct attempt *attempt; /* RUNNING */
@@ -244,6 +247,8 @@ struct engine {
     uint64_t rest_commit;   /* the resting batches go on when this is written */
     GArray *recorded_ahead; /* ids of queued runs whose starts are on disk already */
     tpool_timer recorded_ahead_timer;
+    tpool_timer intake_timer;
+    bool fleet_is_slow; /* an answer to a claim is late */
 
     struct run_counts counts;
     uint64_t started_within[LATENESS_BOUND_COUNT];

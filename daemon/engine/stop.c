@@ -6,8 +6,10 @@
 #include "engine/batch.h"
 #include "engine/cancel.h"
 #include "engine/due.h"
+#include "engine/ending.h"
 #include "engine/feeding.h"
 #include "engine/gate.h"
+#include "engine/intake.h"
 #include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/pool.h"
@@ -59,6 +61,9 @@ static void log_kept(struct run *run)
 
 void stop_turn_away(struct run *run)
 {
+    if (intake_give_back(run))
+        return;
+    run_release_lease(run, RESULT_NONE);
     if (run->task->engine->restart) {
         keep(run);
     } else if (run_is_owed(run)) {

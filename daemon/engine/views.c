@@ -3,6 +3,7 @@
 #include "engine/alerts.h"
 #include "engine/batch.h"
 #include "engine/due.h"
+#include "engine/duty.h"
 #include "engine/flow.h"
 #include "engine/locks.h"
 #include "engine/place.h"
@@ -124,7 +125,7 @@ static struct task_view peek_task(const struct task *task)
         .conf = task->conf,
         .counts = task->counts,
         .health = task->record.health,
-        .next_due = task->due == USEC_NEVER ? 0 : due_as_wall(task, task->due),
+        .next_due = duty_next_due(task),
         .last_late = task->last_late,
         .running = task->running,
         .waiting = task->counts.unfinished - task->running,

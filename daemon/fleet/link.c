@@ -1,11 +1,15 @@
 /* What the engine and the service ask of the link. */
-#include "fleet/link_state.h"
+#include "fleet/steps.h"
 
 #include "base/thread.h"
+#include "fleet/encoding.h"
 #include "fleet/module.h"
 
-/* How long a restart lets the thread finish its calls to the database. */
+#include <sys/eventfd.h>
+
+/* How long the thread may take over its last requests, counting one that is under way. */
 #define RESTART_PATIENCE (30 * USEC_MS)
+#define STOP_PATIENCE (500 * USEC_MS)
 
 static void start_thread(struct fleet_link *link, char **error)
 {
@@ -14,66 +18,126 @@ static void start_thread(struct fleet_link *link, char **error)
             thread_start(&link->thread, "fleet", SIGNALS_INHERITED, keep_link, link, error);
 }
 
-static void claim(struct fleet *fleet, const struct claim *request)
+static struct fleet_link *lock_link(struct fleet *fleet)
 {
     struct fleet_link *link = (struct fleet_link *)fleet;
-    struct claim *copy = g_memdup2(request, sizeof *request);
-    copy->task = g_strdup(request->task);
-    copy->overlap = g_strdup(request->overlap);
     pthread_mutex_lock(&link->lock);
-    g_queue_push_tail(&link->claims, copy);
+    return link;
+}
+
+static void wake_and_unlock(struct fleet_link *link)
+{
+    link_wake(link);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void claim(struct fleet *fleet, const struct claim *request)
+{
+    json_t *json = claim_json(request);
+    struct fleet_link *link = lock_link(fleet);
+    g_queue_push_tail(&link->claims, json);
     if (link->engine)
         start_thread(link, NULL);
-    pthread_cond_broadcast(&link->changed);
-    pthread_mutex_unlock(&link->lock);
+    wake_and_unlock(link);
 }
 
 static void adopt(struct fleet *fleet, uint64_t lease, uint64_t run)
 {
-    struct fleet_link *link = (struct fleet_link *)fleet;
-    pthread_mutex_lock(&link->lock);
-    link_hold(link, lease, run);
+    struct fleet_link *link = lock_link(fleet);
+    link_hold(link, (struct held_lease){ .lease = lease, .run = run });
     pthread_mutex_unlock(&link->lock);
 }
 
 static void release(struct fleet *fleet, uint64_t lease, enum run_result result)
 {
-    struct fleet_link *link = (struct fleet_link *)fleet;
-    struct release ended = { lease, result };
-    pthread_mutex_lock(&link->lock);
-    g_hash_table_remove(link->leases, &lease);
-    g_queue_push_tail(&link->releases, g_memdup2(&ended, sizeof ended));
-    link->has_new_releases = true;
-    pthread_cond_broadcast(&link->changed);
+    struct fleet_link *link = lock_link(fleet);
+    link_release(link, lease, result);
     pthread_mutex_unlock(&link->lock);
 }
 
 static void ask_mark(struct fleet *fleet, const char *task)
 {
-    struct fleet_link *link = (struct fleet_link *)fleet;
-    pthread_mutex_lock(&link->lock);
+    struct fleet_link *link = lock_link(fleet);
     g_hash_table_add(link->awaiting, g_strdup(task));
-    pthread_cond_broadcast(&link->changed);
+    wake_and_unlock(link);
+}
+
+static void set_pause(struct fleet *fleet, const char *task, const struct fleet_pause *pause)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_object_set_new(link->outbox.pauses, task, pause_json(pause));
+    wake_and_unlock(link);
+}
+
+static void want_runs(struct fleet *fleet, const char *pool, unsigned count, unsigned fleet_max)
+{
+    struct fleet_link *link = lock_link(fleet);
+    struct want *want = g_hash_table_lookup(link->wants, pool);
+    if (!want) {
+        want = g_new0(struct want, 1);
+        g_hash_table_insert(link->wants, g_strdup(pool), want);
+    }
+    if (fleet_max != want->fleet_max)
+        want->work_at = 0;
+    want->count = count;
+    want->fleet_max = fleet_max;
+    if (count)
+        link_wake(link);
     pthread_mutex_unlock(&link->lock);
+}
+
+static void report(struct fleet *fleet, const struct event *finished)
+{
+    json_t *end = end_json(finished);
+    struct fleet_link *link = lock_link(fleet);
+    g_hash_table_remove(link->leases, &finished->run);
+    link_add_end(link, end);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void watch(struct fleet *fleet, const char *task, bool has_alert)
+{
+    struct fleet_link *link = lock_link(fleet);
+    if (has_alert)
+        g_hash_table_add(link->watched, g_strdup(task));
+    else
+        g_hash_table_remove(link->watched, task);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void claim_alert(struct fleet *fleet, const char *task, bool is_recovery)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_object_set_new(link->alerts, task, json_boolean(is_recovery));
+    if (link->engine)
+        start_thread(link, NULL);
+    wake_and_unlock(link);
 }
 
 struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
 {
     struct fleet_link *link = g_new(struct fleet_link, 1);
     *link = (struct fleet_link){
-        .interface = { claim, adopt, release, ask_mark },
+        .interface = { claim, adopt, release, ask_mark, set_pause, want_runs, report, watch,
+                       claim_alert },
         .clock = options->clock,
         .events = options->events,
         .module_dir = g_strdup(options->module_dir),
-        .host = g_strdup(options->host),
-        .state_dir = g_strdup(options->state_dir),
+        .host = g_utf8_make_valid(options->host, -1),
+        .desk = desk_new(),
+        .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
-        .leases = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
+        .leases = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+        .wants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .awaiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .request = (int64_t)g_random_int() << 30,
+        .watched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .alerts = json_object(),
+        .logged = json_array(),
     };
-    releases_load(link->state_dir, &link->releases);
-    link->has_saved_releases = link->releases.length > 0;
+    outbox_load(&link->outbox, options->state_dir);
+    link->ends_due = json_array_size(link->outbox.ends) ? 0 : USEC_NEVER;
     return link;
 }
 
@@ -96,27 +160,47 @@ static void join(struct fleet_link *link, const struct postgres *postgres,
     }
 }
 
-void fleet_link_configure(struct fleet_link *link, struct engine *engine,
-                          const struct fleet_conf *conf)
+static char *offers_text(const struct config *config)
 {
-    char *error = NULL;
+    json_t *tasks = json_array(), *pools = json_array();
+    for (size_t i = 0; i < config->task_count; i++)
+        if (config->tasks[i]->scope == SCOPE_FLEET && config->tasks[i]->enabled)
+            json_array_append_new(tasks, json_string(config->tasks[i]->name));
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (config->pools[i].scope == SCOPE_FLEET)
+            json_array_append_new(pools, json_string(config->pools[i].name));
+    json_t *offers = json_pack("{so so}", "tasks", tasks, "pools", pools);
+    char *text = json_dumps(offers, JSON_COMPACT);
+    json_decref(offers);
+    return text;
+}
+
+void fleet_link_configure(struct fleet_link *link, struct engine *engine,
+                          const struct config *config)
+{
+    char *error = NULL, *offers = offers_text(config);
+    const struct fleet_conf *conf = &config->fleet;
     const struct postgres *postgres = conf->name ? postgres_load(link->module_dir, &error) : NULL;
 
     pthread_mutex_lock(&link->lock);
     if (!link->engine)
         link->engine = engine;
     link->is_configured = conf->name != NULL;
+    g_free(link->offers);
+    link->offers = offers;
+    link->has_new_offers = true;
     if (postgres)
         join(link, postgres, conf);
-    if (postgres || link->claims.length)
+    if (postgres || link->claims.length || json_object_size(link->alerts))
         start_thread(link, error ? NULL : &error);
+    if (!conf->name && link->trouble)
+        event_bus_recovery(link->events, "fleet", "this host is no longer in a fleet");
     if (error) {
-        event_bus_say(link->events, EVENT_TROUBLE, "fleet tasks do not start: %s", error);
+        event_bus_trouble(link->events, "fleet", "fleet tasks do not start: %s", error);
         g_free(link->trouble);
         link->trouble = error;
     }
-    pthread_cond_broadcast(&link->changed);
-    pthread_mutex_unlock(&link->lock);
+    wake_and_unlock(link);
 }
 
 char *fleet_link_trouble(struct fleet_link *link)
@@ -124,46 +208,58 @@ char *fleet_link_trouble(struct fleet_link *link)
     if (!link)
         return NULL;
     pthread_mutex_lock(&link->lock);
-    char *trouble = link->is_configured && link->trouble
-                        ? g_strconcat("fleet tasks do not start: ", link->trouble, NULL)
-                        : NULL;
+    char *trouble = !link->is_configured ? NULL
+                    : link->trouble ? g_strconcat("fleet tasks do not start: ", link->trouble, NULL)
+                                    : g_strdup(link->clock_trouble);
     pthread_mutex_unlock(&link->lock);
     return trouble;
 }
 
-json_t *fleet_link_report(struct fleet_link *link, const char *task, unsigned limit, char **error)
+const char *fleet_link_host(struct fleet_link *link)
 {
+    if (!link)
+        return NULL;
+    pthread_mutex_lock(&link->lock);
+    const char *host = link->is_configured ? link->host : NULL;
+    pthread_mutex_unlock(&link->lock);
+    return host;
+}
+
+void fleet_link_ask(struct fleet_link *link, const struct question *question)
+{
+    g_autofree char *error = NULL;
     struct membership member = { 0 };
     if (link) {
         pthread_mutex_lock(&link->lock);
-        if (link->is_configured)
+        if (link->is_configured && link->trouble && !question->insists)
+            error = g_strconcat(DATABASE_IS_AWAY, link->trouble, NULL);
+        else if (link->is_configured)
             membership_copy(&member, &link->member);
         pthread_mutex_unlock(&link->lock);
     }
-    if (!member.postgres) {
-        *error = g_strdup("this host is in no fleet; see `fleet` in tpoold.conf(5)");
-        return NULL;
+    if (member.postgres) {
+        json_object_set_new(question->arguments, "host", json_string(member.host));
+        desk_ask(link->desk, &member, question);
+    } else {
+        json_decref(question->arguments);
+        question->answered(question->context, NULL,
+                           error ? error
+                                 : "this host is in no fleet; see `fleet` in tpoold.conf(5)");
     }
-
-    g_autofree char *cause = NULL;
-    struct session *session = session_open(&member, &cause);
-    json_t *report = session ? session_report(session, task, limit, &cause) : NULL;
-    if (!report)
-        *error = g_strconcat("the fleet's database is away: ", cause, NULL);
-    session_close(session);
     membership_clear(&member);
-    return report;
 }
 
 void fleet_link_stop(struct fleet_link *link, bool is_restart)
 {
     if (!link)
         return;
-    usec_t deadline = is_restart ? g_get_monotonic_time() + RESTART_PATIENCE : USEC_NEVER;
     pthread_mutex_lock(&link->lock);
+    usec_t waited = link->asked_at ? link_now(link) - link->asked_at : 0;
+    usec_t patience = link->trouble ? 0 : is_restart ? RESTART_PATIENCE : STOP_PATIENCE;
+    usec_t deadline = g_get_monotonic_time() + patience - waited;
     link->is_stopping = true;
     link->is_restarting = is_restart;
-    pthread_cond_broadcast(&link->changed);
+    link_wake(link);
     while (link->has_thread && !link->has_ended &&
            cond_wait_until(&link->changed, &link->lock, deadline))
         continue;
@@ -171,7 +267,7 @@ void fleet_link_stop(struct fleet_link *link, bool is_restart)
     link->is_cut_off = true;
     while (link->is_calling)
         pthread_cond_wait(&link->changed, &link->lock);
-    link_save_releases(link);
+    outbox_save(&link->outbox);
     pthread_mutex_unlock(&link->lock);
 
     /* One that hangs in a call to the database is left behind. */

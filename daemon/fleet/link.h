@@ -1,10 +1,9 @@
-/* The daemon's link to its fleet: a thread that keeps one connection up, and takes claims,
+/* The daemon's link to its fleet: a thread that keeps one connection up, and takes claims, runs,
  * renewals and releases over it. With no fleet in the config there is no thread and no libpq. */
 #pragma once
 
 #include "engine/engine.h"
-
-#include <jansson.h>
+#include "fleet/desk.h"
 
 struct fleet_link;
 
@@ -13,7 +12,7 @@ struct fleet_link_options {
     struct event_bus *events;
     const char *module_dir;
     const char *host;      /* this daemon's name in the fleet: the same after a restart */
-    const char *state_dir; /* where releases that are not yet sent wait for the next daemon */
+    const char *state_dir; /* where what is not yet sent waits for the next daemon */
 };
 
 struct fleet_link *fleet_link_new(const struct fleet_link_options *options);
@@ -22,18 +21,22 @@ struct fleet *fleet_link_interface(struct fleet_link *link);
 /* Joins, changes or leaves a fleet, without waiting for the database. Claims wait for the first
  * call. */
 void fleet_link_configure(struct fleet_link *link, struct engine *engine,
-                          const struct fleet_conf *conf);
+                          const struct config *config);
 
 /* The calls below accept a NULL link. */
 
-/* Why fleet tasks cannot start, or NULL. Free it with g_free(). */
+/* What is wrong, or NULL. Free it with g_free(). */
 char *fleet_link_trouble(struct fleet_link *link);
 
-/* Asks the database over a connection of its own, and waits. See session_report(). */
-json_t *fleet_link_report(struct fleet_link *link, const char *task, unsigned limit, char **error);
+/* This host's name in its fleet, or NULL if it is in none. */
+const char *fleet_link_host(struct fleet_link *link);
 
-/* Call it when the engine has stopped; the link calls it no more afterwards. A stop sends the last
- * releases and leaves the fleet. A restart keeps the leases, and does not wait for the database. */
+/* Passes the question to the desk, with this host's name added as `host`. While the database is
+ * known to be away, it is answered at once. */
+void fleet_link_ask(struct fleet_link *link, const struct question *question);
+
+/* Call it when the engine has stopped; the link calls it no more afterwards. A stop also leaves the
+ * fleet. Neither waits for a database that is slow. */
 void fleet_link_stop(struct fleet_link *link, bool is_restart);
 
 /* After engine_free(). */

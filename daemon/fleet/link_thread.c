@@ -1,176 +1,22 @@
-/* The link's thread. Each step is called with the lock, and lets go of it while it waits. */
-#include "fleet/link_state.h"
+/* The link's thread: which step comes next, and what to do when one fails. */
+#include "fleet/steps.h"
 
-#include "base/thread.h"
+#include "base/text.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
 
 #define RECONNECT_DELAY (500 * USEC_MS)
-#define LONGEST_POLL USEC_SEC
 
-static void claim_free(void *memory)
+/* With NULL, for every pool. */
+static void expect_work(struct fleet_link *link, const char *pool)
 {
-    struct claim *claim = memory;
-    g_free((char *)claim->task);
-    g_free((char *)claim->overlap);
-    g_free(claim);
-}
-
-void link_destroy(struct fleet_link *link)
-{
-    g_queue_clear_full(&link->claims, claim_free);
-    g_queue_clear_full(&link->releases, g_free);
-    g_hash_table_unref(link->awaiting);
-    g_hash_table_unref(link->leases);
-    membership_clear(&link->member);
-    pthread_cond_destroy(&link->changed);
-    g_free(link->trouble);
-    g_free(link->host);
-    g_free(link->state_dir);
-    g_free(link->module_dir);
-    g_free(link);
-}
-
-void link_hold(struct fleet_link *link, uint64_t lease, uint64_t run)
-{
-    g_hash_table_insert(link->leases, g_memdup2(&lease, sizeof lease), g_memdup2(&run, sizeof run));
-}
-
-void link_save_releases(struct fleet_link *link)
-{
-    if (link->releases.length ? !link->has_new_releases : !link->has_saved_releases)
-        return;
-    link->has_new_releases = false;
-    link->has_saved_releases = link->releases.length > 0;
-    releases_save(link->state_dir, &link->releases);
-}
-
-/* Lets go of the lock for a call to the engine or the bus, unless the thread is cut off. */
-static bool begin_call(struct fleet_link *link)
-{
-    if (link->is_cut_off)
-        return false;
-    link->is_calling = true;
-    pthread_mutex_unlock(&link->lock);
-    return true;
-}
-
-static void end_call(struct fleet_link *link)
-{
-    pthread_mutex_lock(&link->lock);
-    link->is_calling = false;
-    pthread_cond_broadcast(&link->changed);
-}
-
-static usec_t now(const struct fleet_link *link)
-{
-    return link->is_cut_off ? 0 : link->clock->elapsed(link->clock);
-}
-
-static struct fleet_lease lease_from(const struct fleet_link *link, uint64_t id, usec_t sent)
-{
-    return (struct fleet_lease){ id, sent + link->lease * 2 / 3, sent + link->lease * 9 / 10 };
-}
-
-static void tell_news(struct fleet_link *link, const struct news *news, uint64_t run)
-{
-    struct fleet_lease lease = lease_from(link, news->number, link->beat_sent);
-    switch (news->kind) {
-    case NEWS_TIME:
-        /* A success is stamped a little before others can see it. */
-        link->heard_until = news->number - USEC_SEC;
-        break;
-    case NEWS_RENEWED:
-    case NEWS_REPLACED:
-        engine_fleet_renewed(link->engine, run, &lease, news->kind == NEWS_REPLACED);
-        break;
-    case NEWS_SUCCEEDED:
-        engine_fleet_succeeded(link->engine, news->task, news->number);
-        break;
-    case NEWS_LOST:
-        engine_fleet_lost(link->engine, news->task, news->number, news->host);
-        break;
-    case NEWS_MARK:
-        engine_fleet_mark(link->engine, news->task, news->number);
-        break;
-    }
-}
-
-static void read_news(void *context, const struct news *news)
-{
-    struct fleet_link *link = context;
-    pthread_mutex_lock(&link->lock);
-    const uint64_t *found = g_hash_table_lookup(link->leases, &news->number);
-    uint64_t run = found ? *found : 0;
-    if (begin_call(link)) {
-        tell_news(link, news, run);
-        end_call(link);
-    }
-    pthread_mutex_unlock(&link->lock);
-}
-
-static void append_lease(void *lease, G_GNUC_UNUSED void *run, void *leases)
-{
-    g_array_append_vals(leases, lease, 1);
-}
-
-static void beat(struct fleet_link *link, char **error)
-{
-    g_autoptr(GArray) leases = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_hash_table_foreach(link->leases, append_lease, leases);
-    link->beat_sent = now(link);
-    link->next_visit = link->beat_sent + link->lease / BEATS_PER_LEASE;
-    pthread_mutex_unlock(&link->lock);
-    session_beat(link->session, leases, link->heard_until, link->beat_sent >= link->reaps_from,
-                 read_news, link, error);
-    pthread_mutex_lock(&link->lock);
-}
-
-/* With no connection, the answer is that the database is away. */
-static void answer_claim(struct fleet_link *link, char **error)
-{
-    struct claim *claim = g_queue_pop_head(&link->claims);
-    struct claim_answer answer = { .verdict = CLAIM_AWAY };
-    usec_t sent = now(link);
-    if (link->session) {
-        pthread_mutex_unlock(&link->lock);
-        session_claim(link->session, claim, &answer, error);
-        pthread_mutex_lock(&link->lock);
-    }
-
-    if (answer.verdict == CLAIM_WON) {
-        answer.lease = lease_from(link, answer.lease.id, sent);
-        link_hold(link, answer.lease.id, claim->run);
-    } else if (!answer.ask_again_in) {
-        answer.ask_again_in =
-            CLAMP(link->member.lease / BEATS_PER_LEASE, 100 * USEC_MS, LONGEST_POLL);
-    }
-    if (begin_call(link)) {
-        engine_fleet_answered(link->engine, claim->run, &answer);
-        end_call(link);
-    }
-    claim_free(claim);
-}
-
-static void send_release(struct fleet_link *link, char **error)
-{
-    const struct release *ended = g_queue_peek_head(&link->releases);
-    pthread_mutex_unlock(&link->lock);
-    bool sent = session_release(link->session, ended->lease, ended->result, error);
-    pthread_mutex_lock(&link->lock);
-    if (sent)
-        g_free(g_queue_pop_head(&link->releases));
-    if (!link->releases.length && !link->is_cut_off)
-        link_save_releases(link);
-}
-
-static void fetch_marks(struct fleet_link *link, char **error)
-{
-    g_auto(GStrv) tasks = (char **)g_hash_table_get_keys_as_array(link->awaiting, NULL);
-    g_hash_table_steal_all(link->awaiting);
-    pthread_mutex_unlock(&link->lock);
-    bool fetched = session_marks(link->session, (const char *const *)tasks, read_news, link, error);
-    pthread_mutex_lock(&link->lock);
-    for (char **task = tasks; !fetched && *task; task++)
-        g_hash_table_add(link->awaiting, g_strdup(*task));
+    const char *name;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, link->wants);
+    for (struct want *want; g_hash_table_iter_next(&iterator, (void **)&name, (void **)&want);)
+        if (!pool || g_str_equal(pool, name))
+            want->work_at = 0;
 }
 
 static void connect_session(struct fleet_link *link, char **error)
@@ -178,107 +24,184 @@ static void connect_session(struct fleet_link *link, char **error)
     struct membership member;
     membership_copy(&member, &link->member);
     link->is_outdated = false;
+    link->asked_at = link_now(link);
     pthread_mutex_unlock(&link->lock);
     link->session = session_open(&member, error);
+    if (link->session)
+        session_succeed(link->session, link->outbox.key, error);
     pthread_mutex_lock(&link->lock);
+    link->asked_at = 0;
 
-    if (link->session && begin_call(link)) {
-        event_bus_say(link->events, EVENT_NOTICE, "joined fleet %s as %s", member.fleet,
-                      member.host);
-        end_call(link);
-    }
-    if (link->session) {
+    /* After an outage, the other hosts first get time to say how their runs ended. */
+    link->tidies_from = link_now(link) + member.lease / 2;
+    expect_work(link, NULL);
+    if (!*error)
+        send_offers(link, error);
+    if (!*error)
+        beat(link, error);
+    if (!*error && link_begin_call(link)) {
+        event_bus_recovery(link->events, "fleet", "joined fleet %s as %s", member.fleet,
+                           member.host);
+        link_end_call(link);
         g_clear_pointer(&link->trouble, g_free);
-        link->lease = member.lease;
-
-        /* After an outage, the other hosts first get time to say how their runs ended. */
-        link->reaps_from = now(link) + member.lease / 2;
     }
     membership_clear(&member);
-}
-
-static void disconnect(struct fleet_link *link)
-{
-    g_clear_pointer(&link->session, session_close);
-    link->next_visit = 0;
 }
 
 /* Consumes error. */
 static void suffer(struct fleet_link *link, char *error)
 {
     /* A connection that was working is made again at once. */
-    bool was_working = link->session && link->beat_sent >= link->reaps_from;
-    disconnect(link);
-    link->next_visit = was_working ? 0 : now(link) + RECONNECT_DELAY;
+    bool was_working = link->session && link_now(link) >= link->tidies_from;
+    g_clear_pointer(&link->session, session_close);
+    link->next_visit = was_working ? 0 : link_now(link) + RECONNECT_DELAY;
     if (g_strcmp0(error, link->trouble) != 0 && !link->is_cut_off)
-        event_bus_say(link->events, EVENT_TROUBLE,
-                      "fleet %s: the database is away, so fleet tasks do not start: %s",
-                      link->member.fleet, error);
+        event_bus_trouble(link->events, "fleet",
+                          "fleet %s: the database is away, so fleet tasks do not start: %s",
+                          link->member.fleet, error);
     g_free(link->trouble);
     link->trouble = error;
 }
 
-static void wait_until(struct fleet_link *link, usec_t deadline)
+/* See tpoold_notify(). */
+static void take_word(struct fleet_link *link, const char *word)
 {
-    cond_wait_until(&link->changed, &link->lock,
-                    usec_add(deadline, g_get_monotonic_time() - now(link)));
+    char *rest;
+    uint64_t run = word[0] == 'w' ? g_ascii_strtoull(word + 1, &rest, 10) : 0;
+    if (run && *rest && g_str_equal(rest + 1, link->host) && link_begin_call(link)) {
+        engine_fleet_may_have_room(link->engine, run);
+        link_end_call(link);
+    }
+
+    bool is_for_this_host = word[0] == 'h' && g_str_equal(word + 1, link->host);
+    if (word[0] == '*' || is_for_this_host)
+        link->next_visit = 0;
+    if (word[0] == 'p' || is_for_this_host)
+        expect_work(link, is_for_this_host ? NULL : word + 1);
+}
+
+/* Also takes the notifications that have come already. */
+static void wait_until(struct fleet_link *link, usec_t deadline, char **error)
+{
+    struct session *session = link->session;
+    usec_t timeout = CLAMP(deadline - link_now(link), 0, USEC_HOUR);
+    g_autoptr(GPtrArray) words = NULL;
+    link->is_asleep = timeout > 0;
+    pthread_mutex_unlock(&link->lock);
+    if (session)
+        words =
+            session->member.postgres->listen(session->connection, link->doorbell, timeout, error);
+    else
+        poll(&(struct pollfd){ link->doorbell, POLLIN, 0 }, 1, (int)(timeout / USEC_MS) + 1);
+    pthread_mutex_lock(&link->lock);
+
+    if (timeout > 0 && !link->is_asleep)
+        eventfd_read(link->doorbell, &(eventfd_t){ 0 });
+    link->is_asleep = false;
+    for (unsigned i = 0; words && i < words->len; i++)
+        take_word(link, words->pdata[i]);
 }
 
 static bool is_needed(struct fleet_link *link)
 {
     return link->member.postgres && (link->is_configured || g_hash_table_size(link->leases) ||
-                                     (link->session && link->releases.length));
+                                     (link->session && !outbox_is_empty(&link->outbox)));
 }
 
-/* A claim waits for a connection only while nothing is known to be wrong with it. Releases go
- * before claims, so that a task's next run does not find its last one in the way. */
-static void take_step(struct fleet_link *link, char **error)
+/* A claim waits for a connection only while nothing is known to be wrong with it. */
+static void go_on_unconnected(struct fleet_link *link, char **error)
 {
-    bool visit_is_due = now(link) >= link->next_visit;
-    bool can_answer = link->session ? !visit_is_due && !link->releases.length
-                                    : link->trouble || !is_needed(link);
-    if (!link->session)
-        link_save_releases(link);
-    if (link->session && (link->is_outdated || !is_needed(link)))
-        disconnect(link);
-    else if (link->claims.length && can_answer)
-        answer_claim(link, error);
-    else if (!is_needed(link))
-        wait_until(link, USEC_NEVER);
-    else if (visit_is_due)
-        (link->session ? beat : connect_session)(link, error);
-    else if (link->session && link->releases.length)
-        send_release(link, error);
-    else if (link->session && g_hash_table_size(link->awaiting))
-        fetch_marks(link, error);
+    outbox_save(&link->outbox);
+    bool is_away = link->trouble || !is_needed(link);
+    if (is_away && link->claims.length)
+        exchange_claims(link, error);
+    else if (is_away && json_object_size(link->alerts))
+        claim_alerts(link, error);
+    else if (is_needed(link) && link_now(link) >= link->next_visit)
+        connect_session(link, error);
     else
-        wait_until(link, link->next_visit);
+        wait_until(link, is_needed(link) ? link->next_visit : USEC_NEVER, error);
 }
 
-static void leave(struct fleet_link *link)
+static bool has_claims_to_exchange(const struct fleet_link *link)
+{
+    return link->claims.length || json_array_size(link->outbox.releases);
+}
+
+/* Each step gets its turn, however much the others have to do. A mark is fetched only after what
+ * the outbox had to take back. */
+static void go_on_connected(struct fleet_link *link, char **error)
+{
+    if (link->has_new_offers)
+        send_offers(link, error);
+    if (!*error && (link_now(link) >= link->next_visit || json_object_size(link->outbox.pauses)))
+        beat(link, error);
+    if (!*error && has_claims_to_exchange(link))
+        exchange_claims(link, error);
+    if (!*error && g_hash_table_size(link->awaiting))
+        fetch_marks(link, error);
+    if (!*error && json_object_size(link->alerts))
+        claim_alerts(link, error);
+    if (!*error && link_now(link) >= runs_exchange_due(link))
+        exchange_runs(link, error);
+    if (*error || link->is_stopping)
+        return;
+
+    if (link->outbox.saved)
+        outbox_save(&link->outbox);
+    bool has_more = link->has_new_offers || link->is_outdated || !is_needed(link) ||
+                    json_object_size(link->outbox.pauses) || has_claims_to_exchange(link) ||
+                    g_hash_table_size(link->awaiting) || json_object_size(link->alerts);
+    wait_until(link, has_more ? 0 : MIN(link->next_visit, runs_exchange_due(link)), error);
+}
+
+/* The others take over its duties at once, and not only when its lease has run out. */
+static void leave_fleet(struct fleet_link *link, char **error)
+{
+    g_autoptr(GPtrArray) rows = link_request(link, "leave", (const char *[]){ NULL }, error);
+}
+
+static void disconnect(struct fleet_link *link)
 {
     g_autofree char *error = NULL;
-    while (link->session && link->releases.length && !error && !link->is_cut_off)
-        send_release(link, &error);
-    bool leaves_fleet = link->session && !error && !link->is_restarting;
-    pthread_mutex_unlock(&link->lock);
-    if (leaves_fleet)
-        session_leave(link->session, &error);
+    if (!link->is_configured)
+        leave_fleet(link, &error);
     g_clear_pointer(&link->session, session_close);
-    pthread_mutex_lock(&link->lock);
+    link->next_visit = 0;
+}
+
+static void say_last_words(struct fleet_link *link, char **error)
+{
+    while (link->claims.length)
+        json_decref(g_queue_pop_head(&link->claims));
+    if (json_array_size(link->outbox.releases))
+        exchange_claims(link, error);
+    if (!*error && json_array_size(link->outbox.ends))
+        exchange_runs(link, error);
+    if (!*error && json_object_size(link->outbox.pauses))
+        beat(link, error);
+    if (!*error && !link->is_restarting)
+        leave_fleet(link, error);
 }
 
 void *keep_link(void *arg)
 {
     struct fleet_link *link = arg;
-    char *error = NULL;
+    g_autofree char *error = NULL;
     pthread_mutex_lock(&link->lock);
     while (!link->is_stopping) {
-        take_step(link, &error);
+        if (!link->session)
+            go_on_unconnected(link, &error);
+        else if (link->is_outdated || !is_needed(link))
+            disconnect(link);
+        else
+            go_on_connected(link, &error);
         if (error)
             suffer(link, g_steal_pointer(&error));
     }
-    leave(link);
+    if (link->session)
+        say_last_words(link, &error);
+    g_clear_pointer(&link->session, session_close);
 
     link->has_ended = true;
     bool is_unowned = link->is_unowned;

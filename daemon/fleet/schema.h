@@ -1,9 +1,13 @@
-/* The fleet's tables, as the steps that make each version from the one before. */
+/* The fleet's tables and functions, which are in schema/. */
 #pragma once
 
-/* SQL for version 1, 2 and so on, ending with NULL. A released step is never changed. */
-extern const char *const schema_steps[];
+enum { SCHEMA_VERSION = 2 };
 
-/* A new script that takes the steps which a database lacks, in one transaction and one host at a
- * time. Its last row is the tables' version, which may be a later one. */
-char *schema_script(const char *const *steps);
+/* Each returns new SQL. */
+
+/* One row: how many of the tables and functions are missing. */
+char *schema_inspection(void);
+
+/* Makes what is missing or out of date, in one transaction and one host at a time. It leaves a
+ * later version alone. */
+char *schema_script(void);

@@ -1,10 +1,11 @@
 /* One connection to a fleet's database, whose calls block. After any error, close it. */
 #pragma once
 
-#include "engine/fleet.h"
 #include "fleet/postgres/postgres.h"
 
 #include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 struct membership {
     const struct postgres *postgres;
@@ -15,38 +16,33 @@ struct membership {
 void membership_copy(struct membership *to, const struct membership *from);
 void membership_clear(struct membership *membership);
 
-struct session;
+struct session {
+    struct membership member;
+    struct postgres_session *connection;
+};
 
 /* Connects, and makes the tables or brings them up to date. */
 struct session *session_open(const struct membership *membership, char **error);
 void session_close(struct session *session); /* accepts NULL */
 
-/* Sets only the id of a lease that is won. ask_again_in is set only for EARLY. */
-bool session_claim(struct session *session, const struct claim *claim, struct claim_answer *answer,
-                   char **error);
+/* Ends any earlier connection that had this key, and waits until it has gone. What was sent over it
+ * has by then taken effect, or never will. */
+bool session_succeed(struct session *session, int64_t key, char **error);
 
-bool session_release(struct session *session, uint64_t lease, enum run_result result, char **error);
+/* Calls one of the schema's functions with the fleet's name, and then the arguments. */
+GPtrArray *session_call(struct session *session, const char *function, const char *const *arguments,
+                        char **error);
 
-enum news_kind { NEWS_TIME, NEWS_RENEWED, NEWS_REPLACED, NEWS_SUCCEEDED, NEWS_LOST, NEWS_MARK };
+/* A number as an argument, good to the end of the block. */
+#define NUMBER(value) number_text((char[24]){ 0 }, (int64_t)(value))
+const char *number_text(char text[24], int64_t value);
 
-struct news {
-    enum news_kind kind;
-    int64_t number; /* by kind: the database's time, a lease twice, an age, a due time, a mark */
-    const char *task, *host;
-};
+static inline const char *row_text(const GPtrArray *rows, unsigned row, unsigned column)
+{
+    return ((char **)rows->pdata[row])[column];
+}
 
-typedef void news_reader(void *context, const struct news *news);
-
-/* Renews the leases (of uint64_t). Tells of successes after `since` on the database's clock and,
- * if it reaps, of leases that have run out. */
-bool session_beat(struct session *session, const GArray *leases, usec_t since, bool reaps,
-                  news_reader *read, void *context, char **error);
-
-/* Tells the mark of each task. */
-bool session_marks(struct session *session, const char *const *tasks, news_reader *read,
-                   void *context, char **error);
-
-bool session_leave(struct session *session, char **error);
-
-/* {"hosts": [...], "runs": [...]}: the latest runs, of one task unless it is NULL. */
-json_t *session_report(struct session *session, const char *task, unsigned limit, char **error);
+static inline int64_t row_number(const GPtrArray *rows, unsigned row, unsigned column)
+{
+    return g_ascii_strtoll(row_text(rows, row, column), NULL, 10);
+}

@@ -41,5 +41,11 @@ struct run_spec {
     GBytes *input; /* replaces the task's standard input; may be NULL */
 };
 
+/* The runs and batches of a fleet's queues have ids above any that one host gives out. */
+static inline bool is_fleet_id(uint64_t id)
+{
+    return id > UINT64_C(1000000000000000);
+}
+
 void run_spec_copy(struct run_spec *to, const struct run_spec *from);
 void run_spec_clear(struct run_spec *spec);

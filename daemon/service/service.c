@@ -62,7 +62,7 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
 static void apply_settings(struct service *service, const struct config *config)
 {
     database_set_retention(service->database, config->history, config->history_size);
-    fleet_link_configure(service->fleet, service->engine, &config->fleet);
+    fleet_link_configure(service->fleet, service->engine, config);
     service->control_group = find_control_group(service->events, config->control_group);
     service->admits_users = config_has_users(config);
     service->crontabs_fd = crontab_set_fd(service->crontabs);

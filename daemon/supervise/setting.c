@@ -158,10 +158,10 @@ static void build_environment(struct environment *environment, const struct daem
 {
     const struct task_conf *task = job->task;
     const struct submission *submission = job->spec->submission;
+    if (!submission || is_fleet_id(submission->id))
+        add_basics(environment, daemon, task, account);
     if (submission)
         add_all(environment, submission->env);
-    else
-        add_basics(environment, daemon, task, account);
     add_run(environment, daemon, job);
     for (guint i = 0; from_file && i < from_file->len; i++)
         add_entry(environment, from_file->pdata[i]);

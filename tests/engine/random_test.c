@@ -99,8 +99,31 @@ static void ask_mark(G_GNUC_UNUSED struct fleet *fleet, const char *task)
     g_queue_push_tail(&marks_wanted, (char *)g_intern_string(task));
 }
 
+static void share_pause(G_GNUC_UNUSED struct fleet *fleet, G_GNUC_UNUSED const char *task,
+                        G_GNUC_UNUSED const struct fleet_pause *pause)
+{
+}
+
+static void watch(G_GNUC_UNUSED struct fleet *fleet, G_GNUC_UNUSED const char *task,
+                  G_GNUC_UNUSED bool has_alert)
+{
+}
+
+static GQueue alerts_claimed;
+
+static void claim_alert(G_GNUC_UNUSED struct fleet *fleet, const char *task,
+                        G_GNUC_UNUSED bool is_recovery)
+{
+    g_queue_push_tail(&alerts_claimed, (char *)g_intern_string(task));
+}
+
 static bool answer_for_fleet(void)
 {
+    if (alerts_claimed.length) {
+        engine_fleet_alert_claimed(world.engine, g_queue_pop_head(&alerts_claimed),
+                                   roll(TELLER_UNKNOWN + 1));
+        return true;
+    }
     if (world.disk_is_slow || (!claims.length && !marks_wanted.length))
         return false;
     if (!claims.length) {
@@ -108,13 +131,14 @@ static bool answer_for_fleet(void)
         return true;
     }
     usec_t now = rehearsal_elapsed(world.rehearsal);
-    struct claim_answer answer = { roll(2) ? CLAIM_WON : roll(CLAIM_AWAY + 1),
-                                   .ask_again_in = SEC(1) };
+    struct claim_answer answer = { GPOINTER_TO_SIZE(g_queue_pop_head(&claims)),
+                                   roll(2) ? CLAIM_WON : roll(CLAIM_AWAY + 1),
+                                   .ask_again_in = SEC(1), .host = "other" };
     if (answer.verdict == CLAIM_WON) {
         answer.lease = (struct fleet_lease){ ++last_lease, now + SEC(4), now + SEC(5) };
         g_hash_table_add(leases, GSIZE_TO_POINTER(last_lease));
     }
-    engine_fleet_answered(world.engine, GPOINTER_TO_SIZE(g_queue_pop_head(&claims)), &answer);
+    engine_fleet_answered(world.engine, &answer, 1);
     return true;
 }
 
@@ -227,7 +251,13 @@ START_TEST(every_run_ends_exactly_once)
     dice = g_rand_new_with_seed(_i);
     answers = g_ptr_array_new();
     leases = g_hash_table_new(NULL, NULL);
-    static struct fleet fleet = { claim, adopt, release, ask_mark };
+    static struct fleet fleet = { claim,
+                                  adopt,
+                                  release,
+                                  ask_mark,
+                                  .pause = share_pause,
+                                  .watch = watch,
+                                  .claim_alert = claim_alert };
     world.fleet = &fleet;
     world.fleet_answer = answer_for_fleet;
     g_autofree char *config = any_config();

@@ -1,11 +1,19 @@
-# make check-fleet   three daemons and a PostgreSQL of their own; not part of `make test`
+# make check-fleet        three daemons and a PostgreSQL of their own; not part of `make test`
+# make check-fleet-chaos  100,000 runs over five daemons while all else fails; takes minutes
 
-.PHONY: check-fleet
+.PHONY: check-fleet check-fleet-chaos
 ci_checks += check-fleet
 
-$(BUILD)/tests/fleet/fleet_check: $(BUILD)/obj/tests/fleet/fleet_check.o $(BUILD)/obj/support.a $(archives)
+fleet_checks := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fleet/*_check.c))
+fleet_programs := $(BUILD)/obj/has-postgres all $(BUILD)/tpoold-fleet.so
+
+$(fleet_checks): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/tests/fleet/hosts.o \
+		$(BUILD)/obj/support.a $(archives)
 	@mkdir -p $(@D)
 	$(Q)$(link) -o $@ $^ $(package_libs) $(check_libs)
 
-check-fleet: $(BUILD)/obj/has-postgres all $(BUILD)/tpoold-fleet.so $(BUILD)/tests/fleet/fleet_check
-	$(Q)tests/run-suites $(lastword $^)
+check-fleet: $(fleet_programs) $(fleet_checks)
+	$(Q)tests/run-suites $(fleet_checks)
+
+check-fleet-chaos: $(fleet_programs)
+	$(Q)tests/fleet/chaos $(BUILD)

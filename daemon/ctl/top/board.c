@@ -95,6 +95,11 @@ static void add_threads(struct item *item, const json_t *pool)
 
 static void add_queue(struct item *item, const json_t *pool)
 {
+    char *shared = style_fleet_load(pool);
+    if (shared) {
+        take(item, wire_number(pool, "fleet_queued") ? TONE_WARNING : TONE_FAINT, shared);
+        return;
+    }
     int64_t queued = wire_number(pool, "queued"), size = wire_number(pool, "queue_size");
     int64_t blocked = wire_number(pool, "blocked");
     bool is_unbounded = g_strcmp0(wire_text(pool, "queue"), "unbounded") == 0;

@@ -54,9 +54,9 @@ static struct postgres_session *connect_session(const char *settings, char **err
     }
 
     /* Settings override what stands before them. */
-    const char *keys[] = { "connect_timeout", "application_name", "dbname", "client_encoding",
-                           NULL };
-    const char *values[] = { "5", "tpoold", settings, "UTF8", NULL };
+    const char *keys[] = { "connect_timeout", "application_name", "target_session_attrs",
+                           "dbname",          "client_encoding",  NULL };
+    const char *values[] = { "5", "tpoold", "read-write", settings, "UTF8", NULL };
     struct postgres_session *session = g_new(struct postgres_session, 1);
     session->connection = PQconnectdbParams(keys, values, 1);
     if (PQstatus(session->connection) != CONNECTION_OK) {
@@ -125,4 +125,28 @@ static GPtrArray *query(struct postgres_session *session, const char *sql,
     return NULL;
 }
 
-const struct postgres POSTGRES_SYMBOL = { connect_session, query, close_session };
+static void take_notifications(PGconn *connection, GPtrArray *payloads)
+{
+    for (PGnotify *notification; (notification = PQnotifies(connection)); PQfreemem(notification))
+        g_ptr_array_add(payloads, g_strdup(notification->extra));
+}
+
+static GPtrArray *await_notifications(struct postgres_session *session, int wake, usec_t timeout,
+                                      char **error)
+{
+    PGconn *connection = session->connection;
+    g_autoptr(GPtrArray) payloads = g_ptr_array_new_with_free_func(g_free);
+    take_notifications(connection, payloads);
+    struct pollfd ends[] = { { PQsocket(connection), POLLIN, 0 }, { wake, POLLIN, 0 } };
+    if (!payloads->len && timeout > 0)
+        poll(ends, G_N_ELEMENTS(ends), (int)((MIN(timeout, USEC_HOUR) + USEC_MS - 1) / USEC_MS));
+    if (ends[0].revents && !PQconsumeInput(connection)) {
+        *error = first_line(PQerrorMessage(connection));
+        return NULL;
+    }
+    take_notifications(connection, payloads);
+    return g_steal_pointer(&payloads);
+}
+
+const struct postgres POSTGRES_SYMBOL = { connect_session, query, await_notifications,
+                                          close_session };

@@ -8,7 +8,7 @@
 #define POSTGRES_MODULE "tpoold-fleet.so"
 
 /* The module's one symbol. Its number changes whenever this header does. */
-#define POSTGRES_SYMBOL tpoold_postgres_1
+#define POSTGRES_SYMBOL tpoold_postgres_2
 
 struct postgres_session;
 
@@ -20,6 +20,10 @@ struct postgres {
      * parameters, sql may be several statements. After an error the session must be closed. */
     GPtrArray *(*query)(struct postgres_session *session, const char *sql,
                         const char *const *parameters, usec_t timeout, char **error);
+
+    /* Waits for a notification, for `wake` to be readable, or for a time. Returns the payloads of
+     * the notifications that have come, also during queries. */
+    GPtrArray *(*listen)(struct postgres_session *session, int wake, usec_t timeout, char **error);
 
     void (*close)(struct postgres_session *session);
 };

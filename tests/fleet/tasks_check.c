@@ -1,16 +1,11 @@
-/* Three real daemons, and a PostgreSQL that each test starts for itself. What ran is judged by a
- * file that the runs themselves write. */
+/* Fleet tasks. What ran is judged by a file that the runs themselves write. */
 #include "fleet/schema.h"
-#include "support/rig.h"
-#include "support/suite.h"
+#include "hosts.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { HOSTS = 3 };
-
-#define PASSWORD "hunter2-of-the-fleet"
 #define RECORD "echo $TPOOLD_SCHEDULED >>$SHARED/ran"
 #define TICK "{ name = 'tick'; fixed_rate = '1s'; command = '" RECORD "'; }"
 
@@ -19,86 +14,6 @@ enum { HOSTS = 3 };
     "flock -n -E 9 $SHARED/alone sh -c \\'echo $$ >$SHARED/pid; exec flock -s $SHARED/gate " \
     "true\\';"                                                                               \
     "test $? != 9 || echo yes >$SHARED/overlapped"
-
-static struct rig *shared, *hosts[HOSTS];
-static struct program *server;
-static char *server_dir;
-static const char *lease = "3s";
-
-static const char *sql(const char *statement)
-{
-    g_autoptr(Program) psql = program_run(
-        ARGV("psql", "-XAtq", "-h", server_dir, "-U", "postgres", "-c", statement), NULL);
-    return psql->status ? "" : g_string_chunk_insert(shared->strings, g_strchomp(psql->out));
-}
-
-static void start_database(void)
-{
-    /* A slow disk must not make a lease lapse, and only the server crashes, never the host. */
-    server =
-        program_start(ARGV(SOURCE_DIR "/tests/fleet/postgres", server_dir, "--fsync=off"), NULL);
-    WAIT_UNTIL(g_str_equal(sql("select 1"), "1"));
-}
-
-/* SIGQUIT is PostgreSQL's crash. */
-static void stop_database(int signal)
-{
-    kill(server->pid, signal);
-    program_wait(server);
-    g_clear_pointer(&server, program_free);
-}
-
-/* Configs are written with ' for ". */
-static void configure(struct rig *host, const char *settings, const char *more)
-{
-    g_autofree char *config = g_strdup_printf(
-        "fleet = { name = 'test'; lease = '%s'; postgres = '%s'; };\n"
-        "defaults = { scope = 'fleet'; timezone = 'UTC'; env = ['SHARED=%s']; };\n%s\n",
-        lease, settings, shared->dir, more);
-    rig_config(host, "%s", g_strdelimit(config, "'", '"'));
-}
-
-static void configure_all(const char *more)
-{
-    g_autofree char *settings =
-        g_strdup_printf("host=%s user=postgres password=" PASSWORD, server_dir);
-    for (int i = 0; i < HOSTS; i++)
-        configure(hosts[i], settings, more);
-}
-
-static void start_all(const char *config)
-{
-    start_database();
-    configure_all(config);
-    for (int i = 0; i < HOSTS; i++)
-        rig_launch(hosts[i]);
-    for (int i = 0; i < HOSTS; i++)
-        rig_wait(hosts[i], "message~'joined fleet'");
-}
-
-static size_t count_all(const char *match)
-{
-    size_t count = 0;
-    for (int i = 0; i < HOSTS; i++)
-        count += rig_count(hosts[i], "%s", match);
-    return count;
-}
-
-static void wait_for_more(size_t more, const char *match)
-{
-    size_t wanted = count_all(match) + more;
-    WAIT_UNTIL(count_all(match) >= wanted);
-}
-
-static struct rig *host_with(const char *match)
-{
-    for (int64_t deadline = wait_deadline(); wait_more(deadline);)
-        for (int i = 0; i < HOSTS; i++)
-            if (rig_count(hosts[i], "%s", match))
-                return hosts[i];
-    ck_abort_msg("no host logged %s", match);
-    return NULL;
-}
 
 static pid_t pid_of_the_run(void)
 {
@@ -164,13 +79,14 @@ START_TEST(no_due_time_runs_twice_through_a_kill_a_freeze_and_a_database_crash)
     start_all("tasks = (" TICK ");");
     wait_for_more(1, TICKED);
 
-    rig_kill(hosts[0]);
+    struct rig *first = host_of_rank("tick", 0), *second = host_of_rank("tick", 1);
+    rig_kill(first);
     wait_for_more(1, TICKED);
-    rig_signal(hosts[1], SIGSTOP);
+    rig_signal(second, SIGSTOP);
     wait_for_more(2, TICKED);
-    rig_start(hosts[0]);
-    rig_signal(hosts[1], SIGCONT);
-    rig_wait(hosts[1], "event=skipped reason=elsewhere message~'other hosts'");
+    rig_start(first);
+    rig_signal(second, SIGCONT);
+    rig_wait(second, "event=skipped reason=elsewhere message~'other hosts'");
 
     stop_database(SIGQUIT);
     for (int i = 0; i < HOSTS; i++)
@@ -249,23 +165,11 @@ START_TEST(a_run_outlives_its_first_lease_but_not_a_long_outage)
     "           command = '" ALONE "'; },"                                       \
     "         { name = 'alert'; scope = 'host'; command = 'true'; });"
 
-static void wait_for_sql(const char *statement, const char *answer)
-{
-    WAIT_UNTIL(g_str_equal(sql(statement), answer));
-}
-
 static void wait_for_renewal(void)
 {
     g_autofree char *statement = g_strdup_printf("select lease_until > %s from tpoold_runs",
                                                  sql("select lease_until from tpoold_runs"));
     wait_for_sql(statement, "t");
-}
-
-static void restart(struct rig *host)
-{
-    size_t starts = rig_count(host, "event=ready");
-    rig_ctl_ok(host, "restart");
-    rig_wait_nth(host, starts + 1, "event=ready");
 }
 
 START_TEST(a_run_keeps_its_lease_through_a_restart_or_a_kill)
@@ -278,7 +182,7 @@ START_TEST(a_run_keeps_its_lease_through_a_restart_or_a_kill)
         rig_kill(hosts[0]);
         rig_start(hosts[0]);
     } else {
-        restart(hosts[0]);
+        rig_restart(hosts[0]);
     }
     rig_ctl_ok(hosts[1], "run", "long");
 
@@ -327,10 +231,10 @@ START_TEST(a_release_waits_through_a_restart_for_the_database)
     stop_database(SIGINT);
     rig_open_gate(shared, "gate");
     rig_wait(hosts[0], "event=finished task=long result=ok");
-    restart(hosts[0]);
+    rig_restart(hosts[0]);
     start_database();
     wait_for_sql("select result from tpoold_runs", "ok");
-    WAIT_UNTIL(!*rig_read(hosts[0], "state/fleet-releases"));
+    WAIT_UNTIL(!*rig_read(hosts[0], "state/fleet-outbox"));
 }
 
 START_TEST(a_restart_does_not_wait_for_a_database_that_hangs)
@@ -341,7 +245,7 @@ START_TEST(a_restart_does_not_wait_for_a_database_that_hangs)
     start_database();
     kill(server->pid, SIGSTOP);
     rig_start(hosts[0]);
-    restart(hosts[0]);
+    rig_restart(hosts[0]);
     kill(server->pid, SIGCONT);
     rig_wait(hosts[0], "message~'joined fleet'");
 }
@@ -363,10 +267,9 @@ START_TEST(a_run_whose_claim_finds_the_database_away_has_a_last_event)
     start_database();
     rig_start(hosts[0]);
     rig_wait(hosts[0], TICKED);
-    sql("create or replace function tpoold_claim(a_fleet text, a_task text, a_due bigint,"
-        " a_overlap text, a_host text, a_run bigint, a_lease bigint, out verdict text,"
-        " out number bigint, out other text)"
-        " language sql as 'select null, 0::bigint, null from pg_sleep(999)'");
+    sql("create function hang() returns trigger language plpgsql"
+        " as 'begin perform pg_sleep(999); end';"
+        "create trigger hang after insert on tpoold_runs for each row execute function hang()");
     wait_for_sql("select count(*) from pg_stat_activity where wait_event = 'PgSleep'", "1");
     g_autofree char *run = g_strdup_printf(
         "%d", (int)field_number(json_array_get(rig_ctl_json(hosts[0], "runs"), 0), "run"));
@@ -398,13 +301,14 @@ START_TEST(a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_al
               "tasks = ({ name = 'tick'; pool = 'p'; fixed_rate = '1s'; on_failure = ['alert'];"
               "           command = 'true'; },"
               "         { name = 'alert'; scope = 'host'; command = 'true'; });");
-    WAIT_UNTIL(rig_ctl(hosts[0], "submit", "--pool", "p", "--", "flock", "-s",
-                       rig_path(shared, "gate"), "true")
+    struct rig *full = host_of_rank("tick", 0);
+    WAIT_UNTIL(rig_ctl(full, "submit", "--pool", "p", "--", "flock", "-s", rig_path(shared, "gate"),
+                       "true")
                    ->status == 0);
-    json_t *rejected = rig_wait(hosts[0], "event=rejected task=tick");
+    json_t *rejected = rig_wait(full, "event=rejected task=tick");
     g_autofree char *same_time = g_strdup_printf("event=started scheduled_usec=%" G_GINT64_FORMAT,
                                                  field_number(rejected, "scheduled_usec"));
-    ck_assert_ptr_ne(host_with(same_time), hosts[0]);
+    ck_assert_ptr_ne(host_with(same_time), full);
     ck_assert_uint_eq(count_all("task=alert"), 0);
 
     json_t *report = rig_ctl_json(hosts[0], "fleet", "tick");
@@ -420,16 +324,17 @@ static const char *claim(int due, const char *overlap)
 {
     static int64_t base;
     base = base ? base : g_get_real_time() - 3600 * (int64_t)G_USEC_PER_SEC;
-    g_autofree char *statement =
-        g_strdup_printf("select verdict from tpoold_claim('test', 't', %" G_GINT64_FORMAT
-                        ", '%s', 'h', 1, 1e9::bigint)",
-                        base + (int64_t)due * G_USEC_PER_SEC, overlap);
+    g_autofree char *statement = g_strdup_printf(
+        "select o_verdict from tpoold_exchange_claims('test', 'h', 1e9::bigint, null, 1, '[]',"
+        " '[{\"task\": \"t\", \"run\": 1, \"due\": %" G_GINT64_FORMAT ", \"overlap\": \"%s\"}]')",
+        base + (int64_t)due * G_USEC_PER_SEC, overlap);
     return sql(statement);
 }
 
 static void release_all(void)
 {
-    sql("select tpoold_release(id, host, 'ok') from tpoold_runs where ended is null");
+    sql("select tpoold_exchange_claims('test', 'h', 1, null, 1, jsonb_agg(r), '[]')"
+        " from (select id as lease, 'ok' as result from tpoold_runs where ended is null) r");
 }
 
 START_TEST(the_mark_follows_the_databases_clock_and_outlives_pruning)
@@ -458,10 +363,10 @@ START_TEST(a_success_on_one_host_counts_on_all)
 {
     start_all("tasks = ({ name = 'rare'; at = '2999-01-01 00:00'; expect_success = '1ms';"
               "           command = 'true'; });");
-    rig_wait(hosts[1], "event=overdue");
-    rig_ctl_ok(hosts[0], "run", "rare", "--wait");
+    struct rig *watcher = host_with("event=overdue");
+    rig_ctl_ok(watcher == hosts[0] ? hosts[1] : hosts[0], "run", "rare", "--wait");
     WAIT_UNTIL(
-        json_object_get(json_array_get(rig_ctl_json(hosts[1], "tasks"), 0), "last_success_usec"));
+        json_object_get(json_array_get(rig_ctl_json(watcher, "tasks"), 0), "last_success_usec"));
 }
 
 START_TEST(tables_of_a_later_version_are_left_alone)
@@ -491,27 +396,10 @@ START_TEST(tables_of_version_1_keep_their_marks_and_runs)
     configure_all("tasks = (" TICK ");");
     rig_start(hosts[0]);
     rig_wait(hosts[0], TICKED);
-    ck_assert_int_eq(strtol(sql("select version from tpoold_schema"), NULL, 10),
-                     g_strv_length((char **)schema_steps));
+    ck_assert_int_eq(strtol(sql("select version from tpoold_schema"), NULL, 10), SCHEMA_VERSION);
     ck_assert_int_gt(strtol(mark, NULL, 10), 0);
     ck_assert_str_eq(sql("select mark from tpoold_marks where task = 'once'"), mark);
     ck_assert_ptr_nonnull(strstr(rig_ctl_ok(hosts[0], "fleet", "once"), "old-host"));
-}
-
-START_TEST(the_steps_that_tables_lack_are_taken_once_or_not_at_all)
-{
-    install_version_1();
-    const char *steps[] = { schema_steps[0], "alter table tpoold_marks add added int;",
-                            "select no_such_function();", NULL };
-    g_autofree char *failing = schema_script(steps);
-    ck_assert_str_eq(sql(failing), "");
-    ck_assert_str_eq(sql("select version from tpoold_schema"), "1");
-
-    steps[2] = "update tpoold_marks set added = coalesce(added, 0) + 1;";
-    g_autofree char *script = schema_script(steps);
-    for (int i = 0; i < 2; i++)
-        ck_assert(g_str_has_suffix(sql(script), "3"));
-    ck_assert_str_eq(sql("select added from tpoold_marks where task = 'once'"), "1");
 }
 
 START_TEST(a_misread_connection_string_is_not_quoted)
@@ -532,35 +420,10 @@ START_TEST(a_misread_connection_string_is_not_quoted)
     }
 }
 
-static void set_up(void)
-{
-    shared = rig_new();
-    rig_close_gate(shared, "gate");
-    for (int i = 0; i < HOSTS; i++)
-        hosts[i] = rig_new();
-    server_dir = g_dir_make_tmp("pg-XXXXXX", NULL);
-}
-
-static void tear_down(void)
-{
-    if (g_hash_table_contains(shared->gates, "gate"))
-        rig_open_gate(shared, "gate");
-    for (int i = 0; i < HOSTS; i++) {
-        ck_assert_uint_eq(rig_count(hosts[i], "message~" PASSWORD), 0);
-        rig_free(hosts[i]);
-    }
-    if (server)
-        stop_database(SIGINT);
-    program_free(program_run(ARGV("rm", "-rf", server_dir), NULL));
-    g_free(server_dir);
-    rig_free(shared);
-}
-
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("fleet");
-    TCase *tests = tcase_create("postgres");
-    tcase_add_checked_fixture(tests, set_up, tear_down);
+    Suite *suite = suite_create("fleet: tasks");
+    TCase *tests = fleet_case(suite);
     tcase_add_test(tests, no_due_time_runs_twice_through_a_kill_a_freeze_and_a_database_crash);
     tcase_add_test(tests, with_the_database_away_only_host_tasks_run_and_missed_decides_later);
     tcase_add_loop_test(tests, a_silent_hosts_run_is_gone_before_another_starts, 0, 2);
@@ -577,8 +440,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_success_on_one_host_counts_on_all);
     tcase_add_test(tests, tables_of_a_later_version_are_left_alone);
     tcase_add_test(tests, tables_of_version_1_keep_their_marks_and_runs);
-    tcase_add_test(tests, the_steps_that_tables_lack_are_taken_once_or_not_at_all);
     tcase_add_test(tests, a_misread_connection_string_is_not_quoted);
-    suite_add_tcase(suite, tests);
     return suite;
 }

@@ -1,0 +1,22 @@
+/* What the link's thread does. Each step is called with the lock, and lets go of it while it waits.
+ * After an error the session must be closed. */
+#pragma once
+
+#include "fleet/link_state.h"
+
+/* link_thread.c: the thread's function. */
+void *keep_link(void *arg);
+
+/* beat.c */
+void send_offers(struct fleet_link *link, char **error);
+void beat(struct fleet_link *link, char **error);
+void fetch_marks(struct fleet_link *link, char **error);
+
+/* claims.c. With no session, the answer to each claim is that the database is away. */
+json_t *claim_json(const struct claim *claim);
+void exchange_claims(struct fleet_link *link, char **error);
+void claim_alerts(struct fleet_link *link, char **error);
+
+/* taking.c */
+usec_t runs_exchange_due(const struct fleet_link *link);
+void exchange_runs(struct fleet_link *link, char **error);
