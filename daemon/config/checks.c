@@ -55,6 +55,21 @@ char *check_path(const char *text)
     return strlen(text) < PATH_MAX ? NULL : g_strdup("is too long for a path");
 }
 
+char *check_watch(const char *text)
+{
+    char *fault = check_path(text);
+    if (fault)
+        return fault;
+    const char *name = strrchr(text, '/') + 1;
+    if (!*name)
+        return g_strdup("names a folder; add a pattern for its files, such as * or *.csv");
+    if (text + strcspn(text, "*?[") < name || strstr(name, "**"))
+        return g_strdup("takes a pattern in its last part only, as folders below are not watched");
+    if (strchr(name, '{') && strchr(name, ','))
+        return g_strdup("has no {a,b}; use *, ? and [ab], or a task for each pattern");
+    return NULL;
+}
+
 /* Nothing that a mail header or sendmail could take for more than one plain address. */
 char *check_mail_address(const char *text)
 {

@@ -6,6 +6,7 @@ char *check_name(const char *text);
 char *check_account(const char *text);  /* a user or group */
 char *check_operator(const char *text); /* a user, or '@' and a group */
 char *check_path(const char *text);
+char *check_watch(const char *text);
 char *check_mail_address(const char *text);
 char *check_url(const char *text);
 

@@ -58,6 +58,9 @@ CONDITION(host_interval, task_conf,
           "goes with fixed_rate or fixed_delay only, and not with scope = \"fleet\"");
 CONDITION(scheduled, task_conf, it->schedule.kind != SCHEDULE_NONE,
           "does nothing, as the task has no schedule", .is_harmless = true);
+CONDITION(watchable, task_conf,
+          it->schedule.kind == SCHEDULE_NONE && (it->action != ACTION_PLUGIN || !it->in_process),
+          "does not go with a schedule or with in_process; give it a task of its own");
 CONDITION(mailing, task_conf, it->mail_to != NULL, "does nothing without mail_to",
           .is_harmless = true);
 
@@ -188,6 +191,7 @@ static const struct key task_keys[] = {
         .fallback = MISSED_RUN_ONCE, .keywords = missed_policy_names, .needs = &scheduled },
     [KEY_SCOPE] = { ROW("scope", keyword), TASK(scope), .keywords = scope_names },
 
+    [KEY_WATCH] = { ROW("watch", text), TASK(watch), .check = check_watch, .needs = &watchable },
     [KEY_AFTER] = { ROW("after", list), TASK(after), .check = check_name },
     [KEY_PARAMS] = { ROW("params", params), TASK(params), .needs = &own_process },
     [KEY_STDIN_FROM] = { ROW("stdin_from", text), TASK(stdin_from),

@@ -104,6 +104,7 @@ enum task_key {
     KEY_OVERLAP,
     KEY_MISSED,
     KEY_SCOPE,
+    KEY_WATCH,
     KEY_AFTER,
     KEY_PARAMS,
     KEY_STDIN_FROM,

@@ -114,6 +114,7 @@ struct task_conf {
     enum overlap_policy overlap;
     enum missed_policy missed;
 
+    const char *watch; /* a folder, and a pattern for names in it */
     const char *const *after;
     char **followers;          /* the tasks whose `after` names this one, in config order */
     const char *const *params; /* NAME=default, by name */

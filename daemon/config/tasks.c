@@ -190,6 +190,8 @@ void task_read(struct loader *loader, const config_setting_t *group)
     if (has_action && !loader->outline_is_lost)
         drop_moot_keys(loader, &place, &draft);
     task_settle_delay(&draft);
+    if (draft.watch && !((place.given | place.inherited) & KEY_BIT(KEY_OVERLAP)))
+        draft.overlap = OVERLAP_ALLOW;
     settle_retry_delays(loader, &place, &draft);
 
     struct task_conf *task = seal(loader, &place, &draft);

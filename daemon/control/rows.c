@@ -89,7 +89,10 @@ static const char *task_state(const struct task_view *task)
 static void add_task_brief(json_t *row, const struct task_view *task)
 {
     const struct schedule *schedule = &task->conf->schedule;
-    g_autofree char *described = schedule->kind ? schedule_describe(schedule) : NULL;
+    g_autofree char *described = schedule->kind ? schedule_describe(schedule)
+                                 : task->conf->watch
+                                     ? g_strconcat("watch ", task->conf->watch, NULL)
+                                     : NULL;
     wire_set_text(row, "pool", task->conf->pool);
     wire_set_text(row, "state", task_state(task));
     wire_set_text(row, "schedule", described);
@@ -181,6 +184,8 @@ char *task_why_idle(const struct task_view *task)
         return g_strdup_printf("by request (tpoolctl resume %s)", conf->name);
     if (!conf->enabled)
         return g_strdup("the config says enabled = false");
+    if (conf->watch)
+        return g_strdup_printf("it waits for a new file that matches %s", conf->watch);
     if (conf->schedule.kind == SCHEDULE_NONE && conf->after)
         return g_strdup("it runs in a flow, when those in its `after` have succeeded");
     if (conf->schedule.kind == SCHEDULE_NONE)

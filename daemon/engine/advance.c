@@ -18,11 +18,26 @@
 #include "engine/storing.h"
 #include "engine/telling.h"
 #include "engine/timers.h"
+#include "engine/turn.h"
 
 static void ask_for_locks_again(struct run *run)
 {
     place_give_back(run);
     locks_await(run);
+}
+
+/* A thousand may be queued, and they must not all fail after `stop_after_failures`. */
+static bool is_paused_file(const struct run *run)
+{
+    return run->spec.cause == CAUSE_FILE && !run_is_retrying(run) &&
+           run->task->record.health.paused != PAUSE_NONE;
+}
+
+static void go_back_in_line(struct run *run)
+{
+    place_give_back(run);
+    turn_give_back(run);
+    turn_await(run);
 }
 
 /* The run has left its pool's queue. */
@@ -33,6 +48,8 @@ static void take_up(struct run *run)
         run_cancel(run, batch_cancelled_by);
     else if (is_too_late_for(run))
         stop_turn_away(run);
+    else if (is_paused_file(run))
+        go_back_in_line(run);
     else if (!locks_are_current(run))
         ask_for_locks_again(run);
     else if (lease_is_needed(run))

@@ -149,6 +149,16 @@ bool engine_pause_pool(struct engine *engine, const char *name, bool paused, con
 bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,
                         const char *origin, char **error);
 
+/* Watched files. Neither call does anything if the daemon is leaving, or if a reload has changed
+ * what the task watches. */
+
+/* How many more files it should be given now. The rest are better left in their folder. */
+size_t engine_room_for_files(struct engine *engine, const struct task_conf *conf);
+
+/* Stores each file as seen, in one unit with a run for it; or forgets one that has no stamp. */
+bool engine_take_files(struct engine *engine, const struct task_conf *conf,
+                       const struct seen_file *files, size_t count);
+
 /* Alerts and mail */
 
 /* Raises or repeats an alert that is no task's; its name starts with '@'. A NULL text ends it.

@@ -8,9 +8,9 @@
 /* A schedule that comes round sooner is too frequent to wait for the disk. */
 #define GATED_PERIOD USEC_MIN
 
-/* A batch or flow of short runs would spend its time waiting for syncs. So one sync also records
- * the runs that are likely to start in this time. A power cut makes them `lost`, started or not,
- * and so that is undone for any that has not started a little later. */
+/* A batch, flow or folder of short runs would spend its time waiting for syncs. So one sync also
+ * records the runs that are likely to start in this time. A power cut makes them `lost`, started or
+ * not, and so that is undone for any that has not started a little later. */
 #define RECORD_AHEAD (50 * USEC_MS)
 #define RECORD_AHEAD_UNDONE USEC_SEC
 enum { RECORD_AHEAD_MOST = 256 };
@@ -93,6 +93,9 @@ void gate_enter(struct run *run)
             record_ahead(run, &run->host->displaceable, run->batch->last_duration);
         else if (run->flow && run->task->engine->phase == PHASE_RUNNING)
             record_ahead(run, &run->flow->runs, run->flow->last_duration);
+        else if (run->spec.cause == CAUSE_FILE && run->start_commit &&
+                 run->task->record.health.last_finished)
+            record_ahead(run, &run->task->runs, run->task->record.health.last_duration);
     }
     if (records_are_written(run->task->engine, run->start_commit))
         run_move_to_front(run);

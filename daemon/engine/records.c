@@ -57,6 +57,13 @@ void records_save_marks(struct engine *engine)
         store->save_marks(store, &engine->marks);
 }
 
+void records_save_file(const struct task *task, const struct seen_file *file)
+{
+    struct store *store = staging(task->engine);
+    if (store)
+        store->save_file(store, task->name, file);
+}
+
 void records_save_run(const struct run *run, enum saved_state state)
 {
     struct engine *engine = run->task->engine;

@@ -21,6 +21,7 @@ void records_forget_task(struct engine *engine, const char *name);
 void records_save_pool(struct engine *engine, const char *name, bool paused);
 void records_save_alert(struct engine *engine, const char *name, const struct alert_record *record);
 void records_save_marks(struct engine *engine);
+void records_save_file(const struct task *task, const struct seen_file *file);
 void records_save_run(const struct run *run, enum saved_state state);
 void records_save_ended(struct engine *engine, const struct saved_run *ended);
 void records_forget_run(struct engine *engine, uint64_t id);

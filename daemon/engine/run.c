@@ -30,7 +30,8 @@ static const struct {
 } moves[] = {
     [ON_OTHER_RUN_UNFINISHED] = { IN(NEW), RUN_AFTER },
     [ON_TOO_EARLY] = { UP_TO(AFTER), RUN_DELAYED },
-    [ON_TASK_BUSY] = { UP_TO(DELAYED), RUN_IN_LINE },
+    /* QUEUED: a file's run, whose task has been paused. */
+    [ON_TASK_BUSY] = { UP_TO(DELAYED) | IN(QUEUED), RUN_IN_LINE },
     /* QUEUED: a reload has changed its locks. KEPT: a restart was called off. */
     [ON_LOCK_HELD] = { UP_TO(LOCKING) | IN(QUEUED) | IN(KEPT), RUN_LOCKING },
     [ON_READY] = { UP_TO(LOCKING) | IN(QUEUED) | IN(KEPT), RUN_READY },
@@ -128,7 +129,8 @@ static struct run *add_run(struct task *task, struct batch *batch, const struct 
         .task = task,
         .batch = batch,
         .waits_for_room = is_restored || spec->after || spec->cause == CAUSE_RERUN ||
-                          task->conf->sends_messages || (batch && spec->submission->is_batch),
+                          spec->cause == CAUSE_FILE || task->conf->sends_messages ||
+                          (batch && spec->submission->is_batch),
         .state = RUN_NEW,
         .due = engine->now,
         .link.data = run,

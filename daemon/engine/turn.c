@@ -17,7 +17,9 @@ static void cancel_earlier(struct task *task)
 {
     for (GList *link = task->runs.tail; link; link = link->prev) {
         struct run *run = link->data;
-        if (run->has_turn || (run->spec.cause != CAUSE_CHAIN && run->spec.cause != CAUSE_RERUN))
+        enum run_cause cause = run->spec.cause;
+        if (cause != CAUSE_FILE &&
+            (run->has_turn || (cause != CAUSE_CHAIN && cause != CAUSE_RERUN)))
             run_cancel(run, NULL);
     }
     for (GList *link = task->flows.head; link; link = link->next)
@@ -116,8 +118,22 @@ static struct run *next_in_line(struct task *task)
     return run && run->state == RUN_IN_LINE && run->spec.cause == CAUSE_REQUEST ? run : NULL;
 }
 
+/* They were held back only by a pause, and their pool limits how many run. */
+static void release_files(struct task *task)
+{
+    if (task->conf->overlap != OVERLAP_ALLOW || task->record.health.paused != PAUSE_NONE)
+        return;
+    for (struct run *run;
+         (run = g_queue_peek_head(&task->line)) && run->spec.cause == CAUSE_FILE;) {
+        turn_take(run);
+        locks_await(run);
+    }
+}
+
 void line_advance(struct task *task)
 {
+    release_files(task);
+
     /* Where runs overlap there may never be a moment with none, so the line awaits only its own. */
     bool is_clear = task->conf->overlap == OVERLAP_ALLOW ? !task->from_line : task->turns == 0;
     struct run *run = is_clear ? next_in_line(task) : NULL;

@@ -13,13 +13,10 @@ const char *const run_result_names[] = {
 };
 
 const char *const run_cause_names[] = {
-    [CAUSE_SCHEDULE] = "schedule",
-    [CAUSE_CATCH_UP] = "catch_up",
-    [CAUSE_REQUEST] = "request",
-    [CAUSE_RERUN] = "rerun",
-    [CAUSE_CHAIN] = "chain",
-    [CAUSE_SUBMISSION] = "submission",
-    NULL,
+    [CAUSE_SCHEDULE] = "schedule", [CAUSE_CATCH_UP] = "catch_up",
+    [CAUSE_REQUEST] = "request",   [CAUSE_RERUN] = "rerun",
+    [CAUSE_CHAIN] = "chain",       [CAUSE_SUBMISSION] = "submission",
+    [CAUSE_FILE] = "file",         NULL,
 };
 
 void run_spec_copy(struct run_spec *to, const struct run_spec *from)

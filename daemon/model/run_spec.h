@@ -13,6 +13,7 @@ enum run_cause {
     CAUSE_RERUN, /* `tpoolctl retry` or `backfill` */
     CAUSE_CHAIN, /* a later step of a flow, or mail */
     CAUSE_SUBMISSION,
+    CAUSE_FILE, /* one that its task watches */
 };
 
 /* Indexed by cause, ending with NULL. */

@@ -43,6 +43,7 @@ struct service {
     struct trimmer *trimmer;
     struct reloader *reloader;
     struct sweep *sweep;
+    struct watcher *watcher;
 
     /* Set from any thread, followed by loop_wake(). */
     atomic_bool engine_stopped, plugins_ended;

@@ -21,6 +21,7 @@
 #include "supervise/init.h"
 #include "supervise/system_runner.h"
 #include "systemd/scope.h"
+#include "watch/watcher.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -78,6 +79,7 @@ static void on_reloaded(void *context, const struct config *config)
     struct service *service = context;
     apply_settings(service, config);
     runs_scope_copy_limits(service->scope);
+    watcher_follow(service->watcher, config);
 }
 
 static void place_supervisors(void *context, pid_t pid)
@@ -261,6 +263,8 @@ static bool start_engine(struct service *service, const struct config *config,
                   TPOOLD_VERSION, config_written_tasks(config),
                   plural(config_written_tasks(config)), options_main_file(service->options));
     crontabs_settle(service->crontabs, service->engine);
+    service->watcher = watcher_new(service->engine, service->database, service->events);
+    watcher_follow(service->watcher, config);
     return system_runner_serve(service->runner, error) &&
            ticker_start(service->ticker, service->engine, error);
 }
@@ -326,6 +330,7 @@ static void serve(struct service *service, char **error)
 static bool disconnect_engine(struct service *service)
 {
     reloader_free(service->reloader);
+    watcher_free(service->watcher);
     if (service->end.restart) {
         notify_reloading(service->notifier); /* the next program says READY */
         notify_patience(service->notifier, TEARDOWN_ALLOWANCE);

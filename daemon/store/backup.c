@@ -136,8 +136,8 @@ static uint64_t next_id_in(const char *path)
 }
 
 /* The copy does not know what has run since it was made, so nothing that may have run goes ahead by
- * itself. Due times are passed over, a task's runs are reported as lost, and submitted runs wait in
- * paused pools. */
+ * itself. Due times are passed over, a task's runs are reported as lost, submitted runs wait in
+ * paused pools, and watched files wait for paused tasks. */
 static void prevent_repeats(struct sql *sql, uint64_t next_id, struct restored *restored)
 {
     const struct sql_value *now = VALUES(NUMBER(g_get_real_time()));
@@ -148,6 +148,9 @@ static void prevent_repeats(struct sql *sql, uint64_t next_id, struct restored *
             "UPDATE runs SET state = 'started'"
             " WHERE state = 'owed' AND submission = 0 AND not_before <= ?",
             now);
+    restored->paused_watchers = sql_run(
+        sql, "UPDATE tasks SET paused = 'request' WHERE name IN (SELECT task FROM seen_files)",
+        NULL);
 
     sqlite3_stmt *select = sql_query(
         sql,
@@ -207,7 +210,7 @@ bool backup_restore(const char *state_dir, const char *file, struct restored *re
     return ok;
 }
 
-char *restored_advice(const struct restored *restored)
+static char *advice_on_submitted(const struct restored *restored)
 {
     if (!restored->doubtful)
         return NULL;
@@ -221,6 +224,19 @@ char *restored_advice(const struct restored *restored)
         g_string_append_printf(text, "%s `tpoolctl resume --pool %s`", i ? " and" : "",
                                (char *)restored->paused_pools->pdata[i]);
     return g_string_free(text, FALSE);
+}
+
+char *restored_advice(const struct restored *restored)
+{
+    g_autofree char *submitted = advice_on_submitted(restored);
+    if (!restored->paused_watchers)
+        return g_steal_pointer(&submitted);
+    return g_strjoin(
+        ". ",
+        "Tasks with `watch` are paused, as files that came after the copy may have had "
+        "their runs. See `tpoolctl runs`, cancel any that must not run again, and "
+        "resume the tasks",
+        submitted, NULL);
 }
 
 void restored_clear(struct restored *restored)

@@ -12,6 +12,7 @@ struct restored {
     char *aside;             /* where the state that was replaced is now; NULL if there was none */
     uint64_t doubtful;       /* unfinished submitted runs that may have run since the copy */
     GPtrArray *paused_pools; /* the names of those runs' pools */
+    int paused_watchers;     /* how many tasks that had run watched files */
 };
 
 /* A new sentence on what is left for the user to decide, or NULL. */

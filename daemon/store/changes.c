@@ -59,6 +59,25 @@ static void event_change_free(void *change)
     g_free(change);
 }
 
+static guint file_change_hash(const void *change)
+{
+    return g_str_hash(((const struct file_change *)change)->path);
+}
+
+static gboolean are_of_one_file(const void *a, const void *b)
+{
+    const struct file_change *x = a, *y = b;
+    return g_str_equal(x->path, y->path) && g_str_equal(x->task, y->task);
+}
+
+static void file_change_free(void *item)
+{
+    struct file_change *change = item;
+    g_free(change->task);
+    g_free(change->path);
+    g_free(change);
+}
+
 struct changes *changes_new(uint64_t first_new_id)
 {
     struct changes *changes = g_new(struct changes, 1);
@@ -70,6 +89,7 @@ struct changes *changes_new(uint64_t first_new_id)
         .runs = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, run_change_free),
         .pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .alerts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, alert_record_free),
+        .files = g_hash_table_new_full(file_change_hash, are_of_one_file, file_change_free, NULL),
         .events = g_ptr_array_new_with_free_func(event_change_free),
         .folded_outputs = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
     };
@@ -87,6 +107,7 @@ void changes_free(struct changes *changes)
     g_hash_table_unref(changes->runs);
     g_hash_table_unref(changes->pools);
     g_hash_table_unref(changes->alerts);
+    g_hash_table_unref(changes->files);
     g_ptr_array_unref(changes->events);
     g_array_unref(changes->folded_outputs);
     g_free(changes);
@@ -97,7 +118,7 @@ bool changes_are_empty(const struct changes *changes)
     return !g_hash_table_size(changes->tasks) && !g_hash_table_size(changes->runs) &&
            !g_hash_table_size(changes->pools) && !changes->events->len && !changes->id_limit &&
            !g_hash_table_size(changes->batches) && !changes->commands->len && !changes->has_marks &&
-           !g_hash_table_size(changes->alerts);
+           !g_hash_table_size(changes->alerts) && !g_hash_table_size(changes->files);
 }
 
 bool changes_save_any_command(const struct changes *changes)
@@ -144,6 +165,12 @@ void changes_set_pool(struct changes *changes, const char *name, bool paused)
 void changes_set_alert(struct changes *changes, const char *name, const struct alert_record *record)
 {
     g_hash_table_insert(changes->alerts, g_strdup(name), alert_record_new(record));
+}
+
+void changes_set_file(struct changes *changes, const char *task, const struct seen_file *file)
+{
+    struct file_change change = { g_strdup(task), g_strdup(file->path), file->stamp };
+    g_hash_table_add(changes->files, g_memdup2(&change, sizeof change));
 }
 
 void changes_set_marks(struct changes *changes, const struct saved_marks *marks)
@@ -328,6 +355,12 @@ static void merge_alert(void *name, void *record, void *changes)
     changes_set_alert(changes, name, record);
 }
 
+static void merge_file(G_GNUC_UNUSED void *key, void *value, void *changes)
+{
+    const struct file_change *change = value;
+    changes_set_file(changes, change->task, &(struct seen_file){ change->path, change->stamp });
+}
+
 static void merge_batch(G_GNUC_UNUSED void *id, void *batch, void *changes)
 {
     changes_save_batch(changes, batch);
@@ -366,6 +399,7 @@ void changes_merge(struct changes *changes, struct changes *later)
     g_hash_table_foreach(later->tasks, merge_task, changes);
     g_hash_table_foreach(later->pools, merge_pool, changes);
     g_hash_table_foreach(later->alerts, merge_alert, changes);
+    g_hash_table_foreach(later->files, merge_file, changes);
     g_hash_table_foreach(later->runs, merge_run, changes);
     changes_sort_events(later);
     for (guint i = 0; i < later->events->len; i++) {

@@ -43,6 +43,11 @@ struct command_change {
     uint64_t first, count;
 };
 
+struct file_change {
+    char *task, *path;
+    uint64_t stamp; /* 0 forgets it */
+};
+
 struct changes {
     uint64_t first_new_id; /* no run from this id on can be on disk yet */
     uint64_t id_limit;     /* if not 0, the id that the next daemon is to begin with */
@@ -55,6 +60,7 @@ struct changes {
     GHashTable *runs;       /* struct run_change, by id */
     GHashTable *pools;      /* whether paused, by name */
     GHashTable *alerts;     /* struct alert_record, or NULL to forget it, by name */
+    GHashTable *files;      /* a set of struct file_change */
     GPtrArray *events;      /* struct event_change */
     GArray *folded_outputs; /* struct attempt_key: files whose events have been folded away */
     uint64_t next_order;
@@ -76,6 +82,7 @@ void changes_set_task(struct changes *changes, const char *name, const struct ta
 void changes_set_pool(struct changes *changes, const char *name, bool paused);
 void changes_set_alert(struct changes *changes, const char *name,
                        const struct alert_record *record);
+void changes_set_file(struct changes *changes, const char *task, const struct seen_file *file);
 void changes_set_marks(struct changes *changes, const struct saved_marks *marks);
 void changes_save_batch(struct changes *changes, const struct saved_batch *batch);
 void changes_save_commands(struct changes *changes, uint64_t submission, struct command_list *list,

@@ -95,6 +95,12 @@ static void save_alert(struct store *store, const char *name, const struct alert
     end_staging(store);
 }
 
+static void save_file(struct store *store, const char *task, const struct seen_file *file)
+{
+    changes_set_file(begin_staging(store), task, file);
+    end_staging(store);
+}
+
 static void save_marks(struct store *store, const struct saved_marks *marks)
 {
     changes_set_marks(begin_staging(store), marks);
@@ -339,7 +345,7 @@ static struct database *database_new(const char *path, int directory, struct eve
     struct database *database = g_new(struct database, 1);
     *database = (struct database){
         .store = { save_task, forget_task, save_pool, save_marks, save_run, forget_run, save_batch,
-                   save_commands, forget_commands, save_alert, commit },
+                   save_commands, forget_commands, save_alert, save_file, commit },
         .bus = bus,
         .staged = changes_new(next_id),
         .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),

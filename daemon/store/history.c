@@ -4,6 +4,7 @@
 #include "store/history_rows.h"
 #include "store/migrations.h"
 #include "store/run_rows.h"
+#include "store/seen_files.h"
 #include "store/state_file.h"
 #include "store/state_folder.h"
 
@@ -97,6 +98,15 @@ GPtrArray *history_list(struct database *database, const struct history_query *q
     if (begin(&sql, database))
         add_entries(&sql, query, events);
     return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+}
+
+bool history_seen_files(struct database *database, const char *task, seen_file_found *found,
+                        void *context, char **error)
+{
+    struct sql sql;
+    if (begin(&sql, database))
+        seen_files_read(&sql, task, found, context);
+    return end(&sql, database_path(database), error);
 }
 
 static int newest_first(const void *left, const void *right)

@@ -47,6 +47,10 @@ bool history_totals(struct database *database, uint64_t id, struct history_total
 bool history_failed_runs(struct database *database, uint64_t id, size_t limit,
                          struct saved_batch *failed, char **error);
 
+/* Calls `found` for each watched file that has had its run of the task. */
+bool history_seen_files(struct database *database, const char *task, seen_file_found *found,
+                        void *context, char **error);
+
 /* Needs no daemon, and changes nothing. A new table from task name to usec_t *: the median duration
  * of its latest successful runs, or of its latest runs if none succeeded. The table is empty if
  * state_dir holds no database. */

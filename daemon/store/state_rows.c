@@ -1,5 +1,6 @@
 #include "store/state_rows.h"
 #include "store/run_rows.h"
+#include "store/seen_files.h"
 #include "store/table.h"
 
 #include <string.h>
@@ -80,6 +81,7 @@ void state_rows_complete(struct sql *sql)
     table_complete(sql, &alerts);
     sql_script(sql, "CREATE TABLE IF NOT EXISTS paused_pools (name TEXT PRIMARY KEY) WITHOUT ROWID;"
                     "CREATE TABLE IF NOT EXISTS ids (next INTEGER)");
+    seen_files_complete(sql);
     run_rows_complete(sql);
 }
 
@@ -118,10 +120,12 @@ static int compare_names(const void *a, const void *b)
 static void write_task(void *item, void *sql)
 {
     struct task_change *change = item;
-    if (change->kind == CHANGE_SAVE)
+    if (change->kind == CHANGE_SAVE) {
         table_put(sql, &tasks, &(struct saved_task){ change->name, change->record });
-    else if (change->kind == CHANGE_FORGET)
+    } else if (change->kind == CHANGE_FORGET) {
         sql_run(sql, "DELETE FROM tasks WHERE name = ?", VALUES(STRING(change->name)));
+        seen_files_forget_task(sql, change->name);
+    }
 }
 
 static void write_pool(void *name, void *paused, void *sql)
@@ -148,6 +152,7 @@ bool state_rows_write(struct sql *sql, const struct changes *changes, usec_t now
         table_put(sql, &marks, &(struct marks_row){ 0, changes->marks });
     g_hash_table_foreach(changes->pools, write_pool, sql);
     g_hash_table_foreach(changes->alerts, write_alert, sql);
+    seen_files_write(sql, changes);
     g_autoptr(GPtrArray) task_changes = changes_in_order(changes->tasks, compare_names);
     g_ptr_array_foreach(task_changes, write_task, sql);
     return run_rows_write(sql, changes, now);

@@ -3,6 +3,7 @@
 
 #include "model/command_list.h"
 #include "model/run_spec.h"
+#include "model/seen_file.h"
 #include "report/view.h"
 
 struct task_record {
@@ -113,6 +114,9 @@ struct store {
 
     /* A NULL record forgets the alert. */
     void (*save_alert)(struct store *store, const char *name, const struct alert_record *record);
+
+    /* A task's files are also forgotten with the task. */
+    void (*save_file)(struct store *store, const char *task, const struct seen_file *file);
 
     /* next_id is the first id not yet given out. done may be NULL. It is called once, after those
      * of earlier commits, from another thread with no lock held, and may call the engine. A unit

@@ -135,7 +135,7 @@ struct found_attempt record_found(struct record *record)
     return (struct found_attempt){
         .run = record->run,
         .attempt = record->attempt,
-        .cause = record->cause <= CAUSE_SUBMISSION ? record->cause : CAUSE_REQUEST,
+        .cause = record->cause <= CAUSE_FILE ? record->cause : CAUSE_REQUEST,
         .task = copy_text(record, RECORD_TASK),
         .pool = copy_text(record, RECORD_POOL),
         .scheduled = record->scheduled_wall,

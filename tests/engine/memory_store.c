@@ -171,7 +171,7 @@ struct memory_store *memory_store_new(void)
     struct memory_store *store = g_new(struct memory_store, 1);
     *store = (struct memory_store){
         .interface = { save_task, forget_task, save_pool, save_marks, save_run, forget_run,
-                       save_batch, save_commands, forget_commands, save_alert, commit },
+                       save_batch, save_commands, forget_commands, save_alert, .commit = commit },
         .tasks = g_tree_new_full(by_key, NULL, g_free, g_free),
         .runs = g_tree_new_full(by_key, NULL, g_free, free_run),
         .paused_pools = g_tree_new_full(by_key, NULL, g_free, g_free),

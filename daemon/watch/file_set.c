@@ -1,0 +1,316 @@
+#include "watch/file_set.h"
+
+#include "store/history.h"
+#include "watch/probe.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* How many files go to the engine at once, which holds its lock meanwhile. */
+enum { PAGE_FILES = 256 };
+
+/* A new file has its name a moment before its writer counts as one. */
+#define SETTLE_NEW (200 * USEC_MS)
+
+/* Where nothing tells of writers, a file is complete when it has not changed for this long. */
+#define SETTLE_BLIND (5 * USEC_SEC)
+
+/* The kernel reports a close just before the writer stops counting, so look again soon. */
+#define LOOK_AGAIN_FIRST (10 * USEC_MS)
+#define LOOK_AGAIN_LONGEST (2 * USEC_SEC)
+
+struct file {
+    uint64_t stamp; /* when it got its run; 0 if it has had none */
+    usec_t time;    /* wall time of the last hint, or of its last change if a scan found it */
+    GQueue *list;   /* file_set.line, file_set.unsettled or NULL */
+    GList link;
+    enum file_hint hint;
+    bool is_listed; /* during a scan */
+    char name[];
+};
+
+struct file_set {
+    struct task_conf *task;
+    struct engine *engine;
+    struct database *database;
+    char *folder;      /* with a slash at its end */
+    const char *glob;  /* in the task */
+    GHashTable *files; /* by name; owns them */
+    GQueue line;       /* to be looked at when the task has room */
+    GQueue unsettled;  /* may not be complete yet */
+    usec_t look_again_at, look_again_delay;
+    GPtrArray *gone; /* paths that the store is yet to forget */
+};
+
+static char *path_of(const struct file_set *set, const char *name)
+{
+    return g_strconcat(set->folder, name, NULL);
+}
+
+static bool matches(const struct file_set *set, const char *name)
+{
+    return fnmatch(set->glob, name, FNM_PERIOD | FNM_PATHNAME) == 0;
+}
+
+static struct file *file_named(struct file_set *set, const char *name)
+{
+    struct file *file = g_hash_table_lookup(set->files, name);
+    if (file)
+        return file;
+    size_t size = strlen(name) + 1;
+    file = g_malloc0(sizeof *file + size);
+    file->link.data = file;
+    memcpy(file->name, name, size);
+    g_hash_table_insert(set->files, file->name, file);
+    return file;
+}
+
+static void put_in(struct file *file, GQueue *list)
+{
+    if (file->list == list)
+        return;
+    if (file->list)
+        g_queue_unlink(file->list, &file->link);
+    file->list = list;
+    if (list)
+        g_queue_push_tail_link(list, &file->link);
+}
+
+static void let_go(struct file_set *set, struct file *file)
+{
+    put_in(file, NULL);
+    if (file->stamp)
+        g_ptr_array_add(set->gone, path_of(set, file->name));
+}
+
+static void forget(struct file_set *set, struct file *file)
+{
+    let_go(set, file);
+    g_hash_table_remove(set->files, file->name);
+}
+
+/* One that does not match is left from an earlier `watch`. */
+static void add_seen(void *context, const struct seen_file *seen)
+{
+    struct file_set *set = context;
+    size_t length = strlen(set->folder);
+    if (strncmp(seen->path, set->folder, length) == 0 && matches(set, seen->path + length))
+        file_named(set, seen->path + length)->stamp = seen->stamp;
+    else
+        g_ptr_array_add(set->gone, g_strdup(seen->path));
+}
+
+struct file_set *file_set_load(struct task_conf *task, struct engine *engine,
+                               struct database *database, char **error)
+{
+    const char *glob = strrchr(task->watch, '/') + 1;
+    struct file_set *set = g_new(struct file_set, 1);
+    *set = (struct file_set){
+        .task = task_conf_ref(task),
+        .engine = engine,
+        .database = database,
+        .folder = g_strndup(task->watch, glob - task->watch),
+        .glob = glob,
+        .files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
+        .gone = g_ptr_array_new_with_free_func(g_free),
+    };
+    if (!history_seen_files(database, task->name, add_seen, set, error))
+        g_clear_pointer(&set, file_set_free);
+    return set;
+}
+
+void file_set_free(struct file_set *set)
+{
+    if (!set)
+        return;
+    g_hash_table_unref(set->files);
+    g_ptr_array_unref(set->gone);
+    g_free(set->folder);
+    task_conf_unref(set->task);
+    g_free(set);
+}
+
+/* The name may be another file's by now, and that one may have had its run. */
+static void forget_if_gone(struct file_set *set, const char *name)
+{
+    struct file *file = g_hash_table_lookup(set->files, name);
+    g_autofree char *path = path_of(set, name);
+    if (file && !probe_file(path, &(struct file_facts){ 0 }) && errno == ENOENT)
+        forget(set, file);
+}
+
+void file_set_note(struct file_set *set, const char *name, enum file_hint hint)
+{
+    if (!matches(set, name))
+        return;
+    if (hint == HINT_GONE) {
+        forget_if_gone(set, name);
+        return;
+    }
+    struct file *file = file_named(set, name);
+    file->hint = hint;
+    file->time = g_get_real_time();
+    put_in(file, &set->line);
+    set->look_again_delay = 0;
+}
+
+static void scan_name(struct file_set *set, const char *name)
+{
+    g_autofree char *path = path_of(set, name);
+    struct file_facts facts = { 0 };
+    if (!probe_file(path, &facts) && errno == ENOENT)
+        return;
+    struct file *file = file_named(set, name);
+    file->is_listed = true;
+    if (facts.stamp && facts.stamp == file->stamp)
+        return;
+    file->hint = HINT_NONE;
+    file->time = facts.changed;
+    put_in(file, &set->line);
+}
+
+static gboolean was_not_listed(G_GNUC_UNUSED void *name, void *value, void *set)
+{
+    struct file *file = value;
+    bool is_gone = !file->is_listed;
+    file->is_listed = false;
+    if (is_gone)
+        let_go(set, file);
+    return is_gone;
+}
+
+static int oldest_first(const void *a, const void *b, G_GNUC_UNUSED void *context)
+{
+    const struct file *x = a, *y = b;
+    return x->time != y->time ? (x->time > y->time) - (x->time < y->time)
+                              : strcmp(x->name, y->name);
+}
+
+bool file_set_scan(struct file_set *set)
+{
+    DIR *folder = opendir(set->folder);
+    if (!folder)
+        return false;
+    bool is_empty = true;
+    for (const struct dirent *entry; errno = 0, (entry = readdir(folder));) {
+        is_empty &= g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, "..");
+        if (matches(set, entry->d_name))
+            scan_name(set, entry->d_name);
+    }
+    int fault = errno;
+    closedir(folder);
+
+    /* An empty folder may be a mount point, whose files come back. */
+    if (!fault && !is_empty)
+        g_hash_table_foreach_remove(set->files, was_not_listed, set);
+    g_queue_sort(&set->line, oldest_first, NULL);
+    errno = fault;
+    return !fault;
+}
+
+enum verdict { FILE_GONE, FILE_UNCHANGED, FILE_AWAITS_CLOSE, FILE_UNSETTLED, FILE_COMPLETE };
+
+static enum verdict judge(const struct file *file, const char *path, uint64_t *stamp)
+{
+    struct file_facts facts, later;
+    if (!probe_file(path, &facts))
+        return errno == ENOENT ? FILE_GONE : FILE_UNSETTLED;
+    if (facts.stamp == file->stamp)
+        return FILE_UNCHANGED;
+    enum writers writers = probe_writers(path);
+    if (writers == WRITERS_SOME || !probe_file(path, &later) || later.stamp != facts.stamp)
+        return FILE_UNSETTLED;
+
+    *stamp = facts.stamp;
+    if (file->hint == HINT_COMPLETE && facts.changed <= file->time)
+        return FILE_COMPLETE;
+    if (writers == WRITERS_UNKNOWN && file->hint == HINT_CREATED && !facts.has_other_names)
+        return FILE_AWAITS_CLOSE;
+    usec_t settle = writers == WRITERS_NONE ? SETTLE_NEW : SETTLE_BLIND;
+    return llabs(g_get_real_time() - facts.changed) < settle ? FILE_UNSETTLED : FILE_COMPLETE;
+}
+
+static void look_again_later(struct file_set *set, struct file *file)
+{
+    usec_t time = g_get_monotonic_time() + MAX(set->look_again_delay, LOOK_AGAIN_FIRST);
+    set->look_again_at = set->unsettled.length ? MIN(set->look_again_at, time) : time;
+    put_in(file, &set->unsettled);
+}
+
+/* They came before those in line. */
+static void look_again(struct file_set *set)
+{
+    set->look_again_delay = CLAMP(2 * set->look_again_delay, LOOK_AGAIN_FIRST, LOOK_AGAIN_LONGEST);
+    for (GList *link; (link = g_queue_pop_tail_link(&set->unsettled));) {
+        ((struct file *)link->data)->list = &set->line;
+        g_queue_push_head_link(&set->line, link);
+    }
+}
+
+/* Returns false if the engine takes no more: the daemon is leaving, or a reload is on its way. */
+static bool hand_over_gone(struct file_set *set)
+{
+    struct seen_file page[PAGE_FILES];
+    size_t count = MIN(set->gone->len, PAGE_FILES), first = set->gone->len - count;
+    for (size_t i = 0; i < count; i++)
+        page[i] = (struct seen_file){ set->gone->pdata[first + i], 0 };
+    if (!engine_take_files(set->engine, set->task, page, count))
+        return false;
+    g_ptr_array_remove_range(set->gone, first, count);
+    if (first)
+        database_flush(set->database);
+    return true;
+}
+
+static bool hand_over_complete(struct file_set *set, size_t room)
+{
+    struct seen_file page[PAGE_FILES];
+    struct file *files[PAGE_FILES];
+    size_t count = 0;
+    for (size_t left = MIN(room, PAGE_FILES); left && set->line.length; left--) {
+        struct file *file = g_queue_peek_head(&set->line);
+        g_autofree char *path = path_of(set, file->name);
+        uint64_t stamp = 0;
+        enum verdict verdict = judge(file, path, &stamp);
+        put_in(file, NULL);
+        if (verdict == FILE_GONE) {
+            forget(set, file);
+        } else if (verdict == FILE_UNSETTLED) {
+            look_again_later(set, file);
+        } else if (verdict == FILE_COMPLETE) {
+            files[count] = file;
+            page[count++] = (struct seen_file){ g_steal_pointer(&path), stamp };
+        }
+    }
+
+    bool is_taken = !count || engine_take_files(set->engine, set->task, page, count);
+    for (size_t i = 0; i < count; i++) {
+        if (is_taken)
+            files[i]->stamp = page[i].stamp;
+        else
+            put_in(files[i], &set->line);
+        g_free((char *)page[i].path);
+    }
+    return is_taken;
+}
+
+usec_t file_set_advance(struct file_set *set, bool *awaits_room)
+{
+    if (set->unsettled.length && g_get_monotonic_time() >= set->look_again_at)
+        look_again(set);
+
+    /* What is gone goes first, or the store might forget a new file of the same name. */
+    if (set->gone->len)
+        return hand_over_gone(set) ? 0 : USEC_NEVER;
+
+    size_t room = set->line.length ? engine_room_for_files(set->engine, set->task) : 0;
+    if (room && !hand_over_complete(set, room))
+        return USEC_NEVER;
+    if (set->gone->len || (set->line.length && room > PAGE_FILES))
+        return 0;
+    *awaits_room |= set->line.length > 0;
+    return set->unsettled.length ? set->look_again_at : USEC_NEVER;
+}
