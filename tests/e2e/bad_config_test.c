@@ -45,6 +45,7 @@ START_TEST(a_plugin_that_has_gone_fails_only_its_own_task)
 {
     g_autoptr(Program) copy =
         program_run(ARGV("cp", BUILD_DIR "/plugins/disk_free.so", rig_path(rig, "p.so")), NULL);
+    ck_assert_int_eq(copy->status, 0);
     rig_config(rig, "tasks = (" TICK ", { name = \"p\"; plugin = \"./p.so\"; in_process = true; "
                     "args = { path = \"/\"; }; });");
     rig_start(rig);
