@@ -250,7 +250,7 @@ struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
                          "day of any month");
         return NULL;
     }
-    const char *trap = warnings ? find_trap(text, fields) : NULL;
+    const char *trap = warnings ? find_trap(rest, fields) : NULL;
     if (trap)
         g_ptr_array_add(warnings, g_strdup(trap));
     if (warnings && either_day_field_will_do(fields))

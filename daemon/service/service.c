@@ -383,12 +383,12 @@ static bool take_apart(struct service *service)
 
     g_clear_pointer(&service->fleet, fleet_link_free);
     g_clear_pointer(&service->ticker, ticker_free);
+    crontab_set_free(service->crontabs); /* its config has plugins, which need the runner */
     g_clear_pointer(&service->runner, system_runner_free);
     g_clear_pointer(&service->scope, runs_scope_free);
     g_clear_pointer(&service->outputs, outputs_free);
     trouble_relay_free(service->troubles);
     loop_close(service);
-    crontab_set_free(service->crontabs);
     notifier_free(service->notifier);
     event_bus_free(service->events);
     return true;

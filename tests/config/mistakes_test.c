@@ -17,6 +17,8 @@ static const struct {
     { CRON("0 12 ? * 2 *"), "AWS's form" },
     { CRON("0 0 12 ? * 2"), "Quartz's form" },
     { CRON("0 15 10 ? * 6L"), "Quartz's form" },
+    { CRON("0 0 12 ? * 2 *"), "Quartz's form" },
+    { CRON("0 0 12 ? * mon 2030"), NULL },
     { CRON("0 15 10 ? * fri#3"), NULL },
     { CRON("0 0 12 * * ?"), NULL },
 
