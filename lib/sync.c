@@ -63,10 +63,10 @@ void tpool_futex_wake(futex_t *word, int count)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-static bool try_yield(int64_t now, _Atomic uint64_t *progress)
+static bool try_yield(int64_t now, _Atomic uint64_t *progress, bool always)
 {
     history.shares_cpu = false;
-    if (now < history.no_yield_until)
+    if (now < history.no_yield_until && !always)
         return false;
     uint64_t before = progress ? load_relaxed(progress) : 0;
     sched_yield();
@@ -88,7 +88,7 @@ static bool try_yield(int64_t now, _Atomic uint64_t *progress)
 
 bool tpool_yield(_Atomic uint64_t *progress)
 {
-    return try_yield(tpool_now(), progress);
+    return try_yield(tpool_now(), progress, false);
 }
 
 void tpool_nap(int64_t duration)
@@ -120,8 +120,9 @@ bool tpool_spin(struct spin *spin)
     if (!spin->since)
         spin->since = now;
     int64_t spun = now - spin->since;
-    spin->over = spun >= (spin->time ? spin->time : SPIN_TIME) ||
-                 (!try_yield(now, spin->progress) && spun >= NO_YIELD_SPIN_TIME);
+    spin->over =
+        spun >= (spin->time ? spin->time : SPIN_TIME) ||
+        (!try_yield(now, spin->progress, spin->always_yields) && spun >= NO_YIELD_SPIN_TIME);
     return !spin->over;
 }
 

@@ -108,6 +108,7 @@ void tpool_note_rival(void);
 struct spin {
     unsigned rounds;
     bool over;
+    bool always_yields;         /* even to a stranger, since a sleep would cost its waker more */
     int64_t time;               /* how long it may last; 0 is SPIN_TIME */
     int64_t since, now;         /* 0 during the first pauses */
     _Atomic uint64_t *progress; /* for tpool_yield() */

@@ -123,6 +123,7 @@ static struct spin plan_spin(struct tpool_worker *worker)
     worker->spin_skips -= skips;
     return (struct spin){ .progress = &worker->pool->ring.head,
                           .time = lingers ? PARALLEL_SPIN_TIME : SPIN_TIME,
+                          .always_yields = lingers,
                           .over = skips || worker->fired_last };
 }
 
