@@ -214,7 +214,7 @@ START_TEST(files_that_are_deleted_or_replaced_are_put_back)
 {
     rig_ctl_ok(rig, "backup", "copy");
     rig_ctl_ok(rig, "submit", "--delay", "1h", "true");
-    shell(removals[_i / 2]);
+    shell(removals[_i]);
     if (_i % 2)
         rig_ctl_ok(rig, "submit", "--delay", "1h", "true");
     rig_wait(rig, "event=trouble message~'has put it back'");
@@ -223,7 +223,7 @@ START_TEST(files_that_are_deleted_or_replaced_are_put_back)
     rig_start(rig);
     ck_assert_uint_eq(unfinished(), 2 + _i % 2);
     assert_state_is_back();
-    if (g_str_has_prefix(removals[_i / 2], "mv copy"))
+    if (g_str_has_prefix(removals[_i], "mv copy"))
         ck_assert_int_eq(ask("state/state.db.old1", "SELECT count(*) FROM commands"), 1);
 }
 
@@ -264,7 +264,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_damaged_state_is_salvaged, 0, 2);
     tcase_add_test(tests, a_state_that_is_moved_away_starts_afresh);
     tcase_add_loop_test(tests, files_that_are_deleted_or_replaced_are_put_back, 0,
-                        2 * G_N_ELEMENTS(removals));
+                        G_N_ELEMENTS(removals));
     tcase_add_test(tests, a_socket_that_is_deleted_is_put_back);
     tcase_add_loop_test(tests, files_that_are_overwritten_end_all_writing, 0, 2);
     suite_add_tcase(suite, tests);

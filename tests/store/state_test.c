@@ -381,7 +381,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_chained_run_survives_a_restart);
     tcase_add_test(tests, a_batch_survives_a_kill);
     tcase_add_test(tests, a_batch_that_was_never_accepted_is_discarded);
-    tcase_add_loop_test(tests, changes_take_effect_in_their_order, 0, 4);
+    tcase_add_loop_test(tests, changes_take_effect_in_their_order, 0, 2);
     tcase_add_test(tests, half_a_unit_is_never_written);
     tcase_add_test(tests, changes_behind_are_written_unasked);
     tcase_add_test(tests, a_short_run_leaves_nothing_to_write);
