@@ -72,6 +72,16 @@ static size_t last_lines_of(GBytes *kept, uint64_t lines)
     return start;
 }
 
+static uint64_t start_of_last_lines(const struct call *call, const struct note *note)
+{
+    uint64_t lines = wire_number(call->request, "lines");
+    uint64_t bytes = wire_number(call->request, "bytes");
+    if (!note->to && kept_in_history(note))
+        return last_lines_of(kept_in_history(note), lines);
+    return output_last_lines(note->output, bytes ? note->to - MIN(bytes, note->to) : 0, note->to,
+                             lines, chosen_stream(call));
+}
+
 void news_add_past(struct news *news, struct call *call, struct output *output,
                    const struct event *event)
 {
@@ -81,12 +91,8 @@ void news_add_past(struct news *news, struct call *call, struct output *output,
     struct attempt_key key =
         output ? output->key : (struct attempt_key){ event->run, event->attempt };
     if (!find_attempt(news, key.run, key.attempt)) {
-        const json_t *lines = json_object_get(call->request, "lines");
-        if (output && lines && !note.to && kept_in_history(&note))
-            note.from = last_lines_of(kept_in_history(&note), json_integer_value(lines));
-        else if (output && lines)
-            note.from =
-                output_last_lines(output, note.to, json_integer_value(lines), chosen_stream(call));
+        if (output && json_object_get(call->request, "lines"))
+            note.from = start_of_last_lines(call, &note);
         add_attempt(news, (struct attempt){ key, .is_past = true });
     }
     g_queue_push_tail(&news->notes, g_memdup2(&note, sizeof note));

@@ -83,6 +83,18 @@ static void turn_to(struct screen *screen, int64_t run, FILE *file)
     screen->run = run;
 }
 
+/* The length of the whole lines at the start of a text that need nothing done to them. */
+static size_t plain_lines(const struct screen *screen, const char *text, const char *end)
+{
+    size_t length = 0;
+    if (screen->has_times || screen->line->len || screen->colour->len)
+        return 0;
+    for (const char *at = text; at < end && (g_ascii_isprint(*at) || *at == '\n'); at++)
+        if (*at == '\n')
+            length = at + 1 - text;
+    return length;
+}
+
 void screen_write(struct screen *screen, const json_t *row, FILE *file)
 {
     turn_to(screen, wire_number(row, "run"), file);
@@ -90,6 +102,9 @@ void screen_write(struct screen *screen, const json_t *row, FILE *file)
     stream_append_text(text, row);
     usec_t time = wire_number(row, "time_usec");
     for (const char *at = text->str, *end = at + text->len; at < end;) {
+        size_t plain = plain_lines(screen, at, end);
+        fwrite(at, 1, plain, file);
+        at += plain;
         const char *newline = memchr(at, '\n', end - at);
         if (!screen->line->len)
             screen->time = time;

@@ -71,12 +71,12 @@ static void find_line_ends(struct output_cursor *cursor, uint64_t end, enum outp
 
 /* Goes back a stretch at a time. One with nothing in it may be the cut, which can be vast, so the
  * next is longer, as long as it stays empty. */
-uint64_t output_last_lines(struct output *output, uint64_t end, uint64_t lines,
+uint64_t output_last_lines(struct output *output, uint64_t first, uint64_t end, uint64_t lines,
                            enum output_stream stream)
 {
     g_autoptr(GArray) ends = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    for (uint64_t last = 0, length = SEARCH_BYTES; lines > 0 && end > 0;) {
-        uint64_t start = end - MIN(end, length);
+    for (uint64_t last = 0, length = SEARCH_BYTES; lines > 0 && end > first;) {
+        uint64_t start = end - MIN(end - first, length);
         struct output_cursor cursor = { .output = output, .position = start };
         find_line_ends(&cursor, end, stream, g_array_set_size(ends, 0), &last);
         output_cursor_clear(&cursor);

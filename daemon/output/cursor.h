@@ -25,6 +25,6 @@ uint64_t output_printed_in_file(const struct output *output);
 /* The same, from its feed if it has had one. */
 uint64_t output_printed(struct output *output);
 
-/* Where its last so many lines before `end` begin. stream may be STREAM_COUNT, for both. */
-uint64_t output_last_lines(struct output *output, uint64_t end, uint64_t lines,
+/* Where the last so many lines of a stretch begin. stream may be STREAM_COUNT, for both. */
+uint64_t output_last_lines(struct output *output, uint64_t first, uint64_t end, uint64_t lines,
                            enum output_stream stream);

@@ -179,12 +179,13 @@ START_TEST(the_last_lines_are_found_by_stream)
     feed_free(feed);
 
     struct output *output = output_get(outputs, 1, 1);
-    ck_assert_uint_eq(output_last_lines(output, 200007, 0, STREAM_COUNT), 200007);
-    ck_assert_uint_eq(output_last_lines(output, 200007, 1, STREAM_COUNT), 200004);
-    ck_assert_uint_eq(output_last_lines(output, 200004, 1, STREAM_COUNT), 199994);
-    ck_assert_uint_eq(output_last_lines(output, 200007, 15001, STREAM_COUNT), 50004);
-    ck_assert_uint_eq(output_last_lines(output, 200007, 1, STREAM_STDERR), 2);
-    ck_assert_uint_eq(output_last_lines(output, 200007, 3, STREAM_STDERR), 0);
+    ck_assert_uint_eq(output_last_lines(output, 0, 200007, 0, STREAM_COUNT), 200007);
+    ck_assert_uint_eq(output_last_lines(output, 0, 200007, 1, STREAM_COUNT), 200004);
+    ck_assert_uint_eq(output_last_lines(output, 0, 200004, 1, STREAM_COUNT), 199994);
+    ck_assert_uint_eq(output_last_lines(output, 0, 200007, 15001, STREAM_COUNT), 50004);
+    ck_assert_uint_eq(output_last_lines(output, 0, 200007, 1, STREAM_STDERR), 2);
+    ck_assert_uint_eq(output_last_lines(output, 0, 200007, 3, STREAM_STDERR), 0);
+    ck_assert_uint_eq(output_last_lines(output, 199999, 200007, 9, STREAM_COUNT), 199999);
     output_unref(output);
 }
 END_TEST

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { TAB_WIDTH = 8, OUTPUT_LINES = 500 };
+enum { TAB_WIDTH = 8, OUTPUT_LINES = 500, OUTPUT_BYTES = 128 << 10 };
 
 static void clear_cell(void *cell)
 {
@@ -83,6 +83,7 @@ struct pager *pager_for_output(const char *name, const char *task, int64_t run)
 {
     json_t *request = client_request("logs");
     wire_set_number(request, "lines", OUTPUT_LINES);
+    wire_set_number(request, "bytes", OUTPUT_BYTES);
     wire_set_nonzero(request, "run", run);
     wire_set_text(request, "task", run ? NULL : task);
     return pager_new(run ? g_strdup_printf("Output of run %" PRId64 ": %s", run, name)
