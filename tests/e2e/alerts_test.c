@@ -111,6 +111,19 @@ START_TEST(a_mail_that_sendmail_puts_off_is_tried_again)
     assert_contains(rig_read(rig, "mail"), "To: me\n");
 }
 
+START_TEST(a_long_mail_has_the_start_and_the_end_and_names_the_rest)
+{
+    if (!fake_sendmail("cat >>@DIR@/mail"))
+        return;
+    rig_config(rig, "tasks = ({ name = \"a\"; delay = 0; mail_to = \"me\"; output_limit = 0; "
+                    "command = \"seq -f %%099g 30000; echo cause; seq -f %%099g 400; false\"; });");
+    rig_start(rig);
+    rig_wait(rig, "event=finished task=@mail result=ok");
+    const char *mail = rig_read(rig, "mail");
+    ck_assert(strstr(mail, "000000001\n") && strstr(mail, "\ncause\n"));
+    ck_assert(strstr(mail, "bytes left out here; see tpoolctl logs 1]\n"));
+}
+
 START_TEST(hostile_text_stays_text)
 {
     bool has_mail = fake_sendmail("cat >>@DIR@/mail");
@@ -203,6 +216,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_failure_and_its_end_are_posted_and_listed);
     tcase_add_test(tests, nothing_is_lost_while_the_receiver_is_down_and_the_daemon_is_killed);
     tcase_add_test(tests, a_mail_that_sendmail_puts_off_is_tried_again);
+    tcase_add_test(tests, a_long_mail_has_the_start_and_the_end_and_names_the_rest);
     tcase_add_test(tests, hostile_text_stays_text);
     tcase_add_test(tests, a_test_reports_each_route_and_is_not_tried_again);
     tcase_add_test(tests, the_daemons_own_trouble_and_a_refused_reload_are_told);

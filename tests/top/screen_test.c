@@ -187,6 +187,21 @@ START_TEST(output_is_followed_scrolled_and_kept_harmless)
 }
 END_TEST
 
+START_TEST(long_output_names_the_command_for_the_rest)
+{
+    start("tasks = ({ name = \"talk\"; delay = 0; command = \"seq 2000; flock -s @DIR@/gate "
+          "true\"; });");
+    expect("talk +running .* default");
+    press("Tab", "o");
+    expect("^2000$");
+    press("Home");
+    expect("came before this; for all of it: tpoolctl logs 1\\n1501$");
+    press("q");
+    expect("POOLS");
+    quit_by("q");
+}
+END_TEST
+
 static size_t column_of(const char *line_start, const char *word)
 {
     const char *line = strstr(screen, line_start);
@@ -287,6 +302,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, everything_fits_80_by_24);
     tcase_add_test(tests, keys_cancel_run_and_pause);
     tcase_add_test(tests, output_is_followed_scrolled_and_kept_harmless);
+    tcase_add_test(tests, long_output_names_the_command_for_the_rest);
     tcase_add_test(tests, wide_names_keep_the_columns_at_any_size);
     tcase_add_test(tests, it_outlives_a_restart_and_a_frozen_daemon);
     tcase_add_test(tests, of_many_tasks_it_gets_the_soonest_and_finds_the_rest);
