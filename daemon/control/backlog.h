@@ -9,6 +9,7 @@ struct note {
     struct output *output;
     uint64_t from, to; /* to is OUTPUT_POSITION_NONE for "all that there is" */
     bool is_background;
+    bool has_only_end; /* there is no file, and the event's last_output may not be all */
     struct event *event;
     uint64_t lost_bytes, lost_events;
 };

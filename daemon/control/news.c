@@ -88,6 +88,12 @@ void news_add_past(struct news *news, struct call *call, struct output *output,
     struct note note = { output, .to = output ? output_printed(output) : 0,
                          .event = event ? event_copy(event) : NULL };
     g_assert(output || event);
+    if (event && event->last_output) {
+        bool is_all;
+        g_autoptr(GBytes) kept = note.event->last_output;
+        note.event->last_output = output_true_end(kept, &is_all);
+        note.has_only_end = !is_all && !note.to;
+    }
     struct attempt_key key =
         output ? output->key : (struct attempt_key){ event->run, event->attempt };
     if (!find_attempt(news, key.run, key.attempt)) {
@@ -193,14 +199,18 @@ static struct attempt *begin_output(struct news *news, struct call *call, struct
     struct attempt *attempt = find_attempt(news, key.run, key.attempt);
     if (note->to == OUTPUT_POSITION_NONE)
         note->to = attempt ? attempt->position : output_printed(note->output);
-    if (!note->to && kept_in_history(note)) {
-        note->to = g_bytes_get_size(kept_in_history(note));
-        if (note->to >= OUTPUT_TAIL_BYTES / 2 && !note->from && attempt && !attempt->position)
-            send_gap(call, note->output, "end_only", 0, 0);
-    }
     if (!attempt)
         return add_attempt(news, (struct attempt){ key, note->is_background ? note->from : 0,
                                                    .has_ended = note->is_background });
+
+    /* Where such an end lies is unknown, so a client that has had a part cannot be given it. */
+    if (note->has_only_end && !note->from && !attempt->has_ended)
+        send_gap(call, note->output, "end_only", attempt->position, attempt->position);
+    if (!note->to && kept_in_history(note))
+        note->to = note->has_only_end && attempt->position
+                       ? attempt->position
+                       : g_bytes_get_size(kept_in_history(note));
+    note->has_only_end = false;
 
     if (attempt->is_past && !attempt->position && note->from &&
         json_object_get(call->request, "lines")) {

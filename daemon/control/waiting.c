@@ -178,7 +178,7 @@ static GPtrArray *past_events(struct call *call, bool with_output, bool has_runn
 
     size_t limit = query.since ? MISSED_MAX_RUNS : PAST_MAX_RUNS;
     query.limit = limit + 1;
-    query.with_output = with_output && !query.since;
+    query.with_output = with_output && (!query.since || wire_flag(call->request, "pace"));
     GPtrArray *events = history_list(call->daemon->database, &query, error);
     waiter->has_more = events && events->len > limit;
     if (waiter->has_more)

@@ -340,8 +340,7 @@ static void note_left_out(const struct feed *feed, GString *text, uint64_t lengt
 {
     if (text->len && text->str[text->len - 1] != '\n')
         g_string_append_c(text, '\n');
-    output_remark(text, "%" PRIu64 " bytes left out here; see tpoolctl logs %" PRIu64, length,
-                  feed->options.run);
+    output_remark(text, "%" PRIu64 OUTPUT_HOLE_MARK "%" PRIu64, length, feed->options.run);
 }
 
 static void append_output(const struct feed *feed, GString *text, uint64_t start, uint64_t end)

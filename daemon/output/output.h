@@ -26,6 +26,12 @@ uint64_t output_told(struct output *output);
  * Finds the first held byte from a position on. Returns what holds the data, or NULL. */
 GBytes *output_find_recent(struct output *output, uint64_t position, struct output_chunk *chunk);
 
+/* Of the text that history has for an attempt, the part that is truly the output's end: what
+ * follows the last mark of a hole. A new reference. *is_all is false if there may have been more
+ * before. */
+GBytes *output_true_end(GBytes *kept, bool *is_all);
+#define OUTPUT_HOLE_MARK " bytes left out here; see tpoolctl logs "
+
 /* Hearing of new output */
 
 struct output_news {

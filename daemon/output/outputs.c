@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -165,6 +166,20 @@ GBytes *output_find_recent(struct output *output, uint64_t position, struct outp
         *chunk = output_chunk_from(recent->chunk, MAX(position, recent->chunk.position));
     unlock_entry(entry);
     return bytes;
+}
+
+GBytes *output_true_end(GBytes *kept, bool *is_all)
+{
+    size_t size, start = 0;
+    const char *text = g_bytes_get_data(kept, &size);
+    for (const char *mark;
+         start < size &&
+         (mark = memmem(text + start, size - start, OUTPUT_HOLE_MARK, strlen(OUTPUT_HOLE_MARK)));) {
+        const char *newline = memchr(mark, '\n', text + size - mark);
+        start = newline ? (size_t)(newline + 1 - text) : size;
+    }
+    *is_all = start == 0 && size < OUTPUT_TAIL_BYTES / 2;
+    return g_bytes_new_from_bytes(kept, start, size - start);
 }
 
 /* References and files */

@@ -75,6 +75,23 @@ START_TEST(a_batch_prints_whole_lines_once)
 }
 END_TEST
 
+START_TEST(output_that_neither_a_file_nor_a_daemon_took_is_no_success)
+{
+    g_autoptr(Rig) rig = started(config);
+    rig_write(rig, "state/output", "in the folder's way");
+    struct program *run = rig_ctl_start(
+        rig, NULL,
+        ARGV("submit", "--wait", "sh", "-c", "echo one; flock -s gate echo two; touch ended"));
+    await_output(run, "one");
+    kill(run->pid, SIGSTOP);
+    open_gate_through(rig, CRASH_AND_END_MEANWHILE);
+    rig_wait(rig, "event=finished result=ok");
+    kill(run->pid, SIGCONT);
+    assert_ended(run, 1, "some of its output did not get here");
+    ck_assert_str_eq(run->out, "one\n");
+}
+END_TEST
+
 START_TEST(a_follower_of_a_task_misses_no_run_while_it_is_cut_off)
 {
     g_autoptr(Rig) rig = started(config);
@@ -106,7 +123,8 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = SUITE_OF("following", a_follower_of_a_task_misses_no_run_while_it_is_cut_off,
+    Suite *suite = SUITE_OF("following", output_that_neither_a_file_nor_a_daemon_took_is_no_success,
+                            a_follower_of_a_task_misses_no_run_while_it_is_cut_off,
                             submissions_go_to_the_next_daemon_and_run_once);
     TCase *outages = tcase_create("outages");
     tcase_add_loop_test(outages, each_client_gets_every_byte_once_and_the_true_status, 0,
