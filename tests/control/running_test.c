@@ -274,7 +274,7 @@ START_TEST(a_cancelled_run_never_passes_for_a_success)
     ck_assert_str_eq(rig_ctl_ok(rig, "retry", "--output", id), "up\n");
     id = id_from(rig, rig_ctl_ok(rig, "run", "both"));
     rig_ctl(rig, "wait", id);
-    assert_fails(rig, 1, "tpoolctl run both", "retry", id);
+    assert_fails(rig, 7, "attempt 2", "retry", "--wait", id);
 }
 END_TEST
 
