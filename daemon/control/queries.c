@@ -111,6 +111,7 @@ static GArray *own_runs(const struct call *call, size_t limit)
     for (unsigned i = 0; i < views->len; i++) {
         struct run_view *run = &g_array_index(views, struct run_view, i);
         g_clear_pointer(&run->thread, g_free);
+        run->flow = run->blocked_by = 0;
         if (!call_shown_origin(call, run->origin))
             g_clear_pointer(&run->origin, g_free);
     }

@@ -10,6 +10,9 @@
 #define USER_TASKS_MB_MAX 16
 #define USER_KEEP_OUTPUT MEGABYTE
 
+/* Else one failing job could keep the daemon and its log busy. */
+#define USER_RETRY_DELAY_MIN (10 * USEC_SEC)
+
 /* With the wait before it, within the ten seconds that Docker gives a container to stop. */
 #define CONTAINER_KILL_AFTER (4 * USEC_SEC)
 
@@ -135,6 +138,10 @@ static struct task_conf *apply_comment(struct crontab *crontab, const struct cro
     };
     g_autofree char *fault = NULL;
     struct task_conf *task = task_amend(plain, &amendment, &fault);
+    if (task && crontab->source.is_restricted && task->retry_delay < USER_RETRY_DELAY_MIN) {
+        fault = g_strdup("in this crontab, a retry must wait at least 10s");
+        g_clear_pointer(&task, task_conf_unref);
+    }
     if (task && names && !g_hash_table_add(names, (char *)crontab_keep(crontab, task->name))) {
         fault = g_strdup_printf("another job is named \"%s\"", task->name);
         g_clear_pointer(&task, task_conf_unref);
