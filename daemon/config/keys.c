@@ -11,6 +11,7 @@ const char *const reject_policy_names[] = {
 };
 const char *const overlap_policy_names[] = { "wait", "skip", "allow", "replace", NULL };
 static const char *const missed_policy_names[] = { "skip", "run_once", "run_all", NULL };
+static const char *const quiet_policy_names[] = { "skip", "postpone", NULL };
 static const char *const mail_trigger_names[] = { "failure", "output", "always", NULL };
 static const char *const scope_names[] = { "host", "fleet", NULL };
 static const char *const pool_type_names[] = {
@@ -61,6 +62,8 @@ CONDITION(scheduled, task_conf, it->schedule.kind != SCHEDULE_NONE,
 CONDITION(watchable, task_conf,
           it->schedule.kind == SCHEDULE_NONE && (it->action != ACTION_PLUGIN || !it->in_process),
           "does not go with a schedule or with in_process; give it a task of its own");
+CONDITION(quietened, task_conf, it->not_during != NULL, "does nothing without not_during",
+          .is_harmless = true);
 CONDITION(mailing, task_conf, it->mail_to != NULL, "does nothing without mail_to",
           .is_harmless = true);
 
@@ -181,7 +184,7 @@ static const struct key task_keys[] = {
         .min = USEC_MS },
     [KEY_FIXED_DELAY] = { ROW("fixed_delay", interval), SCHEDULE(SCHEDULE_FIXED_DELAY),
         .min = USEC_MS },
-    [KEY_CRON] = { ROW("cron", text), SCHEDULE(SCHEDULE_CRON), .max = 1000 },
+    [KEY_CRON] = { ROW("cron", cron), SCHEDULE(SCHEDULE_CRON), .max = 1000 },
     [KEY_INITIAL_DELAY] = { ROW("initial_delay", duration), TASK(schedule.initial_delay),
         .needs = &host_interval },
     [KEY_TIMEZONE] = { ROW("timezone", zone), TASK(schedule.zone) },
@@ -189,6 +192,9 @@ static const struct key task_keys[] = {
     [KEY_OVERLAP] = { ROW("overlap", keyword), TASK(overlap), .keywords = overlap_policy_names },
     [KEY_MISSED] = { ROW("missed", keyword), TASK(missed),
         .fallback = MISSED_RUN_ONCE, .keywords = missed_policy_names, .needs = &scheduled },
+    [KEY_NOT_DURING] = { ROW("not_during", quiet), TASK(not_during), .needs = &scheduled },
+    [KEY_WHEN_QUIET] = { ROW("when_quiet", keyword), TASK(when_quiet),
+        .keywords = quiet_policy_names, .needs = &quietened },
     [KEY_SCOPE] = { ROW("scope", keyword), TASK(scope), .keywords = scope_names },
 
     [KEY_WATCH] = { ROW("watch", text), TASK(watch), .check = check_watch, .needs = &watchable },

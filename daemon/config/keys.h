@@ -103,6 +103,8 @@ enum task_key {
     KEY_JITTER,
     KEY_OVERLAP,
     KEY_MISSED,
+    KEY_NOT_DURING,
+    KEY_WHEN_QUIET,
     KEY_SCOPE,
     KEY_WATCH,
     KEY_AFTER,
@@ -166,7 +168,7 @@ extern const struct value_type bool_value, integer_value, keyword_value, duratio
     cpus_value, zone_value, jitter_value, interval_value, args_value, group_value, defaults_value,
     entries_value, secret_value, alerts_value;
 
-extern const struct value_type params_value, statuses_value;
+extern const struct value_type params_value, statuses_value, cron_value, quiet_value;
 
 /* Reading and writing a conf by its rows: in fields.c. */
 

@@ -15,6 +15,11 @@ static void release_zone(void *zone)
     zone_unref(zone);
 }
 
+static void free_quiet(void *quiet)
+{
+    quiet_unref(quiet);
+}
+
 void loader_init(struct loader *loader, const struct load_options *options)
 {
     static const struct load_options no_options;
@@ -32,6 +37,7 @@ void loader_init(struct loader *loader, const struct load_options *options)
         .pool_indexes = g_hash_table_new(g_str_hash, g_str_equal),
         .task_indexes = g_hash_table_new(g_str_hash, g_str_equal),
         .zones = new_name_table(release_zone),
+        .quiets = g_ptr_array_new_with_free_func(free_quiet),
         .crons = new_name_table(cron_entry_free),
         .host_answers = new_name_table(NULL),
     };
@@ -54,6 +60,7 @@ void loader_clear(struct loader *loader)
     g_hash_table_unref(loader->task_indexes);
     g_hash_table_unref(loader->zones);
     g_hash_table_unref(loader->crons);
+    g_ptr_array_unref(loader->quiets);
     g_hash_table_unref(loader->host_answers);
     zone_unref(loader->host_zone);
 }

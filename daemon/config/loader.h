@@ -48,6 +48,7 @@ struct loader {
     /* Each look-up is made once in a load. */
     GHashTable *zones, *crons, *host_answers;
     struct zone *host_zone;
+    GPtrArray *quiets; /* a reference to each struct quiet */
     size_t due_times_sampled;
 };
 

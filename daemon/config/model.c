@@ -93,6 +93,7 @@ struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
     task->origin = memcpy(box->memory + packed, draft->origin, origin);
     if (task->schedule.cron)
         cron_ref(task->schedule.cron);
+    quiet_ref(task->schedule.quiet);
     if (task->schedule.zone)
         zone_ref(task->schedule.zone);
     return task;
@@ -170,6 +171,7 @@ void task_conf_unref(struct task_conf *task)
         task->release_prepared(task->prepared);
     g_strfreev(task->followers);
     cron_unref(task->schedule.cron);
+    quiet_unref(task->schedule.quiet);
     zone_unref(task->schedule.zone);
     task_conf_unref(box->defaults);
     g_free(box);

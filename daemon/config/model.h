@@ -35,6 +35,7 @@ enum pool_type { POOL_PLAIN, POOL_FIXED, POOL_SINGLE, POOL_CACHED, POOL_WORK_STE
 enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN, ACTION_NONE };
 enum overlap_policy { OVERLAP_WAIT, OVERLAP_SKIP, OVERLAP_ALLOW, OVERLAP_REPLACE };
 enum missed_policy { MISSED_SKIP, MISSED_RUN_ONCE, MISSED_RUN_ALL };
+enum quiet_policy { QUIET_SKIP, QUIET_POSTPONE };
 enum mail_trigger { MAIL_ON_FAILURE, MAIL_ON_OUTPUT, MAIL_ON_ALWAYS };
 enum task_scope { SCOPE_HOST, SCOPE_FLEET };
 enum task_source { SOURCE_CONFIG, SOURCE_HOST_CRONTAB, SOURCE_CONTAINER_CRONTAB };
@@ -113,6 +114,8 @@ struct task_conf {
     usec_t jitter; /* as configured; schedule.jitter lies below it */
     enum overlap_policy overlap;
     enum missed_policy missed;
+    const char *const *not_during; /* with each file's lines in its place; see schedule.quiet */
+    enum quiet_policy when_quiet;
 
     const char *watch; /* a folder, and a pattern for names in it */
     const char *const *after;

@@ -116,6 +116,9 @@ void task_read_schedule(struct loader *loader, struct place *place, struct task_
         schedule->period = 0;
         read_at(loader, place, schedule);
     }
+    if (keys && (place->given & KEY_BIT(KEY_NOT_DURING)) &&
+        quiet_end(schedule->quiet, schedule->zone, loader->options->now) == USEC_NEVER)
+        key_error(loader, place, KEY_NOT_DURING, "leaves no time to run; use enabled = false");
     if (task->scope == SCOPE_FLEET)
         apply_fleet_scope(loader, place, task);
 }

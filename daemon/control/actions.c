@@ -50,15 +50,18 @@ void answer_cancel(struct call *call)
 
 static void set_paused(struct call *call, bool paused)
 {
-    struct engine *engine = call->daemon->engine;
-    const char *task = wire_text(call->request, "task");
-    const char *pool = wire_text(call->request, "pool");
+    struct pause_order order = { wire_text(call->request, "task"), wire_text(call->request, "pool"),
+                                 paused, wire_number(call->request, "until_usec"), call->origin };
+    if (!order.task && !order.pool && !wire_flag(call->request, "all")) {
+        call_fail(call, WIRE_BAD_REQUEST, "\"all\" must be true");
+        return;
+    }
     char *error = NULL;
-    bool ok = task ? engine_pause_task(engine, task, paused, call->origin, &error)
-                   : engine_pause_pool(engine, pool, paused, call->origin, &error);
+    size_t count;
+    bool ok = engine_pause(call->daemon->engine, &order, &count, &error);
     database_flush(call->daemon->database);
     if (ok)
-        call_acknowledge(call, json_object());
+        call_acknowledge(call, json_pack("{sI}", "count", (json_int_t)count));
     else
         conclude(call, false, error);
 }

@@ -80,7 +80,7 @@ static const struct own_request {
     { "wait", .fields = STRING_LIST("run", "output", "binary", "pace", "since_usec", "seen") },
     { "run", STRING_LIST("task", "wait", "output", "binary"), .is_change = true },
     { "cancel", STRING_LIST("run", "task"), .is_change = true },
-    { "pause", STRING_LIST("task"), .is_change = true },
+    { "pause", STRING_LIST("task", "until_usec"), .is_change = true },
     { "resume", STRING_LIST("task"), .is_change = true },
     { "crontab", STRING_LIST("text", "remove"), .is_change = true },
 };

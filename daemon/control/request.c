@@ -33,6 +33,7 @@ static const struct field {
     int64_t min, max; /* a number's value, or a list's length; the most bytes, if not the usual */
 } fields[] = {
     { "after", FIELD_IDS, 1, LIST_MAX },
+    { "all", FIELD_FLAG, 0, 0 },
     { "argv", FIELD_BYTES_LIST, 1, INT_MAX },
     { "at_usec", FIELD_NUMBER, 0, WIRE_TIME_MAX },
     { "binary", FIELD_FLAG, 0, 0 },
@@ -74,6 +75,7 @@ static const struct field {
     { "to", FIELD_TEXT, 0, 0 },
     { "umask", FIELD_NUMBER, 0, 0777 },
     { "undo", FIELD_FLAG, 0, 0 },
+    { "until_usec", FIELD_NUMBER, 1, WIRE_TIME_MAX },
     { "wait", FIELD_FLAG, 0, 0 },
     { "zone", FIELD_TEXT, 0, 0 },
 };
@@ -118,8 +120,9 @@ static const struct request_kind {
     { "cancel", answer_cancel, STRING_LIST("run", "task", "pool"), .is_slow = true },
     { "retry", answer_retry, STRING_LIST("run"), STRING_LIST("wait", "output", "binary"),
       .is_slow = true },
-    { "pause", answer_pause, STRING_LIST("task", "pool"), .is_slow = true },
-    { "resume", answer_resume, STRING_LIST("task", "pool"), .is_slow = true },
+    { "pause", answer_pause, STRING_LIST("task", "pool", "all"), STRING_LIST("until_usec"),
+      .is_slow = true },
+    { "resume", answer_resume, STRING_LIST("task", "pool", "all"), .is_slow = true },
     { "resize", answer_resize, STRING_LIST("pool"), STRING_LIST("core", "max"), .is_slow = true },
     { "test_alerts", answer_test_alerts, .is_slow = true },
     { "clear_alert", answer_clear_alert, STRING_LIST("task"), .is_slow = true },

@@ -2,6 +2,8 @@
 
 #include "report/format.h"
 
+#define QUIET_SEARCHED (3660 * USEC_DAY)
+
 static const char *const run_state_names[] = {
     [RUN_CLAIMING] = "starting",  [RUN_DELAYED] = "delayed",   [RUN_AFTER] = "after",
     [RUN_IN_LINE] = "in_line",    [RUN_BLOCKED] = "blocked",   [RUN_QUEUED] = "queued",
@@ -56,6 +58,7 @@ json_t *pool_row(const struct pool_view *pool)
                   : pool->active ? "running"
                                  : "idle");
     wire_set_flag(row, "paused", pool->paused);
+    wire_set_nonzero(row, "paused_until_usec", pool->paused_until);
     wire_set_flag(row, "work_stealing", pool->work_stealing);
     wire_set_number(row, "core", pool->core);
     wire_set_number(row, "max", pool->max);
@@ -96,7 +99,10 @@ static void add_task_brief(json_t *row, const struct task_view *task)
     wire_set_text(row, "pool", task->conf->pool);
     wire_set_text(row, "state", task_state(task));
     wire_set_text(row, "schedule", described);
-    wire_set_nonzero(row, "next_usec", task->next_due == USEC_NEVER ? 0 : task->next_due);
+    usec_t next = task->next_due;
+    if (schedule->quiet && next && next != USEC_NEVER)
+        next = task_due_after(task, next - 1);
+    wire_set_nonzero(row, "next_usec", next == USEC_NEVER ? 0 : next);
     wire_set_nonzero(row, "last_finished_usec", task->health.last_finished);
     if (task->health.last_finished)
         wire_set_text(row, "last_result", run_result_names[task->health.last_result]);
@@ -111,6 +117,7 @@ static void add_task_rest(json_t *row, const struct task_view *task)
     wire_set_text(row, "description", task->conf->description);
     wire_set_flag(row, "enabled", task->conf->enabled);
     wire_set_flag(row, "paused", health->paused != PAUSE_NONE);
+    wire_set_nonzero(row, "paused_until_usec", health->paused_until);
     wire_set_flag(row, "overdue", health->overdue);
     wire_set_number(row, "failures_in_a_row", health->failures_in_a_row);
     wire_set_number(row, "running", task->running);
@@ -180,6 +187,10 @@ char *task_why_idle(const struct task_view *task)
         return g_strdup("a run has yet to start (tpoolctl runs)");
     if (task->health.paused == PAUSE_FAILURES)
         return g_strdup_printf("by stop_after_failures (tpoolctl resume %s)", conf->name);
+    if (task->health.paused_until) {
+        g_autofree char *time = zone_format_time(conf->schedule.zone, task->health.paused_until);
+        return g_strdup_printf("by request, until %s", time);
+    }
     if (task->health.paused)
         return g_strdup_printf("by request (tpoolctl resume %s)", conf->name);
     if (!conf->enabled)
@@ -196,7 +207,7 @@ char *task_why_idle(const struct task_view *task)
 }
 
 /* An interval's phase is known only to the engine, and a fixed delay's later times to nobody. */
-usec_t task_due_after(const struct task_view *task, usec_t after)
+static usec_t any_due_after(const struct task_view *task, usec_t after)
 {
     const struct schedule *schedule = &task->conf->schedule;
     if (schedule_follows_wall_clock(schedule))
@@ -206,4 +217,17 @@ usec_t task_due_after(const struct task_view *task, usec_t after)
     if (!task->next_due || schedule->kind != SCHEDULE_FIXED_RATE)
         return USEC_NEVER;
     return usec_add(after, schedule->period - (after - task->next_due) % schedule->period);
+}
+
+usec_t task_due_after(const struct task_view *task, usec_t after)
+{
+    const struct schedule *schedule = &task->conf->schedule;
+    usec_t due = any_due_after(task, after);
+    while (schedule->quiet && task->conf->when_quiet == QUIET_SKIP && due <= WIRE_TIME_MAX) {
+        usec_t end = quiet_end(schedule->quiet, schedule->zone, due);
+        if (end == due)
+            break;
+        due = end - after < QUIET_SEARCHED ? any_due_after(task, end - 1) : USEC_NEVER;
+    }
+    return due;
 }

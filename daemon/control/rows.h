@@ -19,5 +19,5 @@ json_t *run_row(const struct run_view *run);
 /* Why the task is not running now, as a new string, or NULL if it is. */
 char *task_why_idle(const struct task_view *task);
 
-/* Its first due time after a wall time, or USEC_NEVER. */
+/* Its first due time after a wall time that is not skipped as quiet, or USEC_NEVER. */
 usec_t task_due_after(const struct task_view *task, usec_t after);

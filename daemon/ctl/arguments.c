@@ -83,6 +83,18 @@ bool set_time(json_t *request, const char *key, const char *what, const char *te
     return !text || set_nearest_time(request, key, what, text, 1);
 }
 
+bool set_future_time(json_t *request, const char *key, const char *what, const char *text)
+{
+    if (!text)
+        return true;
+    bool is_span = !strpbrk(text, "-:/");
+    if (!(is_span ? set_duration : set_time)(request, key, what, text))
+        return false;
+    usec_t now = g_get_real_time(), time = wire_number(request, key) + (is_span ? now : 0);
+    return set_or_complain(request, key, what, time,
+                           time > now ? NULL : g_strdup("that time has passed"));
+}
+
 static usec_t midnight(int days_ago)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();

@@ -16,6 +16,9 @@ bool set_time(json_t *request, const char *key, const char *what, const char *te
  * and -1 back. Prints nothing; *error is to be freed with g_free(). */
 bool parse_time_near(const char *text, usec_t near, int direction, usec_t *time, char **error);
 
+/* Like set_time(), or "2h" from now. It must lie ahead. */
+bool set_future_time(json_t *request, const char *key, const char *what, const char *text);
+
 /* Like set_time(), looking back; or "2h", "2h ago", "today" or "yesterday". */
 bool set_past_time(json_t *request, const char *key, const char *what, const char *text);
 

@@ -1,70 +1,114 @@
 /* pause, resume and resize. */
+#include "base/text.h"
 #include "ctl/arguments.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/listing.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static char *pool, *core, *max;
+static char **pools, *until, *core, *max;
+static gboolean all;
 
-static int set_paused(const char *verb, const char *task)
+/* Consumes request. kind and name are NULL for all tasks. */
+static int pause_one(json_t *request, const char *kind, const char *name, json_t *results)
 {
-    if (!task == !pool)
-        return command_usage("%s needs either a task or --pool", verb);
-    const char *kind = task ? "task" : "pool", *name = task ? task : pool;
-    json_t *request = client_request(verb);
-    wire_set_text(request, kind, name);
-    int status = client_call(request, NULL);
+    bool paused = g_str_equal(wire_text(request, "command"), "pause");
+    g_autofree char *end = style_local(wire_number(request, "until_usec"));
+    if (kind)
+        wire_set_text(request, kind, name);
+    else
+        wire_set_flag(request, "all", true);
+    g_autoptr(json_t) answer = NULL;
+    int status = client_call(request, &answer);
     if (status != EXIT_SUCCESS)
         return status;
 
-    bool paused = g_str_equal(verb, "pause");
-    g_autoptr(json_t) result = json_object();
-    wire_set_text(result, kind, name);
-    wire_set_flag(result, "paused", paused);
-    if (common_options.json)
-        command_print_json(result);
+    int64_t count = wire_number(answer, "count");
+    json_t *result = json_object();
+    if (kind)
+        wire_set_text(result, kind, name);
     else
-        printf("%s %s %s.\n", paused ? "Paused" : "Resumed", kind, name);
+        wire_set_number(result, "count", count);
+    wire_set_flag(result, "paused", paused);
+    json_array_append_new(results, result);
+
+    g_autofree char *subject = kind ? g_strjoin(" ", kind, name, NULL)
+                                    : g_strdup_printf("%" PRId64 " task%s", count, plural(count));
+    if (!common_options.json)
+        printf("%s %s%s%s.%s\n", paused ? "Paused" : "Resumed", subject, end ? " until " : "",
+               end ? end : "", kind || paused ? "" : " Any that was paused by name still is.");
     return EXIT_SUCCESS;
 }
 
-static int pause_one(char **arguments)
+static int set_paused(const char *verb, char **tasks)
 {
-    return set_paused("pause", arguments[0]);
+    g_autoptr(json_t) request = client_request(verb), results = json_array();
+    if (all == (tasks[0] || pools))
+        return command_usage("%s needs either a task or --pool, or else --all", verb);
+    if (!set_future_time(request, "until_usec", "--until", until))
+        return EXIT_USAGE;
+
+    int status = all ? pause_one(json_copy(request), NULL, NULL, results) : EXIT_SUCCESS;
+    const struct {
+        const char *kind;
+        char **names;
+    } lists[] = { { "task", tasks }, { "pool", pools } };
+    size_t asked = all;
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        FOR_EACH_STRING (name, lists[i].names) {
+            int own = pause_one(json_copy(request), lists[i].kind, *name, results);
+            status = status ? status : own;
+            asked++;
+        }
+    }
+    if (common_options.json && json_array_size(results))
+        command_print_json(asked > 1 ? results : json_array_get(results, 0));
+    return status;
 }
 
-static int resume_one(char **arguments)
+static int pause_named(char **arguments)
 {
-    return set_paused("resume", arguments[0]);
+    return set_paused("pause", arguments);
 }
+
+static int resume_named(char **arguments)
+{
+    return set_paused("resume", arguments);
+}
+
+#define POOL_OPTION LIST_OPTION("pool", 'p', &pools, "POOL", "A pool; repeatable")
 
 static const GOptionEntry pause_options[] = {
-    TEXT_OPTION("pool", 'p', &pool, "POOL", "A pool, in place of a task"),
+    POOL_OPTION,
+    FLAG_OPTION("all", 0, &all, "Every task that is not paused yet"),
+    TEXT_OPTION("until", 0, &until, "TIME", "Resume by itself at 06:00, a date, or after 2h"),
     { 0 },
 };
 
 const struct command pause_command = {
     .name = "pause",
-    .arguments = "TASK|--pool POOL",
-    .summary = "Pause a task's schedule, or a whole pool",
+    .arguments = "TASK...|--pool POOL|--all",
+    .summary = "Pause tasks' schedules, or whole pools",
     .details = "Running runs go on. A paused pool queues its runs and starts none. A pause lasts\n"
                "through reloads and restarts.",
-    .max_arguments = 1,
+    .max_arguments = -1,
     .options = pause_options,
-    .run = pause_one,
+    .run = pause_named,
 };
 
 const struct command resume_command = {
     .name = "resume",
-    .arguments = "TASK|--pool POOL",
+    .arguments = "TASK...|--pool POOL|--all",
     .summary = "End a pause, also one by stop_after_failures",
-    .max_arguments = 1,
-    .options = pause_options,
-    .run = resume_one,
+    .max_arguments = -1,
+    .options = (const GOptionEntry[]){ POOL_OPTION,
+                                       FLAG_OPTION("all", 0, &all, "Undo 'pause --all'"),
+                                       { 0 } },
+    .run = resume_named,
 };
 
 static void print_if_named(void *name, json_t *row)

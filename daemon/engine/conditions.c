@@ -88,7 +88,10 @@ static void on_delay_over(void *arg)
     struct run *run = arg;
     run->timer = 0;
     run->spec.not_before = 0;
-    run_proceed(run);
+    if (run_is_due_time(run) && run->task->record.health.paused != PAUSE_NONE)
+        run_skip(run, "paused", NULL, 0);
+    else
+        run_proceed(run);
 }
 
 void run_wake_at(struct run *run, usec_t deadline)
@@ -120,7 +123,7 @@ void step_resolve(struct flow *flow, const char *task)
 void flow_skip_if_stuck(struct flow *flow)
 {
     struct run *first = g_queue_peek_head(&flow->runs);
-    if (flow->waiting == flow->runs.length)
+    if (first && flow->waiting == flow->runs.length)
         run_skip_for_parent(first, flow_unmet_parent(first));
 }
 

@@ -8,6 +8,7 @@
 #include "engine/due.h"
 #include "engine/flow.h"
 #include "engine/health.h"
+#include "engine/pause.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
@@ -109,6 +110,8 @@ void engine_start(struct engine *engine, const struct saved *saved, const GArray
     recover_runs(engine, saved, found);
     for (size_t i = 0; i < engine->config->pool_count; i++)
         pool_load(engine->pools->pdata[i], &engine->config->pools[i]);
+
+    pauses_end_due(engine);
 
     /* Or a crash would make these tasks new again, and hide what they miss. */
     records_require(engine, COMMIT_WRITTEN);

@@ -140,10 +140,16 @@ bool engine_cancel_task(struct engine *engine, const char *name, const char *ori
 bool engine_cancel_pool(struct engine *engine, const char *name, const char *origin,
                         uint64_t *count, char **error);
 
-bool engine_pause_task(struct engine *engine, const char *name, bool paused, const char *origin,
-                       char **error);
-bool engine_pause_pool(struct engine *engine, const char *name, bool paused, const char *origin,
-                       char **error);
+struct pause_order {
+    const char *task, *pool; /* one of them, or neither for all tasks */
+    bool paused;
+    usec_t until; /* wall time, or 0 */
+    const char *origin;
+};
+
+/* *count is how many tasks or pools that was. */
+bool engine_pause(struct engine *engine, const struct pause_order *order, size_t *count,
+                  char **error);
 
 /* A negative size is left as it is. Holds until a reload changes the pool, or a restart. */
 bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,

@@ -73,7 +73,8 @@ static void record_ahead(const struct run *run, const GQueue *list, usec_t last_
     for (GList *link = list->head; link && count-- > 0; link = link->next) {
         struct run *next = link->data;
         if (next->batch != run->batch || next->start_commit || next->state > RUN_QUEUED ||
-            next->state == RUN_DELAYED || !run_is_supervised(next) || is_fleet_task(next->task))
+            next->state == RUN_DELAYED || next->task->conf->locks ||
+            next->task->conf->shared_locks || !run_is_supervised(next) || is_fleet_task(next->task))
             continue;
         record_start(next);
         g_array_append_val(engine->recorded_ahead, next->spec.id);
@@ -87,7 +88,7 @@ void gate_enter(struct run *run)
 {
     run_move(run, ON_ALL_TAKEN);
     due_run_is_stored(run);
-    if (!run->start_commit) {
+    if (!run->start_commit || run->locks) { /* the store must know its locks */
         record_start(run);
         if (run->batch)
             record_ahead(run, &run->host->displaceable, run->batch->last_duration);

@@ -93,13 +93,14 @@ void health_note_success(struct task *task, usec_t time)
     alert_end(task->engine, task->name, time, "a run has succeeded on another host");
 }
 
-void health_set_pause(struct task *task, enum pause_reason reason, const char *origin,
+void health_set_pause(struct task *task, enum pause_reason reason, usec_t until, const char *origin,
                       const char *text)
 {
     struct task_health health = task->record.health;
     if (health.paused == PAUSE_FAILURES)
         health.failures_in_a_row = 0;
     health.paused = reason;
+    health.paused_until = until;
     tally_health(task, health);
     records_save_task(task);
     records_require(task->engine, COMMIT_SYNCED);
@@ -146,6 +147,6 @@ void health_note_result(struct task *task, enum run_result result, usec_t durati
         g_autofree char *text =
             g_strdup_printf("%u failure%s in a row; `tpoolctl resume %s` restarts it", failures,
                             plural(failures), conf->name);
-        health_set_pause(task, PAUSE_FAILURES, conf->origin, text);
+        health_set_pause(task, PAUSE_FAILURES, 0, conf->origin, text);
     }
 }

@@ -155,18 +155,19 @@ bool pool_resize(struct pool *pool, unsigned core, unsigned max)
     return configure(pool, &settings) == 0;
 }
 
-void pool_set_paused(struct pool *pool, bool paused)
+void pool_set_paused(struct pool *pool, bool paused, usec_t until)
 {
     pool->paused = paused;
+    pool->paused_until = until;
     (paused ? tpool_pause : tpool_resume)(pool->places);
-    records_save_pool(pool->engine, pool->name, paused);
+    records_save_pool(pool->engine, pool->name, paused, until);
     pool_changed(pool);
 }
 
 void pool_drain(struct pool *pool)
 {
     if (pool->paused)
-        pool_set_paused(pool, false);
+        pool_set_paused(pool, false, 0);
     pool->draining = true;
     pool_changed(pool);
 }

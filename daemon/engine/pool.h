@@ -26,7 +26,7 @@ struct tpool_stats pool_stats(struct pool *pool);
 void pool_load(struct pool *pool, const struct pool_conf *conf);
 
 bool pool_resize(struct pool *pool, unsigned core, unsigned max);
-void pool_set_paused(struct pool *pool, bool paused);
+void pool_set_paused(struct pool *pool, bool paused, usec_t until);
 
 /* Lets its runs finish, then retires it. */
 void pool_drain(struct pool *pool);

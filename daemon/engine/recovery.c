@@ -29,12 +29,13 @@ static void restore_saved_tasks(struct engine *engine, const struct saved *saved
         task->record = entry->record;
     }
     for (unsigned i = 0; i < saved->paused_pools->len; i++) {
-        const char *name = saved->paused_pools->pdata[i];
-        struct pool *pool = pool_find(engine, name);
+        const struct saved_pause *pause =
+            &g_array_index(saved->paused_pools, struct saved_pause, i);
+        struct pool *pool = pool_find(engine, pause->pool);
         if (pool)
-            pool_set_paused(pool, true);
+            pool_set_paused(pool, true, pause->until);
         else
-            records_save_pool(engine, name, false);
+            records_save_pool(engine, pause->pool, false, 0);
     }
 }
 
@@ -133,7 +134,7 @@ static void adopt_all(struct engine *engine, const GArray *found)
         }
         run->spec.attempt = MAX(attempt->attempt, run->spec.attempt);
         attempt_adopt(task, run, attempt);
-        if (!saved && !attempt->has_ended)
+        if (!saved && (!attempt->has_ended || !attempt->attempt))
             records_save_run(run, SAVED_STARTING);
         if (run->cancelled)
             run_stop(run, RESULT_CANCELLED, STOP_TERM);
@@ -225,4 +226,9 @@ void recover_runs(struct engine *engine, const struct saved *saved, const GArray
             flow_enter(link->data); /* it is the first */
     if (saved)
         settle_saved_runs(engine, saved);
+
+    /* A full disk may have kept a run that others wait for out of the store. */
+    g_autoptr(GList) flows = g_hash_table_get_values(engine->flows);
+    for (GList *link = flows; link; link = link->next)
+        flow_skip_if_stuck(link->data);
 }

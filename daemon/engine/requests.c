@@ -3,7 +3,7 @@
 #include "engine/batch.h"
 #include "engine/cancel.h"
 #include "engine/flow.h"
-#include "engine/health.h"
+#include "engine/pause.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/records.h"
@@ -137,37 +137,39 @@ bool engine_cancel_pool(struct engine *engine, const char *name, const char *ori
     return pool != NULL;
 }
 
-bool engine_pause_task(struct engine *engine, const char *name, bool paused, const char *origin,
-                       char **error)
+/* `resume --all` undoes `pause --all`, and so lets no task go that was paused for a reason. */
+static size_t pause_all(struct engine *engine, const struct pause_order *order)
 {
-    engine_lock(engine);
-    struct task *task = requested_task(engine, name, error);
-    if (task && paused != (task->record.health.paused != PAUSE_NONE))
-        health_set_pause(task, paused ? PAUSE_REQUEST : PAUSE_NONE, origin, NULL);
-    engine_advance(engine);
-    engine_unlock(engine);
-    return task != NULL;
+    size_t count = 0;
+    for (unsigned i = 0; i < engine->tasks->len; i++) {
+        struct task *task = engine->tasks->pdata[i];
+        enum pause_reason reason = task->record.health.paused;
+        if (task->name[0] == '@' || (reason != PAUSE_ALL && (reason || !order->paused)))
+            continue;
+        pause_task(task, order->paused ? PAUSE_ALL : PAUSE_NONE, order->until, order->origin);
+        count++;
+    }
+    return count;
 }
 
-bool engine_pause_pool(struct engine *engine, const char *name, bool paused, const char *origin,
-                       char **error)
+bool engine_pause(struct engine *engine, const struct pause_order *order, size_t *count,
+                  char **error)
 {
     engine_lock(engine);
-    struct pool *pool = requested_pool(engine, name, error);
-    if (pool && paused != pool->paused) {
-        struct event event = {
-            .kind = paused ? EVENT_PAUSED : EVENT_RESUMED,
-            .pool = pool->name,
-            .origin = origin,
-            .reason = "request",
-        };
-        tally(engine, NULL, &event);
-        pool_set_paused(pool, paused);
-        records_require(engine, COMMIT_SYNCED);
-    }
+    struct task *task = order->task ? requested_task(engine, order->task, error) : NULL;
+    struct pool *pool = order->pool ? requested_pool(engine, order->pool, error) : NULL;
+    *count = task || pool;
+    if (task)
+        pause_task(task, order->paused ? PAUSE_REQUEST : PAUSE_NONE, order->until, order->origin);
+    else if (pool)
+        pause_pool(pool, order->paused, order->until, order->origin);
+    else if (!*error && accepts_requests(engine, error))
+        *count = pause_all(engine, order);
+    if (order->until && !*error)
+        pauses_end_due(engine);
     engine_advance(engine);
     engine_unlock(engine);
-    return pool != NULL;
+    return !*error;
 }
 
 static bool resize(struct pool *pool, int core, int max, const char *origin, char **error)

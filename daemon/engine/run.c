@@ -113,6 +113,13 @@ void run_move(struct run *run, enum run_event event)
         batch_changed(run->batch);
 }
 
+void run_make_owed(struct run *run)
+{
+    count_state(run, -1);
+    run->is_stored = run->waits_for_room = true;
+    count_state(run, 1);
+}
+
 void run_move_to_front(struct run *run)
 {
     g_queue_unlink(run->list, &run->link);

@@ -26,6 +26,9 @@ enum run_event {
 /* The only way to change a run's state. An event that does not fit the state is a bug. */
 void run_move(struct run *run, enum run_event event);
 
+/* For a due time that will wait long: it is to be stored, and never rejected. */
+void run_make_owed(struct run *run);
+
 /* Puts it first in its state's list. */
 void run_move_to_front(struct run *run);
 

@@ -24,6 +24,7 @@ struct pool {
     struct tpool_settings settings; /* as now: `grow` and resizing change them */
     uint64_t generation;            /* of the last config that had it */
     bool paused, draining;
+    usec_t paused_until; /* wall time, or 0 */
 
     GQueue blocked;
     GQueue displaceable; /* queued runs that give their place to one that cannot wait for room */
@@ -272,6 +273,7 @@ struct engine {
     enum restart restart;
     bool has_said_stopped;
     tpool_timer stop_timer;
+    tpool_timer pause_timer; /* for the first pause to end */
 };
 
 static inline int compare_ids(const void *a, const void *b)

@@ -3,6 +3,8 @@
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/firing.h"
+#include "engine/pause.h"
+#include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/timers.h"
 #include "schedule/duration.h"
@@ -28,9 +30,11 @@ static void follow_clock(struct engine *engine)
     for (unsigned i = 0; i < engine->tasks->len; i++)
         due_follow_clock(engine->tasks->pdata[i], llabs(step) >= USEC_MS ? step : 0);
 
-    for (GList *link = engine->submitted->runs.head; link; link = link->next) {
+    pauses_end_due(engine);
+
+    for (GList *link = engine->unfinished.head; link; link = link->next) {
         struct run *run = link->data;
-        if (run->state != RUN_DELAYED)
+        if (run->state != RUN_DELAYED || !run->spec.not_before || run_is_retrying(run))
             continue;
         run->due = to_elapsed(engine, run->spec.not_before);
         run_wake_at(run, run->due);

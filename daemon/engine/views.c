@@ -77,6 +77,7 @@ static struct pool_view view_pool(struct pool *pool)
         .name = g_strdup(pool->name),
         .work_stealing = pool->conf->type == POOL_WORK_STEALING,
         .paused = pool->paused,
+        .paused_until = pool->paused_until,
         .draining = pool->draining,
         .core = pool->settings.core,
         .max = pool->settings.max,

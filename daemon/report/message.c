@@ -1,4 +1,5 @@
 /* Each event as a sentence. */
+#include "base/text.h"
 #include "report/format.h"
 #include "schedule/duration.h"
 
@@ -8,6 +9,11 @@
 
 #define LATE_ENOUGH_TO_MENTION (100 * USEC_MS)
 #define COMMAND_BYTES_SHOWN 200
+
+static bool was_asked_for(const char *reason)
+{
+    return reason && g_strv_contains(STRING_LIST("condition", "quiet", "paused"), reason);
+}
 
 int event_priority(const struct event *event)
 {
@@ -20,8 +26,7 @@ int event_priority(const struct event *event)
     case EVENT_MISSED:
         return LOG_WARNING;
     case EVENT_SKIPPED:
-        return event_is_routine(event) || g_strcmp0(event->reason, "condition") == 0 ? LOG_INFO
-                                                                                     : LOG_WARNING;
+        return event_is_routine(event) || was_asked_for(event->reason) ? LOG_INFO : LOG_WARNING;
     case EVENT_STARTED:
     case EVENT_OUTPUT:
         return LOG_INFO;
@@ -157,7 +162,8 @@ static const char *explain_reason(const char *reason)
 {
     static const char *const explanations[][2] = {
         { "overlap", "its last run is unfinished" },
-        { "paused", "it is paused" },
+        { "paused", "it is paused, or its pool is" },
+        { "quiet", "it is due in a time of not_during" },
         { "backlog", "too many of its runs are waiting" },
         { "dependency", "the run that it waited for did not succeed" },
         { "removed", "it is no longer in the config" },

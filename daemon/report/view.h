@@ -15,11 +15,12 @@ struct run_counts {
     usec_t duration_sum; /* over finished */
 };
 
-enum pause_reason { PAUSE_NONE, PAUSE_REQUEST, PAUSE_FAILURES };
+enum pause_reason { PAUSE_NONE, PAUSE_REQUEST, PAUSE_FAILURES, PAUSE_ALL };
 
 /* What is remembered of a task across restarts, beside its schedule's position. */
 struct task_health {
     enum pause_reason paused;
+    usec_t paused_until;
     bool overdue;
     unsigned failures_in_a_row;
     enum run_result last_result;
@@ -39,6 +40,7 @@ struct task_view {
 struct pool_view {
     char *name;
     bool work_stealing, paused;
+    usec_t paused_until;
     bool draining; /* removed from the config, and finishing its runs */
     unsigned core, max, queue_size;
     enum queue_kind queue;

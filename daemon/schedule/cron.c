@@ -229,7 +229,7 @@ static const char *find_trap(const char *text, const struct cron_field *fields)
     return NULL;
 }
 
-struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
+static struct cron *parse_one(const char *text, GPtrArray *warnings, char **error)
 {
     text += strspn(text, BLANKS);
     if (*text == '@')
@@ -261,6 +261,32 @@ struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
     return memcpy(shared_new(sizeof cron), &cron, sizeof cron);
 }
 
+struct cron *cron_parse(const char *text, GPtrArray *warnings, char **error)
+{
+    if (!strstr(text, CRON_SEPARATOR))
+        return parse_one(text, warnings, error);
+    g_auto(GStrv) items = g_strsplit(text, CRON_SEPARATOR, -1);
+    if (g_strv_length(items) > CRON_LIST_MAX) {
+        scan_fail(error, "has more than the limit of %d expressions", CRON_LIST_MAX);
+        return NULL;
+    }
+    struct cron *first = NULL, **last = &first;
+    for (int i = 0; items[i]; i++, last = &(*last)->also) {
+        g_autofree char *fault = NULL;
+        if (!(*last = parse_one(items[i], warnings, &fault))) {
+            scan_fail(error, "item %d: %s", i + 1, fault);
+            cron_unref(first);
+            return NULL;
+        }
+    }
+    return first;
+}
+
+static void cron_clear(void *cron)
+{
+    cron_unref(((struct cron *)cron)->also);
+}
+
 struct cron *cron_ref(struct cron *cron)
 {
     return shared_ref(cron);
@@ -268,5 +294,5 @@ struct cron *cron_ref(struct cron *cron)
 
 void cron_unref(struct cron *cron)
 {
-    shared_unref(cron, NULL);
+    shared_unref(cron, cron_clear);
 }

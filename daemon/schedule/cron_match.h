@@ -19,7 +19,8 @@ struct cron {
     uint32_t hours, months;
     /* Both day fields, resolved for each shape of month: its length, and its first weekday. */
     uint32_t days[LONGEST_MONTH - SHORTEST_MONTH + 1][WEEKDAY_COUNT];
-    bool fixed_time; /* neither minute nor hour starts with a star */
+    bool fixed_time;   /* neither minute nor hour starts with a star */
+    struct cron *also; /* the next of a list, or NULL. The functions below ignore it. */
     bool has_years;
     bool years[LAST_YEAR - FIRST_YEAR + 1];
 };

@@ -11,6 +11,8 @@
 /* The calendar repeats after this long, and so does a zone's yearly rule. */
 #define SEARCH_SECONDS (INT64_C(146097) * SECONDS_PER_DAY)
 
+#define COUNTED_SINGLY 2000
+
 #define FIRST_USEC (CALENDAR_FIRST_SECOND * USEC_SEC)
 #define LAST_USEC (CALENDAR_LAST_SECOND * USEC_SEC)
 
@@ -22,8 +24,10 @@ bool schedule_follows_wall_clock(const struct schedule *schedule)
 
 bool schedule_is_fixed_time(const struct schedule *schedule)
 {
-    return schedule->kind == SCHEDULE_AT ||
-           (schedule->kind == SCHEDULE_CRON && schedule->cron->fixed_time);
+    for (const struct cron *cron = schedule->cron; cron; cron = cron->also)
+        if (schedule->kind == SCHEDULE_CRON && cron->fixed_time)
+            return true;
+    return schedule->kind == SCHEDULE_AT;
 }
 
 static usec_t without_jitter(const struct schedule *schedule, usec_t time)
@@ -46,15 +50,15 @@ static int64_t first_reading(const struct cron *cron, const struct zone_span *sp
     return second == span->start ? carried_on : MAX(carried_on, second + span->offset);
 }
 
-static usec_t cron_next(const struct schedule *schedule, usec_t after)
+static usec_t cron_next(const struct schedule *schedule, const struct cron *cron, usec_t after)
 {
     int64_t second = second_after(schedule, after);
     int64_t limit = MIN(second + SEARCH_SECONDS, CALENDAR_LAST_SECOND);
     while (second <= limit) {
         struct zone_span span = zone_span_at(schedule->zone, second);
-        int64_t from = first_reading(schedule->cron, &span, second);
-        int64_t due = cron_first_match(schedule->cron, from) - span.offset;
-        if (due > limit && schedule->cron->has_years)
+        int64_t from = first_reading(cron, &span, second);
+        int64_t due = cron_first_match(cron, from) - span.offset;
+        if (due > limit && cron->has_years)
             break;
         if (due < span.end && due <= limit)
             return MAX(due, second) * USEC_SEC + schedule->jitter;
@@ -63,9 +67,9 @@ static usec_t cron_next(const struct schedule *schedule, usec_t after)
     return USEC_NEVER;
 }
 
-static uint64_t cron_count(const struct schedule *schedule, usec_t after, usec_t until)
+static uint64_t cron_count(const struct schedule *schedule, const struct cron *cron, usec_t after,
+                           usec_t until)
 {
-    const struct cron *cron = schedule->cron;
     uint64_t count = 0;
     int64_t end = second_after(schedule, until);
     for (int64_t second = second_after(schedule, after); second < end;) {
@@ -88,8 +92,13 @@ static int64_t periods_until(const struct schedule *schedule, usec_t time)
 usec_t schedule_next(const struct schedule *schedule, usec_t after)
 {
     usec_t due = USEC_NEVER;
-    if (schedule->kind == SCHEDULE_CRON)
-        return cron_next(schedule, after);
+    if (schedule->kind == SCHEDULE_CRON) {
+        for (const struct cron *cron = schedule->cron; cron; cron = cron->also) {
+            usec_t next = cron_next(schedule, cron, after);
+            due = MIN(due, next);
+        }
+        return due;
+    }
     if (schedule->kind == SCHEDULE_AT)
         due = usec_add(schedule->at, schedule->jitter);
     else if (schedule->kind == SCHEDULE_EPOCH_RATE)
@@ -121,12 +130,52 @@ usec_t schedule_previous(const struct schedule *schedule, usec_t until)
     return found;
 }
 
+/* Returns false if no reading matches both. */
+static bool intersect(struct cron *cron, const struct cron *other)
+{
+    uint32_t any_day = 0;
+    for (size_t length = 0; length < G_N_ELEMENTS(cron->days); length++)
+        for (int weekday = SUNDAY; weekday <= SATURDAY; weekday++)
+            any_day |= cron->days[length][weekday] &= other->days[length][weekday];
+    for (size_t year = 0; other->has_years && year < G_N_ELEMENTS(cron->years); year++)
+        cron->years[year] = other->years[year] && (cron->years[year] || !cron->has_years);
+    cron->has_years |= other->has_years;
+    cron->fixed_time |= other->fixed_time;
+    return any_day && (cron->seconds &= other->seconds) && (cron->minutes &= other->minutes) &&
+           (cron->hours &= other->hours) && (cron->months &= other->months);
+}
+
+/* Each expression's own times, less those that a later one has too. within may be NULL. */
+static int64_t count_union(const struct schedule *schedule, const struct cron *list,
+                           const struct cron *within, usec_t after, usec_t until)
+{
+    int64_t count = 0;
+    for (; list; list = list->also) {
+        struct cron part = *list;
+        if (!within || intersect(&part, within))
+            count += (int64_t)cron_count(schedule, &part, after, until) -
+                     count_union(schedule, list->also, &part, after, until);
+    }
+    return count;
+}
+
+/* Where a change of offset moves times of two expressions to one second, the sum is one too high.
+ * So the first times, which may each get a run, are counted one by one. */
+static uint64_t cron_list_count(const struct schedule *schedule, usec_t after, usec_t until)
+{
+    for (uint64_t count = 0; count < COUNTED_SINGLY; count++)
+        if ((after = schedule_next(schedule, after)) > until)
+            return count;
+    return COUNTED_SINGLY + count_union(schedule, schedule->cron, NULL, after, until);
+}
+
 uint64_t schedule_count(const struct schedule *schedule, usec_t after, usec_t until)
 {
     if (after >= until)
         return 0;
     if (schedule->kind == SCHEDULE_CRON)
-        return cron_count(schedule, after, until);
+        return schedule->cron->also ? cron_list_count(schedule, after, until)
+                                    : cron_count(schedule, schedule->cron, after, until);
     if (schedule->kind == SCHEDULE_EPOCH_RATE)
         return periods_until(schedule, until) - periods_until(schedule, after);
     usec_t due = schedule_next(schedule, after);
@@ -156,7 +205,7 @@ static uint64_t mix_cron(uint64_t hash, const struct cron *cron)
             hash = mix(hash, cron->days[length][weekday]);
     for (size_t year = 0; cron->has_years && year < G_N_ELEMENTS(cron->years); year++)
         hash = mix(hash, cron->years[year]);
-    return hash;
+    return cron->also ? mix_cron(hash, cron->also) : hash;
 }
 
 static uint64_t mix_kind(uint64_t hash, const struct schedule *schedule)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/cron.h"
+#include "schedule/quiet.h"
 #include "schedule/usec.h"
 #include "schedule/zone.h"
 
@@ -28,6 +29,7 @@ struct schedule {
     usec_t jitter;        /* this task's own offset, added to each due time */
     struct cron *cron;    /* CRON */
     struct zone *zone;    /* never NULL */
+    struct quiet *quiet;  /* may be NULL. The functions below count quiet due times too. */
 };
 
 /* True for AT, CRON and EPOCH_RATE. The others count elapsed time and ignore clock steps. */

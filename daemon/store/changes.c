@@ -87,7 +87,7 @@ struct changes *changes_new(uint64_t first_new_id)
         .commands = g_array_new(FALSE, FALSE, sizeof(struct command_change)),
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
         .runs = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, run_change_free),
-        .pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .alerts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, alert_record_free),
         .files = g_hash_table_new_full(file_change_hash, are_of_one_file, file_change_free, NULL),
         .events = g_ptr_array_new_with_free_func(event_change_free),
@@ -157,9 +157,9 @@ void changes_set_task(struct changes *changes, const char *name, const struct ta
         change->record = *record;
 }
 
-void changes_set_pool(struct changes *changes, const char *name, bool paused)
+void changes_set_pool(struct changes *changes, const char *name, const usec_t *until)
 {
-    g_hash_table_insert(changes->pools, g_strdup(name), paused ? changes : NULL);
+    g_hash_table_insert(changes->pools, g_strdup(name), g_memdup2(until, sizeof *until));
 }
 
 void changes_set_alert(struct changes *changes, const char *name, const struct alert_record *record)
@@ -345,9 +345,9 @@ static void merge_task(void *name, void *value, void *changes)
         changes_set_task(changes, name, change->kind == CHANGE_SAVE ? &change->record : NULL);
 }
 
-static void merge_pool(void *name, void *paused, void *changes)
+static void merge_pool(void *name, void *until, void *changes)
 {
-    changes_set_pool(changes, name, paused != NULL);
+    changes_set_pool(changes, name, until);
 }
 
 static void merge_alert(void *name, void *record, void *changes)

@@ -83,9 +83,9 @@ static void forget_task(struct store *store, const char *name)
     save_task(store, name, NULL);
 }
 
-static void save_pool(struct store *store, const char *name, bool paused)
+static void save_pool(struct store *store, const char *name, bool paused, usec_t until)
 {
-    changes_set_pool(begin_staging(store), name, paused);
+    changes_set_pool(begin_staging(store), name, paused ? &until : NULL);
     end_staging(store);
 }
 

@@ -127,6 +127,11 @@ static void saved_task_clear(void *task)
     g_free(((struct saved_task *)task)->name);
 }
 
+static void saved_pause_clear(void *pause)
+{
+    g_free(((struct saved_pause *)pause)->pool);
+}
+
 bool state_file_load(const char *path, struct saved *saved, char **error)
 {
     *saved = (struct saved){
@@ -135,10 +140,11 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
         .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
         .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
-        .paused_pools = g_ptr_array_new_with_free_func(g_free),
+        .paused_pools = g_array_new(FALSE, FALSE, sizeof(struct saved_pause)),
     };
     g_array_set_clear_func(saved->tasks, saved_task_clear);
     g_array_set_clear_func(saved->alerts, alert_record_clear);
+    g_array_set_clear_func(saved->paused_pools, saved_pause_clear);
     g_array_set_clear_func(saved->runs, saved_run_clear);
     g_array_set_clear_func(saved->batches, saved_batch_clear);
 
@@ -164,7 +170,7 @@ void saved_clear(struct saved *saved)
     g_clear_pointer(&saved->runs, g_array_unref);
     g_clear_pointer(&saved->batches, g_array_unref);
     g_clear_pointer(&saved->alerts, g_array_unref);
-    g_clear_pointer(&saved->paused_pools, g_ptr_array_unref);
+    g_clear_pointer(&saved->paused_pools, g_array_unref);
 }
 
 /* SQLite would create the file for all to read. A restored backup may be so too. */

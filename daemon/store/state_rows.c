@@ -9,6 +9,7 @@ static const char *const pause_names[] = {
     [PAUSE_NONE] = "no",
     [PAUSE_REQUEST] = "request",
     [PAUSE_FAILURES] = "failures",
+    [PAUSE_ALL] = "all",
     NULL,
 };
 
@@ -40,6 +41,7 @@ static const struct column task_columns[] = {
     { "stretch_end_1", COLUMN_INT64, TASK(record.stretch_ends[0]) },
     { "stretch_end_2", COLUMN_INT64, TASK(record.stretch_ends[1]) },
     { "stretch_end_3", COLUMN_INT64, TASK(record.stretch_ends[2]) },
+    { "paused_until", COLUMN_INT64, TASK(record.health.paused_until) },
     { 0 },
 };
 
@@ -79,7 +81,8 @@ void state_rows_complete(struct sql *sql)
     table_complete(sql, &tasks);
     table_complete(sql, &marks);
     table_complete(sql, &alerts);
-    sql_script(sql, "CREATE TABLE IF NOT EXISTS paused_pools (name TEXT PRIMARY KEY) WITHOUT ROWID;"
+    sql_script(sql, "CREATE TABLE IF NOT EXISTS paused_pools (name TEXT PRIMARY KEY, until INTEGER)"
+                    " WITHOUT ROWID;"
                     "CREATE TABLE IF NOT EXISTS ids (next INTEGER)");
     seen_files_complete(sql);
     run_rows_complete(sql);
@@ -105,9 +108,11 @@ void state_rows_load(struct sql *sql, struct saved *saved)
          alert = (struct alert_record){ 0 })
         g_array_append_val(saved->alerts, alert);
 
-    select = sql_query(sql, "SELECT name FROM paused_pools", NULL);
+    select = sql_query(sql, "SELECT name, until FROM paused_pools", NULL);
     while (sql_next(sql, select))
-        g_ptr_array_add(saved->paused_pools, g_strdup((char *)sqlite3_column_text(select, 0)));
+        g_array_append_val(saved->paused_pools,
+                           ((struct saved_pause){ g_strdup((char *)sqlite3_column_text(select, 0)),
+                                                  sqlite3_column_int64(select, 1) }));
 
     run_rows_load(sql, saved);
 }
@@ -128,12 +133,13 @@ static void write_task(void *item, void *sql)
     }
 }
 
-static void write_pool(void *name, void *paused, void *sql)
+static void write_pool(void *name, void *until, void *sql)
 {
-    sql_run(sql,
-            paused ? "REPLACE INTO paused_pools VALUES (?)"
-                   : "DELETE FROM paused_pools WHERE name = ?",
-            VALUES(STRING(name)));
+    if (until)
+        sql_run(sql, "REPLACE INTO paused_pools VALUES (?, ?)",
+                VALUES(STRING(name), NUMBER(*(usec_t *)until)));
+    else
+        sql_run(sql, "DELETE FROM paused_pools WHERE name = ?", VALUES(STRING(name)));
 }
 
 static void write_alert(void *name, void *record, void *sql)

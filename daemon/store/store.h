@@ -22,6 +22,11 @@ struct saved_task {
     struct task_record record;
 };
 
+struct saved_pause {
+    char *pool;
+    usec_t until; /* wall time, or 0 */
+};
+
 enum saved_state {
     SAVED_OWED,     /* goes ahead after a restart */
     SAVED_STARTING, /* may have started: the supervisors' records say, if they are still there */
@@ -72,11 +77,11 @@ struct saved_marks {
 struct saved {
     uint64_t next_id; /* above every id ever given out, even if the daemon was killed */
     struct saved_marks marks;
-    GArray *tasks;           /* struct saved_task */
-    GArray *runs;            /* struct saved_run, all but FAILED, by id */
-    GArray *batches;         /* struct saved_batch, by id: those with a command or such a run */
-    GArray *alerts;          /* struct alert_record */
-    GPtrArray *paused_pools; /* names */
+    GArray *tasks;        /* struct saved_task */
+    GArray *runs;         /* struct saved_run, all but FAILED, by id */
+    GArray *batches;      /* struct saved_batch, by id: those with a command or such a run */
+    GArray *alerts;       /* struct alert_record */
+    GArray *paused_pools; /* struct saved_pause */
 };
 
 void saved_clear(struct saved *saved);
@@ -96,7 +101,7 @@ typedef void store_done(void *context, const char *error);
 struct store {
     void (*save_task)(struct store *store, const char *name, const struct task_record *record);
     void (*forget_task)(struct store *store, const char *name);
-    void (*save_pool)(struct store *store, const char *name, bool paused);
+    void (*save_pool)(struct store *store, const char *name, bool paused, usec_t until);
     void (*save_marks)(struct store *store, const struct saved_marks *marks);
 
     /* Both also remove the command of that id, if there is one. */

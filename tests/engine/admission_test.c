@@ -145,9 +145,9 @@ START_TEST(a_paused_pool_runs_nothing_even_under_caller_runs)
           "defaults = { pool = 'p'; };"
           "tasks = ({ name = 'a'; delay = '1s'; command = '1s'; },"
           "         { name = 'b'; delay = '1s'; command = '1s'; });");
-    ck_assert(engine_pause_pool(world.engine, "p", true, "tester", NULL));
+    ck_assert(set_pool_paused("p", true));
     pass(SEC(5));
-    ck_assert(engine_pause_pool(world.engine, "p", false, "tester", NULL));
+    ck_assert(set_pool_paused("p", false));
     pass(SEC(5));
     assert_trace(STARTED, NULL, "%n@%t", "a@5 b@6");
 }

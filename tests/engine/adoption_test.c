@@ -51,11 +51,11 @@ START_TEST(it_holds_its_place_in_a_paused_pool_and_a_cancel_reaches_it)
 {
     begin(SINGLE TASK("pool = 'p'; kill_after = '5s'; command = '60s deaf';"));
     run_by_hand("a");
-    ck_assert(engine_pause_pool(world.engine, "p", true, "tester", NULL));
+    ck_assert(set_pool_paused("p", true));
     replace_daemon(_i, SEC(1));
     ck_assert_uint_eq(pool_named("p").active, 1);
     ck_assert_uint_eq(engine_cancel(world.engine, 1, "tester"), 1);
-    ck_assert(engine_pause_pool(world.engine, "p", false, "tester", NULL));
+    ck_assert(set_pool_paused("p", false));
     submit("0", (struct order){ .pool = "p" });
     pass(SEC(10));
     assert_trace(FINISHED, NULL, "%i@%t:%r", "1@6:cancelled 2@6:ok");

@@ -55,9 +55,9 @@ START_TEST(overlapping_runs_do_not_starve_those_that_a_pause_held)
 {
     begin("tasks = ({ name = 'parent'; delay = '1s'; command = '0'; on_success = ['a']; },"
           " { name = 'a'; fixed_rate = '2s'; overlap = 'allow'; command = '5s'; });");
-    ck_assert(engine_pause_task(world.engine, "a", true, "tester", NULL));
+    ck_assert(set_task_paused("a", true));
     pass(SEC(1.5));
-    ck_assert(engine_pause_task(world.engine, "a", false, "tester", NULL));
+    ck_assert(set_task_paused("a", false));
     pass(SEC(3));
     assert_starts("a", "0 1.5 2 4");
 }

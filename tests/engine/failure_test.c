@@ -10,7 +10,7 @@ START_TEST(a_schedule_goes_on_after_a_failure_unless_told)
     pass(SEC(4));
     assert_starts("on", "0 1 2 3 4");
     assert_trace(PAUSED, NULL, "%n@%t:%r", "off@2:failures");
-    ck_assert(engine_pause_task(world.engine, "off", false, "tester", NULL));
+    ck_assert(set_task_paused("off", false));
     pass(SEC(1));
     assert_starts("off", "0 1 2 5");
 }
@@ -130,9 +130,9 @@ START_TEST(a_chained_run_waits_while_its_task_is_paused)
 {
     begin("tasks = ({ name = 'a'; delay = '1s'; on_success = ['b']; command = '0'; },"
           "         { name = 'b'; command = '0'; });");
-    ck_assert(engine_pause_task(world.engine, "b", true, "tester", NULL));
+    ck_assert(set_task_paused("b", true));
     pass(SEC(5));
-    ck_assert(engine_pause_task(world.engine, "b", false, "tester", NULL));
+    ck_assert(set_task_paused("b", false));
     pass(0);
     assert_starts("b", "5");
 }

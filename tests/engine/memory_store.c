@@ -88,9 +88,9 @@ static void forget_task(struct store *store, const char *name)
     save_task(store, name, NULL);
 }
 
-static void save_pool(struct store *store, const char *name, bool paused)
+static void save_pool(struct store *store, const char *name, bool paused, usec_t until)
 {
-    char *value = paused ? g_strdup(name) : NULL;
+    usec_t *value = paused ? g_memdup2(&until, sizeof until) : NULL;
     stage(store, (struct change){ self(store)->paused_pools, g_strdup(name), value, g_free });
 }
 
@@ -278,7 +278,7 @@ struct saved memory_store_load(struct memory_store *store)
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
         .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
         .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
-        .paused_pools = g_ptr_array_new(),
+        .paused_pools = g_array_new(FALSE, FALSE, sizeof(struct saved_pause)),
     };
     g_array_set_clear_func(saved.runs, saved_run_clear);
     g_array_set_clear_func(saved.batches, saved_batch_clear);
@@ -297,7 +297,9 @@ struct saved memory_store_load(struct memory_store *store)
     }
     EACH_NODE(node, store->paused_pools)
     {
-        g_ptr_array_add(saved.paused_pools, g_tree_node_key(node));
+        g_array_append_val(
+            saved.paused_pools,
+            ((struct saved_pause){ g_tree_node_key(node), *(usec_t *)g_tree_node_value(node) }));
     }
     EACH_NODE(node, store->alerts)
     {

@@ -187,10 +187,10 @@ static void do_something(void)
         engine_cancel(world.engine, any_unfinished_id(), "tester");
         break;
     case 5:
-        engine_pause_task(world.engine, task, !roll(3), "tester", &error);
+        set_task_paused(task, !roll(3));
         break;
     case 6:
-        engine_pause_pool(world.engine, PICK("p", "q"), !roll(3), "tester", &error);
+        set_pool_paused(PICK("p", "q"), !roll(3));
         break;
     case 7:
         engine_resize_pool(world.engine, "p", -1, 1 + roll(3), "tester", &error);

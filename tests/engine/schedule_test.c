@@ -258,12 +258,12 @@ START_TEST(reboot_runs_once_a_boot)
 START_TEST(a_pause_outlives_a_restart_and_counts_what_it_skips)
 {
     begin_task("fixed_rate = '2s'; command = '0';");
-    ck_assert(engine_pause_task(world.engine, "a", true, "tester", NULL));
+    ck_assert(set_task_paused("a", true));
     crash_daemon();
     start_daemon(0);
     pass(SEC(3));
     ck_assert_int_eq(run_by_hand("a")->status, REQUEST_OK);
-    ck_assert(engine_pause_task(world.engine, "a", false, "tester", NULL));
+    ck_assert(set_task_paused("a", false));
     pass(SEC(1));
     assert_starts("a", "0 3 4");
     assert_trace(SKIPPED, "a", "%t:%r", "2:paused");

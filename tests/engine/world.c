@@ -239,6 +239,24 @@ static struct request_result *new_answer(void)
     return answer;
 }
 
+size_t order_pause(struct pause_order order)
+{
+    g_autofree char *error = NULL;
+    size_t count;
+    order.origin = "tester";
+    return engine_pause(world.engine, &order, &count, &error) ? count : 0;
+}
+
+bool set_task_paused(const char *name, bool paused)
+{
+    return order_pause((struct pause_order){ .task = name, .paused = paused });
+}
+
+bool set_pool_paused(const char *name, bool paused)
+{
+    return order_pause((struct pause_order){ .pool = name, .paused = paused });
+}
+
 struct request_result *run_by_hand(const char *task)
 {
     struct request_result *answer = new_answer();

@@ -70,6 +70,12 @@ void start_daemon(usec_t down_for);
 /* Each returns the answer so far; status is -1 while there is none. */
 struct request_result *run_by_hand(const char *task);
 
+bool set_task_paused(const char *name, bool paused);
+bool set_pool_paused(const char *name, bool paused);
+
+/* Returns how many tasks or pools that was. */
+size_t order_pause(struct pause_order order);
+
 struct order {
     const char *pool;
     bool batch, fail_fast;
