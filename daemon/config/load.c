@@ -37,6 +37,7 @@ void loader_init(struct loader *loader, const struct load_options *options)
         .pool_indexes = g_hash_table_new(g_str_hash, g_str_equal),
         .task_indexes = g_hash_table_new(g_str_hash, g_str_equal),
         .zones = new_name_table(release_zone),
+        .attachments = new_name_table(g_free),
         .quiets = g_ptr_array_new_with_free_func(free_quiet),
         .crons = new_name_table(cron_entry_free),
         .host_answers = new_name_table(NULL),
@@ -61,6 +62,7 @@ void loader_clear(struct loader *loader)
     g_hash_table_unref(loader->zones);
     g_hash_table_unref(loader->crons);
     g_ptr_array_unref(loader->quiets);
+    g_hash_table_unref(loader->attachments);
     g_hash_table_unref(loader->host_answers);
     zone_unref(loader->host_zone);
 }
@@ -206,21 +208,42 @@ static char *text_of(struct loader *loader, unsigned file, const char *path,
     return source_copy(loader, file, replacement->text, replacement->length);
 }
 
+/* In a copy, this stands before the name of an attachment. */
+#define ATTACHMENT_MARK '\n'
+
+static void add_to_copy(struct loader *loader, const char *name, const char *text, bool is_attached)
+{
+    GString *copy = loader->options->copy;
+    if (!copy || !text)
+        return;
+    if (is_attached)
+        g_string_append_c(copy, ATTACHMENT_MARK);
+    g_string_append_len(copy, name, (gssize)strlen(name) + 1);
+    g_string_append_len(copy, text, (gssize)strlen(text) + 1);
+}
+
+char *loader_attachment(struct loader *loader, unsigned file, const char *path)
+{
+    char *text = g_hash_table_lookup(loader->attachments, path);
+    if (text)
+        return source_copy(loader, file, text, strlen(text));
+    text = source_read(loader, file, path, !loader->options->runs_nothing);
+    add_to_copy(loader, path, text, true);
+    g_hash_table_insert(loader->attachments, g_strdup(path), g_strdup(text));
+    return text;
+}
+
 static struct config *load_files(struct loader *loader, const char *path,
                                  const struct replacement *replacement, GPtrArray **diagnostics)
 {
     g_autoptr(GPtrArray) paths = source_list_drop_ins(loader, path, replacement->path);
     g_ptr_array_insert(paths, 0, g_strdup(path));
 
-    GString *copy = loader->options->copy;
     for (unsigned i = 0; i < paths->len && !loader_should_stop(loader); i++) {
         const char *next = paths->pdata[i];
         unsigned file = findings_add_file(&loader->findings, next);
         char *text = text_of(loader, file, next, replacement);
-        if (copy && text) {
-            g_string_append_len(copy, next, (gssize)strlen(next) + 1);
-            g_string_append_len(copy, text, (gssize)strlen(text) + 1);
-        }
+        add_to_copy(loader, next, text, false);
         read_file_text(loader, file, text);
     }
     return loader_finish(loader, diagnostics);
@@ -261,9 +284,17 @@ struct config *config_load_copy(const char *path, GBytes *copy, const struct loa
     struct loader loader;
     loader_init(&loader, options);
     loader.is_copy = true;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (const char *end = next + size, *text; next < end && (text = next + strlen(next) + 1) < end;
          next = text + strlen(text) + 1) {
-        unsigned file = findings_add_file(&loader.findings, next);
+        if (*next == ATTACHMENT_MARK)
+            g_hash_table_insert(loader.attachments, g_strdup(next + 1), g_strdup(text));
+        else
+            g_ptr_array_add(names, (char *)next);
+    }
+    for (unsigned i = 0; i < names->len; i++) {
+        const char *name = names->pdata[i], *text = name + strlen(name) + 1;
+        unsigned file = findings_add_file(&loader.findings, name);
         read_file_text(&loader, file, source_copy(&loader, file, text, strlen(text)));
     }
     return loader_finish(&loader, diagnostics);

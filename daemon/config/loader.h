@@ -48,6 +48,7 @@ struct loader {
     /* Each look-up is made once in a load. */
     GHashTable *zones, *crons, *host_answers;
     struct zone *host_zone;
+    GHashTable *attachments; /* by path: the text of each file that a key names */
     GPtrArray *quiets; /* a reference to each struct quiet */
     size_t due_times_sampled;
 };
@@ -71,6 +72,9 @@ static inline bool find_index(GHashTable *indexes, const char *name, size_t *ind
 /* load.c. The config, and the arrays of pools and tasks, outlast the loader. */
 void loader_init(struct loader *loader, const struct load_options *options);
 void loader_clear(struct loader *loader);
+
+/* A new copy of the text of a file that is part of the config because a key names it; or NULL. */
+char *loader_attachment(struct loader *loader, unsigned file, const char *path);
 
 /* group.c */
 

@@ -1,7 +1,7 @@
 /* The values of `cron` and `not_during`. */
 #include "base/text.h"
 #include "config/bounds.h"
-#include "config/source.h"
+#include "config/loader.h"
 #include "config/values.h"
 
 #include <string.h>
@@ -41,7 +41,7 @@ static void read_quiet_file(struct loader *loader, const char *path, struct quie
                             GPtrArray *items)
 {
     struct position at = { findings_add_file(&loader->findings, path), 1 };
-    char *text = source_read(loader, at.file, path, !loader->options->runs_nothing);
+    char *text = loader_attachment(loader, at.file, path);
     for (char *rest = loader_scratch(loader, text), *line;
          items->len <= LIST_MAX && (line = strsep(&rest, "\n")); at.line++) {
         g_autofree char *error = NULL;
