@@ -8,7 +8,7 @@
 
 /* Over a list that ends with NULL, or is NULL. item points to each string. */
 #define FOR_EACH_STRING(item, list) \
-    for (const char *const *item = (const char *const *)(list); (item) && *(item); (item)++)
+    for (const char *const *(item) = (const char *const *)(list); (item) && *(item); (item)++)
 
 /* An array of strings that ends with NULL. */
 #define STRING_LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })

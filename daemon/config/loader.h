@@ -49,7 +49,7 @@ struct loader {
     GHashTable *zones, *crons, *host_answers;
     struct zone *host_zone;
     GHashTable *attachments; /* by path: the text of each file that a key names */
-    GPtrArray *quiets; /* a reference to each struct quiet */
+    GPtrArray *quiets;       /* a reference to each struct quiet */
     size_t due_times_sampled;
 };
 

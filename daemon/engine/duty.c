@@ -118,5 +118,6 @@ void duty_share_pause(struct task *task, const char *origin)
     struct fleet *fleet = task->engine->options.fleet;
     if (is_fleet_task(task) && !task->duty.is_mirroring)
         fleet->pause(fleet, task->name,
-                     &(struct fleet_pause){ task->record.health.paused, origin });
+                     &(struct fleet_pause){ task->record.health.paused, origin,
+                                            task->record.health.paused_until });
 }

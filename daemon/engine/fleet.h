@@ -38,6 +38,7 @@ struct claim_answer {
 struct fleet_pause {
     enum pause_reason reason; /* NONE for a resume */
     const char *origin;
+    usec_t until; /* wall time, or 0. Each host ends the pause by itself. */
 };
 
 /* From a fleet pool's queue. Its lease has the run's id. */

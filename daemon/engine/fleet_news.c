@@ -8,6 +8,7 @@
 #include "engine/health.h"
 #include "engine/intake.h"
 #include "engine/lease.h"
+#include "engine/pause.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/timers.h"
@@ -120,10 +121,12 @@ void engine_fleet_succeeded(struct engine *engine, const char *name, usec_t age)
 void engine_fleet_paused(struct engine *engine, const char *name, const struct fleet_pause *pause)
 {
     struct task *task = lock_task(engine, name);
-    if (task && is_fleet_task(task) && pause->reason != task->record.health.paused) {
+    if (task && is_fleet_task(task)) {
         task->duty.is_mirroring = true;
-        health_set_pause(task, pause->reason, pause->origin, NULL);
+        pause_task(task, pause->reason, pause->until, pause->origin);
         task->duty.is_mirroring = false;
+        if (pause->until)
+            pauses_end_due(engine);
     }
     engine_advance(engine);
     engine_unlock(engine);

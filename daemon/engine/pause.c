@@ -61,8 +61,12 @@ void pauses_end_due(struct engine *engine)
     usec_t next = USEC_NEVER;
     for (unsigned i = 0; i < engine->tasks->len; i++) {
         struct task *task = engine->tasks->pdata[i];
-        if (has_come(engine, task->record.health.paused_until, &next))
-            pause_task(task, PAUSE_NONE, 0, AT_ITS_END);
+        if (!has_come(engine, task->record.health.paused_until, &next))
+            continue;
+        /* Or a host that was away would end a later pause for the whole fleet. */
+        task->duty.is_mirroring = true;
+        pause_task(task, PAUSE_NONE, 0, AT_ITS_END);
+        task->duty.is_mirroring = false;
     }
     for (unsigned i = 0; i < engine->pools->len; i++) {
         struct pool *pool = engine->pools->pdata[i];

@@ -50,13 +50,13 @@ char **argv_from_base64(const char *command, bool is_batch)
 }
 
 static const char *const pause_reason_names[] = {
-    [PAUSE_REQUEST] = "request", [PAUSE_FAILURES] = "failures"
+    [PAUSE_REQUEST] = "request", [PAUSE_FAILURES] = "failures", [PAUSE_ALL] = "all"
 };
 
 json_t *pause_json(const struct fleet_pause *pause)
 {
-    return json_pack("{ss* so*}", "reason", pause_reason_names[pause->reason], "origin",
-                     json_from_text(pause->origin));
+    return json_pack("{ss* so* sI}", "reason", pause_reason_names[pause->reason], "origin",
+                     json_from_text(pause->origin), "until", (json_int_t)pause->until);
 }
 
 struct fleet_pause pause_from_json(const json_t *json)
@@ -65,8 +65,10 @@ struct fleet_pause pause_from_json(const json_t *json)
     return (struct fleet_pause){
         .reason = !reason                                                   ? PAUSE_NONE
                   : g_str_equal(reason, pause_reason_names[PAUSE_FAILURES]) ? PAUSE_FAILURES
+                  : g_str_equal(reason, pause_reason_names[PAUSE_ALL])      ? PAUSE_ALL
                                                                             : PAUSE_REQUEST,
         .origin = text_at(json, "origin"),
+        .until = json_integer_value(json_object_get(json, "until")),
     };
 }
 

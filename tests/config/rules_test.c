@@ -12,6 +12,21 @@ struct verdict {
 };
 
 static const struct verdict errors[] = {
+    { "tasks = (" LINKED("a", "") LINKED("b", "") LINKED("c", "after = [`a`, `b`];") ");",
+      "share no starting point" },
+    { "tasks = (" LINKED("a", "after = `b`;") LINKED("b", "after = `a`;") ");",
+      "after: makes a cycle" },
+    { "tasks = (" LINKED("a", "on_success = `b`;") LINKED("b", "after = `a`;") ");",
+      "`b` has `after`" },
+    { "tasks = (" LINKED("a", "") LINKED("b", "after = [`a`, `a`];") ");", "names `a` twice" },
+    { "tasks = (" LINKED("a", "") LINKED("b", "stdin_from = `a`;") ");", "does not follow `a`" },
+    { COMMAND("after = `u`;"), "after: there is no task `u`" },
+    { COMMAND("params = { a-b = `1`; };"), "a-b: a shell cannot read this name" },
+    { COMMAND("locks = `db`; shared_locks = `db`;"), "is in `locks` too" },
+    { COMMAND("success_status = 256;"), "takes exit statuses up to 255" },
+    { COMMAND("cron = [`@daily`, `@often`];"), "cron: item 2: unknown schedule" },
+    { COMMAND("cron = `@daily`; not_during = `mon..sun`;"), "leaves no time to run" },
+    { COMMAND("cron = `@daily`; not_during = `/no/such`;"), "/no/such" },
     { "task = ();", "unknown key `task`; did you mean `tasks`?" },
     { TASK("comand = `true`;"), "unknown key `comand`; did you mean `command`?" },
     { COMMAND("schedule = `@daily`;"), "did you mean `cron`?" },
@@ -104,6 +119,9 @@ START_TEST(is_refused_with_one_error)
 }
 
 static const struct verdict warnings[] = {
+    { "tasks = (" LINKED("a", "on_success = [`b`, `c`];") LINKED("b", "on_success = `d`;")
+          LINKED("c", "on_success = `d`;") LINKED("d", "") ");",
+      "to run it once, give it after" },
     { POOL("core = 1;\nmax = 8; queue = `unbounded`;"), "t.conf:2: warning: max: does nothing" },
     { POOL("queue = `unbounded`; on_reject = `block`;"), "on_reject: does nothing" },
     { POOL("type = `single`; on_reject = `caller_runs`;"), "one at a time" },

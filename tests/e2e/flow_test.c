@@ -16,15 +16,15 @@ START_TEST(a_nightly_flow_fails_and_is_resumed_through_kills)
 {
     g_autoptr(Rig) rig = rig_new();
     rig_close_gate(rig, "gate");
-    start_with(
-        rig, "defaults = { directory = '@DIR@'; }; tasks = ("
-             "{ name = 'nightly'; cron = '0 2 29 2 *'; params = { target = 's3'; }; },"
-             "{ name = 'a'; after = 'nightly'; shared_locks = 'db'; command = 'echo a >>led'; },"
-             "{ name = 'b'; after = 'nightly'; shared_locks = 'db';"
-             "  command = 'flock -s gate test -e mended && echo b >>led'; },"
-             "{ name = 'upload'; after = ['a', 'b']; retries = 3;"
-             "  command = 'echo upload $target $TPOOLD_FLOW >>led'; },"
-             "{ name = 'vacuum'; locks = 'db'; command = 'echo vacuum >>led'; });");
+    start_with(rig,
+               "defaults = { directory = '@DIR@'; }; tasks = ("
+               "{ name = 'nightly'; cron = '0 2 29 2 *'; params = { target = 's3'; }; },"
+               "{ name = 'a'; after = 'nightly'; shared_locks = 'db'; command = 'echo a >>led'; },"
+               "{ name = 'b'; after = 'nightly'; shared_locks = 'db';"
+               "  command = 'flock -s gate test -e mended && echo b >>led'; },"
+               "{ name = 'upload'; after = ['a', 'b']; retries = 3;"
+               "  command = 'echo upload $target $TPOOLD_FLOW >>led'; },"
+               "{ name = 'vacuum'; locks = 'db'; command = 'echo vacuum >>led'; });");
     ck_assert_str_eq(rig_ctl_ok(rig, "run", "nightly", "target=$(b2)"), "1\n");
     rig_wait(rig, "event=started task=b");
     rig_wait(rig, "event=finished task=a");

@@ -44,7 +44,7 @@ START_TEST(tasks_and_pauses_survive_a_restart)
           { 10, 11, 12 },
           4,
           5,
-          { PAUSE_FAILURES, true, 6, RESULT_LOST, 7, 8, 9 },
+          { PAUSE_FAILURES, 13, true, 6, RESULT_LOST, 7, 8, 9 },
           10 },
         { .health.last_result = RESULT_NONE },
     };

@@ -159,6 +159,8 @@ static struct rehearsal_plan plan_attempt(void *context, const struct job *job)
     const struct part *part = scenario_part(play->scenario, job->task->name);
     if (!part)
         return (struct rehearsal_plan){ .duration = MAIL_DURATION };
+    if (!job->spec->attempt)
+        return (struct rehearsal_plan){ .duration = 1 }; /* an only_if is taken to succeed */
     uint64_t attempt = ++play->attempts[part - play->scenario->parts];
     return (struct rehearsal_plan){ MAX(part->duration, 1), .fails = fails(part, attempt) };
 }
