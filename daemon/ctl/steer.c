@@ -47,26 +47,19 @@ static int pause_one(json_t *request, const char *kind, const char *name, json_t
 static int set_paused(const char *verb, char **tasks)
 {
     g_autoptr(json_t) request = client_request(verb), results = json_array();
-    if (all == (tasks[0] || pools))
+    if (!!all + !!tasks[0] + !!pools != 1)
         return command_usage("%s needs either a task or --pool, or else --all", verb);
     if (!set_future_time(request, "until_usec", "--until", until))
         return EXIT_USAGE;
 
     int status = all ? pause_one(json_copy(request), NULL, NULL, results) : EXIT_SUCCESS;
-    const struct {
-        const char *kind;
-        char **names;
-    } lists[] = { { "task", tasks }, { "pool", pools } };
-    size_t asked = all;
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        FOR_EACH_STRING (name, lists[i].names) {
-            int own = pause_one(json_copy(request), lists[i].kind, *name, results);
-            status = status ? status : own;
-            asked++;
-        }
+    char **names = pools ? pools : tasks;
+    FOR_EACH_STRING (name, names) {
+        int own = pause_one(json_copy(request), pools ? "pool" : "task", *name, results);
+        status = status ? status : own;
     }
     if (common_options.json && json_array_size(results))
-        command_print_json(asked > 1 ? results : json_array_get(results, 0));
+        command_print_json(g_strv_length(names) > 1 ? results : json_array_get(results, 0));
     return status;
 }
 
