@@ -6,7 +6,7 @@
 # make lib        build libtpool alone, which needs only a C compiler; make install-lib installs it
 # V=1 shows the commands, and WERROR=1 makes warnings errors.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 SOVERSION := 1
 LIBVERSION := $(shell sed -n 's/^.define TPOOL_VERSION_[A-Z]* //p' lib/tpool.h | paste -sd.)
 

@@ -3,17 +3,17 @@
 
 #include "base/text.h"
 #include "config/checks.h"
+#include "control/backfill.h"
 #include "control/fleet_requests.h"
 #include "control/flow_retry.h"
 #include "control/outcome.h"
-#include "control/rows.h"
 #include "control/waiting.h"
 
 #include <inttypes.h>
 #include <malloc.h>
 #include <string.h>
 
-enum { LARGE_BATCH = 10000, BACKFILL_MAX = 10000 };
+enum { LARGE_BATCH = 10000 };
 
 /* What the engine's answer is about. */
 struct start {
@@ -99,47 +99,6 @@ void answer_run(struct call *call)
                     (const char *const *)params, call->origin, on_started, call);
 }
 
-/* A date alone as the end means the end of that day. */
-static bool read_span(const json_t *request, const struct zone *zone, usec_t *from, usec_t *to,
-                      char **error)
-{
-    const char *start = wire_text(request, "from"), *end = wire_text(request, "to");
-    g_autofree char *whole_end = end && strlen(end) <= strlen("2027-03-01")
-                                     ? g_strconcat(end, " 23:59:59", NULL)
-                                     : g_strdup(end);
-    *to = USEC_NEVER;
-    if (!start)
-        *error = g_strdup("backfill needs \"from\"");
-    return start && zone_parse_time(zone, start, from, error) &&
-           (!end ||
-            (zone_parse_time(zone, end, to, error) && zone_parse_time(zone, whole_end, to, error)));
-}
-
-/* Those that have come. Returns NULL, or what is wrong. */
-static char *list_due_times(const json_t *request, struct task_view task, GArray *times)
-{
-    const struct schedule *schedule = &task.conf->schedule;
-    usec_t time, to;
-    char *error = NULL;
-    if (!schedule_follows_wall_clock(schedule) && schedule->kind != SCHEDULE_FIXED_RATE)
-        return g_strdup_printf("%s has no due times to fill in; it needs cron, at or fixed_rate",
-                               task.conf->name);
-    if (!read_span(request, schedule->zone, &time, &to, &error))
-        return error;
-
-    if (schedule->kind == SCHEDULE_FIXED_RATE) {
-        usec_t phase = task.next_due ? task.next_due : time;
-        task.next_due = phase - ((phase - time) / schedule->period + 1) * schedule->period;
-    }
-    to = MIN(usec_add(to, schedule->jitter), g_get_real_time());
-    time += schedule->jitter - 1;
-    while (times->len <= BACKFILL_MAX && (time = task_due_after(&task, time)) <= to)
-        g_array_append_val(times, time);
-    if (times->len > BACKFILL_MAX)
-        return g_strdup_printf("that span has more than the limit of %d due times", BACKFILL_MAX);
-    return times->len ? NULL : g_strdup_printf("%s was not due in that span", task.conf->name);
-}
-
 static json_t *times_as_text(const struct zone *zone, const GArray *times)
 {
     json_t *list = json_array();
@@ -158,7 +117,7 @@ void answer_backfill(struct call *call)
         return;
     const struct task_view *task = &g_array_index(views, struct task_view, 0);
     g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(usec_t));
-    g_autofree char *fault = list_due_times(call->request, *task, times);
+    g_autofree char *fault = backfill_times(call->request, *task, times);
     if (fault) {
         call_fail(call, WIRE_REFUSED, "%s", fault);
     } else if (wire_flag(call->request, "dry_run")) {
