@@ -9,12 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SHARES = 32, MAX_HELPERS = 15 };
+enum { PIECES_PER_THREAD = 8, MAX_SHARES = 32, MAX_HELPERS = 15 };
 _Static_assert(TPOOL_MAX_THREADS >> MAX_HELPERS == 0, "each helper halves the threads to find");
 
-/* With the caller's grain, a few pieces are claimed at once if there are many. With ours, a part of
- * what is left is claimed and run as one piece: few calls, and short ones at the end. */
-enum { MAX_CLAIM = 16, CLAIMS_PER_SHARE = 64, PIECES_PER_THREAD = 32, JOINED_PART = 4 };
+/* Of many small pieces, a few are claimed at once. */
+enum { MAX_CLAIM = 16, CLAIMS_PER_SHARE = 64 };
 
 struct share {
     _Alignas(CACHE_LINE) atomic_size_t next; /* a piece's number */
@@ -25,7 +24,6 @@ struct loop {
     _Alignas(CACHE_LINE) tpool_range_fn *body;
     void *arg;
     size_t begin, end, grain;
-    bool joins_pieces;
     unsigned share_count;
     atomic_int code; /* of the first piece to fail */
     struct share shares[MAX_SHARES];
@@ -59,14 +57,15 @@ static void fail(struct loop *loop, const struct run *run, int code)
 }
 
 /* False once the loop has failed. */
-static bool run_pieces(struct loop *loop, struct run *run, size_t first, size_t count)
+static bool run_piece(struct loop *loop, struct run *run, size_t piece)
 {
     if (load_relaxed(&loop->code))
         return false;
-    size_t begin = loop->begin + first * loop->grain;
-    size_t end = begin + MIN(count * loop->grain, loop->end - begin);
+    size_t begin = loop->begin + piece * loop->grain;
     run->message[0] = '\0';
-    int code = tpool_stop_requested() ? -ECANCELED : loop->body(begin, end, loop->arg);
+    int code = tpool_stop_requested()
+                   ? -ECANCELED
+                   : loop->body(begin, begin + MIN(loop->grain, loop->end - begin), loop->arg);
     if (code)
         fail(loop, run, code);
     return !code;
@@ -77,13 +76,11 @@ static void run_shares(struct loop *loop, struct run *run, unsigned first)
     for (unsigned i = 0; i < loop->share_count; i++) {
         struct share *share = &loop->shares[(first + i) % loop->share_count];
         for (size_t next; (next = load_relaxed(&share->next)) < share->end;) {
-            size_t left = share->end - next;
-            size_t claim = loop->joins_pieces ? divide_up(left, JOINED_PART)
-                                              : MIN(left / CLAIMS_PER_SHARE + 1, MAX_CLAIM);
+            size_t claim = MIN((share->end - next) / CLAIMS_PER_SHARE + 1, MAX_CLAIM);
             if (!atomic_compare_exchange_weak(&share->next, &next, next + claim))
                 continue;
-            for (size_t step = loop->joins_pieces ? claim : 1, done = 0; done < claim; done += step)
-                if (!run_pieces(loop, run, next + done, step))
+            while (claim-- > 0)
+                if (!run_piece(loop, run, next++))
                     return;
         }
     }
@@ -132,10 +129,9 @@ static int help(void *arg)
     return 0;
 }
 
-static size_t choose_grain(struct tpool *pool, size_t length, size_t grain,
-                           size_t pieces_per_thread)
+static size_t choose_grain(struct tpool *pool, size_t length, size_t grain)
 {
-    return grain ? grain : divide_up(length, pieces_per_thread * pool_width(pool));
+    return grain ? grain : divide_up(length, (size_t)PIECES_PER_THREAD * pool_width(pool));
 }
 
 /* Returns how many threads can take part. */
@@ -168,8 +164,7 @@ int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grai
     loop.arg = arg;
     loop.begin = begin;
     loop.end = end;
-    loop.grain = choose_grain(pool, end - begin, grain, PIECES_PER_THREAD);
-    loop.joins_pieces = grain == 0;
+    loop.grain = choose_grain(pool, end - begin, grain);
     atomic_init(&loop.code, 0);
     struct helper caller = { .loop = &loop, .count = deal(&loop, pool) };
 
@@ -188,7 +183,7 @@ int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grai
 }
 
 /* A reduction is a loop over blocks of pieces, each with a partial value of its own. */
-enum { BLOCKS_PER_THREAD = 8, MAX_BLOCKS = 256, PARTIALS_ON_STACK = 2048 };
+enum { MAX_BLOCKS = 256, PARTIALS_ON_STACK = 2048 };
 
 struct reduction {
     tpool_fold_fn *fold;
@@ -232,7 +227,7 @@ int tpool_parallel_reduce(struct tpool *pool, size_t begin, size_t end, size_t g
     struct reduction reduction = {
         .fold = fold, .arg = arg, .begin = begin, .end = end, .identity = value, .size = size
     };
-    reduction.grain = choose_grain(pool, end - begin, grain, BLOCKS_PER_THREAD);
+    reduction.grain = choose_grain(pool, end - begin, grain);
     size_t share_of_range = divide_up(end - begin, MAX_BLOCKS);
     reduction.block_length = divide_up(share_of_range, reduction.grain) * reduction.grain;
     reduction.stride = divide_up(size, CACHE_LINE) * CACHE_LINE;
