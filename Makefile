@@ -20,7 +20,7 @@ PKGLIBDIR ?= $(PREFIX)/lib/tpoold
 
 # SANITIZE=address or SANITIZE=thread builds into a folder of its own.
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
-CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
+CFLAGS ?= $(if $(SANITIZE),-O1 -g1,-O2 -g)
 
 sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_thread := -fsanitize=thread

@@ -57,6 +57,9 @@ shell_scripts = $(shell grep -rlIE '^(.!/.*[/ ](ba)?sh$$|. shellcheck shell=)' \
 	--exclude='*.c' --exclude='*.md' .ci conf debian systemd tests)
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(c_files)))
 
+# At its default of 225,000 steps for each function, the analyzer takes most of CI's time.
+analyzer_budget := -Xclang -analyzer-config -Xclang max-nodes=20000
+
 lint: lint-format lint-shell $(tidy_stamps)
 
 lint-format: $(BUILD)/obj/has-lint
@@ -67,7 +70,8 @@ lint-shell: $(BUILD)/obj/has-lint
 
 $(tidy_stamps): $(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(c_files)) | $(BUILD)/obj/has-lint
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- -std=c11 $(test_cppflags) $(libpq_cflags) -Idaemon/plugins -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $< -- -std=c11 $(test_cppflags) $(libpq_cflags) -Idaemon/plugins -fno-caret-diagnostics \
+		$(analyzer_budget)
 	@touch $@
 
 # Fuzzing. Seeds are in tests/fuzz/NAME/; what a run learns or finds stays in build/fuzzer/.

@@ -209,7 +209,7 @@ static bool has_weekday_number(const char *field)
 /* What is valid, but was most likely meant otherwise. Only Quartz and AWS need a "?". */
 static const char *find_trap(const char *text, const struct cron_field *fields)
 {
-    const char *words[CRON_FIELD_COUNT] = { "0" };
+    const char *words[CRON_FIELD_COUNT] = { "0", "", "", "", "", "" };
     size_t count = count_words(text);
     for (size_t i = CRON_FIELD_COUNT - count; i < CRON_FIELD_COUNT; i++) {
         words[i] = text;
