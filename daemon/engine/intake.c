@@ -63,7 +63,7 @@ static size_t room_in(const struct pool *pool, size_t occupied)
     size_t ahead = is_flowing(pool) && !pool->conf->fleet_max
                        ? MIN(TAKE_AHEAD / pool->intake.duration * max, TAKE_AHEAD_MOST)
                        : 0;
-    return occupied < max + ahead / 4 ? max + ahead - occupied : 0;
+    return occupied < max + ahead / 3 ? max + ahead - occupied : 0;
 }
 
 void intake_update(struct pool *pool)

@@ -13,6 +13,7 @@
 
 /* How long a run keeps its place in a pool for the fleet's answer. */
 #define ANSWER_PATIENCE (100 * USEC_MS)
+#define BRIEF (50 * USEC_MS)
 
 static const char *overlap_of(const struct run *run)
 {
@@ -83,6 +84,14 @@ static void on_answer_late(void *arg)
         come_back(run, 0);
 }
 
+/* Such runs would spend their places on waiting, and go to the database a few at a time. */
+static bool is_brief_in_busy_pool(const struct run *run)
+{
+    const struct task_health *health = &run->task->record.health;
+    return health->last_finished && health->last_duration < BRIEF &&
+           tpool_get_stats(run->host->places).queued > 0;
+}
+
 void lease_claim(struct run *run)
 {
     struct engine *engine = run->task->engine;
@@ -97,7 +106,7 @@ void lease_claim(struct run *run)
     run_move(run, ON_FLEET_ASKED);
     if (!run->awaits_fleet)
         send_claim(run);
-    if (engine->fleet_is_slow)
+    if (engine->fleet_is_slow || is_brief_in_busy_pool(run))
         step_aside(run);
     else
         timer_set(engine, &run->timer, engine->now + ANSWER_PATIENCE, on_answer_late, run);
