@@ -1,6 +1,7 @@
 #include "engine/admission.h"
 
 #include "engine/ending.h"
+#include "engine/fleet_flows.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/run.h"
@@ -153,6 +154,8 @@ static bool make_way(struct run *run)
 
 void admit(struct run *run)
 {
+    if (fleet_hand_off(run))
+        return;
     struct pool *pool = pool_for(run);
     place_choose_pool(run, pool);
     if (run->waits_for_room) {

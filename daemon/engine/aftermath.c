@@ -5,6 +5,7 @@
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/ending.h"
+#include "engine/fleet_flows.h"
 #include "engine/flow.h"
 #include "engine/health.h"
 #include "engine/records.h"
@@ -37,6 +38,7 @@ static void end_flow(struct flow *flow, const struct run *last)
 
     struct task *first = flow->first;
     bool held_delay = flow_holds_delay(flow);
+    fleet_flow_ends(flow);
     flow_free(flow);
     if (!first)
         return;

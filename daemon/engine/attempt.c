@@ -116,8 +116,10 @@ void attempt_start(struct run *run)
     if (is_condition)
         replace_task(job, task_conf_for_condition(run->task->conf));
     else if (is_fleet_id(run->spec.id))
-        replace_task(job, task_conf_ref(run->pool->intake.conf));
+        replace_task(job, task_conf_ref(run->step_conf ? run->step_conf : run->pool->intake.conf));
     job->deadlines = deadlines_of(run);
+    if (run->step_conf)
+        job->deadlines.kill_after = run->step_conf->kill_after;
     job->start = (struct job_start){
         .time = engine->now,
         .wall_time = engine->now_wall,

@@ -1,6 +1,7 @@
 #include "engine/ending.h"
 
 #include "engine/answers.h"
+#include "engine/fleet_flows.h"
 #include "engine/intake.h"
 #include "engine/place.h"
 #include "engine/records.h"
@@ -61,6 +62,7 @@ void run_end(struct run *run, struct event *last, enum run_result result, GBytes
     }
 
     intake_report(run, last);
+    fleet_flow_run_ends(run, result);
     run_release_lease(run, result == RESULT_NONE ? RESULT_CANCELLED : result);
     record_end(run, result);
     place_give_back(run);

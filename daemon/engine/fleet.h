@@ -45,6 +45,14 @@ struct fleet_pause {
 struct taken_run {
     struct run_spec spec;
     struct fleet_lease lease;
+    bool is_step; /* its submission's name is a task's */
+};
+
+/* An attempt at a step of a flow, for a fleet pool's queue. */
+struct fleet_step {
+    const struct run_spec *spec;
+    const char *task, *pool;
+    int priority;
 };
 
 /* These are called under the engine's lock, and copy their arguments. None waits, or calls the
@@ -69,6 +77,14 @@ struct fleet {
     void (*watch)(struct fleet *fleet, const char *task, bool has_alert);
     /* engine_fleet_alert_claimed() follows, within a few seconds. */
     void (*claim_alert)(struct fleet *fleet, const char *task, bool is_recovery);
+
+    /* engine_fleet_step_ended() follows, unless it is called off. Again after a restart. */
+    void (*hand_off)(struct fleet *fleet, const struct fleet_step *step);
+    void (*call_off)(struct fleet *fleet, uint64_t run);
+
+    /* In place of a release, for a flow's first run; and with no lease, after a restart. */
+    void (*hold_turn)(struct fleet *fleet, uint64_t flow, uint64_t lease);
+    void (*end_turn)(struct fleet *fleet, uint64_t flow, enum run_result result);
 };
 
 /* These two release the leases that they have no use for. The second consumes the specs. */
@@ -103,3 +119,10 @@ void engine_fleet_alert_claimed(struct engine *engine, const char *name, enum al
  * One host of the fleet is told. */
 void engine_fleet_submission_failed(struct engine *engine, uint64_t id,
                                     const struct event *failure);
+
+/* host is NULL if none took it. */
+void engine_fleet_step_ended(struct engine *engine, uint64_t id, const struct event *end,
+                             const char *host);
+
+/* Another host waits to replace the flow. */
+void engine_fleet_flow_replaced(struct engine *engine, uint64_t id);

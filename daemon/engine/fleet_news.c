@@ -1,10 +1,13 @@
 /* What the fleet tells the engine. */
 #include "engine/advance.h"
 #include "engine/alerts.h"
+#include "engine/cancel.h"
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/duty.h"
 #include "engine/ending.h"
+#include "engine/fleet_flows.h"
+#include "engine/flow.h"
 #include "engine/health.h"
 #include "engine/intake.h"
 #include "engine/lease.h"
@@ -53,7 +56,8 @@ void engine_fleet_took(struct engine *engine, struct taken_run *runs, size_t cou
     engine_unlock(engine);
 }
 
-/* It comes after each start and reload, and so is also the moment to say what the pools want. */
+/* It comes after each start and reload, and so is also the moment to say what the pools want
+ * and which flows go on. */
 void engine_fleet_duties(struct engine *engine, GHashTable *ranks)
 {
     engine_lock(engine);
@@ -67,6 +71,9 @@ void engine_fleet_duties(struct engine *engine, GHashTable *ranks)
     }
     for (unsigned i = 0; i < engine->pools->len; i++)
         intake_update(engine->pools->pdata[i]);
+    g_autoptr(GList) flows = g_hash_table_get_values(engine->flows);
+    for (const GList *link = flows; link; link = link->next)
+        fleet_flow_goes_on(link->data);
     engine_advance(engine);
     engine_unlock(engine);
 }
@@ -161,6 +168,27 @@ void engine_fleet_submission_failed(struct engine *engine, uint64_t id, const st
     engine_lock(engine);
     if (engine->phase != PHASE_STOPPED)
         alerts_note_submission(engine, id, failure);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_fleet_step_ended(struct engine *engine, uint64_t id, const struct event *end,
+                             const char *host)
+{
+    engine_lock(engine);
+    struct run *run = engine->phase == PHASE_STOPPED ? NULL : run_find(engine, id);
+    if (run && run->is_handed_off && run->state == RUN_DELAYED)
+        fleet_step_ended(run, end, host);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
+void engine_fleet_flow_replaced(struct engine *engine, uint64_t id)
+{
+    engine_lock(engine);
+    struct flow *flow = engine->phase == PHASE_STOPPED ? NULL : flow_find(engine, id);
+    if (flow)
+        flow_cancel(flow, NULL);
     engine_advance(engine);
     engine_unlock(engine);
 }

@@ -2,6 +2,7 @@
 
 #include "engine/conditions.h"
 #include "engine/ending.h"
+#include "engine/fleet_flows.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/run.h"
@@ -99,6 +100,24 @@ static void follow_user(struct pool *pool)
     (*conf)->user = g_intern_string(pool->conf->user);
 }
 
+/* Nothing of a step comes from the database but its name, due time and parameters. */
+static bool take_step_settings(struct run *run, const struct pool *pool)
+{
+    struct submission *submission = run->spec.submission;
+    struct task_conf *conf = fleet_step_conf(pool, submission->name);
+    if (!conf) {
+        run_finish_unstarted(run, RESULT_FAILED, "this host's config has no such step in the pool");
+        return false;
+    }
+    run->step_conf = task_conf_ref(conf);
+    g_clear_pointer(&run->spec.argv, g_strfreev);
+    g_free(submission->directory);
+    submission->directory = g_strdup(conf->directory);
+    submission->umask = conf->umask;
+    submission->timeout = conf->timeout;
+    return true;
+}
+
 void intake_accept(struct engine *engine, struct taken_run *taken)
 {
     const char *name = taken->spec.submission->pool;
@@ -114,7 +133,8 @@ void intake_accept(struct engine *engine, struct taken_run *taken)
     struct run *run = run_new(engine->submitted, &taken->spec);
     run->lease = taken->lease;
     run->waits_for_room = true;
-    run_proceed(run);
+    if (!taken->is_step || take_step_settings(run, pool))
+        run_proceed(run);
 }
 
 static void note_duration(struct pool *pool, usec_t duration)

@@ -124,7 +124,8 @@ static void adopt_all(struct engine *engine, const GArray *found)
     }
     for (unsigned i = 0; i < found->len; i++) {
         const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
-        struct task *task = task_named(engine, attempt->task);
+        struct task *task =
+            is_fleet_id(attempt->run) ? engine->submitted : task_named(engine, attempt->task);
         struct run *saved = run_find(engine, attempt->run);
         struct run *run = saved ? saved : make_unsaved_run(task, attempt);
         if (attempt != g_hash_table_lookup(latest, &attempt->run) ||

@@ -38,12 +38,12 @@ static const struct {
     [ON_POOL_FULL] = { IN(READY) | IN(QUEUED), RUN_BLOCKED },
     [ON_ADMITTED] = { IN(READY) | IN(BLOCKED), RUN_QUEUED },
     [ON_FLEET_ASKED] = { IN(QUEUED), RUN_CLAIMING },
-    [ON_FLEET_BUSY] = { IN(CLAIMING), RUN_DELAYED },
+    [ON_FLEET_BUSY] = { IN(READY) | IN(CLAIMING), RUN_DELAYED },
     [ON_ALL_TAKEN] = { IN(QUEUED) | IN(CLAIMING), RUN_STARTING },
     [ON_START_RECORDED] = { IN(STARTING), RUN_RUNNING },
     [ON_ADOPTED] = { IN(NEW), RUN_RUNNING },
     [ON_CONDITION_MET] = { IN(RUNNING), RUN_STARTING },
-    [ON_RETRY] = { IN(RUNNING), RUN_DELAYED },
+    [ON_RETRY] = { IN(RUNNING) | IN(DELAYED), RUN_DELAYED },
     [ON_DAEMON_LEAVING] = { UP_TO(CLAIMING), RUN_KEPT },
     [ON_LAST_EVENT] = { UP_TO(KEPT), RUN_ENDED },
 };
@@ -194,6 +194,7 @@ void run_free(struct run *run)
         run->batch->unfinished--;
         batch_free_if_done(run->batch);
     }
+    task_conf_unref(run->step_conf);
     run_spec_clear(&run->spec);
     g_free(run);
 }

@@ -171,7 +171,9 @@ struct run {
     struct tpool_ticket ticket; /* in the queue */
     struct tpool_step step;     /* from the queue on */
     struct fleet_lease lease;
-    bool awaits_fleet;     /* it has made a claim, and has not had the answer */
+    struct task_conf *step_conf; /* from such a queue: the step that it runs, or NULL */
+    bool is_handed_off;          /* a step that is in a fleet pool's queue */
+    bool awaits_fleet;           /* it has made a claim, and has not had the answer */
     uint64_t start_commit; /* the commit that records the attempt's start; 0 before there is one */
 
     struct attempt *attempt; /* RUNNING */

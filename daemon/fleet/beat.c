@@ -64,6 +64,10 @@ static char *what_to_say(struct fleet_link *link, json_t *pauses)
         json_pack("{so so so sO sO sI sI}", "held", held, "taken", taken, "alerts",
                   json_from_names(alerts), "logged", link->logged, "pauses", pauses, "epoch",
                   (json_int_t)link->epoch, "since", (json_int_t)link->heard_until);
+    json_t *flows = json_array(), *flow;
+    const char *key;
+    json_object_foreach(link->flows, key, flow) json_array_append(flows, flow);
+    json_object_set_new(said, "flows", flows);
     char *text = json_dumps(said, JSON_COMPACT);
     json_decref(said);
     return text;
@@ -80,6 +84,7 @@ enum news_kind {
     NEWS_NOTICE,
     NEWS_AGAIN,
     NEWS_UNTIDY,
+    NEWS_FLOW_REPLACED,
     NEWS_UNKNOWN,
 };
 
@@ -91,9 +96,9 @@ struct news {
 
 static struct news news_in(const GPtrArray *rows, unsigned row)
 {
-    static const char *const kinds[] = { "time",  "renewed", "replaced",  "epoch",
-                                         "duty",  "pause",   "succeeded", "notice",
-                                         "again", "untidy",  NULL };
+    static const char *const kinds[] = { "time",  "renewed", "replaced",      "epoch",
+                                         "duty",  "pause",   "succeeded",     "notice",
+                                         "again", "untidy",  "flow_replaced", NULL };
     return (struct news){ word_index(kinds, row_text(rows, row, 0)), row_number(rows, row, 1),
                           row_text(rows, row, 2), row_text(rows, row, 3) };
 }
@@ -132,6 +137,8 @@ static void tell_engine(struct fleet_link *link, const struct news *news)
     json_t *detail = *news->detail ? json_loads(news->detail, 0, NULL) : NULL;
     if (news->kind == NEWS_SUCCEEDED) {
         engine_fleet_succeeded(link->engine, news->task, news->number);
+    } else if (news->kind == NEWS_FLOW_REPLACED) {
+        engine_fleet_flow_replaced(link->engine, news->number);
     } else if (news->kind == NEWS_NOTICE) {
         tell_notice(link, detail);
         json_array_append_new(link->logged, json_integer(news->number));
@@ -183,6 +190,7 @@ static void hear(struct fleet_link *link, const GPtrArray *rows, unsigned row, u
         link->epoch = news.number;
         tell_duties(link, rows);
         break;
+    case NEWS_FLOW_REPLACED:
     case NEWS_PAUSE:
     case NEWS_SUCCEEDED:
     case NEWS_NOTICE:
@@ -218,6 +226,7 @@ static void forget_sent_pauses(struct fleet_link *link, json_t *sent)
 void beat(struct fleet_link *link, char **error)
 {
     usec_t sent = link_now(link);
+    link->steps_are_due = json_object_size(link->steps) > 0;
     json_t *pauses = json_copy(link->outbox.pauses);
     g_autofree char *said = what_to_say(link, pauses);
     link->next_visit = sent + link->session->member.lease / BEATS_PER_LEASE;

@@ -114,12 +114,50 @@ static void claim_alert(struct fleet *fleet, const char *task, bool is_recovery)
     wake_and_unlock(link);
 }
 
+static void hand_off(struct fleet *fleet, const struct fleet_step *step)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_object_set_new(link->steps, NUMBER(step->spec->id), step_json(step));
+    link->steps_are_due = true;
+    wake_and_unlock(link);
+}
+
+static void call_off(struct fleet *fleet, uint64_t run)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_t *step = json_copy(json_object_get(link->steps, NUMBER(run)));
+    if (step) {
+        json_object_set_new(step, "is_called_off", json_true());
+        json_object_set_new(link->steps, NUMBER(run), step);
+        link->steps_are_due = true;
+    }
+    wake_and_unlock(link);
+}
+
+static void hold_turn(struct fleet *fleet, uint64_t flow, uint64_t lease)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_object_set_new(link->flows, NUMBER(flow), json_integer(flow));
+    if (g_hash_table_remove(link->leases, &lease))
+        json_array_append_new(link->outbox.releases, json_pack("{sI}", "stays", (json_int_t)lease));
+    wake_and_unlock(link);
+}
+
+static void end_turn(struct fleet *fleet, uint64_t flow, enum run_result result)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_object_del(link->flows, NUMBER(flow));
+    json_array_append_new(link->outbox.releases, json_pack("{sI ss}", "flow", (json_int_t)flow,
+                                                           "result", run_result_names[result]));
+    wake_and_unlock(link);
+}
+
 struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
 {
     struct fleet_link *link = g_new(struct fleet_link, 1);
     *link = (struct fleet_link){
         .interface = { claim, adopt, release, ask_mark, set_pause, want_runs, report, watch,
-                       claim_alert },
+                       claim_alert, hand_off, call_off, hold_turn, end_turn },
         .clock = options->clock,
         .events = options->events,
         .module_dir = g_strdup(options->module_dir),
@@ -134,6 +172,8 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
         .request = (int64_t)g_random_int() << 30,
         .watched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .alerts = json_object(),
+        .steps = json_object(),
+        .flows = json_object(),
         .logged = json_array(),
     };
     outbox_load(&link->outbox, options->state_dir);

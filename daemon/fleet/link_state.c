@@ -14,6 +14,8 @@ void link_destroy(struct fleet_link *link)
     outbox_clear(&link->outbox);
     json_decref(link->logged);
     json_decref(link->alerts);
+    json_decref(link->steps);
+    json_decref(link->flows);
     g_hash_table_unref(link->watched);
     g_hash_table_unref(link->awaiting);
     g_hash_table_unref(link->wants);

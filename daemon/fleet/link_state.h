@@ -57,6 +57,9 @@ struct fleet_link {
     GHashTable *awaiting; /* the names of the tasks that wait for their marks */
     GHashTable *watched;  /* and of those that have alerts */
     json_t *alerts;       /* as tpoold_claim_alerts() takes them */
+    json_t *steps;        /* as tpoold_exchange_steps() takes them */
+    bool steps_are_due;
+    json_t *flows; /* the ids of those that hold their tasks' turns, by the same as text */
     pthread_t thread;
 
     /* The thread's own */

@@ -142,6 +142,8 @@ static void go_on_connected(struct fleet_link *link, char **error)
         fetch_marks(link, error);
     if (!*error && json_object_size(link->alerts))
         claim_alerts(link, error);
+    if (!*error && link->steps_are_due)
+        exchange_steps(link, error);
     if (!*error && link_now(link) >= runs_exchange_due(link))
         exchange_runs(link, error);
     if (*error || link->is_stopping)
@@ -149,9 +151,10 @@ static void go_on_connected(struct fleet_link *link, char **error)
 
     if (link->outbox.saved)
         outbox_save(&link->outbox);
-    bool has_more = link->has_new_offers || link->is_outdated || !is_needed(link) ||
-                    json_object_size(link->outbox.pauses) || has_claims_to_exchange(link) ||
-                    g_hash_table_size(link->awaiting) || json_object_size(link->alerts);
+    bool has_more = link->has_new_offers || link->steps_are_due || link->is_outdated ||
+                    !is_needed(link) || json_object_size(link->outbox.pauses) ||
+                    has_claims_to_exchange(link) || g_hash_table_size(link->awaiting) ||
+                    json_object_size(link->alerts);
     wait_until(link, has_more ? 0 : MIN(link->next_visit, runs_exchange_due(link)), error);
 }
 
@@ -178,6 +181,8 @@ static void say_last_words(struct fleet_link *link, char **error)
         exchange_claims(link, error);
     if (!*error && json_array_size(link->outbox.ends))
         exchange_runs(link, error);
+    if (!*error && link->steps_are_due)
+        exchange_steps(link, error);
     if (!*error && json_object_size(link->outbox.pauses))
         beat(link, error);
     if (!*error && !link->is_restarting)

@@ -17,6 +17,10 @@ json_t *claim_json(const struct claim *claim);
 void exchange_claims(struct fleet_link *link, char **error);
 void claim_alerts(struct fleet_link *link, char **error);
 
+/* flows.c */
+json_t *step_json(const struct fleet_step *step);
+void exchange_steps(struct fleet_link *link, char **error);
+
 /* taking.c */
 usec_t runs_exchange_due(const struct fleet_link *link);
 void exchange_runs(struct fleet_link *link, char **error);

@@ -61,6 +61,7 @@ static void read_runs(struct fleet_link *link, const GPtrArray *rows, usec_t sen
 {
     struct submission *submission = NULL;
     usec_t scheduled = 0;
+    bool is_step = false;
     for (unsigned i = 0; i < rows->len; i++) {
         const char *kind = row_text(rows, i, 0), *text = row_text(rows, i, 4);
         int64_t number = row_number(rows, i, 1);
@@ -69,6 +70,7 @@ static void read_runs(struct fleet_link *link, const GPtrArray *rows, usec_t sen
             submission_unref(submission);
             submission = submission_from_json(json);
             scheduled = number_at(json, "scheduled");
+            is_step = json_is_true(json_object_get(json, "is_step"));
             json_decref(json);
         } else if (!g_str_equal(kind, "run")) {
             note_shortage(link, text, number);
@@ -81,7 +83,8 @@ static void read_runs(struct fleet_link *link, const GPtrArray *rows, usec_t sen
                                   .attempt = row_number(rows, i, 2),
                                   .submission = submission_ref(submission),
                                   .argv = argv_from_base64(text, submission->is_batch) },
-                        .lease = link_lease(link, number, sent) });
+                        .lease = link_lease(link, number, sent),
+                        .is_step = is_step });
         }
     }
     submission_unref(submission);

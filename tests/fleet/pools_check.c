@@ -283,6 +283,46 @@ START_TEST(a_pause_holds_on_every_host_also_one_that_was_down)
     wait_for_more(1, "event=started");
 }
 
+#define STEP(name)                                                       \
+    "{ name = '" name "'; after = 'first'; pool = 'p'; user = '@USER@';" \
+    "  command = 'flock -s $SHARED/gate true; echo $word >>$SHARED/ran'; },"
+#define FLOW                                                                \
+    POOL("max = 1;")                                                        \
+    "tasks = ({ name = 'first'; at = '2999-01-01 00:00'; overlap = 'skip';" \
+    "           params = { word = 'none'; }; }," STEP("a") STEP("b") STEP(  \
+        "c") "{ name = 'last'; after = ['a', 'b', 'c']; command = 'echo last >>$SHARED/ran'; });"
+
+START_TEST(a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn)
+{
+    lease = "9s";
+    start_all(FLOW);
+    const char *flow = id_from(rig_ctl(hosts[0], "run", "first", "word=step"));
+    for (int i = 0; i < HOSTS; i++)
+        rig_wait(hosts[i], STARTED);
+    rig_kill(hosts[0]);
+    rig_start(hosts[0]);
+    rig_restart(hosts[1]);
+
+    wait_for_sql("select lease_until > started + 10000000 from tpoold_runs where ended is null",
+                 "t");
+    rig_ctl(hosts[2], "run", "first");
+    rig_wait(hosts[2], "event=skipped task=first reason=overlap");
+    rig_open_gate(shared, "gate");
+    rig_ctl_ok(hosts[0], "wait", flow);
+    ck_assert_str_eq(rig_read(shared, "ran"), "step\nstep\nstep\nlast\n");
+    wait_for_sql("select string_agg(result, ' ' order by id) from tpoold_runs", "ok skipped");
+}
+
+START_TEST(cancelling_a_flow_stops_its_steps_on_other_hosts)
+{
+    start_all(FLOW);
+    const char *flow = id_from(rig_ctl(hosts[0], "run", "first"));
+    wait_for_starts(3);
+    rig_ctl_ok(hosts[0], "cancel", flow);
+    for (int i = 0; i < HOSTS; i++)
+        rig_wait(hosts[i], "event=finished task=@submitted result=cancelled");
+}
+
 #define PAGER "{ name = 'page'; scope = 'host'; command = 'cat >>$SHARED/pages'; }"
 
 static size_t pages_with(const char *text)
@@ -344,5 +384,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_batch_that_fails_on_every_host_has_one_alert);
     tcase_add_test(tests, a_lost_run_with_retries_goes_again_on_another_host);
     tcase_add_test(tests, locks_hold_across_the_fleet_and_are_served_in_order);
+    tcase_add_test(tests, a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn);
+    tcase_add_test(tests, cancelling_a_flow_stops_its_steps_on_other_hosts);
     return suite;
 }

@@ -144,7 +144,8 @@ end $$;
 
 -- A host's releases, and then its claims, of which no two are for one task. A release has a lease
 -- and a result. One for a run that never started has no result; if the claim had no answer, it has
--- the request, task and due time in place of the lease. Releases may be sent again.
+-- the request, task and due time in place of the lease. A flow's first run that `stays` gives up all
+-- but its task's turn, until a release names the `flow`. Releases may be sent again.
 create or replace function tpoold_exchange_claims(a_fleet text, a_host text, a_lease bigint,
                                                   a_clock bigint, a_request bigint,
                                                   a_releases jsonb, a_claims jsonb)
@@ -162,6 +163,10 @@ begin
     if v_limited <> '[]' then
         perform tpoold_lock_queue(a_fleet);
     end if;
+    if a_releases @? '$[*].stays' then
+        update tpoold_runs set pool = null, locks = null, shared_locks = null
+        where id = any (array(select jsonb_path_query(a_releases, '$[*].stays')::bigint));
+    end if;
     select array_agg(lease) filter (where result is not null),
         jsonb_object_agg(lease, result) filter (where result is not null),
         array_agg(coalesce(lease, (select id from tpoold_runs
@@ -169,8 +174,12 @@ begin
                                      and host = a_host and request = x.request)))
             filter (where result is null)
     into v_ended, v_results, v_unstarted
-    from jsonb_to_recordset(a_releases) x(lease bigint, result text, request bigint, task text,
-                                          due bigint);
+    from (select case when flow is null then lease else
+                  coalesce((select id from tpoold_runs where fleet = a_fleet and ended is null
+                              and host = a_host and run = flow limit 1), 0) end as lease,
+              result, request, task, due
+          from jsonb_to_recordset(a_releases) x(lease bigint, flow bigint, result text,
+                                                request bigint, task text, due bigint)) x;
 
     -- Locks each mark, and makes it if it is new.
     insert into tpoold_marks (fleet, task)

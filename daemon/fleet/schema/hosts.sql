@@ -74,7 +74,8 @@ returns void language sql as $$
 $$;
 
 -- Renews a host's leases, and tells it what has happened elsewhere. a_said has the leases that it
--- `held` and has `taken`, the notices that it has `logged`, its `pauses`, the tasks that it has
+-- `held` and has `taken`, its `flows`,
+-- the notices that it has `logged`, its `pauses`, the tasks that it has
 -- `alerts` for, the `epoch` that it knows, and the time `since` which it has not heard of successes.
 create or replace function tpoold_renew(a_fleet text, a_host text, a_lease bigint, a_clock bigint,
                                         a_said jsonb)
@@ -89,6 +90,7 @@ declare
 begin
     select * into v_said
     from jsonb_to_record(a_said) s(held bigint[], taken bigint[], logged bigint[], alerts text[],
+                                   flows bigint[],
                                    epoch bigint, since bigint);
     return query select 'time', tpoold_now(), '', '';
     if v_said.taken <> '{}' then
@@ -123,6 +125,14 @@ begin
         update tpoold_runs set lease_until = v_later + a_lease
         where id = any (v_said.held) and host = a_host and ended is null and lease_until > v_now
         returning case when replaced then 'replaced' else 'renewed' end, id, '', '';
+
+    if v_said.flows <> '{}' then
+        return query
+            update tpoold_runs set lease_until = v_later + a_lease
+            where fleet = a_fleet and ended is null and host = a_host and run = any (v_said.flows)
+              and lease_until > v_now
+            returning case when replaced then 'flow_replaced' end, run, '', '';
+    end if;
 
     select * into strict v_fleet from tpoold_fleets where fleet = a_fleet;
     if v_fleet.epoch <> v_said.epoch then

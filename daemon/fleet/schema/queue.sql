@@ -65,6 +65,7 @@ begin
         env = case when unfinished > a_ended or failed + a_failed > 0 then env end
     where id = a_submission returning * into s;
 
+    perform tpoold_notify(s.fleet, 'h' || s.step_host) where s.step is not null;
     if s.alerted_by is not null and s.unfinished = 0 and s.failed = 0 then
         update tpoold_submissions set alerted_by = null where id = s.id;
         perform tpoold_tell(s, s.alerted_by, null);
@@ -243,7 +244,8 @@ begin
         end if;
         if r.alarm is not null then
             update tpoold_submissions set alerted_by = a_host
-            where id = r.submission and alerted_by is null returning * into v_failed;
+            where id = r.submission and alerted_by is null and step is null
+            returning * into v_failed;
             perform tpoold_tell(v_failed, a_host, tpoold_describe_end(e, true))
             from tpoold_ends e where found and last_run = r.alarm and is_last;
         end if;
@@ -258,7 +260,7 @@ create or replace function tpoold_describe(s tpoold_submissions) returns jsonb l
 as $$
     select jsonb_build_object('id', s.id, 'is_batch', s.last_run > s.id, 'pool', s.pool,
         'priority', s.priority, 'scheduled', s.scheduled, 'origin', s.origin, 'name', s.name,
-        'timeout', s.timeout, 'umask', s.umask,
+        'is_step', s.step is not null, 'timeout', s.timeout, 'umask', s.umask,
         'directory', encode(s.directory, 'base64'), 'env', encode(s.env, 'base64'))
 $$;
 
@@ -377,5 +379,39 @@ begin
         exit when v_left = 0;
         delete from tpoold_afters where submission = s.id;
         delete from tpoold_submissions where id = s.id;
+    end loop;
+end $$;
+
+-- Queues the steps of a host's flows that are new, and cancels those that it has called off.
+-- Returns those, and the others that have ended with their ends.
+create or replace function tpoold_exchange_steps(a_fleet text, a_host text, a_lease bigint,
+                                                 a_clock bigint, a_steps jsonb)
+returns table (o_run text, o_end jsonb) language plpgsql as $$
+declare
+    v_step jsonb;
+    v_key text;
+    v_id bigint;
+begin
+    perform tpoold_lock_queue(a_fleet);
+    for o_run, v_step in select * from jsonb_each(a_steps) loop
+        v_key := concat_ws(' ', a_fleet, a_host, o_run, v_step -> 'attempt', v_step -> 'scheduled');
+        select id into v_id from tpoold_submissions where step = v_key;
+        if v_step ? 'is_called_off' then
+            perform tpoold_cancel(a_fleet, jsonb_build_object('run', v_id, 'origin', a_host))
+            where v_id is not null;
+            o_end := null;
+            return next;
+        elsif v_id is null then
+            v_id := tpoold_begin_submission(a_fleet, v_step || jsonb_build_object(
+                'name', v_step -> 'task', 'step', v_key, 'step_host', a_host, 'is_declared', true,
+                'batch_size', 0, 'retries', 0, 'fail_fast', false, 'after', '[]'::jsonb,
+                'timeout', 0, 'umask', 0)) -> 'id';
+            insert into tpoold_commands values (v_id, convert_to(v_step ->> 'task', 'UTF8'));
+            perform tpoold_accept_submission(a_fleet,
+                                             jsonb_build_object('run', v_id, 'not_before', 0));
+        else
+            return query select o_run, tpoold_describe_end(e, true) from tpoold_ends e
+                         where last_run = v_id and is_last;
+        end if;
     end loop;
 end $$;

@@ -142,8 +142,12 @@ create table if not exists tpoold_submissions (
     unfinished bigint not null default 0,
     failed bigint not null default 0,
     alerted_by text,
+    step text, -- which attempt of a flow's step it is, if any; its name is then the task's
+    step_host text,
     idle_since bigint -- null while any run is unfinished
 );
+create unique index if not exists tpoold_submissions_steps on tpoold_submissions (step)
+    where step is not null;
 create index if not exists tpoold_submissions_idle on tpoold_submissions (idle_since);
 
 create table if not exists tpoold_commands (

@@ -1,0 +1,102 @@
+#include "engine/fleet_flows.h"
+
+#include "base/text.h"
+#include "engine/attempt.h"
+#include "engine/place.h"
+#include "engine/run.h"
+#include "engine/tally.h"
+
+#include <inttypes.h>
+
+static bool is_fleet_flow(const struct flow *flow)
+{
+    return flow && flow->first && flow->has_after && is_fleet_task(flow->first);
+}
+
+/* Whoever can write to the queue can start it, and so it must have no more rights than they do. */
+struct task_conf *fleet_step_conf(const struct pool *pool, const char *name)
+{
+    const struct task *task = name ? task_find(pool->engine, name) : NULL;
+    struct task_conf *conf = task && task->pool == pool ? task->conf : NULL;
+    return conf && conf->after && conf->enabled && pool->conf->scope == SCOPE_FLEET &&
+                   conf->action != ACTION_NONE && !conf->group &&
+                   g_strcmp0(conf->user, pool->conf->user) == 0
+               ? conf
+               : NULL;
+}
+
+static bool output_may_be_read(const struct run *run)
+{
+    for (const GList *link = run->flow->runs.head; link; link = link->next) {
+        const struct task_conf *conf = ((const struct run *)link->data)->task->conf;
+        if (g_strcmp0(conf->stdin_from, run->task->name) == 0)
+            return true;
+    }
+    return run->task->conf->on_success != NULL;
+}
+
+static struct fleet_step step_of(const struct run *run)
+{
+    return (struct fleet_step){ &run->spec, run->task->name, pool_for(run)->name,
+                                priority_of(run) };
+}
+
+bool fleet_hand_off(struct run *run)
+{
+    const struct task_conf *conf = run->task->conf;
+    if (!run->spec.after || !is_fleet_flow(run->flow) || conf->only_if || conf->stdin_from ||
+        !fleet_step_conf(pool_for(run), run->task->name) || output_may_be_read(run))
+        return false;
+
+    struct fleet *fleet = run->task->engine->options.fleet;
+    struct fleet_step step = step_of(run);
+    run_move(run, ON_FLEET_BUSY);
+    run->is_handed_off = true;
+    fleet->hand_off(fleet, &step);
+    return true;
+}
+
+void fleet_step_ended(struct run *run, const struct event *end, const char *host)
+{
+    /* Its task's retries are for these too. */
+    bool was_cut_short = end->result == RESULT_LOST || end->result == RESULT_INTERRUPTED;
+    g_autofree char *text = g_strdup_printf("%s%s%s as run %" PRIu64 "%s%s",
+                                            was_cut_short ? run_result_names[end->result] : "ran",
+                                            host ? " on " : "", host ? host : "", end->run,
+                                            end->text ? ": " : "", end->text ? end->text : "");
+    struct event event = run_event(run, EVENT_FINISHED);
+    event.result = was_cut_short ? RESULT_FAILED : end->result;
+    event.text = text;
+    event.exit_status = end->exit_status;
+    event.signal = end->signal;
+    event.started = end->started;
+    event.duration = end->duration;
+    event.last_output = end->last_output;
+    run->is_handed_off = false;
+    attempt_conclude(run, &event, end->last_output);
+}
+
+void fleet_flow_run_ends(struct run *run, enum run_result result)
+{
+    struct fleet *fleet = run->task->engine->options.fleet;
+    if (run->is_handed_off)
+        fleet->call_off(fleet, run->spec.id);
+    if (run->lease.id && !run->spec.flow && result == RESULT_OK && is_fleet_flow(run->flow)) {
+        fleet->hold_turn(fleet, run->flow->id, run->lease.id);
+        run->lease.id = 0;
+    }
+}
+
+void fleet_flow_goes_on(const struct flow *flow)
+{
+    struct fleet *fleet = flow->engine->options.fleet;
+    if (is_fleet_flow(flow) && flow->first_has_ended)
+        fleet->hold_turn(fleet, flow->id, 0);
+}
+
+void fleet_flow_ends(const struct flow *flow)
+{
+    struct fleet *fleet = flow->engine->options.fleet;
+    if (is_fleet_flow(flow))
+        fleet->end_turn(fleet, flow->id, flow->failed ? RESULT_FAILED : RESULT_OK);
+}
