@@ -161,7 +161,8 @@ static void go_on_connected(struct fleet_link *link, char **error)
 /* The others take over its duties at once, and not only when its lease has run out. */
 static void leave_fleet(struct fleet_link *link, char **error)
 {
-    g_autoptr(GPtrArray) rows = link_request(link, "leave", (const char *[]){ NULL }, error);
+    GPtrArray *rows = link_request(link, "leave", (const char *[]){ NULL }, error);
+    g_clear_pointer(&rows, g_ptr_array_unref);
 }
 
 static void disconnect(struct fleet_link *link)
