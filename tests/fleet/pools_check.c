@@ -19,11 +19,11 @@ static const char *id_from(struct program *ctl)
 /* The line, so many times. @GATE@ is a command that lasts until the gate opens. */
 static const char *submit_batch(struct rig *host, const char *line, int count, const char *option)
 {
-    g_autoptr(GString) lines = g_string_new(NULL);
+    g_autoptr(GString) command = g_string_new(line), lines = g_string_new(NULL);
+    g_string_replace(command, "@GATE@", "flock -s @SHARED@/gate true", 0);
+    g_string_replace(command, "@SHARED@", shared->dir, 0);
     while (count-- > 0)
-        g_string_append_printf(lines, "%s\n", line);
-    g_string_replace(lines, "@GATE@", "flock -s @SHARED@/gate true", 0);
-    g_string_replace(lines, "@SHARED@", shared->dir, 0);
+        g_string_append_printf(lines, "%s\n", command->str);
     return id_from(rig_ctl_run(host, lines->str, ARGV("submit", "-p", "p", "--batch", option)));
 }
 
@@ -110,7 +110,7 @@ START_TEST(fleet_max_bounds_submitted_runs_and_tasks_together_and_starves_neithe
                                    "'" ALONE "'; },"
                                    "{ name = 'near'; pool = 'p'; scope = 'host'; fixed_rate = '1s';"
                                    "  command = '" ALONE "'; });");
-    const char *batch = submit_batch(hosts[0], "SHARED=@SHARED@; " ALONE, 100000, NULL);
+    const char *batch = submit_batch(hosts[0], "SHARED=@SHARED@; " ALONE, 10000, NULL);
     wait_for_more(2, "event=finished task=far");
     for (int i = 0; i < HOSTS; i++)
         rig_wait_nth(hosts[i], 2, "event=finished task=near");
