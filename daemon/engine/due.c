@@ -89,6 +89,10 @@ static usec_t resume_point(const struct task *task, usec_t position)
     usec_t memory = schedule_is_fixed_time(schedule) ? FIXED_TIME_MEMORY : WILDCARD_MEMORY;
     usec_t mark = latest_mark(task, schedule->kind == SCHEDULE_AT ? USEC_NEVER : now + memory);
 
+    /* A clock that was far behind has come back to times that have been dealt with. */
+    if (now - position > FIXED_TIME_MEMORY && latest_mark(task, now + FIXED_TIME_MEMORY) > now)
+        position = now;
+
     if (mark)
         return MAX(mark, MIN(position, now));
     if (latest_mark(task, USEC_NEVER) && position - now <= memory)

@@ -196,6 +196,18 @@ START_TEST(a_clock_that_is_wrong_one_way_and_then_the_other_repeats_nothing)
     ck_assert_uint_eq(count_of(EVENT_STARTED, "a"), 6);
 }
 
+START_TEST(a_clock_that_returns_to_just_before_the_last_run_makes_up_for_nothing)
+{
+    begin_task("cron = '* * * * *'; timezone = 'UTC'; missed = 'run_once'; command = '0';");
+    pass(SEC(130));
+    step_clock(-10 * USEC_DAY);
+    uint64_t started = count_of(EVENT_STARTED, "a");
+    step_clock(10 * USEC_DAY - SEC(25));
+    ck_assert_uint_eq(count_of(EVENT_STARTED, "a"), started);
+    pass(SEC(20));
+    ck_assert_uint_eq(count_of(EVENT_STARTED, "a"), started + 1);
+}
+
 START_TEST(a_boot_with_the_clock_at_zero_repeats_nothing)
 {
     begin_task("cron = '0 2 * * *'; timezone = 'UTC'; missed = 'run_once'; command = '0';");
@@ -291,6 +303,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_fixed_time_is_not_silenced_by_a_clock_that_was_years_ahead);
     tcase_add_loop_test(tests, a_clock_that_is_wrong_one_way_and_then_the_other_repeats_nothing, 0,
                         2);
+    tcase_add_test(tests, a_clock_that_returns_to_just_before_the_last_run_makes_up_for_nothing);
     tcase_add_test(tests, a_boot_with_the_clock_at_zero_repeats_nothing);
     tcase_add_test(tests, a_slow_clock_never_makes_a_run_early);
     tcase_add_test(tests, intervals_keep_their_phase_across_a_restart);
