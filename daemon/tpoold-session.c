@@ -2,12 +2,12 @@
  * empty environment, and sends it the request. It stays until the command has ended, to close the
  * session, and then ends as the command did. It says on its channel why a command could not start.
  */
+#include "cgroup/run_cgroup.h"
 #include "plugin/host_protocol.h"
 #include "supervise/spawn.h"
 #include "supervise/start_failure.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <grp.h>
 #include <security/pam_appl.h>
 #include <signal.h>
@@ -121,6 +121,12 @@ static int run(struct start_request *request, pam_handle_t *pam)
         mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     struct spawn_plan plan = { request, record, .standard_fds = { -1, -1, -1 } };
 
+    /* Only now, since a module may have moved this process to a session's own cgroup. */
+    plan.cgroup_fd = run_cgroup_open(request->strings[REQUEST_POOL_CGROUP], header.run,
+                                     header.attempt, getppid());
+    if (header.traits.has_cgroup && plan.cgroup_fd < 0)
+        return W_EXITCODE(fail(request, (struct start_failure){ START_CGROUP, errno }), 0);
+
     int status;
     pid_t child = -1;
     if (record != MAP_FAILED && take_on_variables(request, pam) && take_on_traits(request, &header))
@@ -149,15 +155,11 @@ int main(void)
 {
     static struct message_buffer buffer;
     static struct start_request request;
-    struct envelope envelope;
-    if (message_receive(HOST_CHANNEL_FD, &buffer, &envelope) != MESSAGE_ARRIVED ||
-        !request_take(&request, &envelope)) {
+    if (!request_receive(&request, HOST_CHANNEL_FD, &buffer)) {
         fputs(SESSION_NAME " is for tpoold alone\n", stderr);
         return EXIT_FAILURE;
     }
-    envelope_close(&envelope);
-    if (fcntl(HOST_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 ||
-        setgroups(request.header->traits.group_count, request.groups) < 0)
+    if (setgroups(request.header->traits.group_count, request.groups) < 0)
         return fail(&request, (struct start_failure){ START_USER, errno });
 
     pam_handle_t *pam = NULL;

@@ -19,3 +19,5 @@
 #define USER_RUNS_MAX 256
 
 #define MEGABYTE (1024 * 1024)
+
+#define PROCESSES_MAX 4194304 /* the kernel's own */

@@ -116,3 +116,12 @@ char *check_assignment(const char *text)
     return g_strdup(
         "each item must read \"NAME=value\", with no space in the name or before the =");
 }
+
+char *check_service(const char *text)
+{
+    size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ":-_.@\\");
+    if (text[length] || !g_str_has_suffix(text, ".service") || *text == '.' ||
+        g_str_has_suffix(text, "@.service"))
+        return g_strdup("must be the whole name of a service, such as \"fstrim.service\"");
+    return NULL;
+}

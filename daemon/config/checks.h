@@ -9,6 +9,7 @@ char *check_path(const char *text);
 char *check_watch(const char *text);
 char *check_mail_address(const char *text);
 char *check_url(const char *text);
+char *check_service(const char *text); /* the name of a unit of systemd's */
 
 /* These two never quote the text, which may be a secret. */
 char *check_variable(const char *text);

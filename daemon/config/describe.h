@@ -15,6 +15,7 @@ enum config_section {
     SECTION_TOP,
     SECTION_POOL,
     SECTION_TASK,
+    SECTION_BUDGET,
     SECTION_LIMITS,
     SECTION_FLEET,
     SECTION_ALERTS,

@@ -66,11 +66,9 @@ static const char *synonym(const char *name)
 static char *unknown_key_hint(enum config_section section, const char *name)
 {
     static const char *const homes[SECTION_COUNT] = {
-        [SECTION_TOP] = "at the top level",
-        [SECTION_POOL] = "in a pool",
-        [SECTION_TASK] = "in a task or `defaults`",
-        [SECTION_LIMITS] = "in a task's `limits`",
-        [SECTION_FLEET] = "in `fleet`",
+        [SECTION_TOP] = "at the top level",         [SECTION_POOL] = "in a pool",
+        [SECTION_TASK] = "in a task or `defaults`", [SECTION_BUDGET] = "in a pool's `limits`",
+        [SECTION_LIMITS] = "in a task's `limits`",  [SECTION_FLEET] = "in `fleet`",
         [SECTION_ALERTS] = "in `alerts`",
     };
     struct nearest nearest = { .typed = synonym(name) };

@@ -4,6 +4,7 @@
 #include "config/checks.h"
 
 #include <limits.h>
+#include <signal.h>
 
 const char *const queue_kind_names[] = { "bounded", "unbounded", "direct", "priority", NULL };
 const char *const reject_policy_names[] = {
@@ -17,6 +18,7 @@ static const char *const scope_names[] = { "host", "fleet", NULL };
 static const char *const pool_type_names[] = {
     "", "fixed", "single", "cached", "work_stealing", NULL,
 };
+static const char *const io_class_names[] = { "", "realtime", "best_effort", "idle", NULL };
 static const char *const default_shell[] = { "/bin/sh", NULL };
 
 /* Defines a condition on `it`, which is a pool or a task. */
@@ -54,6 +56,8 @@ CONDITION(program, task_conf, it->action == ACTION_COMMAND || it->action == ACTI
 CONDITION(plugin, task_conf, it->action == ACTION_PLUGIN, "goes with `plugin` only");
 CONDITION(own_process, task_conf, it->action != ACTION_PLUGIN || !it->in_process,
           "cannot apply to a plugin inside the daemon; remove it, or set in_process = false");
+CONDITION(sandboxable, task_conf, it->action != ACTION_PLUGIN && !it->pam_session,
+          "does not go with `plugin` or `pam_session`");
 CONDITION(host_interval, task_conf,
           it->schedule.kind == SCHEDULE_FIXED_RATE || it->schedule.kind == SCHEDULE_FIXED_DELAY,
           "goes with fixed_rate or fixed_delay only, and not with scope = \"fleet\"");
@@ -143,6 +147,7 @@ static const struct key pool_keys[] = {
         .min = 64 * 1024, .max = 1024 * MEGABYTE },
     [POOL_KEY_CPUS] = { ROW("cpus", cpus), POOL(cpus) },
     [POOL_KEY_NICE] = { ROW("nice", integer), NICE(pool_conf) },
+    [POOL_KEY_LIMITS] = { ROW("limits", group), .members = SECTION_BUDGET },
     [POOL_KEY_SCOPE] = { ROW("scope", keyword), POOL(scope), .keywords = scope_names },
     [POOL_KEY_FLEET_MAX] = { ROW("fleet_max", integer), POOL(fleet_max),
         .min = 1, .max = 1000000, .needs = &fleet_pool },
@@ -151,8 +156,17 @@ static const struct key pool_keys[] = {
     { 0 },
 };
 
+#define TREE_LIMITS(PLACE) \
+    { ROW("memory", size), PLACE(memory), .min = MEGABYTE }, \
+    { ROW("cpu", percent), PLACE(cpu), .min = 1, .max = INT64_C(100) * CPU_SETSIZE }, \
+    { ROW("processes", integer), PLACE(processes), .min = 1, .max = PROCESSES_MAX }
+#define OF_POOL(field) POOL(limits.field)
+#define OF_TASK(field) TASK(limits.tree.field)
+
+static const struct key budget_keys[] = { TREE_LIMITS(OF_POOL), { 0 } };
+
 static const struct key limit_keys[] = {
-    { ROW("memory", size), TASK(limits.memory), .min = MEGABYTE },
+    TREE_LIMITS(OF_TASK),
     { ROW("cpu_time", duration), TASK(limits.cpu_time), .min = USEC_SEC },
     { ROW("open_files", integer), TASK(limits.open_files), .min = 1, .max = INT_MAX },
     { 0 },
@@ -173,6 +187,8 @@ static const struct key task_keys[] = {
         .variant = ACTION_EXEC, .needs = &its_action },
     [KEY_PLUGIN] = { ROW("plugin", text), TASK(plugin),
         .check = check_not_blank, .variant = ACTION_PLUGIN, .needs = &its_action },
+    [KEY_UNIT] = { ROW("unit", text), TASK(unit),
+        .check = check_service, .variant = ACTION_UNIT, .needs = &its_action },
     [KEY_SHELL] = { ROW("shell", shell), TASK(shell),
         .fallback_text = default_shell, .needs = &shell_command },
     [KEY_ARGS] = { ROW("args", args), TASK(plugin_args), .fallback_text = "{}", .needs = &plugin },
@@ -213,6 +229,8 @@ static const struct key task_keys[] = {
     [KEY_TIMEOUT] = { ROW("timeout", duration), TASK(timeout) },
     [KEY_KILL_AFTER] = { ROW("kill_after", duration), TASK(kill_after),
         .fallback = 10 * USEC_SEC, .needs = &own_process },
+    [KEY_KILL_SIGNAL] = { ROW("kill_signal", signal), TASK(kill_signal),
+        .fallback = SIGTERM, .needs = &program },
     [KEY_RETRIES] = { ROW("retries", integer), TASK(retries), .max = 1000000 },
     [KEY_RETRY_DELAY] = { ROW("retry_delay", duration), TASK(retry_delay),
         .fallback = 10 * USEC_SEC },
@@ -236,7 +254,10 @@ static const struct key task_keys[] = {
         .check = check_path, .needs = &own_process },
     [KEY_UMASK] = { ROW("umask", umask), TASK(umask), .fallback = 022, .needs = &own_process },
     [KEY_NICE] = { ROW("nice", integer), NICE(task_conf), .needs = &own_process },
+    [KEY_IO_CLASS] = { ROW("io_class", keyword), TASK(io_class),
+        .keywords = io_class_names, .needs = &own_process },
     [KEY_LIMITS] = { ROW("limits", group), .members = SECTION_LIMITS, .needs = &own_process },
+    [KEY_SYSTEMD] = { ROW("systemd", sandbox), TASK(sandbox), .needs = &sandboxable },
     [KEY_STDIN] = { ROW("stdin", text), TASK(stdin_text),
         .max = MEGABYTE, .needs = &own_process },
     [KEY_ENV] = { ROW("env", env), TASK(env), .check = check_assignment, .needs = &own_process },
@@ -255,6 +276,7 @@ static const struct key task_keys[] = {
 _Static_assert(G_N_ELEMENTS(task_keys) <= KEYS_MAX, "a key_set has a bit for each key");
 
 const struct key *const section_keys[SECTION_COUNT] = {
-    [SECTION_TOP] = top_keys,      [SECTION_POOL] = pool_keys,   [SECTION_TASK] = task_keys,
-    [SECTION_LIMITS] = limit_keys, [SECTION_FLEET] = fleet_keys, [SECTION_ALERTS] = alert_keys,
+    [SECTION_TOP] = top_keys,       [SECTION_POOL] = pool_keys,   [SECTION_TASK] = task_keys,
+    [SECTION_LIMITS] = limit_keys,  [SECTION_FLEET] = fleet_keys, [SECTION_ALERTS] = alert_keys,
+    [SECTION_BUDGET] = budget_keys,
 };

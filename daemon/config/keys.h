@@ -75,6 +75,7 @@ enum pool_key {
     POOL_KEY_STACK_SIZE,
     POOL_KEY_CPUS,
     POOL_KEY_NICE,
+    POOL_KEY_LIMITS,
     POOL_KEY_SCOPE,
     POOL_KEY_FLEET_MAX,
     POOL_KEY_USER,
@@ -90,6 +91,7 @@ enum task_key {
     KEY_COMMAND,
     KEY_EXEC,
     KEY_PLUGIN,
+    KEY_UNIT,
     KEY_SHELL,
     KEY_ARGS,
     KEY_IN_PROCESS,
@@ -116,6 +118,7 @@ enum task_key {
     KEY_SUCCESS_STATUS,
     KEY_TIMEOUT,
     KEY_KILL_AFTER,
+    KEY_KILL_SIGNAL,
     KEY_RETRIES,
     KEY_RETRY_DELAY,
     KEY_RETRY_MAX_DELAY,
@@ -132,7 +135,9 @@ enum task_key {
     KEY_DIRECTORY,
     KEY_UMASK,
     KEY_NICE,
+    KEY_IO_CLASS,
     KEY_LIMITS,
+    KEY_SYSTEMD,
     KEY_STDIN,
     KEY_ENV,
     KEY_ENV_FILE,
@@ -146,7 +151,7 @@ enum task_key {
 __extension__ typedef unsigned __int128 key_set;
 #define KEY_BIT(index) ((key_set)1 << (index))
 #define KEYS_MAX 128
-#define ACTION_KEYS (KEY_BIT(KEY_COMMAND) | KEY_BIT(KEY_EXEC) | KEY_BIT(KEY_PLUGIN))
+#define ACTION_KEYS (KEY_BIT(KEY_UNIT + 1) - KEY_BIT(KEY_COMMAND))
 #define SCHEDULE_KEYS (KEY_BIT(KEY_CRON + 1) - KEY_BIT(KEY_DELAY))
 
 /* The lowest key of a set that is not empty. */
@@ -169,6 +174,7 @@ extern const struct value_type bool_value, integer_value, keyword_value, duratio
     entries_value, secret_value, alerts_value;
 
 extern const struct value_type params_value, statuses_value, cron_value, quiet_value;
+extern const struct value_type percent_value, signal_value, sandbox_value;
 
 /* Reading and writing a conf by its rows: in fields.c. */
 

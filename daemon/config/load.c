@@ -64,6 +64,7 @@ void loader_clear(struct loader *loader)
     g_ptr_array_unref(loader->quiets);
     g_hash_table_unref(loader->attachments);
     g_hash_table_unref(loader->host_answers);
+    g_clear_pointer(&loader->unit_properties, g_hash_table_unref);
     zone_unref(loader->host_zone);
 }
 
@@ -172,6 +173,8 @@ static struct config *loader_finish(struct loader *loader, GPtrArray **diagnosti
         alerts_link(loader);
     if (!loader->findings.errors)
         tasks_spread_jitter(loader);
+    if (!loader->findings.errors && !loader->skips_lint)
+        limits_lint(loader);
 
     struct config *config = loader->config;
     config->pool_count = loader->pools->len;

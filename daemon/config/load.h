@@ -26,6 +26,10 @@ struct load_options {
     bool has_lone_crontab; /* its jobs will be added, and need their pool */
     bool runs_nothing;     /* so the files need not be trusted */
 
+    /* To warn of what this host cannot do. */
+    unsigned missing_controllers; /* enum controller */
+    bool lacks_systemd;
+
     /* May be NULL. Gets each file's path and text, each ending with NUL. */
     GString *copy;
 };

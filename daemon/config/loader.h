@@ -47,6 +47,7 @@ struct loader {
 
     /* Each look-up is made once in a load. */
     GHashTable *zones, *crons, *host_answers;
+    GHashTable *unit_properties; /* NULL until it is needed */
     struct zone *host_zone;
     GHashTable *attachments; /* by path: the text of each file that a key names */
     GPtrArray *quiets;       /* a reference to each struct quiet */
@@ -148,6 +149,9 @@ void lint_group_exists(struct loader *loader, const struct place *place, unsigne
                        const char *group);
 bool lint_lacks_sendmail(struct loader *loader);
 #define NO_SENDMAIL "this host has no sendmail; install a mail transport such as msmtp-mta"
+
+/* limit_lint.c: once all files are read. */
+void limits_lint(struct loader *loader);
 
 /* model.c */
 struct config *config_new(void);

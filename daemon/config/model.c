@@ -148,6 +148,7 @@ struct task_conf *task_conf_for_condition(struct task_conf *task)
     draft.command = task->only_if;
     draft.argv = argv;
     draft.stdin_text = draft.stdin_from = draft.success_status = NULL;
+    draft.unit = NULL;
     draft.followers = NULL;
     draft.prepared = NULL;
     draft.release_prepared = NULL;

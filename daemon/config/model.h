@@ -2,6 +2,7 @@
  * String arrays end with NULL, and are NULL when the key is absent. */
 #pragma once
 
+#include "config/run_limits.h"
 #include "schedule/schedule.h"
 
 #include <glib.h>
@@ -32,7 +33,8 @@ enum reject_policy {
 };
 
 enum pool_type { POOL_PLAIN, POOL_FIXED, POOL_SINGLE, POOL_CACHED, POOL_WORK_STEALING };
-enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN, ACTION_NONE };
+enum action_kind { ACTION_COMMAND, ACTION_EXEC, ACTION_PLUGIN, ACTION_UNIT, ACTION_NONE };
+enum io_class { IO_UNCHANGED, IO_REALTIME, IO_BEST_EFFORT, IO_IDLE }; /* the kernel's numbers */
 enum overlap_policy { OVERLAP_WAIT, OVERLAP_SKIP, OVERLAP_ALLOW, OVERLAP_REPLACE };
 enum missed_policy { MISSED_SKIP, MISSED_RUN_ONCE, MISSED_RUN_ALL };
 enum quiet_policy { QUIET_SKIP, QUIET_POSTPONE };
@@ -65,11 +67,12 @@ struct pool_conf {
     cpu_set_t *cpus;   /* NULL: any */
     bool has_nice;
     int nice;
+    struct tree_limits limits; /* for all its runs together */
 };
 
 /* 0 leaves a limit alone. */
 struct task_limits {
-    uint64_t memory;
+    struct tree_limits tree;
     usec_t cpu_time;
     uint64_t open_files;
 };
@@ -109,6 +112,7 @@ struct task_conf {
     const char *plugin;       /* PLUGIN: a name or a path, as written */
     const char *plugin_args;  /* a JSON object */
     bool in_process;
+    const char *unit; /* UNIT: a service of systemd's */
 
     struct schedule schedule;
     usec_t jitter; /* as configured; schedule.jitter lies below it */
@@ -128,6 +132,7 @@ struct task_conf {
 
     usec_t timeout; /* 0: none */
     usec_t kill_after;
+    int kill_signal;
     unsigned retries;
     usec_t retry_delay, retry_max_delay;
     unsigned stop_after_failures;
@@ -143,7 +148,9 @@ struct task_conf {
     bool pam_session;
     bool has_nice;
     int nice;
+    enum io_class io_class;
     struct task_limits limits;
+    const char *const *sandbox; /* NAME=value, for a transient unit; it may be empty */
     const char *stdin_text;
     const char *const *env; /* NAME=value */
     const char *env_file;

@@ -40,3 +40,15 @@ char *size_format(uint64_t bytes)
         unit[0] = *next++;
     return g_strdup_printf("%" PRIu64 "%s", bytes, unit);
 }
+
+char *size_format_rough(uint64_t bytes)
+{
+    const char *unit = units;
+    double size = (double)bytes / 1024;
+    for (; size >= 1024 && unit[1]; unit++)
+        size /= 1024;
+    uint64_t tenths = (uint64_t)(size * 10 + 0.5);
+    if (tenths >= 1000 || tenths % 10 == 0)
+        return g_strdup_printf("%" PRIu64 "%c", (tenths + 5) / 10, *unit);
+    return g_strdup_printf("%" PRIu64 ".%" PRIu64 "%c", tenths / 10, tenths % 10, *unit);
+}

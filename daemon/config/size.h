@@ -10,3 +10,6 @@ bool size_parse(const char *text, uint64_t *bytes, char **error);
 
 /* The exact value, in the largest unit that divides it: "1536M". */
 char *size_format(uint64_t bytes);
+
+/* To about three digits: "97.5M". */
+char *size_format_rough(uint64_t bytes);

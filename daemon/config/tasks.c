@@ -106,6 +106,19 @@ static bool choose_action(struct loader *loader, struct place *place, struct tas
     return keys ? !(place->bad & keys) : place->seems_empty;
 }
 
+/* An existing unit has its own file for these. Of the defaults, those that restrict count. */
+static void refuse_process_keys(struct loader *loader, const struct place *place)
+{
+    key_set process = (KEY_BIT(KEY_INHERIT_ENV + 1) - KEY_BIT(KEY_USER)) | KEY_BIT(KEY_PARAMS) |
+                      KEY_BIT(KEY_STDIN_FROM);
+    key_set restricting =
+        KEY_BIT(KEY_USER) | KEY_BIT(KEY_GROUP) | KEY_BIT(KEY_LIMITS) | KEY_BIT(KEY_SYSTEMD);
+    key_set keys = (place->given & process) | (place->inherited & restricting);
+    for (keys &= ~KEY_BIT(KEY_PAM_SESSION); keys; keys &= keys - 1)
+        key_error(loader, place, first_key(keys),
+                  "cannot apply to a task with `unit`; set it in the unit, with systemctl edit");
+}
+
 /* A default that has no meaning for a task passes it by, unless it would have restricted it. */
 static void drop_moot_keys(struct loader *loader, struct place *place, struct task_conf *task)
 {
@@ -114,6 +127,13 @@ static void drop_moot_keys(struct loader *loader, struct place *place, struct ta
         key_error(loader, place, KEY_IN_PROCESS,
                   "would run the plugin with the daemon's rights, not those of the user or group "
                   "in `defaults`; remove it, or move the task to another file");
+    if ((moot & place->inherited & KEY_BIT(KEY_SYSTEMD)) && task->sandbox)
+        key_error(loader, place, KEY_SYSTEMD,
+                  "task \"%s\" cannot have this sandbox, as it has `plugin` or `pam_session`; "
+                  "move it to another file",
+                  task->name ? task->name : "");
+    if (task->action == ACTION_UNIT)
+        refuse_process_keys(loader, place);
     place->inherited &= ~moot;
     for (; moot; moot &= moot - 1)
         key_reset(task_key(first_key(moot)), task);

@@ -92,6 +92,8 @@ json_t *own_task_describe(const struct task_conf *task)
         "directory",
         "umask",
         "nice",
+        "io_class",
+        "kill_signal",
         "limits",
         "env",
         "output_limit",

@@ -2,7 +2,9 @@
 #include "base/text.h"
 #include "control/request.h"
 
+#include "cgroup/pool_cgroups.h"
 #include "config/describe.h"
+#include "config/limit_lint.h"
 #include "control/recent_attempts.h"
 #include "control/rows.h"
 #include "control/task_order.h"
@@ -44,6 +46,27 @@ json_t *daemon_row(const struct call *call, const struct status_view *status)
     return row;
 }
 
+static void note_weaker_limits(json_t *row, unsigned controllers)
+{
+    g_autofree char *text = describe_weaker_limits(controllers);
+    wire_set_text(row, "weaker_limits", text);
+}
+
+static unsigned controllers_lacked_by(const struct call *call, const struct task_conf *task)
+{
+    struct config *config = engine_config(call->daemon->engine);
+    const struct pool_conf *pool = config_find_pool(config, task->pool);
+    unsigned needed =
+        controllers_for(&task->limits.tree) | (pool ? controllers_for(&pool->limits) : 0);
+    config_unref(config);
+    return task->sandbox ? 0 : needed & pool_cgroups_lacking(call->daemon->cgroups);
+}
+
+static GArray *measured_pools(const struct call *call)
+{
+    return pool_cgroups_measure(call->daemon->cgroups, engine_pools(call->daemon->engine));
+}
+
 void answer_status(struct call *call)
 {
     struct status_view status;
@@ -56,6 +79,7 @@ void answer_status(struct call *call)
     g_autofree char *state_dir = g_path_get_dirname(database_path(call->daemon->database));
     json_object_set_new(row, "state_dir", wire_from_bytes(state_dir, -1));
     wire_set_text(row, "trouble", trouble);
+    note_weaker_limits(row, pool_cgroups_lacking(call->daemon->cgroups));
     call_succeed(call, row);
 }
 
@@ -66,7 +90,7 @@ static void write_pool(struct call *call, void *views, size_t index)
 
 void answer_pools(struct call *call)
 {
-    list_views(call, engine_pools(call->daemon->engine), write_pool, NULL);
+    list_views(call, measured_pools(call), write_pool, NULL);
 }
 
 /* -1 if the request's word is not known. */
@@ -146,7 +170,7 @@ void answer_metrics(struct call *call)
 {
     struct status_view status;
     engine_status(call->daemon->engine, &status);
-    g_autoptr(GArray) pools = engine_pools(call->daemon->engine);
+    g_autoptr(GArray) pools = measured_pools(call);
     g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
     g_autoptr(GArray) alerts = engine_alerts(call->daemon->engine, SIZE_MAX);
 
@@ -213,6 +237,7 @@ void answer_show(struct call *call)
 
     json_t *row = task_row(task, DETAIL_FULL);
     wire_set_text(row, "why_idle", why);
+    note_weaker_limits(row, controllers_lacked_by(call, task->conf));
     json_object_set_new(row, "next",
                         next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
     json_object_set_new(row, "recent", recent_attempts(call->daemon->database, task->conf->name));

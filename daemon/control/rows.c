@@ -73,6 +73,14 @@ json_t *pool_row(const struct pool_view *pool)
     wire_set_number(row, "completed", pool->completed);
     wire_set_number(row, "rejected", pool->rejected);
     wire_set_nonzero(row, "last_rejection_usec", pool->last_rejection);
+    wire_set_nonzero(row, "memory_limit", pool->budget.memory);
+    wire_set_nonzero(row, "cpu_limit", pool->budget.cpu);
+    wire_set_nonzero(row, "processes_limit", pool->budget.processes);
+    if (pool->is_measured) {
+        wire_set_number(row, "memory", pool->use.memory);
+        wire_set_number(row, "cpu", pool->use.cpu);
+        wire_set_number(row, "processes", pool->use.processes);
+    }
     return row;
 }
 

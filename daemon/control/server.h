@@ -13,6 +13,7 @@ struct control_server;
 struct database;
 struct fleet_link;
 struct outputs;
+struct pool_cgroups;
 
 /* The arrays may be NULL, and stay the caller's. */
 struct reload_outcome {
@@ -30,7 +31,8 @@ struct control_options {
     struct database *database;
     struct fleet_link *fleet;
     struct outputs *outputs;
-    const char *config_path; /* absolute */
+    struct pool_cgroups *cgroups; /* may be NULL */
+    const char *config_path;      /* absolute */
 
     /* Must call done exactly once, from any thread, and before control_server_free(). */
     void (*reload)(void *context, bool dry_run, reload_done *done, void *request);

@@ -25,9 +25,10 @@
         "mail_to", "mail_on", "umask", "merge_stderr"
 static const char *const user_keys[] = { USER_KEYS, NULL };
 static const char *const root_keys[] = {
-    USER_KEYS,     "pool",      "priority",  "on_success",   "on_failure", "kill_after",
-    "nice",        "limits",    "directory", "group",        "env_file",   "output_limit",
-    "keep_output", "operators", "locks",     "shared_locks", NULL,
+    USER_KEYS,    "pool",  "priority",     "on_success",   "on_failure",
+    "kill_after", "nice",  "limits",       "io_class",     "kill_signal",
+    "directory",  "group", "env_file",     "output_limit", "keep_output",
+    "operators",  "locks", "shared_locks", NULL,
 };
 
 /* The variables so far, as NAME=value. */

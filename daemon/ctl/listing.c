@@ -86,6 +86,7 @@ static void add_pool(void *table, json_t *pool)
     table_add_field(table, TONE_PLAIN, pool, "completed");
     table_add_field(table, wire_number(pool, "rejected") ? TONE_BAD : TONE_PLAIN, pool, "rejected");
     table_add_field(table, TONE_PLAIN, pool, "on_reject");
+    table_take(table, TONE_PLAIN, style_budget(pool));
 }
 
 const struct list_view pools_view = {
@@ -97,6 +98,7 @@ const struct list_view pools_view = {
                                         { "DONE", .is_number = true },
                                         { "REJECTED", .is_number = true },
                                         { "WHEN FULL", .may_cut = true },
+                                        { "BUDGET", .is_optional = true },
                                         { 0 } },
     .add_row = add_pool,
 };
@@ -111,7 +113,8 @@ const struct command pools_command = {
     .name = "pools",
     .summary = "List the pools, with their threads and queues",
     .details = "THREADS is the present number, then core and max. QUEUED is the runs in the queue\n"
-               "over its size, then +N for runs that wait for room outside it.",
+               "over its size, then +N for runs that wait for room outside it.\n"
+               "BUDGET is what its runs use of its limits.",
     .options = name_options,
     .run = list_pools,
 };

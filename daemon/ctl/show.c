@@ -143,6 +143,7 @@ static int show_task(char **arguments)
     }
 
     print_heading(task);
+    print_weaker_limits(task);
     print_next(task);
     print_past(task);
     print_recent(task);

@@ -31,6 +31,7 @@ static void print_status(const json_t *status)
                 g_str_equal(state, "restarting") ? " as soon as nothing is running" : "");
     if (trouble)
         print_field("Trouble", TONE_BAD, "%s", trouble);
+    print_weaker_limits(status);
     print_field("Started", TONE_PLAIN, "%s", started);
     if (wire_flag(status, "config_refused"))
         print_field("Config", TONE_BAD, "%s was refused; the last accepted one runs, loaded %s",

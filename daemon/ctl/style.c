@@ -1,5 +1,7 @@
 #include "ctl/style.h"
 
+#include "base/text.h"
+#include "config/size.h"
 #include "report/format.h"
 #include "schedule/duration.h"
 
@@ -239,8 +241,43 @@ char *style_detail(const json_t *entry)
         g_ptr_array_add(details, g_strdup(wire_text(entry, "note")));
     if (wire_number(entry, "blocked_by"))
         g_ptr_array_add(details, g_strdup_printf("run %" PRId64, wire_number(entry, "blocked_by")));
+    enum limit_met limit = word_index(limit_met_names, wire_text(entry, "limit"));
+    if (limit > MET_NONE && limit < MET_COUNT)
+        g_ptr_array_add(details, limit_describe(limit, wire_number(entry, "max_rss_kb"),
+                                                wire_number(entry, "max_processes")));
     if (wire_text(entry, "result"))
         describe_ending(details, entry);
     g_ptr_array_add(details, NULL);
     return details->len > 1 ? g_strjoinv(", ", (char **)details->pdata) : NULL;
+}
+
+void print_weaker_limits(const json_t *row)
+{
+    if (wire_text(row, "weaker_limits"))
+        print_field("Limits", TONE_WARNING, "%s", wire_text(row, "weaker_limits"));
+}
+
+static char *style_amount(const json_t *pool, const char *key)
+{
+    if (!json_object_get(pool, key))
+        return g_strdup("?");
+    int64_t amount = wire_number(pool, key);
+    return g_str_has_prefix(key, "memory") && amount ? size_format_rough(amount)
+                                                     : g_strdup_printf("%" PRId64, amount);
+}
+
+char *style_budget(const json_t *pool)
+{
+    static const char *const parts[][3] = { { "memory", "memory_limit", "" },
+                                            { "cpu", "cpu_limit", "% CPU" },
+                                            { "processes", "processes_limit", " procs" } };
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (!wire_number(pool, parts[i][1]))
+            continue;
+        g_autofree char *use = style_amount(pool, parts[i][0]);
+        g_autofree char *limit = style_amount(pool, parts[i][1]);
+        g_string_append_printf(text, "%s%s/%s%s", text->len ? ", " : "", use, limit, parts[i][2]);
+    }
+    return g_string_free(text, text->len == 0);
 }

@@ -39,6 +39,12 @@ char *style_counts(const json_t *counts, const char *const *keys);
 /* For style_counts(): every way for a run to end, and the status's tasks that need a look. */
 extern const char *const ending_keys[], *const unwell_keys[];
 
+/* The field for a status or a task whose limits the host cannot keep in full. */
+void print_weaker_limits(const json_t *row);
+
+/* A pool's use of its limits: "1.2G/2G, 85/100% CPU"; or NULL if it has none. */
+char *style_budget(const json_t *pool);
+
 /* What a run is: its command if it was submitted, else its task. */
 char *style_run_name(const json_t *row);
 char *style_fleet_load(const json_t *pool); /* NULL unless the row has the fleet's counts */

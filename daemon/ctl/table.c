@@ -26,7 +26,8 @@ struct table *table_new(const struct column *columns)
     scols_table_enable_noencoding(table->cells, true);
     scols_table_set_column_separator(table->cells, GAP);
     for (; columns->title; columns++, table->column_count++) {
-        int flags = columns->is_number ? SCOLS_FL_RIGHT : 0;
+        int flags = (columns->is_number ? SCOLS_FL_RIGHT : 0) |
+                    (columns->is_optional ? SCOLS_FL_HIDDEN : 0);
         struct libscols_column *column =
             scols_table_new_column(table->cells, columns->title, 0, flags);
         scols_cell_set_color(scols_column_get_header(column), "bold");
@@ -42,6 +43,9 @@ void table_add(struct table *table, enum tone tone, const char *text)
     g_autofree char *printable = g_strdelimit(text_printable(text ? text : "-", -1), "\t", ' ');
     struct libscols_cell *cell = scols_line_get_cell(table->line, column);
     scols_cell_set_data(cell, printable);
+    struct libscols_column *shown = scols_table_get_column(table->cells, column);
+    if (text)
+        scols_column_set_flags(shown, scols_column_get_flags(shown) & ~SCOLS_FL_HIDDEN);
     if (tone_colour(tone))
         scols_cell_set_color(cell, tone_colour(tone));
 }
@@ -98,10 +102,12 @@ static void fit(struct table *table, size_t screen)
 
     size_t limit = screen;
     for (; limit > NARROWEST_CUT; limit--) {
-        size_t total = strlen(GAP) * (table->column_count - 1);
+        size_t total = 0;
         for (size_t i = 0; i < table->column_count; i++)
-            total += table->columns[i].may_cut ? MIN(widths[i], limit) : widths[i];
-        if (total <= screen)
+            if (!scols_column_is_hidden(scols_table_get_column(table->cells, i)))
+                total +=
+                    strlen(GAP) + (table->columns[i].may_cut ? MIN(widths[i], limit) : widths[i]);
+        if (total <= screen + strlen(GAP))
             break;
     }
     for (size_t i = 0; i < table->column_count; i++)

@@ -5,8 +5,9 @@
 
 struct column {
     const char *title;
-    bool is_number; /* aligned to the right */
-    bool may_cut;   /* gives way on a narrow terminal */
+    bool is_number;   /* aligned to the right */
+    bool may_cut;     /* gives way on a narrow terminal */
+    bool is_optional; /* left out if no row has a value for it */
 };
 
 struct table;

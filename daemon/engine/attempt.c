@@ -189,8 +189,9 @@ static bool has_succeeded(const struct job *job)
 {
     const struct job_outcome *outcome = &job->outcome;
     const char *statuses = job->spec->attempt ? job->task->success_status : NULL;
-    return outcome->ok || (statuses && outcome->exit_status > 0 && !outcome->error &&
-                           strchr(statuses, outcome->exit_status));
+    return outcome->ok ||
+           (statuses && outcome->exit_status > 0 && !outcome->error &&
+            !is_memory_limit(outcome->limit) && strchr(statuses, outcome->exit_status));
 }
 
 static struct event finished_event(const struct run *run)
@@ -208,6 +209,10 @@ static struct event finished_event(const struct run *run)
     event.signal = outcome->signal;
     event.cpu = outcome->cpu;
     event.max_rss_kb = outcome->max_rss_kb;
+    event.max_processes = outcome->max_processes;
+    event.read_bytes = outcome->read_bytes;
+    event.written_bytes = outcome->written_bytes;
+    event.limit = outcome->limit;
     event.started = job->start.wall_time;
     event.late = job->start.late;
     event.duration = MAX(outcome->ended - job->start.time, 0);

@@ -150,7 +150,7 @@ uint64_t event_likeness(const struct event *event)
     uint64_t hash = mix(1, event->kind);
     if (event->kind == EVENT_FINISHED)
         hash = mix(mix(mix(hash, event->result << 1 | event->ends_run), event->exit_status),
-                   event->signal);
+                   event->limit << 8 | event->signal);
     else if (event->kind == EVENT_REJECTED)
         hash = mix(hash, event->policy << 1 | event->dropped);
     else if (event->kind == EVENT_OUTPUT)

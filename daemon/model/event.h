@@ -76,7 +76,8 @@ struct event {
     int signal;
     usec_t started; /* wall time; 0 if it never started */
     usec_t duration, cpu;
-    uint64_t max_rss_kb;
+    uint64_t max_rss_kb, max_processes, read_bytes, written_bytes;
+    enum limit_met limit;
     usec_t retry_in; /* when a retry is to come */
     uint64_t printed;
     GBytes *last_output; /* NULL if it printed nothing */

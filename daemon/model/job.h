@@ -27,7 +27,8 @@ struct job_outcome {
     int signal;                 /* 0 if there is none */
     usec_t ended;               /* on the boot clock */
     usec_t cpu;
-    uint64_t max_rss_kb;
+    uint64_t max_rss_kb, max_processes, read_bytes, written_bytes;
+    enum limit_met limit;
     char *error;      /* why it could not start, failed or is lost; the engine frees it */
     uint64_t printed; /* bytes, on both streams */
     GBytes *output;   /* its end, and more for a task with mail_to; the engine releases it */

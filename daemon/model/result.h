@@ -17,5 +17,6 @@ enum run_result {
 
 /* Indexed by result, ending with NULL. */
 extern const char *const run_result_names[];
+extern const char *const limit_met_names[]; /* by enum limit_met */
 
 enum output_stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };

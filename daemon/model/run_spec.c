@@ -12,6 +12,11 @@ const char *const run_result_names[] = {
     [RESULT_NONE] = NULL,
 };
 
+const char *const limit_met_names[] = {
+    "none",           "memory", "pool_memory", "host_memory", "processes",
+    "pool_processes", "cpu",    "cpu_time",    NULL,
+};
+
 const char *const run_cause_names[] = {
     [CAUSE_SCHEDULE] = "schedule", [CAUSE_CATCH_UP] = "catch_up",
     [CAUSE_REQUEST] = "request",   [CAUSE_RERUN] = "rerun",

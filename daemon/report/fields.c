@@ -84,6 +84,10 @@ static void finished_fields(const struct walk *walk, const struct event *event)
     number(walk, "duration_usec", event->duration);
     number(walk, "cpu_usec", event->cpu);
     number(walk, "max_rss_kb", event->max_rss_kb);
+    number_if_set(walk, "max_processes", event->max_processes);
+    number_if_set(walk, "read_bytes", event->read_bytes);
+    number_if_set(walk, "written_bytes", event->written_bytes);
+    text(walk, "limit", event->limit ? limit_met_names[event->limit] : NULL);
     number_if_set(walk, "retry_in_usec", event->retry_in);
 }
 

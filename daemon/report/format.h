@@ -29,3 +29,6 @@ void text_append_printable(GString *out, const char *bytes, gssize length);
 
 /* A command as a shell would take it, with quotes only where they are needed. Not yet printable. */
 char *text_from_argv(const char *const *argv);
+
+/* "reached limits.memory (peak 100M)", as a new string; NULL for none. */
+char *limit_describe(enum limit_met limit, uint64_t max_rss_kb, uint64_t max_processes);

@@ -98,6 +98,7 @@ static void add_details(GString *mail, const struct task_conf *task, const struc
     add_detail(mail, "Defined at:", task->origin);
     add_detail(mail, "Command:", exec ? exec : task->command);
     add_detail(mail, "Plugin:", task->plugin);
+    add_detail(mail, "Unit:", task->unit);
     add_detail(mail, "User:", task->user);
     add_detail(mail, "Due:", due);
 }

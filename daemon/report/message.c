@@ -1,5 +1,6 @@
 /* Each event as a sentence. */
 #include "base/text.h"
+#include "config/size.h"
 #include "report/format.h"
 #include "schedule/duration.h"
 
@@ -120,6 +121,25 @@ static void describe_output(GString *out, const struct event *event)
     g_string_append_len(out, event->line, length);
 }
 
+char *limit_describe(enum limit_met limit, uint64_t max_rss_kb, uint64_t max_processes)
+{
+    static const char *const phrases[MET_COUNT] = {
+        [MET_MEMORY] = "reached limits.memory",
+        [MET_POOL_MEMORY] = "reached its pool's limits.memory",
+        [MET_HOST_MEMORY] = "the host or the service ran out of memory",
+        [MET_PROCESSES] = "reached limits.processes",
+        [MET_POOL_PROCESSES] = "reached its pool's limits.processes",
+        [MET_CPU] = "slowed by limits.cpu",
+        [MET_CPU_TIME] = "reached limits.cpu_time",
+    };
+    g_autofree char *peak = NULL;
+    if (is_memory_limit(limit) && max_rss_kb)
+        peak = size_format_rough(max_rss_kb * 1024);
+    else if ((limit == MET_PROCESSES || limit == MET_POOL_PROCESSES) && max_processes)
+        peak = g_strdup_printf("%" PRIu64, max_processes);
+    return peak ? g_strdup_printf("%s (peak %s)", phrases[limit], peak) : g_strdup(phrases[limit]);
+}
+
 static void describe_finished(GString *out, const struct event *event)
 {
     add_subject(out, "finished", event);
@@ -136,6 +156,8 @@ static void describe_finished(GString *out, const struct event *event)
         g_string_append_printf(out, ", killed by signal %d", event->signal);
     else if (event->exit_status > 0)
         g_string_append_printf(out, ", exit status %d", event->exit_status);
+    g_autofree char *limit = limit_describe(event->limit, event->max_rss_kb, event->max_processes);
+    add_if_set(out, ": ", limit);
     add_if_set(out, ": ", event->text);
     if (event->retry_in)
         add_duration(out, "; retrying in ", event->retry_in);

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* COUNT is a uint64_t, SMALL an unsigned. A MOMENT of 0 means "never", and has no sample. */
-enum unit { COUNT, SIZE, SMALL, FLAG, SECONDS, MOMENT };
+enum unit { COUNT, SIZE, SMALL, FLAG, PERCENT, SECONDS, MOMENT };
 
 /* A row with no help text adds a series to the family above it. */
 struct series {
@@ -61,6 +61,22 @@ static const struct series pool_series[] = {
     { "pool_completed_total", "counter", "Runs that the pool's threads have completed.",
       COUNT, POOL(completed) },
     { "pool_rejected_total", "counter", "Rejections, under any policy.", COUNT, POOL(rejected) },
+};
+
+/* Only of pools whose budget a cgroup keeps. */
+static const struct series budget_series[] = {
+    { "pool_memory_bytes", "gauge", "Memory that the pool's runs use, with their page cache.",
+      COUNT, POOL(use.memory) },
+    { "pool_memory_limit_bytes", "gauge", "The pool's limits.memory; 0 for none.",
+      COUNT, POOL(budget.memory) },
+    { "pool_cpu_seconds_total", "counter", "Processor time that the pool's runs have used.",
+      SECONDS, POOL(use.cpu_time) },
+    { "pool_cpu_limit_cores", "gauge", "The pool's limits.cpu; 0 for none.",
+      PERCENT, POOL(budget.cpu) },
+    { "pool_processes", "gauge", "Processes and threads of the pool's runs.",
+      COUNT, POOL(use.processes) },
+    { "pool_processes_limit", "gauge", "The pool's limits.processes; 0 for none.",
+      SMALL, POOL(budget.processes) },
 };
 
 static const struct series alert_series = {
@@ -125,6 +141,8 @@ static int64_t value_of(const struct series *series, const void *row)
     switch (series->unit) {
     case SIZE:
         return *(const size_t *)field;
+    case PERCENT:
+        return *(const unsigned *)field * INT64_C(10000); /* in millionths */
     case SMALL:
         return *(const unsigned *)field;
     case FLAG:
@@ -166,7 +184,7 @@ static void add_series(GString *out, const struct series *series, const struct s
         g_string_append(out, before);
         if (subjects->labels)
             g_string_append(g_string_append(out, subjects->labels[i]), after ? after : "} ");
-        append_number(out, value, value && series->unit >= SECONDS ? 6 : 0);
+        append_number(out, value, value && series->unit >= PERCENT ? 6 : 0);
         g_string_append_c(out, '\n');
     }
 }
@@ -208,14 +226,26 @@ static char *label_new(const char *name, const char *value)
     return g_string_free(g_string_append_c(label, '"'), FALSE);
 }
 
-static void add_pools(GString *out, const GArray *pools)
+static void add_pool_series(GString *out, const GArray *pools, const struct series *series,
+                            size_t count)
 {
     g_auto(GStrv) labels = g_new0(char *, pools->len + 1);
     for (guint i = 0; i < pools->len; i++)
         labels[i] = label_new("pool", g_array_index(pools, struct pool_view, i).name);
     struct subjects subjects = { pools->data, sizeof(struct pool_view), pools->len, labels };
-    for (size_t i = 0; i < G_N_ELEMENTS(pool_series); i++)
-        add_series(out, &pool_series[i], &subjects);
+    for (size_t i = 0; i < count; i++)
+        add_series(out, &series[i], &subjects);
+}
+
+static void add_pools(GString *out, const GArray *pools)
+{
+    add_pool_series(out, pools, pool_series, G_N_ELEMENTS(pool_series));
+    g_autoptr(GArray) measured = g_array_new(FALSE, FALSE, sizeof(struct pool_view));
+    for (guint i = 0; i < pools->len; i++)
+        if (g_array_index(pools, struct pool_view, i).is_measured)
+            g_array_append_val(measured, g_array_index(pools, struct pool_view, i));
+    if (measured->len)
+        add_pool_series(out, measured, budget_series, G_N_ELEMENTS(budget_series));
 }
 
 static void add_tasks(GString *out, const GArray *tasks)

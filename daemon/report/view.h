@@ -37,6 +37,12 @@ struct task_view {
     bool pool_paused;
 };
 
+struct pool_use {
+    uint64_t memory, processes;
+    uint64_t cpu; /* in per cent of one CPU, since the last look */
+    usec_t cpu_time;
+};
+
 struct pool_view {
     char *name;
     bool work_stealing, paused;
@@ -49,6 +55,11 @@ struct pool_view {
     uint64_t blocked; /* runs that wait for room outside the queue */
     uint64_t rejected;
     usec_t last_rejection;
+
+    /* From pool_cgroups_measure() */
+    struct tree_limits budget;
+    bool is_measured;
+    struct pool_use use;
 };
 
 struct run_view {

@@ -1,8 +1,12 @@
 #include "service/config_file.h"
 
+#include "cgroup/pool_cgroups.h"
 #include "fleet/module.h"
 #include "supervise/init.h"
 #include "supervise/system_runner.h"
+#include "systemd/manager.h"
+
+#include <systemd/sd-daemon.h>
 
 /* Docker kills a container ten seconds after it asks it to stop. */
 #define CONTAINER_STOP_TIMEOUT (4 * USEC_SEC)
@@ -24,12 +28,15 @@ static void prepare(void *runner, struct config *config,
 
 struct load_options config_file_options(const struct options *options, struct runner *runner)
 {
+    bool has_scope = system_runner_only_checks(runner) || manager_started_us();
     return (struct load_options){
         .prepare = prepare,
         .context = runner,
         .now = g_get_real_time(),
         .stop_timeout = !options->config_path || is_served_as_init() ? CONTAINER_STOP_TIMEOUT : 0,
         .has_lone_crontab = options->crontab_path,
+        .missing_controllers = CONTROLLERS_ALL & ~(has_scope ? controllers_on_offer() : 0),
+        .lacks_systemd = sd_booted() <= 0,
     };
 }
 

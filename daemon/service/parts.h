@@ -28,6 +28,7 @@ struct service {
     struct control_server *control;
     struct outputs *outputs;
     struct runs_scope *scope;
+    struct pool_cgroups *cgroups;
     struct runner *runner;
     struct log *log;
     struct notifier *notifier;

@@ -12,6 +12,7 @@
 
 struct publisher {
     struct engine *engine;
+    struct pool_cgroups *cgroups;
     struct event_bus *events;
     struct notifier *notifier;
     struct helper_thread thread;
@@ -72,7 +73,8 @@ static void write_if_changed(struct publisher *publisher, const char *path, cons
 static usec_t publish_metrics(struct publisher *publisher, const struct config *config,
                               const struct status_view *status)
 {
-    g_autoptr(GArray) pools = engine_pools(publisher->engine);
+    g_autoptr(GArray) pools =
+        pool_cgroups_measure(publisher->cgroups, engine_pools(publisher->engine));
     g_autoptr(GArray) tasks = engine_tasks(publisher->engine, NULL);
     g_autoptr(GArray) alerts = engine_alerts(publisher->engine, SIZE_MAX);
     g_autofree char *text = metrics_text(status, pools, tasks, alerts);
@@ -115,11 +117,12 @@ static void *keep_publishing(void *context)
     return NULL;
 }
 
-struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
-                                struct notifier *notifier, char **error)
+struct publisher *publisher_new(struct engine *engine, struct pool_cgroups *cgroups,
+                                struct event_bus *events, struct notifier *notifier, char **error)
 {
     struct publisher *publisher = g_new0(struct publisher, 1);
     publisher->engine = engine;
+    publisher->cgroups = cgroups;
     publisher->events = events;
     publisher->notifier = notifier;
     publisher->wanted = true;

@@ -2,13 +2,14 @@
  * it, so an idle daemon leaves it asleep. */
 #pragma once
 
+#include "cgroup/pool_cgroups.h"
 #include "engine/engine.h"
 #include "service/notifier.h"
 
 struct publisher;
 
-struct publisher *publisher_new(struct engine *engine, struct event_bus *events,
-                                struct notifier *notifier, char **error);
+struct publisher *publisher_new(struct engine *engine, struct pool_cgroups *cgroups,
+                                struct event_bus *events, struct notifier *notifier, char **error);
 
 /* For a restart: gives a write that is under way a moment to end. Frees nothing. */
 void publisher_leave(struct publisher *publisher);

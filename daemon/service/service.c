@@ -63,6 +63,7 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
 static void apply_settings(struct service *service, const struct config *config)
 {
     database_set_retention(service->database, config->history, config->history_size);
+    pool_cgroups_apply(service->cgroups, config);
     fleet_link_configure(service->fleet, service->engine, config);
     service->control_group = find_control_group(service->events, config->control_group);
     service->admits_users = config_has_users(config);
@@ -85,7 +86,8 @@ static void on_reloaded(void *context, const struct config *config)
 static void place_supervisors(void *context, pid_t pid)
 {
     struct service *service = context;
-    runs_scope_place(service->scope, pid);
+    g_autofree char *folder = runs_scope_place(service->scope, pid);
+    pool_cgroups_set_root(service->cgroups, folder);
 }
 
 static void on_plugins_ended(void *context)
@@ -120,10 +122,12 @@ static bool open_base(struct service *service, char **error)
     const struct options *options = service->options;
     service->outputs = outputs_new(options->state_dir, service->events);
     service->scope = runs_scope_new(options->socket_path, service->events);
+    service->cgroups = pool_cgroups_new(service->events);
     struct runner_options runner_options = {
         .socket_path = options->socket_path,
         .events = service->events,
         .outputs = service->outputs,
+        .cgroups = service->cgroups,
         .place = place_supervisors,
         .context = service,
     };
@@ -206,7 +210,8 @@ static bool open_engine(struct service *service, struct config *config, struct i
 
 static bool open_helpers(struct service *service, char **error)
 {
-    service->publisher = publisher_new(service->engine, service->events, service->notifier, error);
+    service->publisher =
+        publisher_new(service->engine, service->cgroups, service->events, service->notifier, error);
     if (service->publisher)
         service->trimmer = trimmer_new(service->engine, service->events, error);
     if (!service->trimmer)
@@ -248,6 +253,7 @@ static bool start_engine(struct service *service, const struct config *config,
         .database = service->database,
         .fleet = service->fleet,
         .outputs = service->outputs,
+        .cgroups = service->cgroups,
         .config_path = options_main_file(service->options),
         .reload = loop_request_reload,
         .restart = loop_request_restart,
@@ -386,6 +392,7 @@ static bool take_apart(struct service *service)
     crontab_set_free(service->crontabs); /* its config has plugins, which need the runner */
     g_clear_pointer(&service->runner, system_runner_free);
     g_clear_pointer(&service->scope, runs_scope_free);
+    g_clear_pointer(&service->cgroups, pool_cgroups_free);
     g_clear_pointer(&service->outputs, outputs_free);
     trouble_relay_free(service->troubles);
     loop_close(service);

@@ -67,6 +67,10 @@ static const struct column columns[] = {
     { "after_tasks", COLUMN_STRINGS, EVENT(after) },
     { "params", COLUMN_STRINGS, EVENT(params) },
     { "printed", COLUMN_INT64, EVENT(printed) },
+    { "limit_met", COLUMN_ENUM, EVENT(limit), limit_met_names },
+    { "max_processes", COLUMN_INT64, EVENT(max_processes) },
+    { "read_bytes", COLUMN_INT64, EVENT(read_bytes) },
+    { "written_bytes", COLUMN_INT64, EVENT(written_bytes) },
     { 0 },
 };
 

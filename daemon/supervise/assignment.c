@@ -161,6 +161,10 @@ struct job_outcome record_outcome(struct record *record)
         .ended = record->ended,
         .cpu = record->cpu,
         .max_rss_kb = record->max_rss_kb,
+        .max_processes = record->max_processes,
+        .read_bytes = record->read_bytes,
+        .written_bytes = record->written_bytes,
+        .limit = record->limit_met < MET_COUNT ? record->limit_met : MET_NONE,
         .error = has_error ? copy_text(record, RECORD_ERROR) : NULL,
     };
 }

@@ -95,15 +95,16 @@ struct start_failure send_start(int supervisor, const struct helpers *helpers,
                                 const struct records *records, const struct record *record,
                                 const GString *request, int plugin_fd)
 {
-    bool is_session =
-        ((const struct request_header *)(void *)request->str)->verb == REQUEST_SESSION;
-    int program = is_session ? helpers->session_fd : helpers->host_fd;
-    if ((plugin_fd >= 0 || is_session) && program < 0)
+    enum request_verb verb = ((const struct request_header *)(void *)request->str)->verb;
+    int program = verb == REQUEST_SESSION ? helpers->session_fd
+                  : is_for_systemd(verb)  ? helpers->unit_fd
+                                          : helpers->host_fd;
+    if ((plugin_fd >= 0 || has_go_between(verb)) && program < 0)
         return (struct start_failure){ START_PROGRAM, ENOENT };
     struct envelope envelope = {
         .message = { .number = records_number(records, record), .position = record_ticket(record) },
         .fds = { [REQUEST_HOST_FD] = program, [REQUEST_PLUGIN_FD] = plugin_fd },
-        .fd_count = plugin_fd >= 0 ? REQUEST_FD_COUNT : is_session,
+        .fd_count = plugin_fd >= 0 ? REQUEST_FD_COUNT : has_go_between(verb),
     };
     return request_send(supervisor, envelope, request->str, request->len)
                ? (struct start_failure){ START_DONE, 0 }

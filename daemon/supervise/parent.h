@@ -10,7 +10,7 @@
  * differently. -1 stands for one that is missing. */
 struct helpers {
     char *folder;
-    int supervisor_fd, host_fd, session_fd;
+    int supervisor_fd, host_fd, session_fd, unit_fd;
     struct rlimit open_files; /* for tasks: as they were before the daemon raised them */
 };
 

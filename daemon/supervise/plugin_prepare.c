@@ -66,6 +66,7 @@ static bool find_setting(struct check_batch *batch, char **error)
     *task = *(struct task_conf *)batch->tasks->pdata[0];
     task->limits = (struct task_limits){ 0 };
     task->has_nice = false;
+    task->io_class = IO_UNCHANGED;
     if (geteuid() != 0 &&
         !batch->checker->how->daemon->socket_path) /* --check, perhaps of root's config */
         task->user = task->group = NULL;

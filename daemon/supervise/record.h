@@ -25,7 +25,7 @@
 enum {
     RECORD_VERSION = 1,
     RECORD_SIZE = 1024,
-    RECORD_TEXT_SIZE = 784,
+    RECORD_TEXT_SIZE = 768,
 
     /* The file's header has the place of record 0. The numbers from RECORDS_IN_FILE on are records
      * in memory, for when the file has no room. */
@@ -88,13 +88,15 @@ struct record {
     uint8_t failed_step, refused_pool_step; /* enum start_step */
     uint16_t failed_errno, refused_pool_errno;
 
-    uint8_t reserved_2[2];
+    uint8_t limit_met; /* the supervisor's, with the outcome */
+    uint8_t reserved_2;
     uint64_t last_receipt; /* the daemon's: `receipt` once all is logged, or 0 if not known */
-    uint8_t reserved_3[16];
+    uint64_t max_processes, read_bytes, written_bytes; /* likewise the supervisor's */
+    uint8_t reserved_3[8];
     char text[RECORD_TEXT_SIZE]; /* the task, the pool and the error, each with its NUL */
 };
 
-static_assert(sizeof(struct record) == RECORD_SIZE && offsetof(struct record, text) == 240,
+static_assert(sizeof(struct record) == RECORD_SIZE && offsetof(struct record, text) == 256,
               "the layout of a record is the same in every release and on every machine");
 static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "a record's atomics work between processes");
 

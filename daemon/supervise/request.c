@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -88,6 +89,16 @@ bool request_take(struct start_request *request, const struct envelope *envelope
     next = split(request->argv, header->argument_count, next, end);
     request->input = split(request->envp, header->variable_count, next, end);
     return request->input && header->input_length == (uint64_t)(end - request->input);
+}
+
+bool request_receive(struct start_request *request, int channel, struct message_buffer *buffer)
+{
+    struct envelope envelope;
+    if (message_receive(channel, buffer, &envelope) != MESSAGE_ARRIVED)
+        return false;
+    bool is_taken = request_take(request, &envelope);
+    envelope_close(&envelope);
+    return is_taken && fcntl(channel, F_SETFD, FD_CLOEXEC) == 0;
 }
 
 void request_clear(struct start_request *request)

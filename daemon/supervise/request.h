@@ -3,7 +3,7 @@
  * This needs only libc. */
 #pragma once
 
-#include "schedule/usec.h"
+#include "config/run_limits.h"
 #include "supervise/message.h"
 #include "supervise/start_failure.h"
 
@@ -13,24 +13,41 @@
 #define SUPERVISOR_NAME "tpoold-supervisor"
 #define HOST_NAME "tpoold-host"
 #define SESSION_NAME "tpoold-session"
+#define UNIT_NAME "tpoold-unit"
 
 enum request_verb {
     REQUEST_COMMAND,
     REQUEST_PLUGIN_RUN,
     REQUEST_PLUGIN_CHECK,
     REQUEST_SESSION, /* a command in a PAM session; REQUEST_ARGS may name a folder of PAM's rules */
+    REQUEST_SANDBOX, /* a command in a transient unit, whose properties are in REQUEST_ARGS */
+    REQUEST_UNIT,    /* the service that the one argument names */
 };
 
-/* The descriptors of a supervisor's first request for a plugin. A session has the first alone. */
+static inline bool is_for_systemd(enum request_verb verb)
+{
+    return verb == REQUEST_SANDBOX || verb == REQUEST_UNIT;
+}
+
+/* Whether the supervisor's child is a program of ours that gets the request and starts the run. */
+static inline bool has_go_between(enum request_verb verb)
+{
+    return verb == REQUEST_SESSION || is_for_systemd(verb);
+}
+
+/* The descriptors of a supervisor's first request for a plugin. A go-between has the first alone.
+ */
 enum request_fd { REQUEST_HOST_FD, REQUEST_PLUGIN_FD, REQUEST_FD_COUNT };
 
 /* What a process cannot change once it has started. Runs that share a host agree in every byte. */
 struct process_traits {
-    uint64_t memory_limit, open_files_limit; /* 0: none */
+    struct tree_limits cgroup_limits;
+    struct tree_limits process_limits; /* in place of those that no cgroup can keep */
+    uint64_t open_files_limit;         /* 0: none */
     cpu_set_t cpus;
     int32_t nice, pool_nice;
-    uint32_t uid, gid, group_count;
-    bool has_cpus, has_nice, has_pool_nice, changes_user, merges_stderr;
+    uint32_t uid, gid, group_count, io_class;
+    bool has_cgroup, has_cpus, has_nice, has_pool_nice, changes_user, merges_stderr;
 };
 
 enum request_string {
@@ -39,6 +56,7 @@ enum request_string {
     REQUEST_DIRECTORY,
     REQUEST_TASK,
     REQUEST_ARGS,
+    REQUEST_POOL_CGROUP,
     REQUEST_OUTPUT_PATH,
     REQUEST_PREFACE, /* the daemon's remarks, to go first on standard error */
     REQUEST_STRING_COUNT,
@@ -50,7 +68,7 @@ struct request_header {
     struct process_traits traits;
     uint64_t run, input_length;
     usec_t cpu_limit; /* 0: none */
-    uint32_t verb, attempt, umask, argument_count, variable_count;
+    uint32_t verb, attempt, umask, kill_signal, argument_count, variable_count;
     bool directory_is_optional; /* then / will do */
 };
 
@@ -73,6 +91,9 @@ bool request_send(int socket, struct envelope envelope, const char *bytes, size_
 /* Takes the request out of a START, or sets errno. Clear it whatever this returns. */
 bool request_take(struct start_request *request, const struct envelope *envelope);
 void request_clear(struct start_request *request);
+
+/* For a go-between: takes the request that waits on its channel, which then closes on exec. */
+bool request_receive(struct start_request *request, int channel, struct message_buffer *buffer);
 
 /* The variables that act when a process starts, so that a host cannot take them on later. */
 bool is_start_up_variable(const char *entry);

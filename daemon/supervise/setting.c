@@ -5,6 +5,7 @@
 #include "output/feed.h"
 #include "output/whole.h"
 #include "plugin/plugin_task.h"
+#include "supervise/sandbox.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -226,7 +227,7 @@ static void set_traits(struct process_traits *traits, const struct job *job,
                        const struct account *account)
 {
     const struct task_conf *task = job->task;
-    traits->memory_limit = task->limits.memory;
+    traits->io_class = task->io_class;
     traits->open_files_limit = task->limits.open_files;
     traits->merges_stderr = task->merge_stderr;
     traits->has_nice = task->has_nice;
@@ -240,6 +241,26 @@ static void set_traits(struct process_traits *traits, const struct job *job,
     traits->uid = account->uid;
     traits->gid = account->gid;
     traits->group_count = account->group_count;
+}
+
+static bool needs_cgroup(const struct daemon_setting *daemon, const struct job *job)
+{
+    const struct task_conf *task = job->task;
+    unsigned needed = controllers_for(&task->limits.tree) | controllers_for(&job->pool->limits);
+    return (needed & pool_cgroups_controllers(daemon->cgroups)) && !task->sandbox && !task->unit;
+}
+
+static void share_out_limits(struct process_traits *traits, const struct daemon_setting *daemon,
+                             const struct job *job)
+{
+    const struct tree_limits *own = &job->task->limits.tree;
+    unsigned kept = traits->has_cgroup ? pool_cgroups_controllers(daemon->cgroups) : 0;
+    traits->cgroup_limits = tighter_limits(own, own, kept);
+    traits->process_limits = tighter_limits(own, &job->pool->limits, ~kept);
+
+    /* By this one a host sees that it has leaked too much, before a run has to pay for that. */
+    if (job->task->action == ACTION_PLUGIN)
+        traits->process_limits.memory = tighter_limit(traits->process_limits.memory, own->memory);
 }
 
 static void append_string(GString *request, const char *string)
@@ -283,6 +304,26 @@ static char *pam_folder(void)
     return root ? g_strconcat(root, "/etc/pam.d", NULL) : NULL;
 }
 
+static enum request_verb verb_of(const struct task_conf *task)
+{
+    if (task->action == ACTION_PLUGIN)
+        return REQUEST_PLUGIN_RUN;
+    if (task->action == ACTION_UNIT)
+        return REQUEST_UNIT;
+    return task->sandbox         ? REQUEST_SANDBOX
+           : opens_session(task) ? REQUEST_SESSION
+                                 : REQUEST_COMMAND;
+}
+
+static void append_args(GString *request, const struct job *job)
+{
+    enum request_verb verb = verb_of(job->task);
+    g_autofree char *made = verb == REQUEST_SESSION   ? pam_folder()
+                            : verb == REQUEST_SANDBOX ? sandbox_properties(job)
+                                                      : NULL;
+    append_string(request, has_go_between(verb) ? made : job->task->plugin_args);
+}
+
 GString *request_new(const struct daemon_setting *daemon, const struct job *job,
                      const struct lookup *lookup, const char *output_path)
 {
@@ -295,7 +336,9 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
 
     /* A host has its plugin's name as an argument only for ps. */
     const char *const *host_argv = STRING_LIST(HOST_NAME, task->plugin);
+    const char *const *unit_argv = STRING_LIST(task->unit);
     const char *const *argv = is_plugin         ? host_argv
+                              : task->unit      ? unit_argv
                               : job->spec->argv ? (const char *const *)job->spec->argv
                                                 : task->argv;
     struct environment environment = { g_ptr_array_sized_new(16), g_string_chunk_new(512) };
@@ -309,9 +352,12 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
     append_string(request, account->name);
     append_string(request, directory ? directory : home_of(task, account));
     append_string(request, task->name);
-    bool is_session = opens_session(task);
-    g_autofree char *rules = is_session ? pam_folder() : NULL;
-    append_string(request, is_session ? rules : task->plugin_args);
+    append_args(request, job);
+
+    /* With no folder, the run fails to start. */
+    bool has_cgroup = needs_cgroup(daemon, job);
+    g_autofree char *cgroup = has_cgroup ? pool_cgroups_folder(daemon->cgroups, job->pool) : NULL;
+    append_string(request, cgroup);
     append_string(request, output_path);
     append_preface(request, lookup);
     uint32_t argument_count = append_list(request, argv);
@@ -326,7 +372,10 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
 
     struct request_header *header = request_header_of(request);
     set_traits(&header->traits, job, account);
-    header->verb = is_plugin ? REQUEST_PLUGIN_RUN : is_session ? REQUEST_SESSION : REQUEST_COMMAND;
+    header->traits.has_cgroup = has_cgroup;
+    share_out_limits(&header->traits, daemon, job);
+    header->verb = verb_of(task);
+    header->kill_signal = task->kill_signal;
     header->run = job->spec->id;
     header->attempt = job->spec->attempt;
     header->umask = submission ? submission->umask : task->umask;

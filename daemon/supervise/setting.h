@@ -2,6 +2,7 @@
  * supervisor. */
 #pragma once
 
+#include "cgroup/pool_cgroups.h"
 #include "model/job.h"
 #include "output/output.h"
 #include "supervise/account.h"
@@ -13,6 +14,7 @@ struct daemon_setting {
     struct account self;
     char **environment;
     char *socket_path, *host_path;
+    struct pool_cgroups *cgroups; /* may be NULL */
 };
 
 /* The part that can hang on a name service or a file server. It has its own copies of what it

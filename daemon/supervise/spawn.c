@@ -3,14 +3,18 @@
  * supervisor does while it waits for a child depends on that. */
 #include "supervise/spawn.h"
 
+#include "cgroup/files.h"
 #include "plugin/host_protocol.h"
 #include "supervise/start_failure.h"
+#include "supervise/unit_protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/ioprio.h>
+#include <linux/sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -127,15 +131,47 @@ static bool set_limit(int resource, rlim_t soft, rlim_t hard)
     return setrlimit(resource, &(struct rlimit){ soft, hard }) == 0;
 }
 
+/* The nearest thing to a share: as few CPUs as hold it, from the one that the kernel chose. */
+static bool confine_to_cpus(uint32_t percent)
+{
+    cpu_set_t allowed, chosen;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return false;
+    CPU_ZERO(&chosen);
+    unsigned first = (unsigned)sched_getcpu(), wanted = (percent + 99) / 100;
+    for (unsigned i = 0; i < CPU_SETSIZE && wanted > 0; i++) {
+        unsigned cpu = (first + i) % CPU_SETSIZE;
+        if (CPU_ISSET(cpu, &allowed)) {
+            CPU_SET(cpu, &chosen);
+            wanted--;
+        }
+    }
+    return sched_setaffinity(0, sizeof chosen, &chosen) == 0;
+}
+
+static bool set_io_class(uint32_t class)
+{
+    enum { MIDDLE_LEVEL = 4 };
+    int priority = (int)class << IOPRIO_CLASS_SHIFT | MIDDLE_LEVEL;
+    return syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, priority) == 0;
+}
+
 static enum start_step set_limits(const struct request_header *header)
 {
     const struct process_traits *traits = &header->traits;
     if (traits->has_nice && setpriority(PRIO_PROCESS, 0, traits->nice) < 0)
         return START_NICE;
+    if (traits->io_class && !set_io_class(traits->io_class))
+        return START_IO_CLASS;
 
     /* Not RLIMIT_AS: Java, Go and Node reserve far more addresses than they use. */
-    if (traits->memory_limit && !set_limit(RLIMIT_DATA, traits->memory_limit, traits->memory_limit))
+    const struct tree_limits *limits = &traits->process_limits;
+    if (limits->memory && !set_limit(RLIMIT_DATA, limits->memory, limits->memory))
         return START_MEMORY_LIMIT;
+    if (limits->processes && !set_limit(RLIMIT_NPROC, limits->processes, limits->processes))
+        return START_PROCESS_LIMIT;
+    if (limits->cpu && !confine_to_cpus(limits->cpu))
+        return START_CPU_SHARE;
 
     /* SIGXCPU names the cause; SIGKILL follows a second later. A host times each run itself. */
     rlim_t seconds = (header->cpu_limit + USEC_SEC - 1) / USEC_SEC;
@@ -180,14 +216,16 @@ static bool place_host_fds(const struct spawn_plan *plan, int *program)
 }
 
 /* Nothing of the task's, such as LD_PRELOAD, may reach a program that is still root's. */
-static struct start_failure exec_session(const struct spawn_plan *plan)
+static struct start_failure exec_go_between(const struct spawn_plan *plan)
 {
-    static char name[] = SESSION_NAME;
-    char *argv[] = { name, plan->request->strings[REQUEST_TASK], NULL }, *envp[] = { NULL };
+    static char session[] = SESSION_NAME, unit[] = UNIT_NAME;
+    bool is_unit = is_for_systemd(plan->request->header->verb);
+    char *argv[] = { is_unit ? unit : session, plan->request->strings[REQUEST_TASK], NULL },
+         *envp[] = { NULL };
     int program = fcntl(plan->program_fd, F_DUPFD_CLOEXEC, HOST_CHANNEL_FD + 1);
     int channel = fcntl(plan->channel_fd, F_DUPFD_CLOEXEC, HOST_CHANNEL_FD + 1);
     if (program >= 0 && channel >= 0 && dup2(channel, HOST_CHANNEL_FD) >= 0 &&
-        prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
+        prctl(PR_SET_PDEATHSIG, is_unit ? UNIT_SIGNAL_KILL : SIGKILL) == 0)
         execveat(program, "", argv, envp, AT_EMPTY_PATH);
     return (struct start_failure){ START_RESOURCES, errno };
 }
@@ -195,13 +233,17 @@ static struct start_failure exec_session(const struct spawn_plan *plan)
 static enum start_step set_up(const struct spawn_plan *plan, int *host_program)
 {
     const struct request_header *header = plan->request->header;
-    setsid();
+
+    /* If the supervisor dies, its parent spares what is in their session: a unit's stand-in must
+     * live to kill the unit. */
+    if (!is_for_systemd(header->verb))
+        setsid();
     umask(header->umask);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (plan->standard_fds[fd] >= 0 && dup2(plan->standard_fds[fd], fd) < 0)
             return START_RESOURCES;
-    if (header->verb == REQUEST_SESSION)
-        return START_DONE; /* the session's program does the rest */
+    if (has_go_between(header->verb))
+        return START_DONE; /* it does the rest */
     if (header->verb != REQUEST_COMMAND && !place_host_fds(plan, host_program))
         return START_RESOURCES;
 
@@ -220,6 +262,13 @@ static enum start_step set_up(const struct spawn_plan *plan, int *host_program)
     return START_DONE;
 }
 
+static int give_up(const struct spawn_plan *plan, struct start_failure failure)
+{
+    plan->record->failed_errno = failure.error;
+    plan->record->failed_step = failure.step;
+    return (int)syscall(SYS_exit_group, 1);
+}
+
 static int run_child(void *argument)
 {
     const struct spawn_plan *plan = argument;
@@ -227,24 +276,39 @@ static int run_child(void *argument)
     struct start_failure failure = { .step = set_up(plan, &host_program) };
     if (failure.step != START_DONE)
         failure.error = errno;
-    else if (plan->request->header->verb == REQUEST_SESSION)
-        failure = exec_session(plan);
+    else if (has_go_between(plan->request->header->verb))
+        failure = exec_go_between(plan);
     else if (host_program >= 0)
         failure = exec_host(plan->request, host_program);
     else
         failure = exec_command(plan->request);
-    plan->record->failed_errno = failure.error;
-    plan->record->failed_step = failure.step;
-    return (int)syscall(SYS_exit_group, 1);
+    return give_up(plan, failure);
+}
+
+/* To be born in a cgroup is quick, and to move there takes milliseconds. But a kernel before 5.7
+ * cannot do the first, and a filter such as RestrictNamespaces= forbids it. */
+static pid_t spawn_in_cgroup(const struct spawn_plan *plan)
+{
+    struct clone_args arguments = { .flags = CLONE_INTO_CGROUP,
+                                    .exit_signal = SIGCHLD,
+                                    .cgroup = plan->cgroup_fd };
+    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    if (pid < 0 && errno != EAGAIN && (pid = fork()) == 0 &&
+        !cgroup_write(plan->cgroup_fd, "cgroup.procs", "0"))
+        give_up(plan, (struct start_failure){ START_CGROUP, errno });
+    return pid == 0 ? run_child((void *)plan) : pid;
 }
 
 pid_t spawn(const struct spawn_plan *plan)
 {
     static _Alignas(64) char stack[32 * 1024];
 
-    /* Another user's process must never share the supervisor's memory. */
     const struct request_header *header = plan->request->header;
-    if (MAY_SHARE_MEMORY && (!header->traits.changes_user || header->verb == REQUEST_SESSION))
+    if (header->traits.has_cgroup && !has_go_between(header->verb))
+        return spawn_in_cgroup(plan);
+
+    /* Another user's process must never share the supervisor's memory. */
+    if (MAY_SHARE_MEMORY && (!header->traits.changes_user || has_go_between(header->verb)))
         return clone(run_child, stack + sizeof stack, CLONE_VM | SIGCHLD, (void *)plan);
     pid_t pid = fork();
     return pid == 0 ? run_child((void *)plan) : pid;

@@ -8,8 +8,9 @@ struct spawn_plan {
     const struct start_request *request;
     struct record *record; /* the child notes there what it fails at, and exits */
     int standard_fds[3];   /* -1 leaves the supervisor's /dev/null */
+    int cgroup_fd;         /* the folder of the run's cgroup, if the request asks for one */
 
-    /* For a host; a session has no plugin. */
+    /* For a host; a go-between has no plugin. */
     int program_fd, plugin_fd, channel_fd;
 };
 

@@ -9,7 +9,7 @@ static const char *cause_of(struct start_failure failure)
     if (failure.step == START_INTERPRETER)
         return "its interpreter is missing; check its #! line, and that it has no CRLF line ends";
     if (failure.error == EAGAIN)
-        return "too many processes (see TasksMax= and ulimit -u)";
+        return "too many processes (see limits.processes, TasksMax= and ulimit -u)";
     if (failure.error == EMFILE)
         return "tpoold has too many open files (see LimitNOFILE=)";
     const char *cause = strerrordesc_np(failure.error);
@@ -30,6 +30,10 @@ void start_failure_describe(struct start_failure failure, const char *subject,
         [START_DIRECTORY] = "enter directory",
         [START_INTERPRETER] = "run",
         [START_PROGRAM] = "run",
+        [START_CGROUP] = "make the cgroup with the limits for",
+        [START_PROCESS_LIMIT] = "set limits.processes for",
+        [START_CPU_SHARE] = "set limits.cpu for",
+        [START_IO_CLASS] = "set io_class for",
     };
     snprintf(text, START_FAILURE_SIZE, "cannot %s %.250s: %s", deeds[failure.step], subject,
              cause_of(failure));

@@ -16,6 +16,10 @@ enum start_step {
     START_DIRECTORY,
     START_INTERPRETER,
     START_PROGRAM,
+    START_CGROUP,
+    START_PROCESS_LIMIT,
+    START_CPU_SHARE,
+    START_IO_CLASS,
 };
 
 struct start_failure {

@@ -5,6 +5,7 @@
 #include "plugin/host_protocol.h"
 #include "supervise/start_failure.h"
 #include "supervise/tree.h"
+#include "supervise/unit_protocol.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -23,7 +24,9 @@
 
 void supervised_run_init(struct supervised_run *run, struct uplink *uplink)
 {
-    *run = (struct supervised_run){ .kill_at = USEC_NEVER, .channel = -1, .session = -1 };
+    *run = (struct supervised_run){
+        .kill_at = USEC_NEVER, .channel = -1, .go_between = -1, .cgroup = RUN_CGROUP_NONE
+    };
     capture_init(&run->capture, uplink);
 }
 
@@ -53,8 +56,19 @@ static void kill_tree_at(struct supervised_run *run, usec_t time)
         run->kill_at = usec_earlier(run->kill_at, time);
 }
 
-static void signal_tree(const struct supervised_run *run, int signal)
+static bool is_a_unit(const struct supervised_run *run)
 {
+    return run->request.input && is_for_systemd(run->request.header->verb);
+}
+
+static void signal_tree(const struct supervised_run *run, enum stop_level level)
+{
+    if (is_a_unit(run) && run->child) {
+        kill(run->child, level == STOP_KILL ? UNIT_SIGNAL_KILL : UNIT_SIGNAL_STOP);
+        return;
+    }
+    int chosen = run->request.input ? (int)run->request.header->kill_signal : 0;
+    int signal = level == STOP_KILL ? SIGKILL : chosen ? chosen : SIGTERM;
     struct tree tree;
     tree_find(&tree, getpid(), 0);
     tree_signal(&tree, run->child, signal);
@@ -96,24 +110,86 @@ static void explain_host_end(struct record *record)
 static void hear_session(struct supervised_run *run)
 {
     char text[START_FAILURE_SIZE] = "";
-    if (run->session >= 0 && recv(run->session, text, sizeof text - 1, MSG_DONTWAIT) > 0)
+    if (run->go_between >= 0 && recv(run->go_between, text, sizeof text - 1, MSG_DONTWAIT) > 0)
         record_set_text(run->record, RECORD_ERROR, text);
-    fd_close(&run->session);
+    fd_close(&run->go_between);
+}
+
+static void note_usage(struct record *record, const struct run_usage *usage)
+{
+    record->cpu = usage->cpu;
+    record->max_rss_kb = usage->peak_memory / 1024;
+    record->max_processes = usage->peak_processes;
+    record->read_bytes = usage->read_bytes;
+    record->written_bytes = usage->written_bytes;
+}
+
+/* The main process may have got away, and exited as if all were well. */
+static void note_limit(struct record *record, enum limit_met limit)
+{
+    if (limit != MET_NONE)
+        record->limit_met = limit;
+    if (is_memory_limit(limit)) {
+        size_t room;
+        record->ok = false;
+        *record_text(record, RECORD_ERROR, &room) = '\0'; /* a guess at the cause */
+    }
+}
+
+/* A host's cgroup counts all the runs that the host has had. */
+static void read_cgroup(struct supervised_run *run)
+{
+    struct record *record = run->record;
+    if (run->cgroup.own < 0 || record->is_reply)
+        return;
+    struct run_usage usage = run_cgroup_usage(&run->cgroup, !record->ok);
+    if (!usage.peak_memory)
+        usage.peak_memory = record->max_rss_kb * 1024;
+    if (!run->has_host)
+        note_usage(record, &usage);
+    if (!run->has_host || is_memory_limit(usage.limit))
+        note_limit(record, usage.limit);
+}
+
+static void note_status(struct supervised_run *run, int status)
+{
+    struct record *record = run->record;
+    record->exit_status = (int16_t)(WIFEXITED(status) ? WEXITSTATUS(status) : -1);
+    record->signal = (int16_t)(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+    record->ok = record->exit_status == 0 && !run->has_host;
+    if (record->signal == SIGXCPU && run->request.header->cpu_limit)
+        note_limit(record, MET_CPU_TIME);
+    run->result_at = boot_time();
+}
+
+static void hear_unit(struct supervised_run *run)
+{
+    struct unit_report report;
+    if (recv(run->go_between, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
+        report = (struct unit_report){
+            .status = W_EXITCODE(1, 0),
+            .error = UNIT_NAME " died, and the run's unit may still be running",
+        };
+    fd_close(&run->go_between);
+    note_status(run, report.status);
+    note_usage(run->record, &report.usage);
+    record_set_text(run->record, RECORD_ERROR, report.error);
+    note_limit(run->record, report.usage.limit);
 }
 
 static void note_exit(struct supervised_run *run, int status, const struct rusage *usage)
 {
+    enum { BLOCK_SIZE = 512 };
     struct record *record = run->record;
     if (record->failed_step != START_DONE) {
         fail_to_start(run, (struct start_failure){ record->failed_step, record->failed_errno });
         return;
     }
-    record->exit_status = (int16_t)(WIFEXITED(status) ? WEXITSTATUS(status) : -1);
-    record->signal = (int16_t)(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
-    record->ok = record->exit_status == 0 && !run->has_host;
+    note_status(run, status);
     record->cpu = usage_cpu(usage) > run->host_cpu ? usage_cpu(usage) - run->host_cpu : 0;
     record->max_rss_kb = usage->ru_maxrss;
-    run->result_at = boot_time();
+    record->read_bytes = run->has_host ? 0 : (uint64_t)usage->ru_inblock * BLOCK_SIZE;
+    record->written_bytes = run->has_host ? 0 : (uint64_t)usage->ru_oublock * BLOCK_SIZE;
 
     if (run->has_host)
         explain_host_end(record);
@@ -167,6 +243,8 @@ void supervised_run_reap(struct supervised_run *run)
         capture_close_write_ends(&run->capture);
         if (run->channel >= 0)
             supervised_run_take_reply(run);
+        if (is_a_unit(run) && run->record->failed_step == START_DONE)
+            hear_unit(run);
         hear_session(run);
         if (awaits_result(run))
             note_exit(run, status, &usage);
@@ -201,6 +279,7 @@ static bool start_child(struct supervised_run *run)
         return false;
     run->plan.request = &run->request;
     run->plan.record = run->record;
+    run->plan.cgroup_fd = run->cgroup.own;
     run->plan.standard_fds[STDOUT_FILENO] = run->capture.write_ends[STREAM_STDOUT];
     run->plan.standard_fds[STDERR_FILENO] =
         run->capture
@@ -211,8 +290,7 @@ static bool start_child(struct supervised_run *run)
     return child > 0;
 }
 
-/* The session's program gets the request, and starts the command as this would have. */
-static bool start_session(struct supervised_run *run, const struct envelope *envelope)
+static bool start_go_between(struct supervised_run *run, const struct envelope *envelope)
 {
     int ends[2];
     errno = EMFILE;
@@ -224,9 +302,9 @@ static bool start_session(struct supervised_run *run, const struct envelope *env
         request_send(ends[0], (struct envelope){ 0 }, run->request.bytes, run->request.size) &&
         start_child(run);
     close(ends[1]);
-    run->session = ends[0];
+    run->go_between = ends[0];
     if (!has_started)
-        fd_close(&run->session);
+        fd_close(&run->go_between);
     return has_started;
 }
 
@@ -237,8 +315,8 @@ static bool start_command(struct supervised_run *run, const struct envelope *env
     int input = length ? memory_file_new("stdin", run->request.input, length) : -1;
     run->plan = (struct spawn_plan){ .standard_fds[STDIN_FILENO] = input };
     bool has_started = (!length || input >= 0) &&
-                       (run->request.header->verb == REQUEST_SESSION ? start_session(run, envelope)
-                                                                     : start_child(run));
+                       (has_go_between(run->request.header->verb) ? start_go_between(run, envelope)
+                                                                  : start_child(run));
     fd_close(&input);
     return has_started;
 }
@@ -283,20 +361,30 @@ static bool use_host(struct supervised_run *run)
     return true;
 }
 
-static bool start(struct supervised_run *run, const struct envelope *envelope)
+static bool make_cgroup(struct supervised_run *run)
+{
+    const struct request_header *header = run->request.header;
+    return !header->traits.has_cgroup || run->has_host ||
+           run_cgroup_make(&run->cgroup, run->request.strings[REQUEST_POOL_CGROUP], header->run,
+                           header->attempt, &header->traits.cgroup_limits);
+}
+
+/* Sets errno if it returns a step. */
+static enum start_step start(struct supervised_run *run, const struct envelope *envelope)
 {
     if (!request_take(&run->request, envelope))
-        return false;
+        return START_RESOURCES;
+    if (!make_cgroup(run))
+        return START_CGROUP;
     char **strings = run->request.strings;
     enum request_verb verb = run->request.header->verb;
-    bool is_ready = verb == REQUEST_COMMAND || verb == REQUEST_SESSION
-                        ? start_command(run, envelope)
-                    : run->has_host ? use_host(run)
-                                    : start_host(run, envelope);
+    bool is_ready = verb == REQUEST_COMMAND || has_go_between(verb) ? start_command(run, envelope)
+                    : run->has_host                                 ? use_host(run)
+                                                                    : start_host(run, envelope);
     if (is_ready && run->state == RECORD_TAKEN)
         capture_begin(&run->capture, run->record, strings[REQUEST_OUTPUT_PATH],
                       strings[REQUEST_PREFACE]);
-    return is_ready;
+    return is_ready ? START_DONE : START_RESOURCES;
 }
 
 void supervised_run_start(struct supervised_run *run, struct record *record,
@@ -317,10 +405,11 @@ void supervised_run_start(struct supervised_run *run, struct record *record,
 
     usec_t now = boot_time();
     follow_deadlines(run, now);
-    if (is_stopped(run))
+    enum start_step failed_step = is_stopped(run) ? START_DONE : start(run, envelope);
+    if (failed_step != START_DONE)
+        fail_to_start(run, (struct start_failure){ failed_step, errno });
+    else if (is_stopped(run))
         run->result_at = now;
-    else if (!start(run, envelope))
-        fail_to_start(run, (struct start_failure){ START_RESOURCES, errno });
     if (run->result_at) {
         capture_close_write_ends(&run->capture);
         /* The daemon would take this supervisor for one with a host. */
@@ -335,6 +424,8 @@ static void set_state(struct supervised_run *run, enum record_state state)
 {
     if (state == RECORD_DONE)
         capture_finish(&run->capture);
+    if (state == RECORD_DONE && !run->has_host)
+        run_cgroup_remove(&run->cgroup);
     run->state = state;
     record_set_state(run->record, state);
     run->capture.uplink->has_news = true;
@@ -344,6 +435,7 @@ static void end(struct supervised_run *run, usec_t now)
 {
     struct record *record = run->record;
     capture_drain(&run->capture);
+    read_cgroup(run);
     record->printed = capture_printed(&run->capture);
     record->ended = is_stopped(run) ? now : run->result_at;
     if (is_stopped(run) && run->deadlines.stopped_as == RESULT_LOST && !record->ok &&
@@ -360,7 +452,7 @@ static usec_t pass_on_stop(struct supervised_run *run, usec_t now)
     if (run->deadlines.level == STOP_KILL)
         kill_tree_at(run, now);
     else if (run->deadlines.level == STOP_TERM && !run->is_terminated)
-        signal_tree(run, SIGTERM);
+        signal_tree(run, STOP_TERM);
     run->is_terminated = is_stopped(run);
     return deadlines_next(&run->deadlines);
 }
@@ -401,7 +493,7 @@ static usec_t keep_killing(struct supervised_run *run, usec_t now)
     if (!run->has_children)
         return USEC_NEVER;
     if (now >= run->kill_at) {
-        signal_tree(run, SIGKILL);
+        signal_tree(run, STOP_KILL);
         run->kill_pause = usec_earlier(2 * run->kill_pause + FIRST_KILL_PAUSE, LAST_KILL_PAUSE);
         run->kill_at = now + run->kill_pause;
     }

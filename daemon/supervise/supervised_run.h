@@ -2,6 +2,7 @@
  * For a plugin, the child is a host, which stays for the next run. */
 #pragma once
 
+#include "cgroup/run_cgroup.h"
 #include "supervise/capture.h"
 #include "supervise/spawn.h"
 
@@ -11,6 +12,7 @@ struct supervised_run {
     struct start_request request;
     struct spawn_plan plan;
     struct capture capture;
+    struct run_cgroup cgroup; /* a host keeps its first run's */
 
     struct deadlines deadlines;
     usec_t result_at; /* when the child ended or the plugin replied; 0 until then */
@@ -24,7 +26,7 @@ struct supervised_run {
     bool is_terminated, is_interrupted;
     usec_t kill_at, kill_pause; /* the tree is killed then, and again until it has gone */
 
-    int session; /* on which a session says why its command did not start; or -1 */
+    int go_between; /* the channel on which that reports; or -1 */
 
     bool has_host, is_host_spent;
     int channel;

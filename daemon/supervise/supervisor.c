@@ -188,6 +188,7 @@ void supervisor_serve(const struct supervisor_setup *setup, int daemon)
     if (message_send(daemon, &greeting))
         serve(&self);
     request_clear(&self.run.request);
+    run_cgroup_remove(&self.run.cgroup);
     if (self.listener >= 0)
         unlink(self.address.sun_path);
 }

@@ -81,16 +81,21 @@ static char *find_helper_dir(void)
     return g_strdup(TPOOLD_PKGLIBDIR);
 }
 
+static int open_helper(const struct helpers *helpers, const char *name)
+{
+    g_autofree char *path = g_build_filename(helpers->folder, name, NULL);
+    return open(path, O_PATH | O_CLOEXEC);
+}
+
 static void open_helpers(struct system_runner *system, const char *folder)
 {
     struct helpers *helpers = &system->helpers;
     helpers->folder = folder ? g_strdup(folder) : find_helper_dir();
     system->daemon.host_path = g_build_filename(helpers->folder, HOST_NAME, NULL);
-    g_autofree char *supervisor_path = g_build_filename(helpers->folder, SUPERVISOR_NAME, NULL);
-    helpers->supervisor_fd = open(supervisor_path, O_PATH | O_CLOEXEC);
-    helpers->host_fd = open(system->daemon.host_path, O_PATH | O_CLOEXEC);
-    g_autofree char *session_path = g_build_filename(helpers->folder, SESSION_NAME, NULL);
-    helpers->session_fd = open(session_path, O_PATH | O_CLOEXEC);
+    helpers->supervisor_fd = open_helper(helpers, SUPERVISOR_NAME);
+    helpers->host_fd = open_helper(helpers, HOST_NAME);
+    helpers->session_fd = open_helper(helpers, SESSION_NAME);
+    helpers->unit_fd = open_helper(helpers, UNIT_NAME);
 
     getrlimit(RLIMIT_NOFILE, &helpers->open_files);
     rlim_t most = helpers->open_files.rlim_max;
@@ -107,7 +112,9 @@ struct runner *system_runner_new(const struct runner_options *options, char **er
     *system = (struct system_runner){
         .runner = { start, adopt, stop, renew, forget },
         .options = *options,
-        .daemon = { .environment = g_get_environ(), .socket_path = g_strdup(options->socket_path) },
+        .daemon = { .environment = g_get_environ(),
+                    .socket_path = g_strdup(options->socket_path),
+                    .cgroups = options->cgroups },
         .in_process = in_process_new(options->outputs, options->events),
     };
     system->options.socket_path = system->daemon.socket_path;
@@ -174,12 +181,18 @@ void system_runner_free(struct runner *runner)
     fd_close(&system->helpers.supervisor_fd);
     fd_close(&system->helpers.host_fd);
     fd_close(&system->helpers.session_fd);
+    fd_close(&system->helpers.unit_fd);
     g_free(system->helpers.folder);
     account_clear(&system->daemon.self);
     g_strfreev(system->daemon.environment);
     g_free(system->daemon.host_path);
     g_free(system->daemon.socket_path);
     g_free(system);
+}
+
+bool system_runner_only_checks(const struct runner *runner)
+{
+    return !((const struct system_runner *)runner)->daemon.socket_path;
 }
 
 const char *system_runner_helper_dir(const struct runner *runner)

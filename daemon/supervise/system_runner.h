@@ -4,6 +4,7 @@
  * start, _serve; and then _leave or _end, the engine's free, the log's close, _free. */
 #pragma once
 
+#include "cgroup/pool_cgroups.h"
 #include "config/load.h"
 #include "model/event.h"
 #include "model/job.h"
@@ -16,6 +17,8 @@ struct runner_options {
     const char *socket_path; /* for TPOOLD_SOCKET; the records are in the folder SOCKET_PATH.runs */
     struct outputs *outputs;
     struct event_bus *events; /* gets all output, and the runner's own troubles */
+
+    struct pool_cgroups *cgroups; /* NULL: limits hold for each process only */
 
     /* Holds the helper programs and plugins/. NULL: beside this program, or else as installed. */
     const char *helper_dir;
@@ -59,6 +62,8 @@ bool system_runner_end(struct runner *runner);
  * config that it prepared is gone. After _end it removes the records, unless an end was not
  * forgotten. It restores the descriptor limit. Accepts NULL. */
 void system_runner_free(struct runner *runner);
+
+bool system_runner_only_checks(const struct runner *runner);
 
 /* Where the helper programs and plugins/ are. */
 const char *system_runner_helper_dir(const struct runner *runner);

@@ -84,7 +84,7 @@ bool manager_send(sd_bus_message *call, int filled, sd_bus_message **reply, char
     return succeeded(r, &failure, sd_bus_message_get_member(call), error);
 }
 
-static char *unit_path(const char *unit)
+char *unit_path(const char *unit)
 {
     char *path = NULL;
     sd_bus_path_encode(MANAGER_PATH "/unit", unit, &path);

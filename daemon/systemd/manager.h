@@ -30,6 +30,9 @@ bool manager_send(sd_bus_message *call, int filled, sd_bus_message **reply, char
 
 /* In these, unit is a unit's name, or "self" for the caller's own. */
 
+/* Its object on the bus. */
+char *unit_path(const char *unit);
+
 char *unit_text(sd_bus *bus, const char *unit, const char *interface, const char *property,
                 char **error);
 

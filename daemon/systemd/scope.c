@@ -122,7 +122,7 @@ static bool start_scope(sd_bus *bus, const struct names *names, pid_t pid, char 
 }
 
 /* systemd uses the path in each cgroup tree, and only that of version 2 has the subgroup. */
-static bool attach_to_scope(sd_bus *bus, const char *scope, pid_t pid, char **error)
+static bool attach_to_scope(sd_bus *bus, const char *scope, pid_t pid, char **root, char **error)
 {
     g_autofree char *folder = make_supervisors_cgroup(bus, scope);
     const char *subgroup = folder && has_only_cgroup_v2() ? SUPERVISORS_CGROUP : "";
@@ -132,6 +132,8 @@ static bool attach_to_scope(sd_bus *bus, const char *scope, pid_t pid, char **er
         return false;
     if (folder)
         move_to_cgroup(folder, pid);
+    g_free(*root);
+    *root = folder ? g_path_get_dirname(folder) : NULL;
     return true;
 }
 
@@ -158,6 +160,7 @@ static bool keeps_records(sd_bus *bus, const char *service, const char *socket_p
 struct placing {
     const char *socket_path;
     pid_t pid;
+    char *root;
     const char *refusal; /* why the unit is not fit for a scope */
 };
 
@@ -181,14 +184,14 @@ static bool try_to_place(sd_bus *bus, void *context, char **error)
     if (!is_active(bus, names.scope, &absence) &&
         !(start_scope(bus, &names, placing->pid, error) && is_active(bus, names.scope, error)))
         return false;
-    return attach_to_scope(bus, names.scope, placing->pid, error) &&
+    return attach_to_scope(bus, names.scope, placing->pid, &placing->root, error) &&
            is_active(bus, names.scope, error);
 }
 
-void runs_scope_place(struct runs_scope *scope, pid_t pid)
+char *runs_scope_place(struct runs_scope *scope, pid_t pid)
 {
     if (!scope)
-        return;
+        return NULL;
     struct placing placing = { .socket_path = scope->socket_path, .pid = pid };
     g_autofree char *error = NULL;
     scope->is_in_use = manager_try(try_to_place, &placing, &error) && !placing.refusal;
@@ -198,6 +201,9 @@ void runs_scope_place(struct runs_scope *scope, pid_t pid)
                       "the daemon: %s",
                       error ? error : placing.refusal);
     runs_scope_copy_limits(scope);
+    if (!scope->is_in_use)
+        g_clear_pointer(&placing.root, g_free);
+    return placing.root;
 }
 
 static bool try_to_copy_limits(sd_bus *bus, void *context G_GNUC_UNUSED, char **error)

@@ -15,8 +15,9 @@ struct runs_scope;
 struct runs_scope *runs_scope_new(const char *socket_path, struct event_bus *events);
 void runs_scope_free(struct runs_scope *scope);
 
-/* Moves a process into the scope, which is made if need be, and gives that the service's limits. */
-void runs_scope_place(struct runs_scope *scope, pid_t pid);
+/* Moves a process into the scope, which is made if need be, and gives that the service's limits.
+ * Returns the folder of the scope's cgroup if runs can have cgroups below it, or else NULL. */
+char *runs_scope_place(struct runs_scope *scope, pid_t pid);
 
 /* For when the service's limits may have changed. */
 void runs_scope_copy_limits(struct runs_scope *scope);

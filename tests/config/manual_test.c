@@ -28,6 +28,7 @@ static GPtrArray *find_all(const char *pattern, const char *text)
 static const char *const headings[SECTION_COUNT] = {
     [SECTION_TOP] = "Top-level", [SECTION_POOL] = "Pool",   [SECTION_TASK] = "Task",
     [SECTION_LIMITS] = "Limit",  [SECTION_FLEET] = "Fleet", [SECTION_ALERTS] = "Alert",
+    [SECTION_BUDGET] = "Budget",
 };
 
 START_TEST(the_manual_lists_exactly_the_keys)

@@ -169,7 +169,7 @@ START_TEST(an_in_process_plugin_inherits_no_process_keys)
         load_valid(DEFAULTS("env = `A=b`; nice = 1; limits = { memory = `1G`; };")
                        TASK("plugin = `p`; in_process = true;"));
     const struct task_conf *task = task_named(loaded, "t");
-    ck_assert(!task->env && !task->has_nice && !task->limits.memory);
+    ck_assert(!task->env && !task->has_nice && !task->limits.tree.memory);
 }
 
 START_TEST(the_daemons_own_task_has_every_default)

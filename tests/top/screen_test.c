@@ -122,6 +122,14 @@ START_TEST(everything_fits_80_by_24)
 }
 END_TEST
 
+START_TEST(a_budget_has_a_line_below_its_pool)
+{
+    start("pools = ({ name = \"io\"; limits = { memory = \"2G\"; cpu = \"150%\"; }; });");
+    expect("^> io +idle .*\\n    budget +\\?/2G, \\?/150% CPU$");
+    quit_by("q");
+}
+END_TEST
+
 START_TEST(keys_cancel_run_and_pause)
 {
     start(BUSY);
@@ -300,6 +308,7 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("screen");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, everything_fits_80_by_24);
+    tcase_add_test(tests, a_budget_has_a_line_below_its_pool);
     tcase_add_test(tests, keys_cancel_run_and_pause);
     tcase_add_test(tests, output_is_followed_scrolled_and_kept_harmless);
     tcase_add_test(tests, long_output_names_the_command_for_the_rest);

@@ -228,6 +228,19 @@ static void clear_item(void *arg)
         g_free(item->cells[i].text);
 }
 
+/* On a line of its own, below its pool's. */
+static void add_budget(struct panel *panel, const json_t *pool)
+{
+    char *budget = style_budget(pool);
+    if (!budget)
+        return;
+    struct item item = { .pool = wire_text(pool, "name"), .is_paused = wire_flag(pool, "paused") };
+    item.key = g_strconcat("budget ", item.pool, NULL);
+    take(&item, TONE_FAINT, g_strdup("  budget"));
+    take(&item, TONE_PLAIN, budget);
+    g_array_append_val(panel->items, item);
+}
+
 static void fill_panel(struct panel *panel, const struct source *source, const json_t *answer,
                        const char *match)
 {
@@ -244,6 +257,8 @@ static void fill_panel(struct panel *panel, const struct source *source, const j
             g_array_append_val(panel->items, item);
         else
             clear_item(&item);
+        if (source->panel == PANEL_POOLS)
+            add_budget(panel, json_array_get(rows, i));
     }
 }
 

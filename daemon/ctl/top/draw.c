@@ -177,9 +177,11 @@ static void share_lines(struct top *top, int panels, int lines)
 static int widest_cell(const struct panel *panel, size_t column)
 {
     size_t width = style_width(panel->titles[column]);
-    for (unsigned i = 0; i < panel->items->len; i++)
-        width =
-            MAX(width, style_width(g_array_index(panel->items, struct item, i).cells[column].text));
+    for (unsigned i = 0; i < panel->items->len; i++) {
+        const struct item *item = &g_array_index(panel->items, struct item, i);
+        if (column + 1 < item->cell_count)
+            width = MAX(width, style_width(item->cells[column].text));
+    }
     return (int)width;
 }
 
@@ -214,7 +216,8 @@ static void draw_item(const struct top *top, const struct item *item, int y, con
     }
     for (int i = 0, x = MARGIN; i < (int)item->cell_count; x += widths[i++] + GAP) {
         attr_t look = top->outage ? A_DIM : tones[item->cells[i].tone];
-        put(y, x, widths[i], is_chosen ? A_REVERSE : look, item->cells[i].text);
+        int width = i + 1 < (int)item->cell_count ? widths[i] : COLS;
+        put(y, x, width, is_chosen ? A_REVERSE : look, item->cells[i].text);
     }
 }
 

@@ -1,0 +1,116 @@
+#include "cgroup/run_cgroup.h"
+
+#include "base/fd.h"
+#include "cgroup/files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define PREFIX "run-"
+
+static void set_name(struct run_cgroup *cgroup, uint64_t run, unsigned attempt, pid_t supervisor)
+{
+    snprintf(cgroup->name, sizeof cgroup->name, PREFIX "%" PRIu64 ".%u.%d", run, attempt,
+             supervisor);
+}
+
+pid_t run_cgroup_maker(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strncmp(name, PREFIX, strlen(PREFIX)) == 0 ? (pid_t)strtol(dot + 1, NULL, 10) : 0;
+}
+
+static int open_folder(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* These two count what the pool's own limit has done, and not the limits of its runs. */
+
+static uint64_t pool_ooms(const struct run_cgroup *cgroup)
+{
+    return cgroup_count(cgroup->pool, "memory.events.local", "oom ");
+}
+
+static uint64_t pool_refused_forks(const struct run_cgroup *cgroup)
+{
+    return cgroup_count(cgroup->pool, "pids.events.local", "max ");
+}
+
+bool run_cgroup_make(struct run_cgroup *cgroup, const char *pool_folder, uint64_t run,
+                     unsigned attempt, const struct tree_limits *limits)
+{
+    set_name(cgroup, run, attempt, getpid());
+    cgroup->limits = *limits;
+    cgroup->pool = open_folder(AT_FDCWD, pool_folder);
+    if (cgroup->pool < 0 || mkdirat(cgroup->pool, cgroup->name, 0755) < 0)
+        return false;
+    cgroup->pool_ooms = pool_ooms(cgroup);
+    cgroup->pool_refused_forks = pool_refused_forks(cgroup);
+    cgroup->own = open_folder(cgroup->pool, cgroup->name);
+
+    /* A run that has lost one process to the kernel must not go on as if it were whole. */
+    return cgroup->own >= 0 &&
+           (cgroup_write(cgroup->own, "memory.oom.group", "1") || errno == ENOENT) &&
+           cgroup_set_limits(cgroup->own, limits, controllers_for(limits));
+}
+
+int run_cgroup_open(const char *pool_folder, uint64_t run, unsigned attempt, pid_t supervisor)
+{
+    struct run_cgroup cgroup;
+    set_name(&cgroup, run, attempt, supervisor);
+    int pool = open_folder(AT_FDCWD, pool_folder);
+    int own = pool >= 0 ? open_folder(pool, cgroup.name) : -1;
+    fd_close(&pool);
+    return own;
+}
+
+static enum limit_met memory_limit_met(const struct run_cgroup *cgroup)
+{
+    if (cgroup_count(cgroup->own, "memory.events", "oom "))
+        return MET_MEMORY;
+    return pool_ooms(cgroup) > cgroup->pool_ooms ? MET_POOL_MEMORY : MET_HOST_MEMORY;
+}
+
+/* Older kernels count a refused fork where it was tried, whosever limit refused it. */
+static enum limit_met process_limit_met(const struct run_cgroup *cgroup, uint64_t peak,
+                                        bool has_failed)
+{
+    if (!cgroup_count(cgroup->own, "pids.events", "max "))
+        return has_failed && pool_refused_forks(cgroup) > cgroup->pool_refused_forks
+                   ? MET_POOL_PROCESSES
+                   : MET_NONE;
+    if (cgroup->limits.processes && (!peak || peak >= cgroup->limits.processes))
+        return MET_PROCESSES;
+    return cgroup_count(cgroup->pool, "pids.max", "") ? MET_POOL_PROCESSES : MET_NONE;
+}
+
+struct run_usage run_cgroup_usage(const struct run_cgroup *cgroup, bool has_failed)
+{
+    int own = cgroup->own;
+    struct run_usage usage = {
+        .cpu = (usec_t)cgroup_count(own, "cpu.stat", "usage_usec "),
+        .peak_memory = cgroup_count(own, "memory.peak", ""),
+        .peak_processes = cgroup_count(own, "pids.peak", ""),
+        .read_bytes = cgroup_count(own, "io.stat", "rbytes="),
+        .written_bytes = cgroup_count(own, "io.stat", "wbytes="),
+    };
+    usage.limit = cgroup_count(own, "memory.events", "oom_kill ")
+                      ? memory_limit_met(cgroup)
+                      : process_limit_met(cgroup, usage.peak_processes, has_failed);
+    if (!usage.limit && cgroup->limits.cpu && cgroup_count(own, "cpu.stat", "nr_throttled "))
+        usage.limit = MET_CPU;
+    return usage;
+}
+
+void run_cgroup_remove(struct run_cgroup *cgroup)
+{
+    fd_close(&cgroup->own);
+    if (cgroup->pool >= 0)
+        unlinkat(cgroup->pool, cgroup->name, AT_REMOVEDIR);
+    fd_close(&cgroup->pool);
+}

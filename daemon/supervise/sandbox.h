@@ -1,0 +1,7 @@
+/* A sandboxed task's keys, as the properties of a transient unit. */
+#pragma once
+
+#include "model/job.h"
+
+/* A new string, with a NAME=value on each line. The task's own properties come last, and win. */
+char *sandbox_properties(const struct job *job);

@@ -1,0 +1,358 @@
+/* Stands in for a run that is a unit of systemd's: a sandbox, or a service that exists already.
+ * A supervisor starts it and sends it the request. It has systemd's own tools start the unit, since
+ * only they read every property. It stays until the unit has ended, stops or kills it when asked,
+ * and reports on its channel. A sandbox opens this process's standard streams as its own. */
+#include "base/fd.h"
+#include "base/text.h"
+#include "plugin/host_protocol.h"
+#include "supervise/request.h"
+#include "supervise/unit_protocol.h"
+#include "systemd/unit_state.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+#define SYSTEMD_RUN "/usr/bin/systemd-run"
+#define SYSTEMCTL "/bin/systemctl"
+
+/* A unit that systemd unloads as it ends may send no last signal. */
+enum { LOOK_INTERVAL_MS = 1000 };
+
+struct stand_in {
+    struct start_request request;
+    bool is_sandbox;
+    char *unit;
+    int signal_fd;
+    int asked, granted; /* the strongest signal of the supervisor's so far, or 0 */
+
+    GPid starter; /* 0 once it is reaped */
+    int starter_status;
+    int complaints; /* a file with its standard error */
+
+    struct unit_state state;
+    struct unit_report report;
+};
+
+G_GNUC_PRINTF(2, 3)
+static void fail(struct stand_in *self, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_strlcpy(self->report.error, text, sizeof self->report.error);
+    self->report.status = W_EXITCODE(EXIT_FAILURE, 0);
+}
+
+/* Starting */
+
+/* In a file, since every user may read a unit's Environment=. A dynamic user gets its own names. */
+static int environment_file_new(const struct start_request *request)
+{
+    bool is_dynamic = strstr(request->strings[REQUEST_ARGS], "\nDynamicUser=yes");
+    g_autoptr(GString) text = g_string_new(NULL);
+    FOR_EACH_STRING (entry, request->envp) {
+        if (is_dynamic &&
+            g_strv_contains(STRING_LIST("USER=root", "LOGNAME=root", "HOME=/root"), *entry))
+            continue;
+        const char *value = strchr(*entry, '=') + 1;
+        g_string_append_c(g_string_append_len(text, *entry, value - *entry), '"');
+        for (; *value; value++)
+            g_string_append_c(strchr("\"\\`$", *value) ? g_string_append_c(text, '\\') : text,
+                              *value);
+        g_string_append(text, "\"\n");
+    }
+    return memory_file_new("environment", text->str, text->len);
+}
+
+static void add_own_file(GPtrArray *argv, const char *property, int fd)
+{
+    g_ptr_array_add(argv, g_strdup_printf("--property=%s/proc/%d/fd/%d", property, getpid(), fd));
+}
+
+static void add_sandbox(GPtrArray *argv, const struct stand_in *self)
+{
+    const struct start_request *request = &self->request;
+    g_ptr_array_add(argv, g_strdup(SYSTEMD_RUN));
+    g_ptr_array_add(argv, g_strconcat("--unit=", self->unit, NULL));
+    g_ptr_array_add(argv, g_strdup_printf("--description=Run %" PRIu64 " of tpoold's task %s",
+                                          request->header->run, request->strings[REQUEST_TASK]));
+    FOR_EACH_STRING (option,
+                     STRING_LIST("--quiet", "--service-type=oneshot", "--remain-after-exit"))
+        g_ptr_array_add(argv, g_strdup(*option));
+    add_own_file(argv, "StandardInput=file:", STDIN_FILENO);
+    add_own_file(argv, "StandardOutput=file:", STDOUT_FILENO);
+    add_own_file(argv, "StandardError=file:", STDERR_FILENO);
+    add_own_file(argv, "EnvironmentFile=", environment_file_new(request));
+    g_ptr_array_add(argv, g_strconcat("--property=WorkingDirectory=",
+                                      request->header->directory_is_optional ? "-" : "",
+                                      request->strings[REQUEST_DIRECTORY], NULL));
+    g_auto(GStrv) properties = g_strsplit(request->strings[REQUEST_ARGS], "\n", -1);
+    FOR_EACH_STRING (property, properties)
+        g_ptr_array_add(argv, g_strconcat("--property=", *property, NULL));
+
+    /* systemd expands variables in the arguments, and `exec` promises that nothing does. */
+    const char *program = request->argv[0];
+    g_ptr_array_add(argv, g_strdup("--"));
+    g_ptr_array_add(argv, strchr(program, '/') && *program != '/'
+                              ? g_build_filename(request->strings[REQUEST_DIRECTORY], program, NULL)
+                              : g_strdup(program));
+    FOR_EACH_STRING (argument, request->argv + 1) {
+        GString *escaped = g_string_new(*argument);
+        g_string_replace(escaped, "$", "$$", 0);
+        g_ptr_array_add(argv, g_string_free(escaped, false));
+    }
+}
+
+static void add_existing(GPtrArray *argv, const struct stand_in *self)
+{
+    FOR_EACH_STRING (word,
+                     STRING_LIST(SYSTEMCTL, "--no-ask-password", geteuid() ? "--user" : "--system",
+                                 "start", "--", self->unit))
+        g_ptr_array_add(argv, g_strdup(*word));
+}
+
+static bool start(struct stand_in *self)
+{
+    g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
+    (self->is_sandbox ? add_sandbox : add_existing)(argv, self);
+    g_ptr_array_add(argv, NULL);
+
+    /* So that the task's user can open them again, as `echo >/dev/stderr` does. */
+    fchmod(STDOUT_FILENO, 0622);
+    fchmod(STDERR_FILENO, 0622);
+
+    /* systemd-run looks the program up. Nothing else of the task's may reach it. */
+    const char *path = g_environ_getenv(self->request.envp, "PATH");
+    g_auto(GStrv) envp = g_environ_setenv(g_get_environ(), "PATH", path ? path : "", true);
+    g_autoptr(GError) error = NULL;
+    self->complaints = memory_file_new("complaints", "", 0);
+    if (!g_spawn_async_with_fds("/", (char **)argv->pdata, envp, G_SPAWN_DO_NOT_REAP_CHILD, NULL,
+                                NULL, &self->starter, -1, self->complaints, self->complaints,
+                                &error))
+        fail(self, "%s", error->message);
+    return !error;
+}
+
+/* Watching */
+
+static void take_signals(struct stand_in *self)
+{
+    struct signalfd_siginfo signal;
+    while (read(self->signal_fd, &signal, sizeof signal) > 0)
+        if (signal.ssi_signo != SIGCHLD && self->asked != UNIT_SIGNAL_KILL)
+            self->asked = (int)signal.ssi_signo;
+}
+
+/* The starter ends with the unit's start job. It must be gone before a stop, or it could start the
+ * unit after that. */
+static void await_starter(struct stand_in *self)
+{
+    while (waitpid(self->starter, &self->starter_status, self->asked ? 0 : WNOHANG) == 0) {
+        fd_wait_readable(self->signal_fd, -1);
+        take_signals(self);
+        if (self->asked)
+            kill(self->starter, SIGKILL);
+    }
+}
+
+/* systemd refuses these for a unit that has gone already, which the next look shows. */
+static void tell_systemd(sd_bus *bus, const char *method, const char *types, ...)
+{
+    g_autoptr(sd_bus_message) call = manager_new_call(bus, method);
+    va_list arguments;
+    va_start(arguments, types);
+    int filled = sd_bus_message_appendv(call, types, arguments);
+    va_end(arguments);
+    g_autofree char *refusal = NULL;
+    manager_send(call, filled, NULL, &refusal);
+}
+
+static void grant_wish(struct stand_in *self, sd_bus *bus)
+{
+    if (self->asked == self->granted)
+        return;
+    tell_systemd(bus, "StopUnit", "ss", self->unit, "replace");
+    if (self->asked == UNIT_SIGNAL_KILL)
+        tell_systemd(bus, "KillUnit", "ssi", self->unit, "all", SIGKILL);
+    self->granted = self->asked;
+}
+
+static void await_news(struct stand_in *self, sd_bus *bus)
+{
+    struct pollfd polled[] = { { self->signal_fd, POLLIN, 0 }, { sd_bus_get_fd(bus), POLLIN, 0 } };
+    gint64 look_at = g_get_monotonic_time() + LOOK_INTERVAL_MS * USEC_MS;
+    while (!unit_has_news(bus, self->unit) && !polled[0].revents &&
+           g_get_monotonic_time() < look_at)
+        poll(polled, G_N_ELEMENTS(polled), LOOK_INTERVAL_MS);
+    take_signals(self);
+}
+
+struct watch {
+    struct stand_in *self;
+    bool was_answered;
+};
+
+static bool watch_unit(sd_bus *bus, void *context, char **error)
+{
+    struct watch *watch = context;
+    struct stand_in *self = watch->self;
+    self->granted = 0;
+    for (;; await_news(self, bus)) {
+        grant_wish(self, bus);
+        if (!unit_state_read(bus, self->unit, &self->state, error))
+            return false;
+        watch->was_answered = true;
+        if (!self->state.is_busy)
+            return true;
+    }
+}
+
+/* systemd hangs up when it executes itself anew, and the unit goes on. */
+static bool await_end(struct stand_in *self)
+{
+    for (;;) {
+        struct watch watch = { self, false };
+        g_autofree char *error = NULL;
+        if (manager_try(watch_unit, &watch, &error))
+            return true;
+        if (!watch.was_answered) {
+            fail(self, "%s may still be running: %s", self->unit, error);
+            return false;
+        }
+    }
+}
+
+/* Ending */
+
+static void pass_on_complaint(struct stand_in *self)
+{
+    char text[START_FAILURE_SIZE] = "";
+    if (pread(self->complaints, text, sizeof text - 1, 0) < 0)
+        *text = '\0';
+    fail(self, "%s did not start: %s", self->unit, g_strdelimit(g_strchomp(text), "\n", ' '));
+}
+
+static void explain_failure(struct stand_in *self)
+{
+    enum { FIRST_STATUS_OF_SYSTEMD = 200, LAST_STATUS_OF_SYSTEMD = 245 };
+    const struct unit_state *state = &self->state;
+    bool has_exited = state->main_code == CLD_EXITED;
+    bool is_the_commands =
+        state->main_status &&
+        g_strv_contains(STRING_LIST("exit-code", "signal", "core-dump", "oom-kill"), state->result);
+    if (!is_the_commands && !self->asked)
+        fail(self, "%s failed with result %s; see journalctl -u %s", self->unit, state->result,
+             self->unit);
+    else if (has_exited && state->main_status >= FIRST_STATUS_OF_SYSTEMD &&
+             state->main_status <= LAST_STATUS_OF_SYSTEMD)
+        fail(self, "systemd may have failed to set the command up; see journalctl -u %s",
+             self->unit);
+    if (state->main_status)
+        self->report.status =
+            has_exited ? W_EXITCODE(state->main_status, 0) : W_EXITCODE(0, state->main_status);
+    if (g_str_equal(state->result, "oom-kill"))
+        self->report.usage.limit = MET_MEMORY;
+}
+
+/* systemd unloads a sandbox that has not run, and keeps one that has. */
+static void judge(struct stand_in *self)
+{
+    const struct unit_state *state = &self->state;
+    self->report.usage = (struct run_usage){
+        .cpu = (usec_t)(state->cpu_nsec / 1000),
+        .peak_memory = state->peak_memory,
+        .read_bytes = state->read_bytes,
+        .written_bytes = state->written_bytes,
+    };
+    bool has_succeeded = self->is_sandbox && state->main_code && !state->has_failed;
+    if (state->has_failed)
+        explain_failure(self);
+    else if (self->asked || has_succeeded)
+        return;
+    else if (self->starter_status != 0)
+        pass_on_complaint(self);
+    else if (self->is_sandbox)
+        dprintf(STDERR_FILENO, "[tpoold: a condition in `systemd` is not met, so nothing ran]\n");
+}
+
+static bool forget_unit(sd_bus *bus, void *unit, G_GNUC_UNUSED char **error)
+{
+    tell_systemd(bus, "ResetFailedUnit", "s", unit);
+    return true;
+}
+
+/* Ends what the command has left in the background, too. */
+static void remove_sandbox(struct stand_in *self)
+{
+    g_autofree char *error = NULL;
+    self->asked = self->asked ? self->asked : UNIT_SIGNAL_STOP;
+    if (self->state.is_loaded && await_end(self) && self->state.has_failed)
+        manager_try(forget_unit, self->unit, &error);
+}
+
+static char *name_sandbox(const struct start_request *request)
+{
+    char *name = g_strdup_printf("tpoold-%.150s-%" PRIu64 "-%d.service",
+                                 request->strings[REQUEST_TASK], request->header->run, getpid());
+    return g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.", '_');
+}
+
+/* The variables by which manager.c and systemctl find a user's manager. */
+static void choose_own_manager(void)
+{
+    g_autofree char *runtime = g_strdup_printf("/run/user/%u", geteuid());
+    g_setenv("XDG_RUNTIME_DIR", runtime, true);
+    g_setenv("MANAGERPID", "", true);
+}
+
+static void run(struct stand_in *self)
+{
+    self->is_sandbox = self->request.header->verb == REQUEST_SANDBOX;
+    self->unit = self->is_sandbox ? name_sandbox(&self->request) : self->request.argv[0];
+    if (geteuid() != 0)
+        choose_own_manager();
+
+    if (sd_booted() <= 0) {
+        fail(self, "this task needs systemd, which does not run this host");
+    } else if (self->is_sandbox && geteuid() != 0) {
+        /* A user's manager leaves out in silence what it has no right to set up. */
+        fail(self, "only a daemon that root runs can make a sandbox");
+    } else if (start(self)) {
+        await_starter(self);
+        if (await_end(self))
+            judge(self);
+        if (self->is_sandbox)
+            remove_sandbox(self);
+    }
+}
+
+/* Every signal is blocked from the start. */
+int main(void)
+{
+    static struct message_buffer buffer;
+    static struct stand_in self;
+    if (!request_receive(&self.request, HOST_CHANNEL_FD, &buffer)) {
+        fputs(UNIT_NAME " is for tpoold alone\n", stderr);
+        return EXIT_FAILURE;
+    }
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, UNIT_SIGNAL_STOP);
+    sigaddset(&signals, UNIT_SIGNAL_KILL);
+    self.signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (self.signal_fd < 0)
+        fail(&self, "cannot watch for signals: %s", g_strerror(errno));
+    else
+        run(&self);
+    send(HOST_CHANNEL_FD, &self.report, sizeof self.report, MSG_NOSIGNAL);
+    return EXIT_SUCCESS;
+}
