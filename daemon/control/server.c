@@ -3,6 +3,7 @@
 #include "control/connection.h"
 #include "control/listener.h"
 #include "control/watch.h"
+#include "supervise/account.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -148,6 +149,13 @@ static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *c
     return 0;
 }
 
+/* In a container, the daemon's user may have no name. */
+static char *name_of_self(void)
+{
+    char *name = geteuid() == 0 ? g_strdup("root") : account_name_of(geteuid());
+    return name ? name : g_strdup_printf("%u", geteuid());
+}
+
 struct control_server *control_server_new(const char *socket_path, char **error)
 {
     struct listener *listener = listener_open(socket_path, error);
@@ -157,8 +165,7 @@ struct control_server *control_server_new(const char *socket_path, char **error)
     struct control_server *server = g_new(struct control_server, 1);
     *server = (struct control_server){
         .listener = listener,
-        .connections = { .control_group = CONTROL_NO_GROUP,
-                         .own_user = g_strdup(geteuid() == 0 ? "root" : g_get_user_name()) },
+        .connections = { .control_group = CONTROL_NO_GROUP, .own_user = name_of_self() },
         .spare_fd = -1,
     };
     keep_spare(server);

@@ -123,3 +123,12 @@ await_more() {
 }
 
 has_events() { (($(events "${@:2}") >= $1)); }
+
+# local_time_in MOMENT SECONDS: gives the container a zone whose clock reads MOMENT (in seconds since
+# 1970) that soon, so that nothing has to wait for a real minute. Start daemons afterwards.
+local_time_in() {
+    local offset=$(($1 - EPOCHSECONDS - $2)) sign=
+    ((offset >= 0)) || sign=- offset=$((-offset))
+    printf 'Zone Soon %s%d:%02d:%02d - SOON\n' "$sign" $((offset / 3600)) $((offset / 60 % 60)) $((offset % 60)) | zic -
+    ln -sf /usr/share/zoneinfo/Soon /etc/localtime
+}
