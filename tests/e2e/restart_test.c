@@ -126,7 +126,8 @@ START_TEST(a_chained_run_that_is_owed_runs_once)
                "{ name = \"upload\"; pool = \"p\"; command = \"echo $TPOOLD_PARENT_TASK\"; });");
     rig_start(rig);
     rig_ctl_ok(rig, "pause", "--pool", "p");
-    rig_ctl_ok(rig, "run", "dump", "--wait");
+    rig_ctl_ok(rig, "run", "dump");
+    rig_wait(rig, "event=finished task=dump");
     await_disk();
     endings[_i](rig);
 
