@@ -40,6 +40,7 @@ check: suites
 
 check-container: all
 	+$(Q)tests/container/run
+	+$(Q)tests/container/versus-cron
 
 # An installed copy, for checks of what users get.
 STAGE := $(abspath $(BUILD))/stage
