@@ -186,8 +186,10 @@ struct runner *rehearsed_runner_new(const usec_t *now, bool keeps_records, rehea
 void rehearsed_runner_free(struct runner *runner)
 {
     struct rehearsed_runner *owner = (struct rehearsed_runner *)runner;
-    while (owner->attempts.head)
-        attempt_drop(owner->attempts.head->data);
+    for (GList *link = owner->attempts.head, *next; link; link = next) {
+        next = link->next;
+        attempt_drop(link->data);
+    }
     tpool_timers_destroy(owner->timers);
     g_free(owner);
 }
@@ -215,15 +217,17 @@ void rehearsed_runner_detach(struct runner *runner)
     }
 }
 
+static void add_found(void *item, void *found)
+{
+    struct rehearsed_attempt *attempt = item;
+    attempt->outcome.serial = 0;
+    g_array_append_val(found, attempt->record);
+}
+
 GArray *rehearsed_runner_found(struct runner *runner, uint64_t last_end)
 {
     GArray *found = g_array_new(FALSE, FALSE, sizeof(struct found_attempt));
     forget(runner, last_end);
-    for (GList *link = ((struct rehearsed_runner *)runner)->attempts.head; link;
-         link = link->next) {
-        struct rehearsed_attempt *attempt = link->data;
-        attempt->outcome.serial = 0;
-        g_array_append_val(found, attempt->record);
-    }
+    g_queue_foreach(&((struct rehearsed_runner *)runner)->attempts, add_found, found);
     return found;
 }

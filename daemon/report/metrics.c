@@ -267,7 +267,7 @@ static void add_tasks(GString *out, const GArray *tasks)
 
 static void add_alerts(GString *out, const GArray *alerts)
 {
-    g_auto(GStrv) labels = g_new0(char *, alerts->len + 1);
+    char **labels = g_new0(char *, alerts->len + 1);
     for (guint i = 0; i < alerts->len; i++) {
         const struct alert_record *alert = &g_array_index(alerts, struct alert_record, i);
         g_autofree char *task = label_new("task", alert->name);
@@ -276,6 +276,7 @@ static void add_alerts(GString *out, const GArray *alerts)
     add_series(
         out, &alert_series,
         &(struct subjects){ alerts->data, sizeof(struct alert_record), alerts->len, labels });
+    g_strfreev(labels);
 }
 
 char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks,
