@@ -126,7 +126,7 @@ static struct pool_cgroup *find_or_add(struct pool_cgroups *cgroups, const struc
 
 char *pool_cgroups_folder(struct pool_cgroups *cgroups, const struct pool_conf *conf)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
     struct pool_cgroup *pool = find_or_add(cgroups, conf);
     errno = ENOENT;
     bool is_ready = cgroups->root && (pool->is_ready || make_ready(cgroups, conf->name, pool));
@@ -135,7 +135,7 @@ char *pool_cgroups_folder(struct pool_cgroups *cgroups, const struct pool_conf *
 
 void pool_cgroups_set_root(struct pool_cgroups *cgroups, const char *root)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
     g_free(cgroups->root);
     cgroups->root = g_strdup(root);
     cgroups->controllers = root ? controllers_of(root) : 0;
@@ -240,7 +240,7 @@ GArray *pool_cgroups_measure(struct pool_cgroups *cgroups, GArray *views)
 {
     if (!cgroups)
         return views;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
     for (guint i = 0; i < views->len; i++) {
         struct pool_view *view = &g_array_index(views, struct pool_view, i);
         struct pool_cgroup *pool = g_hash_table_lookup(cgroups->pools, view->name);
