@@ -5,9 +5,28 @@
 #include "engine/tally.h"
 #include "engine/turn.h"
 
+/* Once the backlog is half full, a user with this many messages in it gets no more. */
+enum { USER_SHARE = BACKLOG_LIMIT / 10 };
+
+static uid_t owner_of(struct engine *engine, const char *name)
+{
+    const struct task *task = name ? task_find(engine, name) : NULL;
+    return task ? task->conf->owner : 0;
+}
+
+/* So that one user's crontab cannot crowd out everybody's mail, and the alerts. */
+static bool is_over_share(const struct task *sender, const struct event *about)
+{
+    uid_t owner = sender->chained >= BACKLOG_LIMIT / 2 ? owner_of(sender->engine, about->task) : 0;
+    unsigned count = 0;
+    for (const GList *link = sender->runs.head; owner && link; link = link->next)
+        count += owner_of(sender->engine, ((struct run *)link->data)->spec.parent_task) == owner;
+    return count >= USER_SHARE;
+}
+
 void sending_start(struct task *sender, const struct event *about, GBytes *message)
 {
-    if (sender->chained >= BACKLOG_LIMIT) {
+    if (sender->chained >= BACKLOG_LIMIT || is_over_share(sender, about)) {
         struct event event = task_event(sender, EVENT_SKIPPED);
         event.reason = "backlog";
         event.origin = about->origin;

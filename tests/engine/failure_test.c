@@ -137,6 +137,19 @@ START_TEST(a_chained_run_waits_while_its_task_is_paused)
     assert_starts("b", "5");
 }
 
+START_TEST(one_user_cannot_fill_the_mail_backlog)
+{
+    world.mail_script = "fail";
+    begin("tasks = ({ name = 'flood'; fixed_rate = '10ms'; command = 'fail'; mail_to = 'user'; },"
+          "{ name = 'backup'; delay = '20s'; command = 'fail'; mail_to = 'root'; });");
+    struct config *config = engine_config(world.engine);
+    config->tasks[0]->owner = 1000;
+    config_unref(config);
+    pass(SEC(21));
+    ck_assert(strstr(trace(EVENT_SKIPPED, "@mail", "%o"), "flood"));
+    ck_assert(!strstr(trace(EVENT_SKIPPED, "@mail", "%o"), "backup"));
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("engine: failure");
@@ -152,5 +165,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, mail_follows_mail_on);
     tcase_add_test(tests, a_hung_sendmail_times_out_and_holds_up_no_task);
     tcase_add_test(tests, a_chained_run_waits_while_its_task_is_paused);
+    tcase_add_test(tests, one_user_cannot_fill_the_mail_backlog);
     return suite;
 }
