@@ -285,7 +285,7 @@ START_TEST(a_pause_holds_on_every_host_also_one_that_was_down)
 
 #define STEP(name)                                                       \
     "{ name = '" name "'; after = 'first'; pool = 'p'; user = '@USER@';" \
-    "  command = 'flock -s $SHARED/gate true; echo $word >>$SHARED/ran'; },"
+    "  command = 'echo $word >>$SHARED/ran; flock -s $SHARED/gate true'; },"
 #define FLOW                                                                \
     POOL("max = 1;")                                                        \
     "tasks = ({ name = 'first'; at = '2999-01-01 00:00'; overlap = 'skip';" \
@@ -299,6 +299,7 @@ START_TEST(a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn)
     const char *flow = id_from(rig_ctl(hosts[0], "run", "first", "word=step"));
     for (int i = 0; i < HOSTS; i++)
         rig_wait(hosts[i], STARTED);
+    WAIT_UNTIL(g_str_equal(rig_read(shared, "ran"), "step\nstep\nstep\n"));
     rig_kill(hosts[0]);
     rig_start(hosts[0]);
     rig_restart(hosts[1]);
