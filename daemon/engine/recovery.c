@@ -131,6 +131,8 @@ static void adopt_all(struct engine *engine, const GArray *found)
         if (attempt != g_hash_table_lookup(latest, &attempt->run) ||
             (attempt->attempt ? attempt->attempt < run->spec.attempt : run_is_retrying(run))) {
             attempt_adopt(task, NULL, attempt);
+            if (!saved)
+                records_save_run(run, SAVED_STARTING); /* for the later attempt */
             continue;
         }
         run->spec.attempt = MAX(attempt->attempt, run->spec.attempt);

@@ -184,6 +184,19 @@ START_TEST(only_if_decides_once_and_outlives_the_daemon)
     assert_trace(SKIPPED, NULL, "%n:%r", "no:condition");
 }
 
+START_TEST(a_frequent_run_with_a_condition_is_reported_after_a_kill_and_a_power_cut)
+{
+    begin("tasks = ({ name = 't'; fixed_rate = '30s'; only_if = '1s'; command = 'hang'; });");
+    world.disk_is_slow = true;
+    pass(SEC(2));
+    kill_daemon();
+    start_daemon(0);
+    memory_store_flush(world.store);
+    crash_daemon();
+    start_daemon(0);
+    assert_trace(FINISHED, "t", "%r", "lost");
+}
+
 START_TEST(a_listed_status_is_a_success)
 {
     begin("tasks = ({ name = 'one'; command = 'fail'; success_status = [1, 24]; },"
@@ -245,6 +258,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, shared_locks_do_not_starve_an_exclusive_one);
     tcase_add_test(tests, a_waiting_run_takes_the_locks_that_a_reload_gives_it);
     tcase_add_loop_test(tests, only_if_decides_once_and_outlives_the_daemon, 0, 2);
+    tcase_add_test(tests, a_frequent_run_with_a_condition_is_reported_after_a_kill_and_a_power_cut);
     tcase_add_test(tests, a_listed_status_is_a_success);
     tcase_add_test(tests, a_backfill_goes_one_flow_at_a_time);
     tcase_add_test(tests, steps_that_wait_for_room_keep_their_priority);
