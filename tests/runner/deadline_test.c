@@ -128,7 +128,7 @@ START_TEST(a_look_up_that_hangs_defeats_neither_a_timeout_nor_a_cancel)
 {
     struct attempt *timed = prepare("exec = [\"true\"]; user = \"someone\";");
     struct attempt *last = attempt_new(0);
-    names_hang = true;
+    names_hang = lab.abandons_look_ups = true;
     struct attempt *cancelled = attempt_start(attempt_new(0));
     timed->job.deadlines.timeout_at = boot_time() + 50 * USEC_MS;
     ck_assert_int_eq(attempt_run(timed)->job.outcome.stopped_as, RESULT_TIMEOUT);
