@@ -267,16 +267,16 @@ static void add_tasks(GString *out, const GArray *tasks)
 
 static void add_alerts(GString *out, const GArray *alerts)
 {
-    char **labels = g_new0(char *, alerts->len + 1);
+    g_autoptr(GPtrArray) labels = g_ptr_array_new_full(alerts->len, g_free);
     for (guint i = 0; i < alerts->len; i++) {
         const struct alert_record *alert = &g_array_index(alerts, struct alert_record, i);
         g_autofree char *task = label_new("task", alert->name);
-        labels[i] = g_strconcat(task, ",reason=\"", alert_reason_names[alert->reason], "\"", NULL);
+        g_ptr_array_add(
+            labels, g_strconcat(task, ",reason=\"", alert_reason_names[alert->reason], "\"", NULL));
     }
-    add_series(
-        out, &alert_series,
-        &(struct subjects){ alerts->data, sizeof(struct alert_record), alerts->len, labels });
-    g_strfreev(labels);
+    add_series(out, &alert_series,
+               &(struct subjects){ alerts->data, sizeof(struct alert_record), alerts->len,
+                                   (char **)labels->pdata });
 }
 
 char *metrics_text(const struct status_view *status, const GArray *pools, const GArray *tasks,
