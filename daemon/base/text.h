@@ -13,6 +13,12 @@
 /* An array of strings that ends with NULL. */
 #define STRING_LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+static inline void add_strings(GStrvBuilder *builder, const char *const *list)
+{
+    FOR_EACH_STRING (item, list)
+        g_strv_builder_add(builder, *item);
+}
+
 /* The ending for a count's noun. */
 static inline const char *plural(int64_t count)
 {

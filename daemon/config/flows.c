@@ -33,13 +33,15 @@ void flows_find_followers(struct loader *loader)
             GPtrArray *list = followers[index];
             if (list && g_str_equal(list->pdata[list->len - 1], task->name))
                 key_error(loader, place_at(loader, i), KEY_AFTER, "names \"%s\" twice", *name);
-            followers[index] = list ? list : g_ptr_array_new_null_terminated(1, NULL, true);
+            followers[index] = list ? list : g_ptr_array_new();
             g_ptr_array_add(followers[index], g_strdup(task->name));
         }
     }
     for (size_t i = 0; i < count; i++) {
-        if (followers[i])
+        if (followers[i]) {
+            g_ptr_array_add(followers[i], NULL);
             task_at(loader, i)->followers = (char **)g_ptr_array_free(followers[i], false);
+        }
         check_keys(loader, place_at(loader, i), task_at(loader, i));
     }
 }

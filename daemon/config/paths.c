@@ -22,7 +22,9 @@ char *default_state_dir(void)
     const char *given = g_getenv("STATE_DIRECTORY");
     if (given && *given)
         return g_strndup(given, strcspn(given, ":"));
-    return g_build_filename(is_root() ? "/var/lib" : g_get_user_state_dir(), "tpoold", NULL);
+    const char *base = is_root() ? "/var/lib" : g_getenv("XDG_STATE_HOME");
+    return base && *base ? g_build_filename(base, "tpoold", NULL)
+                         : g_build_filename(g_get_home_dir(), ".local/state/tpoold", NULL);
 }
 
 char *default_socket_path(void)

@@ -63,7 +63,7 @@ static char *parse_quiet(struct loader *loader, const struct key *key,
     struct quiet *quiet = quiet_new();
     g_ptr_array_add(loader->quiets, quiet);
 
-    GPtrArray *items = g_ptr_array_new_null_terminated(1, NULL, true);
+    GPtrArray *items = g_ptr_array_new();
     for (const char *const *item = task->not_during; !fault && item && *item; item++) {
         if (**item == '/')
             read_quiet_file(loader, *item, quiet, items);
@@ -75,6 +75,7 @@ static char *parse_quiet(struct loader *loader, const struct key *key,
 
     bool is_given = task->not_during != NULL;
     task->schedule.quiet = items->len ? quiet : NULL;
+    g_ptr_array_add(items, NULL);
     task->not_during = loader_scratch(loader, g_ptr_array_free(items, false));
     if (!is_given)
         task->not_during = NULL;

@@ -172,7 +172,8 @@ static bool step(struct walk *walk, int *result)
         goes_on = check_on_the_way(walk, path, &status);
         g_string_assign(walk->reached, path[1] ? path : "");
         fd_close(&walk->folder);
-        walk->folder = g_steal_fd(&fd);
+        walk->folder = fd;
+        return goes_on;
     } else if (goes_on) {
         /* Merely to open a device may do something. */
         errno = EINVAL;

@@ -44,6 +44,11 @@ static int compare_paths(const void *a, const void *b, G_GNUC_UNUSED void *conte
     return strcmp(a, b);
 }
 
+static GTree *entries_new(void)
+{
+    return g_tree_new_full(compare_paths, NULL, NULL, crontab_entry_free);
+}
+
 struct crontab_set *crontab_set_new(const struct crontab_set_options *options)
 {
     struct crontab_set *set = g_new(struct crontab_set, 1);
@@ -51,7 +56,7 @@ struct crontab_set *crontab_set_new(const struct crontab_set_options *options)
         .options = *options,
         .folders = { cron_path(CRON_SYSTEM_FOLDER), cron_path(CRON_SPOOL) },
         .system_file = cron_path(CRON_SYSTEM_FILE),
-        .entries = g_tree_new_full(compare_paths, NULL, NULL, crontab_entry_free),
+        .entries = entries_new(),
         .links = name_set_new(),
         .orphans = name_set_new(),
         .clashes = name_set_new(),
@@ -272,7 +277,8 @@ struct config *crontab_set_load(struct crontab_set *set, struct config *base,
     config_ref(base);
     config_unref(set->base);
     set->base = base;
-    g_tree_remove_all(set->entries);
+    g_tree_unref(set->entries);
+    set->entries = entries_new();
     g_hash_table_remove_all(set->orphans);
     g_hash_table_remove_all(set->clashes);
     set->retries_lock = false;

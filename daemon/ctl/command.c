@@ -2,6 +2,7 @@
 #include "config/words.h"
 #include "ctl/commands.h"
 
+#include "base/text.h"
 #include "report/format.h"
 
 #include <errno.h>
@@ -169,7 +170,7 @@ static void detach_values(const GOptionEntry *entries, bool stop_at_argument, ch
         if (value && (*value || word[1]))
             g_strv_builder_add(words, *value ? value : *++word);
     }
-    g_strv_builder_addv(words, (const char **)word);
+    add_strings(words, (const char *const *)word);
     g_strfreev(*arguments);
     *arguments = g_strv_builder_end(words);
 }

@@ -14,7 +14,7 @@ bool editor_run(const char *path)
     int status;
     if (g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL,
                      NULL, &status, &error) &&
-        g_spawn_check_wait_status(status, &error))
+        g_spawn_check_exit_status(status, &error))
         return true;
     command_fail("the editor failed: %s", error->message);
     return false;

@@ -107,9 +107,10 @@ const struct command wait_command = {
 
 static int show_backfill(const json_t *answer)
 {
-    g_autoptr(GPtrArray) ids = g_ptr_array_new_null_terminated(1, g_free, true);
+    g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
     for (int64_t i = 0; i < wire_number(answer, "count"); i++)
         g_ptr_array_add(ids, g_strdup_printf("%" PRId64, wire_number(answer, "run") + i));
+    g_ptr_array_add(ids, NULL);
     if (waits && !dry_run)
         return wait_for_runs((char **)ids->pdata);
     if (common_options.json) {

@@ -1,4 +1,5 @@
 /* Runs for the files that a task watches. */
+#include "base/text.h"
 #include "engine/advance.h"
 #include "engine/conditions.h"
 #include "engine/records.h"
@@ -27,8 +28,7 @@ static void run_for_file(struct task *task, const char *path)
 {
     g_autoptr(GStrvBuilder) params = g_strv_builder_new();
     g_autofree char *file = g_strconcat("TPOOLD_FILE=", path, NULL);
-    if (task->conf->params)
-        g_strv_builder_addv(params, (const char **)task->conf->params);
+    add_strings(params, (const char *const *)task->conf->params);
     g_strv_builder_add(params, file);
     run_trigger(run_new(task, &(struct run_spec){ .cause = CAUSE_FILE,
                                                   .scheduled = task->engine->now_wall,

@@ -1,5 +1,6 @@
 #include "crontab/fixture.h"
 
+#include "base/text.h"
 #include "config/paths.h"
 
 #include <pwd.h>
@@ -69,12 +70,13 @@ struct program *run_as(struct rig *rig, const char *user, const char *input,
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     /* Opened first, as the user may be unable to reach the build folder. */
     if (user)
-        g_strv_builder_add_many(
-            builder, "sh", "-c",
-            "exec 9<\"$2\"; user=$0 group=$1; shift 2; exec setpriv "
-            "--reuid=$user --regid=$group --clear-groups /proc/self/fd/9 \"$@\"",
-            user, group, NULL);
-    g_strv_builder_addv(builder, (const char **)argv);
+        add_strings(
+            builder,
+            STRING_LIST("sh", "-c",
+                        "exec 9<\"$2\"; user=$0 group=$1; shift 2; exec setpriv "
+                        "--reuid=$user --regid=$group --clear-groups /proc/self/fd/9 \"$@\"",
+                        user, group));
+    add_strings(builder, argv);
     g_auto(GStrv) whole = g_strv_builder_end(builder);
 
     struct program_options options = { input, rig->dir, ARGV(socket), 0 };

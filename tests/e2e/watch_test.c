@@ -153,7 +153,7 @@ START_TEST(any_name_works_and_is_remembered)
         ARGV("a b.csv", "line\nbreak.csv", "\xff\xfe.csv", "caf\xc3\xa9.csv", "-rf.csv",
              "$(touch hurt);'\"`.csv", "*.csv", "a=b\\.csv", "\x1b[2J%s%n.csv");
     g_autofree char *filler = g_strnfill(251, 'x'), *longest = g_strconcat(filler, ".csv", NULL);
-    g_autoptr(GPtrArray) notes = g_ptr_array_new_null_terminated(0, g_free, true);
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     start_ingest();
     rig_ctl_ok(rig, "pause", "ingest");
     FOR_EACH_STRING (name, names) {
@@ -168,6 +168,7 @@ START_TEST(any_name_works_and_is_remembered)
     rig_kill(rig);
     rig_start(rig);
     rig_ctl_ok(rig, "resume", "ingest");
+    g_ptr_array_add(notes, NULL);
     assert_notes((const char *const *)notes->pdata);
     ck_assert_ptr_null(strchr(rig_ctl_ok(rig, "history"), '\x1b'));
     ck_assert_str_eq(g_strstrip(rig->stray->str), "");

@@ -3,6 +3,7 @@
  * Every time in a case is a whole number of steps. Both logs are reduced to what happened in which
  * step, and must then be equal. A real run that differs is repeated with longer steps only if its
  * own log shows that the machine stalled. */
+#include "base/text.h"
 #include "support/rig.h"
 #include "support/suite.h"
 
@@ -71,14 +72,13 @@ static json_t *predict(const struct trial *trial, int steps)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_autofree char *span = g_strdup_printf("--for=%dms", steps * trial->step_ms);
-    g_strv_builder_add_many(builder, "simulate", "--json", "-c", trial->rig->config, "--state-dir",
-                            trial->rig->dir, span, NULL);
+    add_strings(builder, STRING_LIST("simulate", "--json", "-c", trial->rig->config, "--state-dir",
+                                     trial->rig->dir, span));
     for (int i = 0; i < trial->job_count; i++) {
         int number = trial->first_number + i, ms = trial->jobs[i].duration * trial->step_ms;
         g_autofree char *duration = g_strdup_printf("--duration=%d=%dms", number, ms);
         g_autofree char *failure = g_strdup_printf("--fail=%d=3", number);
-        g_strv_builder_add_many(builder, duration, trial->jobs[i].fails_third ? failure : NULL,
-                                NULL);
+        add_strings(builder, STRING_LIST(duration, trial->jobs[i].fails_third ? failure : NULL));
     }
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
     struct program *simulate = rig_ctl_run(trial->rig, NULL, (const char *const *)arguments);

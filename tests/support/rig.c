@@ -1,5 +1,7 @@
 #include "support/rig.h"
 
+#include "base/text.h"
+
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -179,7 +181,7 @@ struct program *rig_ctl_start(struct rig *rig, const char *input, const char *co
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_strv_builder_add(builder, TPOOLCTL);
-    g_strv_builder_addv(builder, (const char **)arguments);
+    add_strings(builder, arguments);
     g_auto(GStrv) argv = g_strv_builder_end(builder);
     g_autofree char *socket = g_strconcat("TPOOLD_SOCKET=", rig->socket, NULL);
 

@@ -1,4 +1,5 @@
 /* tpoolctl top, in a tmux server of the test's own. */
+#include "base/text.h"
 #include "ctl/style.h"
 #include "support/rig.h"
 #include "support/suite.h"
@@ -24,8 +25,8 @@ static char *screen;
 static char *tmux_output(const char *const *arguments)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, "tmux", "-u", "-N", "-S", rig_path(rig, "tmux"), NULL);
-    g_strv_builder_addv(builder, (const char **)arguments);
+    add_strings(builder, STRING_LIST("tmux", "-u", "-N", "-S", rig_path(rig, "tmux")));
+    add_strings(builder, arguments);
     g_auto(GStrv) argv = g_strv_builder_end(builder);
     g_autoptr(Program) client = program_run((const char *const *)argv, NULL);
     return client->status == 0 ? g_strdup(client->out) : NULL;
