@@ -26,18 +26,23 @@ sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 sanitize_thread := -fsanitize=thread
 sanitize_fuzzer := $(sanitize_address) -fsanitize=fuzzer-no-link
 warnings := -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
-	-Wstrict-prototypes -Wmissing-prototypes -Wpointer-arith $(if $(WERROR),-Werror)
+	-Wstrict-prototypes -Wmissing-prototypes -Wpointer-arith
 
 packages := glib-2.0 jansson libconfig libsystemd sqlite3 smartcols ncursesw
 package_cflags := $(patsubst -I%,-isystem %,$(filter -I%,\
 	$(shell pkg-config --cflags $(packages) 2>/dev/null)))
 package_libs := -Wl,--as-needed $(shell pkg-config --libs $(packages) 2>/dev/null) -lm
 
-lib_cppflags := -D_GNU_SOURCE -Ilib
-daemon_cppflags := $(lib_cppflags) -Idaemon $(package_cflags) \
+# Sizes, limits and times are 64 bits wide on every machine.
+features := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64
+# That of RHEL 9. A call from a later one draws a warning.
+oldest_glib := -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68
+
+daemon_cppflags := -Ilib -Idaemon $(package_cflags) $(oldest_glib) \
 	-DTPOOLD_VERSION='"$(VERSION)"' -DTPOOLD_PKGLIBDIR='"$(PKGLIBDIR)"' $(if $(SANITIZE),-DSANITIZED)
 
-compile = $(CC) -std=c11 -pthread $(warnings) $(sanitize_$(SANITIZE)) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+compile_flags := -std=c11 -pthread $(features) $(warnings) $(sanitize_$(SANITIZE)) $(CPPFLAGS) $(CFLAGS)
+compile = $(CC) $(compile_flags) $(if $(WERROR),-Werror) -MMD -MP
 link = $(CC) -pthread $(sanitize_$(SANITIZE)) $(CFLAGS) $(LDFLAGS)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 Q := $(if $(V),,@)
@@ -52,14 +57,12 @@ programs := $(patsubst daemon/%.c,$(BUILD)/%,$(wildcard daemon/*.c))
 plugins := $(patsubst daemon/plugins/%.c,$(BUILD)/plugins/%.so,$(wildcard daemon/plugins/*.c))
 archives := $(BUILD)/obj/daemon.a $(BUILD)/libtpool.a
 
-.PHONY: all clean always
+.PHONY: all lib clean always
 .SECONDARY:
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
 
-all: $(BUILD)/obj/has-build $(BUILD)/libtpool.a $(BUILD)/libtpool.so $(programs) $(plugins)
-
-.PHONY: lib
+all: $(BUILD)/obj/has-build lib $(programs) $(plugins)
 lib: $(BUILD)/libtpool.a $(BUILD)/libtpool.so
 
 # Stops with the names of a group's missing packages, before any compiler error.
@@ -67,18 +70,27 @@ $(BUILD)/obj/has-%: .ci/packages
 	$(Q).ci/packages require $*
 	@mkdir -p $(@D) && touch $@
 
-# Changes only when PKGLIBDIR does, and then rebuilds the files that embed it.
-$(BUILD)/obj/pkglibdir: always
+# obj/value-of-NAME is rewritten when the variable NAME changes, which rebuilds what depends on it.
+value_of = $(BUILD)/obj/value-of-$(1)
+$(call value_of,%): export text = $(strip $($(@F:value-of-%=%)))
+$(call value_of,%): always
 	@mkdir -p $(@D)
-	@echo '$(PKGLIBDIR)' | cmp -s - $@ || echo '$(PKGLIBDIR)' >$@
-$(call objects,$(shell grep -rl --include='*.c' TPOOLD_PKGLIBDIR daemon)): $(BUILD)/obj/pkglibdir
-$(call objects,$(shell grep -rl --include='*.c' TPOOLD_VERSION daemon)): Makefile
+	@echo "$$text" | cmp -s - $@ || echo "$$text" >$@
 
-$(BUILD)/obj/lib/%.o: lib/%.c | $(BUILD)/obj/has-compiler
+$(foreach name,VERSION PKGLIBDIR,$(eval \
+	$(call objects,$(shell grep -rl --include='*.c' TPOOLD_$(name) daemon tests)): $(call value_of,$(name))))
+
+# `make install` takes what was built, whichever compiler and flags built it.
+KEEP_OBJECTS ?= $(filter install%,$(MAKECMDGOALS))
+toolchain = $(shell $(CC) -v 2>&1 | grep -E '^Target|version [0-9]') \
+	$(compile_flags) $(LDFLAGS) $(package_cflags) $(oldest_glib)
+flags := $(if $(KEEP_OBJECTS),,$(call value_of,toolchain))
+
+$(BUILD)/obj/lib/%.o: lib/%.c $(flags) | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)
-	$(Q)$(compile) $(lib_cppflags) -fPIC -fvisibility=hidden -c -o $@ $<
+	$(Q)$(compile) -fPIC -fvisibility=hidden -c -o $@ $<
 
-$(BUILD)/obj/daemon/%.o: daemon/%.c | $(BUILD)/obj/has-build
+$(BUILD)/obj/daemon/%.o: daemon/%.c $(flags) | $(BUILD)/obj/has-build
 	@mkdir -p $(@D)
 	$(Q)$(compile) $(daemon_cppflags) -c -o $@ $<
 
@@ -103,9 +115,9 @@ $(programs): $(BUILD)/%: $(BUILD)/obj/daemon/%.o $(archives)
 $(BUILD)/tpoold-supervisor: private package_libs := -Wl,-z,now
 $(BUILD)/tpoold-session: private package_libs := -lpam
 
-$(BUILD)/plugins/%.so: daemon/plugins/%.c | $(BUILD)/obj/has-compiler
+$(BUILD)/plugins/%.so: daemon/plugins/%.c $(flags) | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)
-	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $< $(plugin_flags)
+	$(Q)$(compile) -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $< $(plugin_flags)
 
 $(BUILD)/plugins/http.so: private plugin_flags = $(shell pkg-config --cflags --libs libcurl)
 $(BUILD)/plugins/http.so: | $(BUILD)/obj/has-build

@@ -8,8 +8,8 @@ $(Q)[ "$$(dpkg-parsechangelog -S Version)" = $(VERSION) ] || \
 $(Q)rm -rf $(1) && mkdir -p $(1)/tpoold/build
 $(Q)cp -a $(filter-out build,$(wildcard *)) .ci $(1)/tpoold
 $(if $(2),$(Q)cp -a $(2) $(1)/tpoold/build/obj)
-$(Q)cd $(1)/tpoold && env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage --build=binary --no-sign \
-	--no-pre-clean >../log 2>&1 || { tail -n 40 ../log >&2; exit 1; }
+$(Q)cd $(1)/tpoold && env -u MAKEFLAGS -u MAKELEVEL KEEP_OBJECTS=$(2) \
+	dpkg-buildpackage --build=binary --no-sign --no-pre-clean >../log 2>&1 || { tail -n 40 ../log >&2; exit 1; }
 endef
 
 deb:

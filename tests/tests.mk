@@ -9,11 +9,12 @@
 
 .PHONY: test check suites check-container ci-checks stage lint lint-format lint-shell fuzz
 
-test_cppflags := $(daemon_cppflags) -Itests \
-	-DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(BUILD))"'
+test_folders := -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(BUILD))"'
+test_cppflags := $(daemon_cppflags) -Itests $(test_folders)
 check_libs := $(shell pkg-config --libs check 2>/dev/null)
 
-$(BUILD)/obj/tests/%.o: tests/%.c | $(BUILD)/obj/has-build $(BUILD)/obj/has-test
+$(BUILD)/obj/tests/%.o: tests/%.c $(flags) $(call value_of,test_folders) \
+		| $(BUILD)/obj/has-build $(BUILD)/obj/has-test
 	@mkdir -p $(@D)
 	$(Q)$(compile) $(test_cppflags) -c -o $@ $<
 
@@ -71,8 +72,8 @@ lint-shell: $(BUILD)/obj/has-lint
 
 $(tidy_stamps): $(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(c_files)) | $(BUILD)/obj/has-lint
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- -std=c11 $(test_cppflags) $(libpq_cflags) -Idaemon/plugins -fno-caret-diagnostics \
-		$(analyzer_budget)
+	$(Q)clang-tidy --quiet $< -- -std=c11 $(features) $(test_cppflags) $(libpq_cflags) -Idaemon/plugins \
+		-fno-caret-diagnostics $(analyzer_budget)
 	@touch $@
 
 # Fuzzing. Seeds are in tests/fuzz/NAME/; what a run learns or finds stays in build/fuzzer/.

@@ -5,9 +5,8 @@ fleet_module := $(if $(shell pkg-config --modversion libpq 2>/dev/null),$(BUILD)
 
 all: $(fleet_module)
 
-$(BUILD)/tpoold-fleet.so: daemon/fleet/postgres/postgres.c daemon/fleet/postgres/postgres.h
-	@mkdir -p $(@D)
-	$(Q)$(filter-out -MMD -MP,$(compile)) $(daemon_cppflags) $(libpq_cflags) -fPIC -shared \
+$(BUILD)/tpoold-fleet.so: daemon/fleet/postgres/postgres.c $(flags) | $(BUILD)/obj/has-build
+	$(Q)$(compile) -MF $(BUILD)/obj/tpoold-fleet.d $(daemon_cppflags) $(libpq_cflags) -fPIC -shared \
 		$(LDFLAGS) -o $@ $< $(shell pkg-config --libs libpq glib-2.0)
 	$(announce)
 

@@ -12,7 +12,7 @@ $(BUILD)/man/%.h.md: lib/%.h docs/man/header.awk
 
 # HY 0: a key or a path is never hyphenated.
 $(man_pages): $(BUILD)/man/%: docs/man/markdown.awk docs/man/pages $$(call man_sources,$$*) \
-		Makefile | $(BUILD)/obj/has-build
+		$(call value_of,VERSION) | $(BUILD)/obj/has-build
 	@mkdir -p $(@D)
-	$(Q)awk -v page=$* -v version=$(VERSION) -f $(filter-out Makefile,$^) >$@.scd
+	$(Q)awk -v page=$* -v version=$(VERSION) -f $(filter-out %VERSION,$^) >$@.scd
 	$(Q){ echo ".nr HY 0" && scdoc <$@.scd; } >$@

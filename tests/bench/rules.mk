@@ -28,7 +28,7 @@ $(BUILD)/tpool-bench: $(call objects,$(wildcard tests/bench/*.c)) $(BUILD)/libtp
 
 $(call objects,$(wildcard tests/bench/peers/*.c)): | bench-packages
 
-$(bench_dir)/%.so: tests/bench/plugins/%.c
+$(bench_dir)/%.so: tests/bench/plugins/%.c $(flags)
 	@mkdir -p $(@D)
 	$(Q)$(compile) -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $<
 

@@ -4,9 +4,9 @@ subject_flags_future := -DABI=99
 subject_flags_nameless := -DNAMELESS
 subjects := $(patsubst %,$(BUILD)/tests/subjects/%.so,unruly rebuilt future nameless)
 
-$(subjects): $(BUILD)/tests/subjects/%.so: tests/plugins/subjects/unruly.c daemon/plugins/tpoold_plugin.h
+$(subjects): $(BUILD)/tests/subjects/%.so: tests/plugins/subjects/unruly.c daemon/plugins/tpoold_plugin.h $(flags)
 	@mkdir -p $(@D)
-	$(Q)$(compile) -D_GNU_SOURCE -Idaemon/plugins $(subject_flags_$*) -fPIC -shared $(LDFLAGS) -o $@ $<
+	$(Q)$(compile) -Idaemon/plugins $(subject_flags_$*) -fPIC -shared $(LDFLAGS) -o $@ $<
 
 $(filter $(BUILD)/tests/runner/% $(BUILD)/tests/plugins/%,$(suites)): \
 	| $(subjects) $(filter $(BUILD)/tpoold-%,$(programs))

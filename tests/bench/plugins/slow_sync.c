@@ -1,8 +1,4 @@
 /* For LD_PRELOAD: adds 5 ms to each sync, as on a real disk. */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
