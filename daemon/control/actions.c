@@ -149,3 +149,33 @@ void answer_restart(struct call *call)
 {
     call->daemon->reload(call->daemon->context, true, on_checked, call);
 }
+
+void answer_test_alerts(struct call *call)
+{
+    g_autoptr(GArray) tests = engine_test_alerts(call->daemon->engine, call->origin);
+    for (size_t i = 0; tests && i < tests->len; i++) {
+        const struct route_test *test = &g_array_index(tests, struct route_test, i);
+        json_t *row = json_object();
+        wire_set_text(row, "route", test->route);
+        wire_set_number(row, "run", (int64_t)test->run);
+        call_row(call, row);
+    }
+    if (!tests)
+        call_fail(call, WIRE_REFUSED, "the daemon is stopping or restarting");
+    else if (!tests->len)
+        call_fail(call, WIRE_REFUSED, "the config has no `alerts`, so nobody would be told");
+    else
+        call_succeed(call, NULL);
+}
+
+void answer_clear_alert(struct call *call)
+{
+    const char *name = wire_text(call->request, "task");
+    g_autofree char *how = g_strconcat("it was cleared by ", call->origin, NULL);
+    bool has_ended = engine_end_alert(call->daemon->engine, name, how);
+    database_flush(call->daemon->database);
+    if (has_ended)
+        call_succeed(call, NULL);
+    else
+        call_fail(call, WIRE_NOT_FOUND, "there is no alert for \"%.200s\"", name);
+}

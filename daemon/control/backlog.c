@@ -2,6 +2,7 @@
 
 enum {
     BACKLOG_MAX_BYTES = 8 << 20,
+    SMALL_BACKLOG_MAX_BYTES = 1 << 20,
     ALL_BACKLOGS_MAX_BYTES = 32 << 20,
     BACKLOG_ASSURED_BYTES = 32 << 10, /* so that stalled clients cost the others nothing */
     NOTE_BYTES = 128,
@@ -33,8 +34,9 @@ static struct note *add_note(struct backlog *backlog, struct note content)
 
 static bool is_full(const struct backlog *backlog)
 {
-    return backlog->bytes > (*backlog->total_bytes > ALL_BACKLOGS_MAX_BYTES ? BACKLOG_ASSURED_BYTES
-                                                                            : BACKLOG_MAX_BYTES);
+    if (*backlog->total_bytes > ALL_BACKLOGS_MAX_BYTES)
+        return backlog->bytes > BACKLOG_ASSURED_BYTES;
+    return backlog->bytes > (backlog->is_small ? SMALL_BACKLOG_MAX_BYTES : BACKLOG_MAX_BYTES);
 }
 
 static struct note *last_gap(struct backlog *backlog)

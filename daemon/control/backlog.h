@@ -21,6 +21,7 @@ struct backlog {
     GHashTable *growing; /* from an output to the note that takes its news; may be NULL */
     size_t bytes;        /* about what the notes take */
     size_t *total_bytes; /* the same for all backlogs */
+    bool is_small;       /* a user's, whose calls together must not use up what all may have */
 };
 
 /* Consumes output, which may be NULL. */

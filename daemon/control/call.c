@@ -3,7 +3,6 @@
 #include "store/database.h"
 
 #include "base/fd.h"
-#include "report/format.h"
 #include "tpool.h"
 
 #include <errno.h>
@@ -32,12 +31,10 @@ bool switchboard_open(struct switchboard *board, const struct control_options *d
     board->daemon = *daemon;
     pthread_mutex_init(&board->lock, NULL);
     board->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    board->change_times = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    board->workers[ACCESS_OWN] = workers_new("ctl-user", 0, 2 * USER_MAX_CALLS);
-    board->workers[ACCESS_READ] = workers_new("ctl-read", 0, 1);
-    board->workers[ACCESS_FULL] = workers_new("ctl", 1, 4);
-    if (board->doorbell >= 0 && board->workers[ACCESS_OWN] && board->workers[ACCESS_READ] &&
-        board->workers[ACCESS_FULL])
+    board->users = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    board->user_workers = workers_new("ctl-user", 0, 2 * USER_MAX_CALLS);
+    board->workers = workers_new("ctl", 1, 4);
+    if (board->doorbell >= 0 && board->user_workers && board->workers)
         return true;
     *error = g_strdup_printf("cannot serve the control socket: %s", g_strerror(errno));
     return false;
@@ -45,10 +42,10 @@ bool switchboard_open(struct switchboard *board, const struct control_options *d
 
 void switchboard_close(struct switchboard *board)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(board->workers); i++)
-        tpool_destroy(board->workers[i]);
+    tpool_destroy(board->workers);
+    tpool_destroy(board->user_workers);
     fd_close(&board->doorbell);
-    g_hash_table_unref(board->change_times);
+    g_hash_table_unref(board->users);
     pthread_mutex_destroy(&board->lock);
 }
 
@@ -105,6 +102,8 @@ void call_free(struct call *call)
         g_queue_unlink(&call->board->mailbox, &call->link);
     pthread_mutex_unlock(&call->board->lock);
 
+    if (call->load)
+        call->load->calls--;
     if (call->line)
         g_string_free(call->line, TRUE);
     g_string_free(call->out, TRUE);
@@ -136,30 +135,6 @@ void call_row(struct call *call, json_t *row)
 {
     wire_append(call->out, row);
     json_decref(row);
-}
-
-bool call_may_see(const struct call *call, const struct event *event)
-{
-    return !call->own || own_tasks_have(call->own, event->task);
-}
-
-const char *call_shown_origin(const struct call *call, const char *origin)
-{
-    bool is_a_user = origin && g_str_has_prefix(origin, "user ") && !g_str_has_suffix(origin, ")");
-    return !call->own || is_a_user ? origin : NULL;
-}
-
-json_t *call_event_json(const struct call *call, const struct event *event)
-{
-    if (!call->own)
-        return event_json(event);
-    struct event shown = *event;
-    shown.origin = call_shown_origin(call, event->origin);
-    shown.blocked_by = g_strcmp0(event->reason, "overlap") == 0 ? event->blocked_by : 0;
-    shown.thread = NULL;
-    shown.flow = 0;
-    shown.pool_size = shown.active = shown.queued = shown.completed = 0;
-    return event_json(&shown);
 }
 
 static void append_last_line(GString *out, json_t *line, json_t *fields)
@@ -233,7 +208,8 @@ static int work(void *context)
 void call_offload(struct call *call, call_step *step)
 {
     call->next = step;
-    if (tpool_execute(call->board->workers[call->access], work, call) < 0)
+    if (tpool_execute(call->load ? call->board->user_workers : call->board->workers, work, call) <
+        0)
         call_fail(call, WIRE_BUSY, "the daemon has no thread for this request; try again");
 }
 
@@ -281,4 +257,11 @@ void call_list(struct call *call, const struct listing *listing)
     *pager = (struct pager){ .listing = *listing };
     call_set_state(call, pager, pager_free);
     write_page(call);
+}
+
+void call_list_array(struct call *call, GArray *items,
+                     void (*write)(struct call *call, void *items, size_t index), json_t *fields)
+{
+    call_list(call, &(struct listing){ items, (GDestroyNotify)g_array_unref, items->len, PAGE_ROWS,
+                                       write, fields });
 }

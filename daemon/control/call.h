@@ -25,18 +25,24 @@ struct watches;
 
 typedef void call_step(struct call *call);
 
+/* What a user without full access takes of the daemon. */
+struct user_load {
+    unsigned connections, calls; /* the loop's alone. A call may outlast its connection. */
+    usec_t changes_until;        /* see own_requests.c; guarded by the switchboard's lock */
+};
+
 /* What all calls share. */
 struct switchboard {
     struct control_options daemon;
     struct watches *watches;
-    struct tpool *workers[ACCESS_FULL + 1]; /* by access, so that readers cannot hold up root */
-    size_t away;                            /* calls; the loop's alone */
-    atomic_bool is_restarting;              /* waiting clients are to go on with the next daemon */
+    struct tpool *workers, *user_workers; /* apart, so that users cannot hold up root */
+    GHashTable *users;                    /* struct user_load, by uid; the loop's alone */
+    size_t away;                          /* calls; the loop's alone */
+    atomic_bool is_restarting;            /* waiting clients are to go on with the next daemon */
 
-    pthread_mutex_t lock;     /* guards what follows; nothing is taken under it */
-    GHashTable *change_times; /* by uid: see own_requests.c */
-    GQueue mailbox;           /* calls that are coming home */
-    int doorbell;             /* an eventfd, written when the mailbox stops being empty */
+    pthread_mutex_t lock; /* guards what follows; nothing is taken under it */
+    GQueue mailbox;       /* calls that are coming home */
+    int doorbell;         /* an eventfd, written when the mailbox stops being empty */
 };
 
 struct call {
@@ -45,9 +51,10 @@ struct call {
     enum access access;
     struct peer peer;
     bool admits_users;
-    struct own_tasks *own; /* if set, the answer may tell of no other task */
-    char *origin;          /* NULL for a reader */
-    GString *line;         /* until it is parsed */
+    struct user_load *load; /* NULL with full access */
+    struct own_tasks *own;  /* if set, the answer may tell of no other task */
+    char *origin;           /* NULL for a reader */
+    GString *line;          /* until it is parsed */
     json_t *request;
 
     GString *out;
@@ -83,13 +90,6 @@ void call_set_state(struct call *call, void *state, GDestroyNotify free_state);
 /* Consumes row. */
 void call_row(struct call *call, json_t *row);
 
-/* A later step of a flow may be of a task that is not the client's. */
-bool call_may_see(const struct call *call, const struct event *event);
-
-/* An event as a row. What it says of other tasks is left out, where call->own asks for that. */
-json_t *call_event_json(const struct call *call, const struct event *event);
-const char *call_shown_origin(const struct call *call, const char *origin);
-
 /* Passes: these write the last line. They consume fields, which may be NULL. */
 void call_succeed(struct call *call, json_t *fields);
 void call_acknowledge(struct call *call, json_t *fields); /* also warns if it is not stored */
@@ -118,6 +118,11 @@ struct listing {
     json_t *fields;
 };
 void call_list(struct call *call, const struct listing *listing);
+
+/* The same for a GArray, in pages of the usual size. */
+enum { PAGE_ROWS = 256 };
+void call_list_array(struct call *call, GArray *items,
+                     void (*write)(struct call *call, void *items, size_t index), json_t *fields);
 
 /* Appends a last line that tells of an error. Consumes fields, which may be NULL. */
 void append_failure(GString *out, enum wire_error error, const char *message, json_t *fields);

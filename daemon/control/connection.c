@@ -13,9 +13,8 @@ enum {
     READER_REQUEST_MAX_BYTES = 4096,
     USER_REQUEST_MAX_BYTES = 1024 * 1024, /* where one may hold a crontab */
 
-    /* For each user without full access. An unread listing holds a copy of every task's state. */
-    READER_MAX_CALLS = 4,
     USER_MAX_CONNECTIONS = 32,
+    READER_MAX_CALLS = 4, /* an unread listing holds a copy of every task's state */
 };
 
 #define DENIED \
@@ -27,6 +26,7 @@ struct connection {
     int fd;
     sd_event_source *source;
     struct peer peer;
+    struct user_load *load; /* NULL with full access */
 
     GString *in;    /* NULL while there is nothing, so that an idle client costs little */
     size_t scanned; /* in has no newline before here */
@@ -60,6 +60,8 @@ static void hang_up(struct connection *connection)
     sd_event_source_disable_unref(connection->source);
     close(connection->fd);
     peer_clear(&connection->peer);
+    if (connection->load)
+        connection->load->connections--;
     if (connection->in)
         g_string_free(connection->in, TRUE);
     g_free(connection);
@@ -82,14 +84,13 @@ static void await(struct connection *connection, uint32_t events)
     sd_event_source_set_io_events(connection->source, events);
 }
 
-static size_t count_connections(const struct connections *connections, uid_t uid, bool with_call)
+static struct user_load *load_of(struct connections *connections, uid_t uid)
 {
-    size_t count = 0;
-    for (const GList *link = connections->all.head; link; link = link->next) {
-        const struct connection *other = link->data;
-        count += (other->call || !with_call) && other->peer.uid == uid;
-    }
-    return count;
+    struct user_load *load = g_hash_table_lookup(connections->board.users, GUINT_TO_POINTER(uid));
+    if (!load)
+        g_hash_table_insert(connections->board.users, GUINT_TO_POINTER(uid),
+                            load = g_new0(struct user_load, 1));
+    return load;
 }
 
 static enum access access_of(const struct connections *connections, const struct peer *peer)
@@ -111,7 +112,7 @@ static void begin_call(struct connection *connection, enum access access, size_t
 {
     struct connections *owner = connection->owner;
     size_t most = access == ACCESS_READ ? READER_MAX_CALLS : USER_MAX_CALLS;
-    if (access != ACCESS_FULL && count_connections(owner, connection->peer.uid, true) >= most) {
+    if (connection->load && connection->load->calls >= most) {
         hang_up_saying(connection, WIRE_BUSY, "you have too many requests under way");
         return;
     }
@@ -123,6 +124,9 @@ static void begin_call(struct connection *connection, enum access access, size_t
     call->connection = connection;
     call->peer = peer_copy(&connection->peer);
     call->admits_users = owner->admits_users;
+    call->load = connection->load;
+    if (call->load)
+        call->load->calls++;
     call->next = request_begin;
     connection->call = call;
     await(connection, 0);
@@ -220,8 +224,9 @@ void connections_add(struct connections *connections, int fd)
 {
     struct peer peer = { 0 };
     enum access access = peer_identify(fd, &peer) ? access_of(connections, &peer) : ACCESS_NONE;
-    bool has_too_many = access != ACCESS_NONE && access != ACCESS_FULL &&
-                        count_connections(connections, peer.uid, false) >= USER_MAX_CONNECTIONS;
+    bool is_limited = access == ACCESS_OWN || access == ACCESS_READ;
+    struct user_load *load = is_limited ? load_of(connections, peer.uid) : NULL;
+    bool has_too_many = load && load->connections >= USER_MAX_CONNECTIONS;
     if (access == ACCESS_NONE || has_too_many) {
         peer_clear(&peer);
         refuse_client(fd, has_too_many ? WIRE_BUSY : WIRE_DENIED,
@@ -231,8 +236,10 @@ void connections_add(struct connections *connections, int fd)
 
     struct connection *connection = g_new(struct connection, 1);
     *connection = (struct connection){
-        .owner = connections, .link.data = connection, .fd = fd, .peer = peer
+        .owner = connections, .link.data = connection, .fd = fd, .peer = peer, .load = load
     };
+    if (load)
+        load->connections++;
     g_queue_push_tail_link(&connections->all, &connection->link);
     if (sd_event_add_io(connections->board.daemon.loop, &connection->source, fd, EPOLLIN, on_ready,
                         connection) < 0)

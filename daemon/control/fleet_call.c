@@ -131,7 +131,7 @@ json_t *fleet_call_answer(struct call *call)
 json_t *fleet_end_row(const struct call *call, const json_t *end, bool is_outcome)
 {
     struct event *event = event_from_end(end);
-    json_t *row = is_outcome ? run_outcome(call, event) : history_row(call, event);
+    json_t *row = is_outcome ? run_outcome(call, event) : own_event_row(call->own, event);
     event_free(event);
 
     const char *host = wire_text(end, "host");

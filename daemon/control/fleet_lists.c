@@ -8,7 +8,7 @@
 #include "report/format.h"
 #include "store/history.h"
 
-enum { PAGE_ROWS = 256, MOST_FLEET_ROWS = 5000 };
+enum { MOST_FLEET_ROWS = 5000 };
 
 #define PATIENCE (300 * USEC_MS)
 #define PATIENCE_PER_ROW 200
@@ -73,12 +73,6 @@ static json_t *fleet_rows(const struct call *call, const char *key)
     return json_object_get(((struct fleet_call *)call->state)->answer, key);
 }
 
-static size_t limit_of(const struct call *call, size_t fallback)
-{
-    size_t limit = wire_number(call->request, "limit");
-    return limit ? limit : fallback;
-}
-
 static void ask_for_rows(struct call *call, const char *function, json_t *arguments, size_t limit,
                          call_step *then)
 {
@@ -93,7 +87,7 @@ static void ask_for_rows(struct call *call, const char *function, json_t *argume
 
 /* Runs */
 
-static json_t *own_run_row(G_GNUC_UNUSED const struct call *call, const void *view)
+static json_t *local_run_row(G_GNUC_UNUSED const struct call *call, const void *view)
 {
     return run_row(view);
 }
@@ -128,9 +122,9 @@ static void add_runs(struct merged *merged, const json_t *runs, bool has_answer,
 
 static void list_runs(struct call *call)
 {
-    size_t limit = limit_of(call, LIST_MAX_ROWS);
+    size_t limit = request_number_or(call, "limit", LIST_MAX_ROWS);
     const json_t *runs = fleet_rows(call, "runs");
-    struct merged *merged = merged_new(own_run_row, engine_runs(call->daemon->engine, limit + 1),
+    struct merged *merged = merged_new(local_run_row, engine_runs(call->daemon->engine, limit + 1),
                                        (GDestroyNotify)g_array_unref);
     add_runs(merged, runs, runs != NULL, true);
     add_runs(merged, runs, runs != NULL, false);
@@ -144,7 +138,8 @@ static void on_runs(struct call *call)
 
 void fleet_runs(struct call *call)
 {
-    ask_for_rows(call, "unfinished", json_object(), limit_of(call, LIST_MAX_ROWS), on_runs);
+    ask_for_rows(call, "unfinished", json_object(), request_number_or(call, "limit", LIST_MAX_ROWS),
+                 on_runs);
 }
 
 /* Pools */
@@ -191,9 +186,9 @@ void fleet_pools(struct call *call)
 
 /* History */
 
-static json_t *own_event_row(const struct call *call, const void *event)
+static json_t *local_event_row(const struct call *call, const void *event)
 {
-    return history_row(call, event);
+    return own_event_row(call->own, event);
 }
 
 static json_t *history_arguments(const struct call *call)
@@ -213,7 +208,7 @@ static void list_history(struct call *call)
         return;
     }
     const json_t *ends = fleet_rows(call, "ends");
-    struct merged *merged = merged_new(own_event_row, events, (GDestroyNotify)g_ptr_array_unref);
+    struct merged *merged = merged_new(local_event_row, events, (GDestroyNotify)g_ptr_array_unref);
     for (size_t own = 0, other = 0; own < events->len || other < json_array_size(ends);) {
         const struct event *event = own < events->len ? events->pdata[own] : NULL;
         const json_t *end = json_array_get(ends, other);

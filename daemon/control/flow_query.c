@@ -1,8 +1,6 @@
 /* A flow as it stands: its unfinished runs from the engine, and the rest from history. */
+#include "base/text.h"
 #include "control/request.h"
-#include "control/rows.h"
-#include "report/format.h"
-#include "store/history.h"
 
 /* The id of the first run in the flow of a run, or else the id itself. */
 static uint64_t flow_of(struct call *call, uint64_t id)
@@ -19,11 +17,19 @@ static uint64_t flow_of(struct call *call, uint64_t id)
     return flow ? flow : id;
 }
 
-static void add_step(GTree *steps, json_t *row, const char *const *after, uint64_t parent_run)
+/* Of the steps before it, a user is told only of their own. A parent has the lower id. */
+static void add_step(const struct call *call, GTree *steps, json_t *row, const char *const *after,
+                     uint64_t parent_run)
 {
-    if (after)
-        json_object_set_new(row, "after", wire_from_strv(after));
-    wire_set_nonzero(row, "parent_run", parent_run);
+    g_autoptr(json_t) names = json_array();
+    FOR_EACH_STRING (name, after)
+        if (own_tasks_have(call->own, *name))
+            json_array_append_new(names, wire_from_bytes(*name, -1));
+    if (json_array_size(names))
+        json_object_set(row, "after", names);
+    g_autoptr(json_t) parent = json_pack("{sI}", "run", (json_int_t)parent_run);
+    if (!call->own || g_tree_lookup(steps, parent))
+        wire_set_nonzero(row, "parent_run", parent_run);
     g_tree_replace(steps, row, row);
 }
 
@@ -61,23 +67,26 @@ void answer_show_run(struct call *call)
     }
 
     g_autoptr(GTree) steps = g_tree_new_full(by_run, NULL, free_row, NULL);
-    bool failed = false;
+    bool has_failed = false, is_running = false;
     for (unsigned i = 0; i < past->len; i++) {
         const struct event *event = past->pdata[i];
-        json_t *row = event_json(event);
-        wire_set_text(row, "note", event->kind == EVENT_FINISHED ? NULL : event->text);
-        add_step(steps, row, event->after, event->parent_run);
-        failed |= event_fails_flow(event);
+        if (!own_tasks_cover_event(call->own, event))
+            continue;
+        add_step(call, steps, own_event_row(call->own, event), event->after, event->parent_run);
+        has_failed |= event_fails_flow(event);
     }
     for (unsigned i = 0; i < live->len; i++) {
         const struct run_view *run = &g_array_index(live, struct run_view, i);
-        add_step(steps, run_row(run), (const char *const *)run->after, run->parent_run);
+        if (!own_tasks_cover(call->own, run->task, run->id, 0))
+            continue;
+        add_step(call, steps, own_run_row(call->own, run), (const char *const *)run->after,
+                 run->parent_run);
+        is_running = true;
     }
+
     json_t *rows = json_array();
     g_tree_foreach(steps, append_row, rows);
-    call_succeed(call, json_pack("{sI ss so}", "flow", (json_int_t)id, "state",
-                                 live->len ? "running"
-                                 : failed  ? "failed"
-                                           : "ok",
-                                 "steps", rows));
+    json_int_t first = call->own ? wire_number(json_array_get(rows, 0), "run") : (json_int_t)id;
+    const char *state = is_running ? "running" : has_failed ? "failed" : "ok";
+    call_succeed(call, json_pack("{sI ss so}", "flow", first, "state", state, "steps", rows));
 }

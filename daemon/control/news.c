@@ -240,7 +240,7 @@ static bool send_note(struct news *news, struct call *call, struct note *note)
                  json_pack("{ss ss sI sI}", "event", "gap", "reason", "behind", "bytes",
                            (json_int_t)note->lost_bytes, "events", (json_int_t)note->lost_events));
     if (event && !(is_end && attempt && attempt->has_ended))
-        call_row(call, call_event_json(call, event));
+        call_row(call, own_event_row(call->own, event));
     if (attempt)
         attempt->has_ended |= is_end;
     if (attempt && attempt->has_ended && !attempt->is_past)

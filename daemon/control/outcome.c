@@ -1,7 +1,5 @@
 #include "control/outcome.h"
 
-#include "report/format.h"
-
 #include <stdlib.h>
 #include <sysexits.h>
 
@@ -21,7 +19,7 @@ static int exit_code(const struct event *last)
 
 json_t *run_outcome(const struct call *call, const struct event *last)
 {
-    json_t *outcome = call_event_json(call, last);
+    json_t *outcome = own_event_row(call->own, last);
     wire_set_number(outcome, "exit_code", exit_code(last));
     return outcome;
 }
@@ -31,9 +29,10 @@ json_t *flow_outcome(const struct call *call, const struct event *first,
 {
     json_t *outcome = run_outcome(call, first);
     if (failure && !wire_number(outcome, "exit_code")) {
-        if (call_may_see(call, failure))
-            json_object_set_new(outcome, "failed_step", call_event_json(call, failure));
-        wire_set_number(outcome, "exit_code", exit_code(failure));
+        bool is_shown = own_tasks_cover_event(call->own, failure);
+        if (is_shown)
+            json_object_set_new(outcome, "failed_step", own_event_row(call->own, failure));
+        wire_set_number(outcome, "exit_code", is_shown ? exit_code(failure) : EXIT_FAILURE);
     }
     return outcome;
 }

@@ -2,80 +2,27 @@
 
 #include "base/text.h"
 #include "control/request.h"
-#include "control/rows.h"
-#include "control/task_order.h"
-#include "report/metrics.h"
-#include "store/history.h"
-
-#include <inttypes.h>
-#include <unistd.h>
 
 /* Each change costs a write to the disk, and perhaps a row of history. */
 #define CHANGE_INTERVAL (200 * USEC_MS)
 enum { CHANGES_AT_ONCE = 200 };
 
-static void add_counts(struct run_counts *sum, const struct run_counts *counts)
-{
-    sum->due += counts->due;
-    sum->started += counts->started;
-    for (size_t i = 0; i < FINISHED_RESULT_COUNT; i++)
-        sum->finished[i] += counts->finished[i];
-    sum->retried += counts->retried;
-    sum->rejected += counts->rejected;
-    sum->dropped += counts->dropped;
-    sum->skipped += counts->skipped;
-    sum->missed += counts->missed;
-    sum->unfinished += counts->unfinished;
-}
-
-static void answer_own_status(struct call *call)
-{
-    struct status_view all;
-    engine_status(call->daemon->engine, &all);
-    struct status_view own = { .started = all.started,
-                               .loaded = all.started, /* a later load may be another's edit */
-                               .stopping = all.stopping,
-                               .restart_pending = all.restart_pending };
-    g_autoptr(GArray) tasks = tasks_in_order(call);
-    for (unsigned i = 0; i < tasks->len; i++) {
-        const struct task_view *task = &g_array_index(tasks, struct task_view, i);
-        own.task_count++;
-        own.paused_tasks += task->health.paused != PAUSE_NONE;
-        own.overdue_tasks += task->health.overdue;
-        own.failing_tasks += task->health.failures_in_a_row > 0;
-        own.running += task->running;
-        add_counts(&own.counts, &task->counts);
-    }
-    call_succeed(call, daemon_row(call, &own));
-}
-
-/* A pool's counts are those of everybody's runs. */
-static void answer_no_pools(struct call *call)
-{
-    call_succeed(call, NULL);
-}
-
-static void answer_own_metrics(struct call *call)
-{
-    g_autoptr(GArray) tasks = tasks_in_order(call);
-    list_metrics(call, metrics_text_of_tasks(tasks));
-}
-
+/* Each answer heeds call->own. */
 static const struct own_request {
     const char *command;
     const char *const *fields;
-    call_step *answer; /* NULL: the usual one, which heeds call->own if it lists anything */
     bool is_change;
 } allowed[] = {
-    { "status", .answer = answer_own_status },
-    { "pools", .answer = answer_no_pools },
-    { "metrics", .answer = answer_own_metrics },
+    { "status", .fields = NULL },
+    { "pools", .fields = NULL },
+    { "metrics", .fields = NULL },
+    { "alerts", .fields = STRING_LIST("limit") },
     { "tasks", .fields = STRING_LIST("detail", "order", "match", "limit") },
     { "runs", .fields = STRING_LIST("limit") },
-    { "show", .fields = STRING_LIST("task") },
+    { "show", .fields = STRING_LIST("task", "run") },
     { "next", .fields = STRING_LIST("task", "count", "from", "zone") },
     { "history", .fields = STRING_LIST("task", "run", "failed", "since_usec", "limit") },
-    { "logs", .fields = STRING_LIST("run", "task", "follow", "lines", "stream", "binary",
+    { "logs", .fields = STRING_LIST("run", "task", "follow", "lines", "bytes", "stream", "binary",
                                     "since_usec", "seen") },
     { "wait", .fields = STRING_LIST("run", "output", "binary", "pace", "since_usec", "seen") },
     { "run", STRING_LIST("task", "wait", "output", "binary"), .is_change = true },
@@ -121,10 +68,7 @@ static bool is_within_allowance(struct call *call)
     struct switchboard *board = call->board;
     usec_t now = g_get_monotonic_time();
     pthread_mutex_lock(&board->lock);
-    usec_t *time = g_hash_table_lookup(board->change_times, GUINT_TO_POINTER(call->peer.uid));
-    if (!time)
-        g_hash_table_insert(board->change_times, GUINT_TO_POINTER(call->peer.uid),
-                            time = g_new0(usec_t, 1));
+    usec_t *time = &call->load->changes_until;
     bool is_allowed = *time < now + CHANGES_AT_ONCE * CHANGE_INTERVAL;
     if (is_allowed)
         *time = MAX(*time, now) + CHANGE_INTERVAL;
@@ -166,7 +110,7 @@ static bool names_own_run(struct call *call)
 {
     uint64_t id = wire_number(call->request, "run");
     g_autofree char *task = id ? task_of_run(call, id) : NULL;
-    if (!id || own_tasks_have(call->own, task))
+    if (!id || (!is_fleet_id(id) && own_tasks_cover(call->own, task, id, 0)))
         return true;
     request_fail_unknown_run(call, id);
     return false;
@@ -185,16 +129,14 @@ static void admit(struct call *call)
     if (!has_allowed_fields(call, kind) || (kind->is_change && !is_within_allowance(call)))
         return;
 
-    call->own = own_tasks_new(engine_config(call->daemon->engine), &call->peer);
+    call->own = own_tasks_new(call->daemon->engine, &call->peer);
     g_free(call->origin);
     call->origin = call->own->user
                        ? peer_describe(&call->peer, call->own->user)
                        : g_strdup_printf("user %u, pid %d", call->peer.uid, call->peer.pid);
     if (!names_own_task(call) || !names_own_run(call))
         return;
-    if (kind->answer)
-        kind->answer(call);
-    else if (usual.is_slow)
+    if (usual.is_slow)
         usual.answer(call);
     else
         call_then(call, usual.answer);

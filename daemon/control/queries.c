@@ -1,86 +1,85 @@
-/* The requests that only look. */
-#include "base/text.h"
-#include "control/request.h"
-
+/* The requests that look at the daemon as a whole, or at all that is the client's own. */
 #include "cgroup/pool_cgroups.h"
-#include "config/describe.h"
 #include "config/limit_lint.h"
-#include "control/recent_attempts.h"
+#include "control/request.h"
 #include "control/rows.h"
-#include "control/task_order.h"
 #include "fleet/link.h"
-#include "report/format.h"
 #include "report/metrics.h"
-#include "store/history.h"
 
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    PAGE_ROWS = 256,
-    METRICS_PIECE_BYTES = 1024 * 1024,
-    DEFAULT_NEXT_COUNT = 5,
-    DEFAULT_HISTORY_LIMIT = 1000,
-};
+enum { METRICS_PIECE_BYTES = 1024 * 1024, DEFAULT_HISTORY_LIMIT = 1000 };
 
-typedef void row_writer(struct call *call, void *items, size_t index);
-
-static void list_views(struct call *call, GArray *views, row_writer *row, json_t *fields)
+static void add_counts(struct run_counts *sum, const struct run_counts *counts)
 {
-    call_list(call, &(struct listing){ views, (GDestroyNotify)g_array_unref, views->len, PAGE_ROWS,
-                                       row, fields });
+    sum->due += counts->due;
+    sum->started += counts->started;
+    for (size_t i = 0; i < FINISHED_RESULT_COUNT; i++)
+        sum->finished[i] += counts->finished[i];
+    sum->retried += counts->retried;
+    sum->rejected += counts->rejected;
+    sum->dropped += counts->dropped;
+    sum->skipped += counts->skipped;
+    sum->missed += counts->missed;
+    sum->unfinished += counts->unfinished;
 }
 
-static int64_t number_or(const struct call *call, const char *key, int64_t fallback)
+static struct status_view own_status(const struct call *call, const struct status_view *all)
 {
-    int64_t number = wire_number(call->request, key);
-    return number ? number : fallback;
+    g_autoptr(GArray) alerts = own_alerts(call->own, call->daemon->engine, SIZE_MAX);
+    struct status_view own = { .started = all->started,
+                               .loaded = all->started, /* a later load may be another's edit */
+                               .stopping = all->stopping,
+                               .restart_pending = all->restart_pending,
+                               .task_count = call->own->views->len,
+                               .alerts = alerts->len };
+    for (unsigned i = 0; i < own.task_count; i++) {
+        const struct task_view *task = &g_array_index(call->own->views, struct task_view, i);
+        own.paused_tasks += task->health.paused != PAUSE_NONE;
+        own.overdue_tasks += task->health.overdue;
+        own.failing_tasks += task->health.failures_in_a_row > 0;
+        own.running += task->running;
+        add_counts(&own.counts, &task->counts);
+    }
+    return own;
 }
 
-json_t *daemon_row(const struct call *call, const struct status_view *status)
+static void add_host_status(const struct control_options *daemon, json_t *row)
 {
-    json_t *row = status_row(status);
+    g_autofree char *state_dir = g_path_get_dirname(database_path(daemon->database));
+    g_autofree char *weaker = describe_weaker_limits(pool_cgroups_lacking(daemon->cgroups));
+    g_autofree char *trouble = database_trouble(daemon->database);
+    if (!trouble)
+        trouble = fleet_link_trouble(daemon->fleet);
+    json_object_set_new(row, "state_dir", wire_from_bytes(state_dir, -1));
+    wire_set_text(row, "trouble", trouble);
+    wire_set_text(row, "weaker_limits", weaker);
+}
+
+void answer_status(struct call *call)
+{
+    static const char *const access_names[] = {
+        [ACCESS_OWN] = "own", [ACCESS_READ] = "read", [ACCESS_FULL] = "full"
+    };
+    struct status_view status;
+    engine_status(call->daemon->engine, &status);
+    if (call->own)
+        status = own_status(call, &status);
+
+    json_t *row = status_row(&status);
     wire_set_text(row, "version", TPOOLD_VERSION);
     wire_set_number(row, "pid", getpid());
     json_object_set_new(row, "config", wire_from_bytes(call->daemon->config_path, -1));
-    return row;
-}
-
-static void note_weaker_limits(json_t *row, unsigned controllers)
-{
-    g_autofree char *text = describe_weaker_limits(controllers);
-    wire_set_text(row, "weaker_limits", text);
-}
-
-static unsigned controllers_lacked_by(const struct call *call, const struct task_conf *task)
-{
-    struct config *config = engine_config(call->daemon->engine);
-    const struct pool_conf *pool = config_find_pool(config, task->pool);
-    unsigned needed =
-        controllers_for(&task->limits.tree) | (pool ? controllers_for(&pool->limits) : 0);
-    config_unref(config);
-    return task->sandbox ? 0 : needed & pool_cgroups_lacking(call->daemon->cgroups);
+    wire_set_text(row, "access", access_names[call->access]);
+    if (!call->own)
+        add_host_status(call->daemon, row);
+    call_succeed(call, row);
 }
 
 static GArray *measured_pools(const struct call *call)
 {
     return pool_cgroups_measure(call->daemon->cgroups, engine_pools(call->daemon->engine));
-}
-
-void answer_status(struct call *call)
-{
-    struct status_view status;
-    engine_status(call->daemon->engine, &status);
-    g_autofree char *trouble = database_trouble(call->daemon->database);
-    if (!trouble)
-        trouble = fleet_link_trouble(call->daemon->fleet);
-
-    json_t *row = daemon_row(call, &status);
-    g_autofree char *state_dir = g_path_get_dirname(database_path(call->daemon->database));
-    json_object_set_new(row, "state_dir", wire_from_bytes(state_dir, -1));
-    wire_set_text(row, "trouble", trouble);
-    note_weaker_limits(row, pool_cgroups_lacking(call->daemon->cgroups));
-    call_succeed(call, row);
 }
 
 static void write_pool(struct call *call, void *views, size_t index)
@@ -90,67 +89,35 @@ static void write_pool(struct call *call, void *views, size_t index)
 
 void answer_pools(struct call *call)
 {
-    list_views(call, measured_pools(call), write_pool, NULL);
-}
-
-/* -1 if the request's word is not known. */
-static int task_detail(const struct call *call)
-{
-    static const char *const names[] = { "name", "brief", "full", NULL };
-    const char *name = wire_text(call->request, "detail");
-    unsigned detail = name ? word_index(names, name) : DETAIL_FULL;
-    return names[detail] ? (int)detail : -1;
-}
-
-static void write_task(struct call *call, void *views, size_t index)
-{
-    call_row(call,
-             task_row(&g_array_index((GArray *)views, struct task_view, index), task_detail(call)));
-}
-
-void answer_tasks(struct call *call)
-{
-    GArray *views = NULL;
-    if (task_detail(call) < 0)
-        call_fail(call, WIRE_BAD_REQUEST, "\"detail\" must be name, brief or full");
-    else if ((views = tasks_in_order(call)))
-        list_views(call, views, write_task, NULL);
+    if (call->own) /* a pool's counts are those of everybody's runs */
+        call_succeed(call, NULL);
     else
-        call_fail(call, WIRE_BAD_REQUEST, "\"order\" must be next, busy or failing");
+        call_list_array(call, measured_pools(call), write_pool, NULL);
+}
+
+static void write_alert(struct call *call, void *views, size_t index)
+{
+    call_row(call, alert_row(&g_array_index((GArray *)views, struct alert_record, index),
+                             call->access != ACCESS_READ));
+}
+
+void answer_alerts(struct call *call)
+{
+    size_t limit = request_number_or(call, "limit", LIST_MAX_ROWS);
+    call_list_array(call, own_alerts(call->own, call->daemon->engine, limit), write_alert, NULL);
 }
 
 static void write_run(struct call *call, void *views, size_t index)
 {
-    call_row(call, run_row(&g_array_index((GArray *)views, struct run_view, index)));
-}
-
-static bool is_own_task(const void *own, const char *name)
-{
-    return own_tasks_have(own, name);
-}
-
-static GArray *own_runs(const struct call *call, size_t limit)
-{
-    GArray *views = engine_runs_of(call->daemon->engine, limit, is_own_task, call->own);
-    for (unsigned i = 0; i < views->len; i++) {
-        struct run_view *run = &g_array_index(views, struct run_view, i);
-        g_clear_pointer(&run->thread, g_free);
-        run->flow = run->blocked_by = 0;
-        if (!call_shown_origin(call, run->origin))
-            g_clear_pointer(&run->origin, g_free);
-    }
-    return views;
+    call_row(call, own_run_row(call->own, &g_array_index((GArray *)views, struct run_view, index)));
 }
 
 void answer_runs(struct call *call)
 {
-    size_t limit = number_or(call, "limit", LIST_MAX_ROWS);
-    GArray *views =
-        call->own ? own_runs(call, limit + 1) : engine_runs(call->daemon->engine, limit + 1);
-    bool more = views->len > limit;
-    if (more)
-        g_array_set_size(views, limit);
-    list_views(call, views, write_run, json_pack("{sb}", "more", more));
+    size_t limit = request_number_or(call, "limit", LIST_MAX_ROWS);
+    GArray *views = own_runs(call->own, call->daemon->engine, limit + 1);
+    json_t *fields = json_pack("{sb}", "more", views->len > limit);
+    call_list_array(call, g_array_set_size(views, MIN(views->len, limit)), write_run, fields);
 }
 
 static void write_metrics(struct call *call, void *text, size_t index)
@@ -159,104 +126,28 @@ static void write_metrics(struct call *call, void *text, size_t index)
     g_string_append_len(call->out, piece, (gssize)strnlen(piece, METRICS_PIECE_BYTES));
 }
 
-/* The lines go as they are: quoting them as JSON would take three quarters of the time. */
-void list_metrics(struct call *call, char *text)
-{
-    call_list(call, &(struct listing){ text, g_free, strlen(text) / METRICS_PIECE_BYTES + 1, 1,
-                                       write_metrics, NULL });
-}
-
-void answer_metrics(struct call *call)
+static char *host_metrics(const struct call *call, const GArray *alerts)
 {
     struct status_view status;
     engine_status(call->daemon->engine, &status);
     g_autoptr(GArray) pools = measured_pools(call);
     g_autoptr(GArray) tasks = engine_tasks(call->daemon->engine, NULL);
-    g_autoptr(GArray) alerts = engine_alerts(call->daemon->engine, SIZE_MAX);
-
-    list_metrics(call, metrics_text(&status, pools, tasks, alerts));
+    return metrics_text(&status, pools, tasks, alerts);
 }
 
-static json_t *next_times(const struct task_view *task, const struct zone *zone, usec_t after,
-                          size_t count)
+/* The lines go as they are: quoting them as JSON would take three quarters of the time. */
+void answer_metrics(struct call *call)
 {
-    json_t *times = json_array();
-    while (count-- > 0 && (after = task_due_after(task, after)) <= WIRE_TIME_MAX) {
-        g_autofree char *text = zone_format_time(zone, after);
-        json_array_append_new(times,
-                              json_pack("{ss? sI}", "time", text, "time_usec", (json_int_t)after));
-    }
-    return times;
-}
-
-static void write_item(struct call *call, void *array, size_t index)
-{
-    call_row(call, json_incref(json_array_get(array, index)));
-}
-
-static void free_json(void *value)
-{
-    json_decref(value);
-}
-
-void answer_next(struct call *call)
-{
-    g_autoptr(GArray) views = request_task(call);
-    if (!views)
-        return;
-    const struct task_view *task = &g_array_index(views, struct task_view, 0);
-    struct zone *own_zone = task->conf->schedule.zone;
-    const char *from = wire_text(call->request, "from");
-    const char *name = wire_text(call->request, "zone");
-
-    g_autofree char *error = NULL;
-    usec_t after = g_get_real_time();
-    struct zone *zone = name ? zone_open(name, &error) : zone_ref(own_zone);
-    if (zone && (!from || zone_parse_time(own_zone, from, &after, &error))) {
-        json_t *times = next_times(task, zone, after, number_or(call, "count", DEFAULT_NEXT_COUNT));
-        call_list(call, &(struct listing){ times, free_json, json_array_size(times), PAGE_ROWS,
-                                           write_item, NULL });
-    } else {
-        call_fail(call, WIRE_BAD_REQUEST, "%s", error);
-    }
-    zone_unref(zone);
-}
-
-void answer_show(struct call *call)
-{
-    if (wire_number(call->request, "run")) {
-        answer_show_run(call);
-        return;
-    }
-    g_autoptr(GArray) views = request_task(call);
-    if (!views)
-        return;
-    const struct task_view *task = &g_array_index(views, struct task_view, 0);
-    g_autofree char *why = task_why_idle(task);
-    size_t count = task->conf->enabled && !task->health.paused ? DEFAULT_NEXT_COUNT : 0;
-
-    json_t *row = task_row(task, DETAIL_FULL);
-    wire_set_text(row, "why_idle", why);
-    note_weaker_limits(row, controllers_lacked_by(call, task->conf));
-    json_object_set_new(row, "next",
-                        next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
-    json_object_set_new(row, "recent", recent_attempts(call->daemon->database, task->conf->name));
-    json_object_set_new(row, "config",
-                        call->own ? own_task_describe(task->conf) : task_conf_describe(task->conf));
-    call_succeed(call, row);
-}
-
-json_t *history_row(const struct call *call, const struct event *event)
-{
-    json_t *row = call_event_json(call, event);
-    if (event->kind != EVENT_FINISHED)
-        wire_set_text(row, "note", event->text);
-    return row;
+    g_autoptr(GArray) alerts = own_alerts(call->own, call->daemon->engine, SIZE_MAX);
+    char *text =
+        call->own ? metrics_text(NULL, NULL, call->own->views, alerts) : host_metrics(call, alerts);
+    call_list(call, &(struct listing){ text, g_free, strlen(text) / METRICS_PIECE_BYTES + 1, 1,
+                                       write_metrics, NULL });
 }
 
 static void write_event(struct call *call, void *events, size_t index)
 {
-    call_row(call, history_row(call, g_ptr_array_index((GPtrArray *)events, index)));
+    call_row(call, own_event_row(call->own, g_ptr_array_index((GPtrArray *)events, index)));
 }
 
 /* Tells a mistyped name from an empty history. Passes the call if it returns false. */
@@ -280,20 +171,15 @@ static bool has_history(struct call *call, const struct history_query *query)
     return events && events->len > 0;
 }
 
-static GPtrArray *own_history(const struct call *call, struct history_query query, char **error)
-{
-    g_autofree const char **names =
-        (const char **)g_hash_table_get_keys_as_array(call->own->names, NULL);
-    return history_list_of_tasks(call->daemon->database, query, names, error);
-}
-
 struct history_query history_query_of(const struct call *call)
 {
-    return (struct history_query){ .task = wire_text(call->request, "task"),
-                                   .id = wire_number(call->request, "run"),
-                                   .failed = wire_flag(call->request, "failed"),
-                                   .since = wire_number(call->request, "since_usec"),
-                                   .limit = number_or(call, "limit", DEFAULT_HISTORY_LIMIT) + 1 };
+    return (struct history_query){
+        .task = wire_text(call->request, "task"),
+        .id = wire_number(call->request, "run"),
+        .failed = wire_flag(call->request, "failed"),
+        .since = wire_number(call->request, "since_usec"),
+        .limit = request_number_or(call, "limit", DEFAULT_HISTORY_LIMIT) + 1
+    };
 }
 
 void answer_history(struct call *call)
@@ -301,9 +187,7 @@ void answer_history(struct call *call)
     struct history_query query = history_query_of(call);
     size_t limit = query.limit - 1;
     g_autofree char *error = NULL;
-    g_autoptr(GPtrArray) events = call->own && !query.task && !query.id
-                                      ? own_history(call, query, &error)
-                                      : history_list(call->daemon->database, &query, &error);
+    g_autoptr(GPtrArray) events = own_history(call->own, call->daemon->database, query, &error);
     if (!events) {
         call_fail(call, WIRE_REFUSED, "%s", error);
         return;

@@ -341,6 +341,12 @@ void request_begin(struct call *call)
         kind->answer(call);
 }
 
+int64_t request_number_or(const struct call *call, const char *key, int64_t fallback)
+{
+    int64_t number = wire_number(call->request, key);
+    return number ? number : fallback;
+}
+
 GArray *request_task(struct call *call)
 {
     const char *name = wire_text(call->request, "task");

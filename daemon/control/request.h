@@ -13,14 +13,10 @@ const char *request_name(size_t index);
 /* The steps. Each finds its request checked against the table in request.c. */
 
 /* queries.c */
-call_step answer_status, answer_pools, answer_tasks, answer_metrics, answer_runs, answer_show,
-    answer_next, answer_history;
+call_step answer_status, answer_pools, answer_metrics, answer_alerts, answer_runs, answer_history;
 
-/* alert_requests.c */
-call_step answer_alerts, answer_test_alerts, answer_clear_alert;
-
-json_t *daemon_row(const struct call *call, const struct status_view *status);
-void list_metrics(struct call *call, char *text); /* passes, and consumes text */
+/* task_queries.c */
+call_step answer_tasks, answer_show, answer_next;
 
 /* crontab_request.c */
 call_step answer_crontab;
@@ -32,7 +28,8 @@ call_step answer_show_run;
 call_step answer_fleet, answer_drain;
 
 /* actions.c */
-call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart;
+call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart,
+    answer_test_alerts, answer_clear_alert;
 
 /* starting.c */
 call_step answer_run, answer_backfill, answer_submit, answer_retry;
@@ -40,9 +37,16 @@ call_step answer_run, answer_backfill, answer_submit, answer_retry;
 /* waiting.c */
 call_step answer_wait, answer_logs;
 
+/* Passes: keeps the client informed until the runs have ended. For a request_done call-back, so
+ * that nothing of them is missed. total is how many runs id has in all, or 0 if that is not known.
+ */
+void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch);
+
+/* A field that is not 0, or else the fallback. */
+int64_t request_number_or(const struct call *call, const char *key, int64_t fallback);
+
 /* What a `history` request asks for, and one more. */
 struct history_query history_query_of(const struct call *call);
-json_t *history_row(const struct call *call, const struct event *event);
 
 /* The views of the task that the request names: one. If there is none it passes the call. */
 GArray *request_task(struct call *call);

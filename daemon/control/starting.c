@@ -7,7 +7,6 @@
 #include "control/fleet_requests.h"
 #include "control/flow_retry.h"
 #include "control/outcome.h"
-#include "control/waiting.h"
 
 #include <inttypes.h>
 #include <malloc.h>

@@ -1,7 +1,5 @@
 /* A wait cannot miss its end: it first listens, and only then asks the engine what is unfinished.
  * If nothing is, the end was either heard or is in history. */
-#include "control/waiting.h"
-
 #include "control/outcome.h"
 #include "control/request.h"
 #include "control/watch.h"
@@ -57,8 +55,10 @@ static void end_from_history(struct call *call)
 static void send_some(struct call *call)
 {
     const struct waiter *waiter = call->state;
-    watch_send(waiter->watch);
-    call_then(call, waiter->after_sending);
+    if (watch_send(waiter->watch))
+        call_then(call, waiter->after_sending);
+    else
+        request_fail_unknown_task(call, wire_text(call->request, "task"));
 }
 
 /* Passes: step comes after some rows. */
@@ -107,9 +107,12 @@ static void tell_progress(struct call *call, const struct watch_tally *tally, ui
         return;
     waiter->has_told = true;
     waiter->told_ended = tally->ended;
-    json_t *row = json_pack("{ss sI sI sI}", "event", "progress", "unfinished",
-                            (json_int_t)unfinished, "ended", (json_int_t)tally->ended, "succeeded",
-                            (json_int_t)tally->totals.finished[RESULT_OK]);
+    json_t *row = json_pack("{ss}", "event", "progress");
+    if (!call->own) { /* a flow may have steps of others */
+        wire_set_number(row, "unfinished", unfinished);
+        wire_set_number(row, "ended", tally->ended);
+        wire_set_number(row, "succeeded", tally->totals.finished[RESULT_OK]);
+    }
     wire_set_nonzero(row, "time_usec", told_until);
     call_row(call, row);
     sd_event_add_time_relative(call->daemon->loop, &waiter->pause, CLOCK_MONOTONIC,
@@ -153,14 +156,16 @@ void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_b
     call_then(call, relay);
 }
 
-static GPtrArray *last_end_of(struct database *database, const char *task, char **error)
+static GPtrArray *last_end_of(const struct call *call, const char *task, char **error)
 {
     struct event *event = NULL;
-    if (!history_last_output(database, 0, task, &event, error))
+    if (!history_last_output(call->daemon->database, 0, task, &event, error))
         return NULL;
     GPtrArray *events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free);
-    if (event)
+    if (event && own_tasks_cover_event(call->own, event))
         g_ptr_array_add(events, event);
+    else
+        event_free(event);
     return events;
 }
 
@@ -173,13 +178,12 @@ static GPtrArray *past_events(struct call *call, bool with_output, bool has_runn
                                    .failed = !with_output,
                                    .since = wire_number(call->request, "since_usec") };
     if (query.task && !query.since)
-        return has_running ? g_ptr_array_new()
-                           : last_end_of(call->daemon->database, query.task, error);
+        return has_running ? g_ptr_array_new() : last_end_of(call, query.task, error);
 
     size_t limit = query.since ? MISSED_MAX_RUNS : PAST_MAX_RUNS;
     query.limit = limit + 1;
     query.with_output = with_output && (!query.since || wire_flag(call->request, "pace"));
-    GPtrArray *events = history_list(call->daemon->database, &query, error);
+    GPtrArray *events = own_history(call->own, call->daemon->database, query, error);
     waiter->has_more = events && events->len > limit;
     if (waiter->has_more)
         g_ptr_array_set_size(events, limit);
@@ -194,6 +198,9 @@ static bool catch_up(struct call *call, enum watch_output output)
     bool resumes = wire_number(call->request, "since_usec");
     struct watch *watch = start_listening(call, id, output)->watch;
     g_autoptr(GPtrArray) running = outputs_running(call->daemon->outputs, id, task);
+    for (unsigned i = task ? running->len : 0; i-- > 0;)
+        if (!own_tasks_cover(call->own, task, ((struct output *)running->pdata[i])->key.run, 0))
+            g_ptr_array_remove_index(running, i);
     bool is_unfinished = id && engine_unfinished(call->daemon->engine, id);
 
     g_autofree char *error = NULL;

@@ -72,8 +72,10 @@ static void count_end(struct watch *watch, const struct event *event)
  * that succeeds costs next to nothing. */
 static bool is_worth_telling(const struct watch *watch, const struct event *event)
 {
+    if (!own_tasks_cover_event(watch->call->own, event))
+        return false;
     if (is_later_step(watch, event))
-        return event_is_failure(event) && call_may_see(watch->call, event);
+        return event_is_failure(event);
     if (watch->id && event->run != watch->id)
         return event_is_failure(event) || (watch->output && event->last_output);
     return true;
@@ -110,9 +112,10 @@ static void hear_event(struct watch *watch, const void *subject)
     wake_if_due(watch);
 }
 
-static void hear_output(struct watch *watch, const void *news)
+static void hear_output(struct watch *watch, const void *subject)
 {
-    if (watch->output)
+    const struct output_news *news = subject;
+    if (watch->output && own_tasks_cover(watch->call->own, news->task, news->output->key.run, 0))
         backlog_add_news(&watch->backlog, news);
     wake_if_due(watch);
 }
@@ -174,6 +177,7 @@ struct watch *watch_new(struct call *call, uint64_t id, const char *task, enum w
                              .task = g_strdup(task),
                              .output = output,
                              .backlog.total_bytes = &call->board->watches->backlog_bytes,
+                             .backlog.is_small = call->load,
                              .link.data = watch };
     news_init(&watch->news, call->request);
     watch->news.is_pacing =
@@ -245,11 +249,16 @@ bool watch_look(struct watch *watch, struct watch_tally *tally)
     return has_notes;
 }
 
-void watch_send(struct watch *watch)
+bool watch_send(struct watch *watch)
 {
+    struct call *call = watch->call;
     if (!watch->news.notes.head)
         take_notes(watch, TAKE_BYTES);
-    news_send(&watch->news, watch->call);
+    if (watch->task &&
+        !own_task_is_still_own(call->own, call->daemon->engine, &call->peer, watch->task))
+        return false;
+    news_send(&watch->news, call);
+    return true;
 }
 
 void watch_park(struct watch *watch, uint64_t ended, call_step *step)

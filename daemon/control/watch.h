@@ -48,8 +48,8 @@ struct watch_tally {
 /* Fills tally. Returns whether there is anything to send. */
 bool watch_look(struct watch *watch, struct watch_tally *tally);
 
-/* Turns some of it into rows. For a worker. */
-void watch_send(struct watch *watch);
+/* Turns some of it into rows; or fails, if the task is no longer the client's. For a worker. */
+bool watch_send(struct watch *watch);
 
 /* Passes, on the loop: step runs when there is something to send, or `ended` runs have ended. */
 void watch_park(struct watch *watch, uint64_t ended, call_step *step);

@@ -38,7 +38,8 @@ static void show_progress(struct launch *launch, const json_t *row)
     int64_t ended = wire_number(row, "ended"), left = wire_number(row, "unfinished");
     int64_t failed = ended - wire_number(row, "succeeded");
     launch->is_batch |= ended + left > 1;
-    if (!launch->is_batch || !isatty(STDERR_FILENO) || g_strcmp0(g_getenv("TERM"), "dumb") == 0)
+    if (!launch->is_batch || !left || !isatty(STDERR_FILENO) ||
+        g_strcmp0(g_getenv("TERM"), "dumb") == 0)
         return;
 
     g_autoptr(GString) line = g_string_new("\r[");
@@ -140,6 +141,9 @@ static void show_outcome(const struct launch *launch, const json_t *outcome)
     if (step)
         command_warn("flow %" PRIu64 " failed at %s; see 'tpoolctl show %" PRIu64 "'", launch->id,
                      wire_text(step, "task"), launch->id);
+    else if (failed && g_strcmp0(wire_text(outcome, "result"), "ok") == 0)
+        command_warn("run %" PRIu64 " succeeded, but a later step that is not yours failed",
+                     launch->id);
     else if (!counts && failed)
         command_warn("%s", wire_text(outcome, "message"));
     if (!counts || !(failed || isatty(STDERR_FILENO)))

@@ -142,7 +142,7 @@ static const struct list_view tasks_view = {
                                         { "SCHEDULE", .may_cut = true },
                                         { 0 } },
     .add_row = add_task,
-    .if_empty = "No tasks. Add some with 'tpoolctl edit'.",
+    .if_empty = "No tasks. Add some with 'tpoolctl edit' or 'crontab -e'.",
 };
 
 static int list_tasks(char **arguments)

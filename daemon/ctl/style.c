@@ -171,7 +171,8 @@ char *style_obstacle(const json_t *run)
     const char *lock = wire_text(run, "lock");
     int64_t other = wire_number(run, "blocked_by");
     if (lock)
-        return g_strdup_printf("run %" PRId64 " (lock %s)", other, lock);
+        return other ? g_strdup_printf("run %" PRId64 " (lock %s)", other, lock)
+                     : g_strconcat("lock ", lock, NULL);
     return other ? g_strdup_printf("run %" PRId64, other) : NULL;
 }
 

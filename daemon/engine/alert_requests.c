@@ -55,15 +55,34 @@ GArray *engine_test_alerts(struct engine *engine, const char *origin)
     return tests;
 }
 
-GArray *engine_alerts(struct engine *engine, size_t limit)
+GArray *engine_alerts_named(struct engine *engine, const char *const *names)
 {
     GArray *views = g_array_new(FALSE, FALSE, sizeof(struct alert_record));
     g_array_set_clear_func(views, alert_record_clear);
     engine_lock(engine);
-    for (GList *link = engine->alerts.wrong.head; link && views->len < limit; link = link->next) {
-        struct alert_record view = alert_record_copy(&((struct alert *)link->data)->record);
-        g_array_append_val(views, view);
+    for (size_t i = 0; names[i]; i++) {
+        const struct alert *alert = g_hash_table_lookup(engine->alerts.by_name, names[i]);
+        if (alert && alert_is_wrong(&alert->record)) {
+            struct alert_record view = alert_record_copy(&alert->record);
+            g_array_append_val(views, view);
+        }
+        if (i % PAGE == PAGE - 1)
+            let_others_in(engine);
     }
     engine_unlock(engine);
     return views;
+}
+
+/* Only the names are copied in one go, so that a long list delays no run. */
+GArray *engine_alerts(struct engine *engine, size_t limit)
+{
+    g_autoptr(GStringChunk) text = g_string_chunk_new(4096);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    engine_lock(engine);
+    for (GList *link = engine->alerts.wrong.head; link && names->len < limit; link = link->next)
+        g_ptr_array_add(names,
+                        g_string_chunk_insert(text, ((struct alert *)link->data)->record.name));
+    engine_unlock(engine);
+    g_ptr_array_add(names, NULL);
+    return engine_alerts_named(engine, (const char *const *)names->pdata);
 }

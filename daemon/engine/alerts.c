@@ -111,6 +111,13 @@ static void set_listed(struct alert *alert, bool is_listed)
     set_membership(&engine->alerts.wrong, &alert->wrong_link, alert, is_listed);
 }
 
+static void forget(struct alert *alert)
+{
+    set_listed(alert, false);
+    records_save_alert(alert->engine, alert->record.name, NULL);
+    g_hash_table_remove(alert->engine->alerts.by_name, alert->record.name);
+}
+
 static void on_step_timer(void *arg);
 
 static void plan(struct alert *alert)
@@ -124,9 +131,7 @@ static void plan(struct alert *alert)
         timer_set(engine, &alert->timer, when == USEC_NEVER ? when : to_elapsed(engine, when),
                   on_step_timer, alert);
     } else if (step == STEP_FORGET) {
-        set_listed(alert, false);
-        records_save_alert(engine, alert->record.name, NULL);
-        g_hash_table_remove(engine->alerts.by_name, alert->record.name);
+        forget(alert);
     } else {
         announce(alert, step);
     }
@@ -293,12 +298,24 @@ static int by_age(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
+/* A tenure begins only in the start or the reload that has just been made. */
+static bool is_of_earlier_task(const struct alert *alert, const struct task *task)
+{
+    const struct task_tenure *tenure = &task->record.tenure;
+    return (tenure->owner || tenure->follows_other_owner) &&
+           tenure->began == alert->engine->now_wall && alert->record.last_wrong < tenure->began;
+}
+
 void alerts_follow_config(struct engine *engine)
 {
     g_autoptr(GList) all = g_list_sort(g_hash_table_get_values(engine->alerts.by_name), by_age);
     for (GList *link = all; link; link = link->next) {
         struct alert *alert = link->data;
         const struct task *task = g_hash_table_lookup(engine->tasks_by_name, alert->record.name);
+        if (task && is_of_earlier_task(alert, task)) {
+            forget(alert);
+            continue;
+        }
         if (task)
             set_conf(alert, task->conf);
         const char *gone = !task || task->removed ? "it is no longer in the config"

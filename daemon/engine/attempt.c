@@ -100,7 +100,7 @@ static bool needs_runner(const struct run *run, struct job *job)
     if (job->task->action == ACTION_NONE)
         job->outcome.ok = true;
     else if (parent && !input)
-        job->outcome.error = g_strdup_printf("stdin_from: %s has not run in this flow", parent);
+        job->outcome.error = g_strdup("stdin_from: its task has not run in this flow");
     else
         return true;
     job->outcome.ended = job->start.time;

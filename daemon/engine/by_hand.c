@@ -109,8 +109,15 @@ static bool may_retry(struct engine *engine, uint64_t id, const GArray *runs, st
     bool has_after = false;
     for (unsigned i = 0; i < runs->len; i++) {
         has_after |= entries[i].spec.after != NULL;
-        if (entries[i].state == SAVED_OWED && !task_to_run(engine, entries[i].task, client))
+        if (entries[i].state != SAVED_OWED)
+            continue;
+        if (!task_to_run(engine, entries[i].task, client))
             return false;
+        if (!task_find_for_run(engine, entries[i].task, entries[i].spec.id)) {
+            client_refuse(client, "run %" PRIu64 " was of an earlier task named \"%s\"",
+                          entries[i].spec.id, entries[i].task);
+            return false;
+        }
     }
 
     /* A first run that goes again waits for its turn. Later steps have no such wait. */
@@ -129,7 +136,7 @@ static void take_up_again(struct engine *engine, const GArray *runs)
     g_autoptr(GPtrArray) again = g_ptr_array_new();
     for (unsigned i = 0; i < runs->len; i++) {
         const struct saved_run *entry = &g_array_index(runs, struct saved_run, i);
-        struct task *task = task_find(engine, entry->task);
+        struct task *task = task_find_for_run(engine, entry->task, entry->spec.id);
         if (entry->state == SAVED_ENDED) {
             flow_add_ended(engine, task, entry);
             records_save_ended(engine, entry);

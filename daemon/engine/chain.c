@@ -104,7 +104,7 @@ void chain_follow(struct task *task, const struct event *cause, enum run_result 
                                                     : NULL;
     for (; names && *names; names++) {
         /* Only a task that a reload has removed can name one that is gone. */
-        struct task *child = task_find(task->engine, *names);
+        struct task *child = task_find_as_target(task->engine, *names);
         if (child)
             chain_to(child, cause, result, result == RESULT_OK ? NULL : cause->last_output);
     }

@@ -65,6 +65,7 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
         .config = config_ref(config),
         .tasks = g_ptr_array_sized_new(config->task_count),
         .tasks_by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, task_free),
+        .former_tasks = g_ptr_array_new_with_free_func(task_free),
         .pools = g_ptr_array_new(),
         .pools_by_name = g_hash_table_new(g_str_hash, g_str_equal),
         .next_id = 1,
@@ -153,6 +154,7 @@ void engine_free(struct engine *engine)
     g_hash_table_unref(engine->pools_by_name);
     g_ptr_array_unref(engine->pools);
     g_hash_table_unref(engine->tasks_by_name);
+    g_ptr_array_unref(engine->former_tasks);
     g_ptr_array_unref(engine->tasks);
     config_unref(engine->config);
     pthread_mutex_destroy(&engine->lock);

@@ -193,6 +193,7 @@ GArray *engine_pools(struct engine *engine);         /* struct pool_view */
 
 /* struct alert_record: the oldest `limit` of what is wrong now. */
 GArray *engine_alerts(struct engine *engine, size_t limit);
+GArray *engine_alerts_named(struct engine *engine, const char *const *names); /* in that order */
 
 /* Of the config's pool with that index, cheaply enough to ask after every event. Only for an
  * engine that has had no reload. */

@@ -25,8 +25,13 @@ static void restore_saved_tasks(struct engine *engine, const struct saved *saved
             records_forget_task(engine, entry->name);
             continue;
         }
+        if (entry->record.tenure.owner != task->conf->owner) {
+            task_begin_tenure(task, true);
+            continue;
+        }
         tally_health(task, entry->record.health);
         task->record = entry->record;
+        task->record.tenure.first_run = MAX(entry->record.tenure.first_run, 1); /* 0 in format 1 */
     }
     for (unsigned i = 0; i < saved->paused_pools->len; i++) {
         const struct saved_pause *pause =
@@ -41,37 +46,31 @@ static void restore_saved_tasks(struct engine *engine, const struct saved *saved
 
 void recover_tasks(struct engine *engine, const struct saved *saved, const GArray *found)
 {
+    engine->next_id = MAX(engine->next_id, saved ? saved->next_id : 0);
+    for (unsigned i = 0; found && i < found->len; i++) {
+        uint64_t id = g_array_index(found, struct found_attempt, i).run;
+        engine->next_id = MAX(engine->next_id, is_fleet_id(id) ? 0 : id + 1);
+    }
+
     engine->marks.records = engine->options.records;
     if (saved) {
-        engine->next_id = MAX(engine->next_id, saved->next_id);
         engine->marks.last_end = engine->forgotten_end = saved->marks.last_end;
         engine->follows_restart = saved->marks.restarted_at != 0;
         restore_saved_tasks(engine, saved);
     }
     records_save_marks(engine);
+    for (unsigned i = 0; i < engine->tasks->len; i++) {
+        struct task *task = engine->tasks->pdata[i];
+        if (!task->record.tenure.first_run)
+            task_begin_tenure(task, false);
+    }
 
     for (unsigned i = 0; found && i < found->len; i++) {
         const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
-        struct task *task = task_find(engine, attempt->task);
-        if (!is_fleet_id(attempt->run))
-            engine->next_id = MAX(engine->next_id, attempt->run + 1);
+        struct task *task = task_find_for_run(engine, attempt->task, attempt->run);
         if (task && (attempt->cause == CAUSE_SCHEDULE || attempt->cause == CAUSE_CATCH_UP))
             due_run_is_found(task, attempt->scheduled);
     }
-}
-
-/* A task that has left the config is there, as removed, until its runs have ended. */
-static struct task *task_named(struct engine *engine, const char *name)
-{
-    struct task *task = g_hash_table_lookup(engine->tasks_by_name, name);
-    if (task)
-        return task;
-    struct task_conf *conf = task_conf_new(name, POOL_DEFAULT, (const char *[]){ "false", NULL });
-    task = task_new(engine, conf);
-    task_conf_unref(conf);
-    task->removed = true;
-    task->pool = NULL;
-    return task;
 }
 
 static void restore_batch(struct engine *engine, const struct saved_batch *saved)
@@ -84,12 +83,12 @@ static void restore_batch(struct engine *engine, const struct saved_batch *saved
 static void restore_run(struct engine *engine, const struct saved_run *saved)
 {
     if (saved->state == SAVED_ENDED) {
-        flow_add_ended(engine, task_find(engine, saved->task), saved);
+        flow_add_ended(engine, task_find_for_run(engine, saved->task, saved->spec.id), saved);
         return;
     }
     struct run_spec spec;
     run_spec_copy(&spec, &saved->spec);
-    struct run *run = run_new_restored(task_named(engine, saved->task), &spec);
+    struct run *run = run_new_restored(task_for_found_run(engine, saved->task, spec.id), &spec);
     run->cancelled = saved->cancelled;
     if (run_is_retrying(run))
         turn_take(run); /* a run that waits to retry has not given up its turn */
@@ -124,8 +123,9 @@ static void adopt_all(struct engine *engine, const GArray *found)
     }
     for (unsigned i = 0; i < found->len; i++) {
         const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
-        struct task *task =
-            is_fleet_id(attempt->run) ? engine->submitted : task_named(engine, attempt->task);
+        struct task *task = is_fleet_id(attempt->run)
+                                ? engine->submitted
+                                : task_for_found_run(engine, attempt->task, attempt->run);
         struct run *saved = run_find(engine, attempt->run);
         struct run *run = saved ? saved : make_unsaved_run(task, attempt);
         if (attempt != g_hash_table_lookup(latest, &attempt->run) ||

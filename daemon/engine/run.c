@@ -205,6 +205,20 @@ struct task *task_find(struct engine *engine, const char *name)
     return task && !task->removed ? task : NULL;
 }
 
+struct task *task_find_for_run(struct engine *engine, const char *name, uint64_t id)
+{
+    struct task *task = task_find(engine, name);
+    if (!task || id >= task->record.tenure.first_run)
+        return task;
+    return task->conf->owner || task->record.tenure.follows_other_owner ? NULL : task;
+}
+
+struct task *task_find_as_target(struct engine *engine, const char *name)
+{
+    struct task *task = task_find(engine, name);
+    return task && !task->conf->owner ? task : NULL;
+}
+
 struct run *run_find(struct engine *engine, uint64_t id)
 {
     return g_hash_table_lookup(engine->runs, &id);

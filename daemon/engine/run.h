@@ -44,6 +44,12 @@ void run_free(struct run *run);
 
 /* Finds no task that a reload has removed. */
 struct task *task_find(struct engine *engine, const char *name);
+
+/* Likewise, and none that has the name from another owner whose run that is. */
+struct task *task_find_for_run(struct engine *engine, const char *name, uint64_t id);
+
+/* For a name in a removed task's keys, which a user's crontab may have taken since. */
+struct task *task_find_as_target(struct engine *engine, const char *name);
 struct run *run_find(struct engine *engine, uint64_t id);
 
 /* How many unfinished runs and commands a run, batch or flow id stands for. */

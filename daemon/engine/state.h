@@ -229,6 +229,7 @@ struct engine {
     uint64_t generation;       /* counts reloads */
     GPtrArray *tasks;          /* in config order */
     GHashTable *tasks_by_name; /* owns them: the daemon's own and removed ones too */
+    GPtrArray *former_tasks;   /* owns them: removed ones whose name another owner has */
     struct task *submitted, *mail;
     GPtrArray *pools;          /* draining ones too */
     GHashTable *pools_by_name; /* the same */

@@ -20,7 +20,7 @@ static struct pool *pool_of(struct engine *engine, const struct task_conf *conf)
                                                   : pool_find(engine, conf->pool);
 }
 
-struct task *task_new(struct engine *engine, struct task_conf *conf)
+static struct task *make_task(struct engine *engine, struct task_conf *conf)
 {
     struct task *task = g_new(struct task, 1);
     *task = (struct task){
@@ -31,8 +31,47 @@ struct task *task_new(struct engine *engine, struct task_conf *conf)
         .record = fresh_record,
         .due = USEC_NEVER,
     };
+    return task;
+}
+
+struct task *task_new(struct engine *engine, struct task_conf *conf)
+{
+    struct task *task = make_task(engine, conf);
     g_hash_table_insert(engine->tasks_by_name, task->name, task);
     return task;
+}
+
+void task_begin_tenure(struct task *task, bool follows_other_owner)
+{
+    task->record.tenure = (struct task_tenure){ task->engine->next_id, task->engine->now_wall,
+                                                task->conf->owner, follows_other_owner };
+    if (task->conf->owner || follows_other_owner)
+        records_save_task(task);
+}
+
+static gboolean has_name(const void *task, const void *name)
+{
+    return g_str_equal(((const struct task *)task)->name, name);
+}
+
+struct task *task_for_found_run(struct engine *engine, const char *name, uint64_t id)
+{
+    struct task *task = g_hash_table_lookup(engine->tasks_by_name, name);
+    if (task && (task->removed || task_find_for_run(engine, name, id)))
+        return task;
+    unsigned index;
+    if (g_ptr_array_find_with_equal_func(engine->former_tasks, name, has_name, &index))
+        return engine->former_tasks->pdata[index];
+
+    struct task_conf *conf = task_conf_new(name, POOL_DEFAULT, (const char *[]){ "false", NULL });
+    struct task *removed = task ? make_task(engine, conf) : task_new(engine, conf);
+    task_conf_unref(conf);
+    if (task)
+        g_ptr_array_add(engine->former_tasks, removed);
+    task_begin_tenure(removed, false);
+    removed->removed = true;
+    removed->pool = NULL;
+    return removed;
 }
 
 void task_free(void *arg)
@@ -63,8 +102,14 @@ static void await_new_locks(struct task *task)
 struct task *task_reload(struct engine *engine, struct task_conf *conf)
 {
     struct task *task = g_hash_table_lookup(engine->tasks_by_name, conf->name);
-    if (!task) {
+    bool changes_hands = task && task->conf->owner != conf->owner;
+    if (changes_hands) {
+        g_hash_table_steal(engine->tasks_by_name, conf->name);
+        g_ptr_array_add(engine->former_tasks, task);
+    }
+    if (!task || changes_hands) {
         task = task_new(engine, conf);
+        task_begin_tenure(task, changes_hands);
         due_load(task, false);
         health_watch(task);
         return task;
@@ -80,8 +125,11 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
     task->conf = task_conf_ref(conf);
     task->pool = pool_of(engine, conf);
     if (task->removed) {
+        struct task_tenure tenure = task->record.tenure;
         task->record = fresh_record;
+        task->record.tenure = tenure;
         task->removed = false;
+        records_save_task(task);
     }
 
     if (same_schedule)
@@ -97,13 +145,19 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
     return task;
 }
 
+static bool holds_its_name(const struct task *task)
+{
+    return g_hash_table_lookup(task->engine->tasks_by_name, task->name) == task;
+}
+
 void task_remove(struct task *task)
 {
     struct engine *engine = task->engine;
     due_arm(task, USEC_NEVER);
     timer_clear(engine, &task->overdue_timer);
     tally_health(task, fresh_record.health);
-    records_forget_task(engine, task->name);
+    if (holds_its_name(task))
+        records_forget_task(engine, task->name);
     task->removed = true;
     task->pool = NULL;
     for (GList *link = task->runs.tail; link; link = link->prev) {
@@ -116,6 +170,10 @@ void task_remove(struct task *task)
 
 void task_free_if_done(struct task *task)
 {
-    if (task->removed && !task->runs.length && !task->flows.length)
+    if (!task->removed || task->runs.length || task->flows.length)
+        return;
+    if (holds_its_name(task))
         g_hash_table_remove(task->engine->tasks_by_name, task->name);
+    else
+        g_ptr_array_remove_fast(task->engine->former_tasks, task);
 }

@@ -70,7 +70,7 @@ static GBytes *compose(const struct message *message)
 static void send_message(struct engine *engine, const struct message *message)
 {
     /* Only a task that a reload has removed can have a route that is gone. */
-    struct task *sender = task_find(engine, message->route.task);
+    struct task *sender = task_find_as_target(engine, message->route.task);
     if (!sender)
         return;
     const struct alert_record *first = message->notice.alerts->pdata[0];

@@ -27,6 +27,13 @@ static void cancel_earlier(struct task *task)
             flow_cancel(link->data, NULL);
 }
 
+/* Or the runs of a user who is at their limit would pile up without end. */
+static uint64_t newest_if_locked_out(struct task *task)
+{
+    const struct run *newest = g_queue_peek_tail(&task->runs);
+    return newest && newest->state == RUN_LOCKING ? newest->spec.id : 0;
+}
+
 uint64_t overlap_clear_way(struct task *task)
 {
     if (!task_is_busy(task))
@@ -40,7 +47,7 @@ uint64_t overlap_clear_way(struct task *task)
         cancel_earlier(task);
         return 0;
     default:
-        return 0;
+        return task->conf->owner ? newest_if_locked_out(task) : 0;
     }
 }
 

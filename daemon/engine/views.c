@@ -124,6 +124,7 @@ static struct task_view peek_task(const struct task *task)
 {
     return (struct task_view){
         .conf = task->conf,
+        .tenure = task->record.tenure,
         .counts = task->counts,
         .health = task->record.health,
         .next_due = duty_next_due(task),

@@ -283,20 +283,15 @@ char *metrics_text(const struct status_view *status, const GArray *pools, const 
                    const GArray *alerts)
 {
     GString *out = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(status_series); i++)
-        add_series(out, &status_series[i], &(struct subjects){ .rows = status, .count = 1 });
-    add_lateness(out, status);
-    add_pools(out, pools);
+    if (status) {
+        for (size_t i = 0; i < G_N_ELEMENTS(status_series); i++)
+            add_series(out, &status_series[i], &(struct subjects){ .rows = status, .count = 1 });
+        add_lateness(out, status);
+        add_pools(out, pools);
+    }
     add_tasks(out, tasks);
     if (alerts && alerts->len)
         add_alerts(out, alerts);
-    return g_string_free(out, FALSE);
-}
-
-char *metrics_text_of_tasks(const GArray *tasks)
-{
-    GString *out = g_string_new(NULL);
-    add_tasks(out, tasks);
     return g_string_free(out, FALSE);
 }
 

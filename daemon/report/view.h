@@ -27,8 +27,18 @@ struct task_health {
     usec_t last_finished, last_duration, last_success;
 };
 
+/* A task's hold on its name: since it came into the config, or its name passed to another owner.
+ * What came before under that name is shown only to root. */
+struct task_tenure {
+    uint64_t first_run;
+    usec_t began;
+    uid_t owner;
+    bool follows_other_owner;
+};
+
 struct task_view {
     struct task_conf *conf;
+    struct task_tenure tenure;
     struct run_counts counts;
     struct task_health health;
     usec_t next_due;

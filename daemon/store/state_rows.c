@@ -42,6 +42,10 @@ static const struct column task_columns[] = {
     { "stretch_end_2", COLUMN_INT64, TASK(record.stretch_ends[1]) },
     { "stretch_end_3", COLUMN_INT64, TASK(record.stretch_ends[2]) },
     { "paused_until", COLUMN_INT64, TASK(record.health.paused_until) },
+    { "first_run", COLUMN_INT64, TASK(record.tenure.first_run) },
+    { "began", COLUMN_INT64, TASK(record.tenure.began) },
+    { "owner", COLUMN_INT, TASK(record.tenure.owner) },
+    { "follows_other_owner", COLUMN_BOOL, TASK(record.tenure.follows_other_owner) },
     { 0 },
 };
 

@@ -14,6 +14,7 @@ struct task_record {
     uint64_t boot;          /* the boot in which an @reboot task last ran */
     usec_t watched_since;   /* expect_success counts from here, or from a later success */
     struct task_health health;
+    struct task_tenure tenure;
     usec_t usual_duration; /* of a success; 0: not known */
 };
 

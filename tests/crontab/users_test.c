@@ -147,10 +147,8 @@ static int connect_as(struct rig *rig, uid_t uid)
     return fd;
 }
 
-static const char *answer_to(struct rig *rig, uid_t uid, const char *request)
+static const char *rest_of_answer(struct rig *rig, int fd)
 {
-    int fd = connect_as(rig, uid);
-    send(fd, request, strlen(request), MSG_NOSIGNAL);
     shutdown(fd, SHUT_WR);
     g_autoptr(GString) answer = g_string_new("");
     char buffer[4096];
@@ -158,6 +156,13 @@ static const char *answer_to(struct rig *rig, uid_t uid, const char *request)
         g_string_append_len(answer, buffer, count);
     close(fd);
     return g_string_chunk_insert(rig->strings, answer->str);
+}
+
+static const char *answer_to(struct rig *rig, uid_t uid, const char *request)
+{
+    int fd = connect_as(rig, uid);
+    send(fd, request, strlen(request), MSG_NOSIGNAL);
+    return rest_of_answer(rig, fd);
 }
 
 static const char *ask_with(struct rig *rig, const char *command, const char *fields)
@@ -182,7 +187,8 @@ static void assert_like_nothing(struct rig *rig, const char *command, const char
 START_TEST(no_command_tells_a_stranger_anything_or_obeys_one)
 {
     g_autoptr(Rig) rig = rig_with_secrets();
-    const char *const *listings = ARGV("status", "pools", "tasks", "metrics", "runs", "history");
+    const char *const *listings =
+        ARGV("status", "pools", "tasks", "metrics", "runs", "history", "alerts");
     const char *const *by_name =
         ARGV("show", "next", "logs", "run", "wait", "cancel", "pause", "resume");
     size_t events = rig_count(rig, "count=1");
@@ -233,6 +239,12 @@ START_TEST(owners_and_operators_see_and_steer_their_own)
     assert_has(flow->out, "team");
     assert_lacks(flow->out, "secret");
     assert_lacks(flow->err, "secret");
+    ck_assert_int_eq(flow->status, 1);
+    g_autofree char *id =
+        g_strdup_printf("%" G_GINT64_FORMAT, field_number(rig_parse(rig, flow->out), "run"));
+    assert_has(rig_ctl_ok(rig, "show", id), "secret-step");
+    assert_has(ok(ctl_as(rig, USER, "show", id)), "team");
+    assert_lacks(ok(ctl_as(rig, USER, "show", "--json", id)), "secret");
     ck_assert_str_eq(ok(ctl_as(rig, USER, "logs", run)), "mine\n");
     ok(ctl_as(rig, USER, "cancel", run));
     rig_wait(rig, "event=finished task=" USER "/mine result=cancelled");
@@ -241,6 +253,147 @@ START_TEST(owners_and_operators_see_and_steer_their_own)
     ok(ctl_as(rig, USER, "resume", "team"));
     ok(ctl_as(rig, USER, "status"));
     assert_refused(ctl_as(rig, OTHER, "pause", "team"), 1, "no task named");
+}
+END_TEST
+
+static void assert_no_view_has(struct rig *rig, const char *task, const char *text)
+{
+    const char *const views[][2] = {
+        { "tasks" },   { "runs" }, { "history" },    { "history", task }, { "alerts" },
+        { "metrics" }, { "top" },  { "show", task }, { "logs", task },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(views); i++)
+        assert_lacks(ok(ctl_as(rig, USER, views[i][0], "--json", views[i][1])), text);
+}
+
+START_TEST(a_step_tells_nothing_of_the_flow_around_it)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    rig_config(rig, "tasks = ({ name = \"secret\"; command = \"test $P = secret-ok\";"
+                    "  params = { P = \"secret\"; }; },"
+                    "{ name = \"ours\"; command = \"false\"; after = [\"secret\"];"
+                    "  operators = [\"" USER "\"]; });");
+    rig_start(rig);
+    rig_ctl(rig, "run", "--wait", "secret");
+    rig_ctl(rig, "run", "--wait", "secret", "P=secret-ok");
+    assert_no_view_has(rig, "ours", "secret");
+    assert_has(ok(ctl_as(rig, USER, "alerts")), "finished ours (run 4): failed");
+    assert_has(ok(ctl_as(rig, USER, "metrics")), "reason=\"failed\"");
+    ck_assert_int_eq(
+        field_number(rig_parse(rig, ok(ctl_as(rig, USER, "status", "--json"))), "alerts"), 1);
+    for (const char *const *id = ARGV("2", "4"); *id; id++) {
+        const char *shown = ok(ctl_as(rig, USER, "show", "--json", *id));
+        assert_lacks(shown, "secret");
+        ck_assert_int_eq(json_array_size(json_object_get(rig_parse(rig, shown), "steps")), 1);
+    }
+    assert_refused(ctl_as(rig, USER, "show", "3"), 1, "there is no run 3");
+}
+END_TEST
+
+#define JOB_NAMED_X QUIET "# tpoold: name = \"x\"; overlap = \"skip\";\n@yearly echo mine\n"
+
+/* The name passes in two reloads, in one, or while the daemon is down. */
+enum passing { IN_TWO, IN_ONE, WHILE_DOWN };
+
+static void pass_name_on(enum passing how)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    rig_close_gate(rig, "gate");
+    rig_config(rig, "crontabs = true; tasks = ({ name = \"" USER "/x\"; overlap = \"allow\";"
+                    "  params = { GATE = \"open\"; };"
+                    "  command = \"echo secret; flock -s @DIR@/$GATE true; exit 77\"; });");
+    if (how != IN_TWO)
+        write_file(rig, SPOOL USER, 0600, JOB_NAMED_X);
+    rig_start(rig);
+    rig_ctl(rig, "run", "--wait", USER "/x");
+    rig_ctl_ok(rig, "run", USER "/x", "GATE=gate");
+    rig_wait_nth(rig, 2, "event=output line=secret");
+    rig_ctl_ok(rig, "pause", USER "/x");
+
+    rig_config(rig, "crontabs = true;");
+    (how == WHILE_DOWN ? rig_restart : rig_reload)(rig);
+    if (how == IN_TWO)
+        ok(crontab_as(rig, USER, JOB_NAMED_X, "-"));
+    for (int starts = 1; starts <= 2; starts++) {
+        json_t *task = rig_parse(rig, ok(ctl_as(rig, USER, "show", "--json", "x")));
+        ck_assert_str_eq(field_text(task, "state"), "idle");
+        assert_no_view_has(rig, "x", "secret");
+        assert_no_view_has(rig, "x", "\"run\":");
+        for (const char *const *command = ARGV("logs", "wait", "show", "cancel"); *command;
+             command++) {
+            assert_refused(ctl_as(rig, USER, *command, "1"), 1, "there is no run");
+            assert_refused(ctl_as(rig, USER, *command, "2"), 1, "there is no run");
+        }
+        if (starts == 1)
+            rig_restart(rig);
+    }
+    assert_refused(rig_ctl(rig, "retry", "1"), 1, "an earlier task");
+
+    ck_assert_str_eq(ok(ctl_as(rig, USER, "run", "--wait", "x")), "mine\n");
+    rig_open_gate(rig, "gate");
+    ck_assert_int_eq(rig_ctl(rig, "wait", "2")->status, 77);
+    assert_no_view_has(rig, "x", "\"exit_status\":77");
+    assert_has(ok(ctl_as(rig, USER, "alerts")), "Nothing is wrong");
+    assert_has(ok(ctl_as(rig, USER, "history")), " ok ");
+    ck_assert_str_eq(rig_ctl_ok(rig, "logs", "1"), "secret\n");
+}
+
+START_TEST(a_name_passes_on_without_its_past)
+{
+    pass_name_on(IN_TWO);
+    pass_name_on(IN_ONE);
+    pass_name_on(WHILE_DOWN);
+}
+END_TEST
+
+static void set_uid_of_ann(struct rig *rig, unsigned uid)
+{
+    g_autofree char *line = g_strdup_printf("ann:x:%u:1::/:/bin/sh\n", uid);
+    write_file(rig, "etc/passwd", 0644, uid ? line : "");
+    rig_reload(rig);
+}
+
+START_TEST(a_user_who_is_made_again_starts_afresh)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    const char *history = "{\"command\":\"history\"}\n";
+    write_file(rig, SPOOL "ann", 0600, JOB_NAMED_X);
+    rig_start(rig);
+    static const unsigned uids[] = { 54321, 54322, 0, 54322 };
+    for (size_t i = 0; i < G_N_ELEMENTS(uids); i++) {
+        set_uid_of_ann(rig, uids[i]);
+        if (!uids[i])
+            continue;
+        assert_lacks(answer_to(rig, uids[i], history), "ann/x");
+        ck_assert_str_eq(field_text(rig_ctl_json(rig, "show", "ann/x"), "state"), "idle");
+        rig_ctl(rig, "run", "--wait", "ann/x");
+        rig_ctl_ok(rig, "pause", "ann/x");
+        assert_has(answer_to(rig, uids[i], history), "ann/x");
+    }
+    rig_restart(rig);
+    assert_has(answer_to(rig, 54322, history), "ann/x");
+}
+END_TEST
+
+START_TEST(following_ends_when_a_task_is_taken_away)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    rig_config(rig,
+               "tasks = ({ name = \"a\"; command = \"echo ours\"; operators = [\"daemon\"]; });");
+    rig_start(rig);
+    rig_ctl_ok(rig, "run", "--wait", "a");
+    int fd = connect_as(rig, 1);
+    const char *request = "{\"command\":\"logs\",\"task\":\"a\",\"follow\":true}\n";
+    send(fd, request, strlen(request), MSG_NOSIGNAL);
+    ck_assert_int_eq(read(fd, &(char){ 0 }, 1), 1);
+
+    rig_config(rig,
+               "tasks = ({ name = \"a\"; command = \"echo secret\"; operators = [\"games\"]; });");
+    rig_reload(rig);
+    rig_ctl_ok(rig, "run", "--wait", "a");
+    const char *rest = rest_of_answer(rig, fd);
+    assert_lacks(rest, "secret");
+    assert_has(rest, "no task named");
 }
 END_TEST
 
@@ -276,6 +429,10 @@ START_TEST(a_users_jobs_take_turns_past_their_limit)
     rig_wait_nth(rig, USER_RUNS_MAX, "event=started");
     ck_assert_str_eq(output_of(rig, OTHER), "other\n");
     ck_assert_int_eq(field_number(rig_ctl_json(rig, "status"), "waiting"), 1);
+    const char *waiting =
+        field_text(json_array_get(rig_ctl_json(rig, "runs"), USER_RUNS_MAX), "task");
+    rig_ctl(rig, "run", waiting);
+    rig_wait(rig, "event=skipped reason=overlap task=%s", waiting);
     rig_open_gate(rig, "gate");
     rig_wait_nth(rig, USER_RUNS_MAX + 1, "event=finished result=ok task~" USER);
 }
@@ -287,5 +444,7 @@ Suite *test_suite(void)
         "users", a_users_comment_gains_nothing, geteuid() == 0 ? root_needs_no_daemon : NULL,
         a_user_asks_the_daemon, no_command_tells_a_stranger_anything_or_obeys_one,
         owners_and_operators_see_and_steer_their_own, one_user_cannot_use_up_connections_or_changes,
-        a_users_jobs_take_turns_past_their_limit);
+        a_users_jobs_take_turns_past_their_limit, a_step_tells_nothing_of_the_flow_around_it,
+        a_name_passes_on_without_its_past, a_user_who_is_made_again_starts_afresh,
+        following_ends_when_a_task_is_taken_away);
 }

@@ -277,13 +277,18 @@ START_TEST(of_many_tasks_it_gets_the_soonest_and_finds_the_rest)
 }
 END_TEST
 
-START_TEST(a_member_of_the_control_group_can_look)
+static void start_as_nobody(const char *config)
 {
-    rig_config(rig, "control_group = \"nogroup\"; " BUSY);
+    rig_config(rig, "%s", config);
     rig_start(rig);
     program_free(program_run(ARGV("install", "-m755", TPOOLCTL, rig->dir), NULL));
     ck_assert_int_eq(chmod(rig->dir, 0755), 0);
     open_top("setpriv --reuid=nobody --regid=nogroup --clear-groups @DIR@/tpoolctl");
+}
+
+START_TEST(a_member_of_the_control_group_can_look)
+{
+    start_as_nobody("control_group = \"nogroup\"; defaults = { operators = [\"games\"]; }; " BUSY);
     expect("^> io +running +■{8} 1/1");
     expect("BUSY TASKS.*\\n  first +running +1 running +io\\n  second +waiting +1 waiting +io$");
     expect("^  third +rejected .* 1 in a row$");
@@ -291,6 +296,25 @@ START_TEST(a_member_of_the_control_group_can_look)
     press("p");
     expect("may only look");
     quit_by("q");
+}
+END_TEST
+
+START_TEST(a_user_sees_and_steers_only_their_own)
+{
+    start_as_nobody(
+        "tasks = ({ name = \"secret\"; delay = 0; command = \"false\"; },"
+        "{ name = \"ours\"; operators = [\"nobody\"]; command = \"echo oops; false\"; });");
+    rig_wait(rig, "event=finished task=secret");
+    expect("^> ours +idle");
+    press("r", "y");
+    expect("ALERTS.*\\n  ours +failed .* finished ours");
+    expect("^Tasks: 1, 1 failing +Ended: 1 failed$");
+    ck_assert(!strstr(screen, "secret") && !strstr(screen, "default"));
+    press("p");
+    expect("^> ours +paused");
+    press("o");
+    expect("^oops$");
+    quit_by("C-c");
 }
 END_TEST
 
@@ -317,8 +341,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, it_outlives_a_restart_and_a_frozen_daemon);
     tcase_add_test(tests, of_many_tasks_it_gets_the_soonest_and_finds_the_rest);
     tcase_add_test(tests, it_needs_a_terminal_and_a_daemon);
-    if (geteuid() == 0) /* only root can be another user */
+    if (geteuid() == 0) { /* only root can be another user */
         tcase_add_test(tests, a_member_of_the_control_group_can_look);
+        tcase_add_test(tests, a_user_sees_and_steers_only_their_own);
+    }
     suite_add_tcase(suite, tests);
     return suite;
 }

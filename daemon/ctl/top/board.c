@@ -277,6 +277,10 @@ struct board *board_new(json_t *answers, const char *match)
         if (answer)
             fill_panel(&board->panels[sources[i].panel], &sources[i], answer, match);
     }
+    if (!*match && g_strcmp0(wire_text(status, "access"), "own") == 0) {
+        board->panels[PANEL_POOLS].if_empty = "Pools are not shown to you.";
+        board->panels[PANEL_TASKS].if_empty = "You have no tasks.";
+    }
     if (!*match) {
         count_unlisted(&board->panels[PANEL_TASKS], wire_number(status, "tasks"));
         count_unlisted(&board->panels[PANEL_ALERTS], wire_number(status, "alerts"));

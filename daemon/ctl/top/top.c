@@ -30,11 +30,6 @@ static void look(struct top *top)
 static void take_board(struct top *top, const struct errand *errand)
 {
     const json_t *failure = board_failure(errand->answers);
-    if (client_error_is(failure, WIRE_DENIED) && !top->read_only) {
-        top->read_only = true;
-        top->look_at = 0;
-        return;
-    }
     g_free(top->outage);
     top->outage = g_strdup(wire_text(failure, "message"));
     if (failure)
@@ -133,10 +128,19 @@ static void top_clear(struct top *top)
     g_free(top->notice);
 }
 
+static int ask_access(bool *read_only)
+{
+    g_autoptr(json_t) daemon = NULL;
+    int status = client_call(client_request("status"), &daemon);
+    *read_only = g_strcmp0(wire_text(daemon, "access"), "read") == 0;
+    return status;
+}
+
 int top_run(usec_t interval)
 {
     /* As with any command, no daemon at the start is an error. Later it is news. */
-    int status = client_call(client_request("status"), NULL);
+    bool read_only;
+    int status = ask_access(&read_only);
     if (status != EXIT_SUCCESS)
         return status;
     int errands = errands_open();
@@ -147,7 +151,7 @@ int top_run(usec_t interval)
     if (!screen)
         return command_fail("this terminal cannot show a live screen; check $TERM");
 
-    struct top top = { .interval = interval, .match = g_string_new(NULL) };
+    struct top top = { .interval = interval, .read_only = read_only, .match = g_string_new(NULL) };
     serve(&top, errands);
     endwin();
     delscreen(screen);
@@ -155,19 +159,15 @@ int top_run(usec_t interval)
     return EXIT_SUCCESS;
 }
 
-static json_t *ask_for_board(bool read_only)
-{
-    g_autoptr(json_t) requests = board_requests(read_only, "");
-    return errand_ask(requests);
-}
-
 int top_print_json(void)
 {
-    g_autoptr(json_t) answers = ask_for_board(false);
-    if (client_error_is(board_failure(answers), WIRE_DENIED)) {
-        json_decref(answers);
-        answers = ask_for_board(true);
-    }
+    bool read_only;
+    int exit_status = ask_access(&read_only);
+    if (exit_status != EXIT_SUCCESS)
+        return exit_status;
+    g_autoptr(json_t) requests = board_requests(read_only, "");
+    g_autoptr(json_t) answers = errand_ask(requests);
+
     g_autoptr(json_t) snapshot = json_object();
     const char *name;
     json_t *answer;
