@@ -273,7 +273,7 @@ static const struct key task_keys[] = {
 };
 /* clang-format on */
 
-_Static_assert(G_N_ELEMENTS(task_keys) <= KEYS_MAX, "a key_set has a bit for each key");
+_Static_assert(G_N_ELEMENTS(task_keys) - 1 <= KEYS_MAX, "a key_set has a bit for each key");
 
 const struct key *const section_keys[SECTION_COUNT] = {
     [SECTION_TOP] = top_keys,       [SECTION_POOL] = pool_keys,   [SECTION_TASK] = task_keys,

@@ -148,21 +148,21 @@ enum task_key {
 };
 
 /* Keys of one section, by their index. */
-__extension__ typedef unsigned __int128 key_set;
+typedef uint64_t key_set;
 #define KEY_BIT(index) ((key_set)1 << (index))
-#define KEYS_MAX 128
+#define KEYS_MAX 64
 #define ACTION_KEYS (KEY_BIT(KEY_UNIT + 1) - KEY_BIT(KEY_COMMAND))
 #define SCHEDULE_KEYS (KEY_BIT(KEY_CRON + 1) - KEY_BIT(KEY_DELAY))
 
 /* The lowest key of a set that is not empty. */
 static inline unsigned first_key(key_set keys)
 {
-    return (uint64_t)keys ? __builtin_ctzll(keys) : 64 + __builtin_ctzll(keys >> 64);
+    return __builtin_ctzll(keys);
 }
 
 static inline unsigned key_count(key_set keys)
 {
-    return __builtin_popcountll(keys) + __builtin_popcountll(keys >> 64);
+    return __builtin_popcountll(keys);
 }
 
 /* Each section's rows end with one that has no name. */

@@ -12,6 +12,7 @@ enum { INDENTS_MOST = 12, PARENTS_NAMED = 3 };
 
 struct node {
     const json_t *step;
+    int64_t run;
     GPtrArray *followers;
     unsigned parents_left;
     struct node *above; /* in the tree */
@@ -30,19 +31,19 @@ static void link_nodes(struct node *parent, struct node *follower)
 static void link_all(struct node *nodes, size_t count)
 {
     g_autoptr(GHashTable) by_task = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) by_run = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) by_run = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (size_t i = count; i-- > 0;) {
         g_hash_table_insert(by_task, (char *)wire_text(nodes[i].step, "task"), &nodes[i]);
-        g_hash_table_insert(by_run, GSIZE_TO_POINTER(wire_number(nodes[i].step, "run")), &nodes[i]);
+        nodes[i].run = wire_number(nodes[i].step, "run");
+        g_hash_table_insert(by_run, &nodes[i].run, &nodes[i]);
     }
     for (struct node *node = nodes; node < nodes + count; node++) {
         const json_t *after = json_object_get(node->step, "after");
         for (size_t i = 0; i < json_array_size(after); i++)
             link_nodes(g_hash_table_lookup(by_task, json_string_value(json_array_get(after, i))),
                        node);
-        link_nodes(
-            g_hash_table_lookup(by_run, GSIZE_TO_POINTER(wire_number(node->step, "parent_run"))),
-            node);
+        int64_t parent = wire_number(node->step, "parent_run");
+        link_nodes(g_hash_table_lookup(by_run, &parent), node);
     }
 }
 

@@ -15,7 +15,7 @@
 
 struct output_chunk {
     uint64_t position; /* of its first byte */
-    size_t length;
+    uint64_t length;
     const char *data; /* NULL where only its place is known */
     enum output_stream stream;
     usec_t time; /* wall time */

@@ -156,7 +156,7 @@ static void log_hole(struct feed *feed, const struct output_chunk *hole)
     lines_flush(&feed->lines, log_next, feed);
     number_from(feed, output_chunk_end(hole), STEP_HOLE);
     GString *remark = g_string_new(NULL);
-    output_remark(remark, "%zu bytes were not kept, and cannot be logged", hole->length);
+    output_remark(remark, "%" PRIu64 " bytes were not kept, and cannot be logged", hole->length);
     log_remark(feed, remark);
 }
 

@@ -48,8 +48,7 @@ static void wake_at(struct engine_clock *clock, usec_t deadline)
 /* If the clock is set meanwhile this fails with ECANCELED, but the timer is armed all the same. */
 static void watch_for_steps(struct ticker *ticker)
 {
-    const time_t far = (time_t)(sizeof(time_t) > 4 ? INT64_C(9000000000) : INT32_MAX);
-    struct itimerspec never = { .it_value.tv_sec = far };
+    struct itimerspec never = { .it_value.tv_sec = INT64_C(9000000000) };
     timerfd_settime(ticker->step_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
 }
 

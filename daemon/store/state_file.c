@@ -150,7 +150,9 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
 
     struct sql sql = { 0 };
     off_t size = state_file_size(path, "");
-    if (size < TABLE_PAGE_BYTES && (size || state_file_size(path, "-wal"))) {
+    if (size < 0) {
+        sql_fail(&sql, SQLITE_CANTOPEN, g_strerror(errno));
+    } else if (size < TABLE_PAGE_BYTES && (size || state_file_size(path, "-wal"))) {
         /* SQLite would take some of these for an empty database, and delete the log. */
         sql_fail(&sql, SQLITE_CORRUPT, "it is missing or cut short");
     } else if (size) {

@@ -36,7 +36,7 @@ long long state_file_size(const char *path, const char *suffix)
 {
     g_autofree char *name = g_strconcat(path, suffix, NULL);
     struct stat file;
-    return stat(name, &file) == 0 ? file.st_size : 0;
+    return stat(name, &file) == 0 ? file.st_size : errno == ENOENT ? 0 : -1;
 }
 
 void state_file_remove(const char *path, const char *suffix)
@@ -69,16 +69,29 @@ static bool move_part(const char *path, const char *aside, const char *suffix, c
     return true;
 }
 
+/* As state_file_size(), but of the database and its log together. */
+static long long whole_size(const char *path)
+{
+    long long database = state_file_size(path, "");
+    long long log = database < 0 ? -1 : state_file_size(path, "-wal");
+    return log < 0 ? -1 : database + log;
+}
+
 bool state_file_set_aside(const char *path, char **aside, char **error)
 {
     g_autofree char *name = NULL;
-    for (int number = 1; !name || state_file_size(name, "") || state_file_size(name, "-wal");) {
+    long long size = whole_size(path), taken = size < 0 ? -1 : 1;
+    for (int number = 1; taken > 0; number++) {
         g_free(name);
-        name = g_strdup_printf("%s.old%d", path, number++);
+        name = g_strdup_printf("%s.old%d", path, number);
+        taken = whole_size(name);
     }
-    bool has_any = state_file_size(path, "") || state_file_size(path, "-wal");
+    if (taken < 0) {
+        *error = g_strdup_printf("cannot look at %s: %s", name ? name : path, g_strerror(errno));
+        return false;
+    }
     state_file_remove(path, "-shm");
     bool ok = move_part(path, name, "", error) && move_part(path, name, "-wal", error);
-    *aside = ok && has_any ? g_steal_pointer(&name) : NULL;
+    *aside = ok && size ? g_steal_pointer(&name) : NULL;
     return ok;
 }

@@ -10,7 +10,8 @@ int state_folder_lock(const char *state_dir, char **error);
 /* The database's. Absolute, so that SQLite cannot take it for a URI. */
 char *state_file_path(const char *state_dir);
 
-/* Of a database's file, by its suffix: "", "-wal" or "-shm". 0 if it is missing. */
+/* Of a database's file, by its suffix: "", "-wal" or "-shm". 0 if it is missing, and -1 with
+ * errno if that is not known. */
 long long state_file_size(const char *path, const char *suffix);
 void state_file_remove(const char *path, const char *suffix);
 

@@ -98,7 +98,9 @@ struct record {
 
 static_assert(sizeof(struct record) == RECORD_SIZE && offsetof(struct record, text) == 256,
               "the layout of a record is the same in every release and on every machine");
-static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "a record's atomics work between processes");
+#ifndef __GCC_HAVE_SYNC_COMPARE_AND_SWAP_8
+#error "a record's 64-bit atomics must need no lock, to work between processes"
+#endif
 
 /* The ticket differs with each offer, so that a late message cannot take a later one. */
 static inline uint32_t record_status(uint32_t ticket, enum record_state state)

@@ -91,7 +91,6 @@ static const struct verdict errors[] = {
     { COMMAND("kill_signal = `STOP`;"), "kill_signal: must be one of `SIGHUP`" },
     { COMMAND("systemd = { User = `root`; };"), "User: cannot be set here; use `user`" },
     { COMMAND("systemd = { PrivateTmp = `a\\nb`; };"), "must be one line" },
-    { COMMAND("systemd = { PrivateTemp = true; };"), "did you mean `PrivateTmp`?" },
     { "defaults = { systemd = {}; };" TASK("plugin = `p`;"), "cannot have this sandbox" },
     { TASK("unit = `fstrim`;"), "unit: must be the whole name of a service" },
     { TASK("unit = `a.service`; nice = 1;"), "nice: cannot apply to a task with `unit`" },
@@ -126,6 +125,15 @@ START_TEST(is_refused_with_one_error)
     g_autoptr(Loaded) loaded = load(errors[_i].text);
     assert_says(loaded, errors[_i].says);
     ck_assert_msg(loaded->errors == 1, "%s", loaded->messages);
+}
+
+START_TEST(a_property_is_checked_against_the_hosts_systemd)
+{
+    g_autoptr(Loaded) loaded = load(COMMAND("systemd = { PrivateTemp = true; };"));
+    if (g_file_test("/lib/systemd/systemd", G_FILE_TEST_EXISTS))
+        assert_says(loaded, "did you mean `PrivateTmp`?");
+    else
+        ck_assert_msg(loaded->errors == 0, "%s", loaded->messages);
 }
 
 static const struct verdict warnings[] = {
@@ -250,6 +258,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("config rules");
     TCase *cases = tcase_create("rules");
     ADD_TABLE_TEST(cases, is_refused_with_one_error, errors);
+    tcase_add_test(cases, a_property_is_checked_against_the_hosts_systemd);
     ADD_TABLE_TEST(cases, is_accepted_with_one_warning, warnings);
     ADD_TABLE_TEST(cases, is_accepted_in_silence, harmless);
     ADD_TABLE_TEST(cases, excess_is_refused, excesses);

@@ -95,6 +95,18 @@ START_TEST(it_keeps_all_that_fits_and_else_the_start_and_the_end)
 }
 END_TEST
 
+START_TEST(a_hole_may_be_over_4_gib)
+{
+    const uint64_t end = (UINT64_C(1) << 32) + 5;
+    struct output_cursor cursor = { .output = output_get(outputs, 1, 1) };
+    struct output_chunk hole;
+    ck_assert(output_cursor_next(&cursor, end, &hole));
+    ck_assert_uint_eq(hole.length, end);
+    output_cursor_clear(&cursor);
+    output_unref(cursor.output);
+}
+END_TEST
+
 START_TEST(single_bytes_do_not_swell_the_file_without_bound)
 {
     struct output *output = output_get(outputs, 1, 1);
@@ -217,13 +229,13 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return output_suite("file",
-                        (const TTest *const[]){
-                            there_is_no_file_before_the_first_byte_and_then_it_is_private,
-                            it_keeps_all_that_fits_and_else_the_start_and_the_end,
-                            single_bytes_do_not_swell_the_file_without_bound,
-                            a_full_disk_makes_a_hole, blocks_that_a_power_cut_left_empty_are_a_hole,
-                            a_reader_never_gets_what_is_being_overwritten,
-                            the_last_lines_are_found_by_stream,
-                            a_file_goes_only_when_nobody_uses_it, NULL });
+    return output_suite("file", (const TTest *const[]){
+                                    there_is_no_file_before_the_first_byte_and_then_it_is_private,
+                                    it_keeps_all_that_fits_and_else_the_start_and_the_end,
+                                    single_bytes_do_not_swell_the_file_without_bound,
+                                    a_hole_may_be_over_4_gib, a_full_disk_makes_a_hole,
+                                    blocks_that_a_power_cut_left_empty_are_a_hole,
+                                    a_reader_never_gets_what_is_being_overwritten,
+                                    the_last_lines_are_found_by_stream,
+                                    a_file_goes_only_when_nobody_uses_it, NULL });
 }

@@ -18,6 +18,16 @@ START_TEST(the_nearest_limits_stand_in)
         "65536\n1\n9999\n");
 }
 
+/* To a 32-bit kernel, so much is no limit. */
+START_TEST(a_memory_limit_may_need_over_32_bits)
+{
+    assert_prints(
+        run("limits = { memory = \"4G\"; };"
+            "command = \"grep -cE 'data size +(4294967296|unlimited) ' /proc/self/limits\";"),
+        "1\n");
+}
+END_TEST
+
 START_TEST(the_tighter_of_a_pools_and_a_tasks_holds)
 {
     lab.pool.limits = (struct tree_limits){ .memory = 32 << 20, .cpu = 100, .processes = 9999 };
@@ -98,6 +108,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("limits");
     TCase *tests = lab_case(suite, "limits");
     tcase_add_test(tests, the_nearest_limits_stand_in);
+    tcase_add_test(tests, a_memory_limit_may_need_over_32_bits);
     tcase_add_test(tests, the_tighter_of_a_pools_and_a_tasks_holds);
     tcase_add_test(tests, sets_the_io_class);
     tcase_add_test(tests, a_stop_sends_the_kill_signal);

@@ -1,5 +1,6 @@
 #include "store/changes.h"
 #include "store/fixture.h"
+#include "store/state_folder.h"
 #include "store/table.h"
 #include "support/wait.h"
 
@@ -197,6 +198,26 @@ START_TEST(a_log_without_its_database_is_kept)
     ck_assert(g_file_test(wal, G_FILE_TEST_EXISTS));
 }
 
+START_TEST(a_file_over_4_gib_is_loaded)
+{
+    submit(1, "A=b");
+    ck_assert(commit(COMMIT_SYNCED));
+    close_database();
+    ck_assert_int_eq(truncate(the.file, INT64_C(1) << 32), 0);
+    open_database();
+    ck_assert_uint_eq(the.saved.batches->len + the.saved.runs->len, 1);
+}
+
+START_TEST(a_file_that_cannot_be_looked_at_is_not_taken_for_absent)
+{
+    close_database();
+    ck_assert(unlink(the.file) == 0 && symlink(the.file, the.file) == 0);
+    g_autofree char *error = open_error(), *aside = NULL, *refusal = NULL;
+    ck_assert_ptr_nonnull(strstr(error, g_strerror(ELOOP)));
+    ck_assert(!state_file_set_aside(the.file, &aside, &refusal));
+    ck_assert(g_file_test(the.file, G_FILE_TEST_IS_SYMLINK));
+}
+
 START_TEST(damage_found_later_ends_all_writing)
 {
     reopen_database(); /* so that no page has a newer copy in the log */
@@ -226,6 +247,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_daemon_starts_on_a_full_disk, 0, 2);
     tcase_add_loop_test(tests, an_unusable_file_is_refused_and_left_alone, 0, SPOILINGS);
     tcase_add_test(tests, a_log_without_its_database_is_kept);
+    tcase_add_test(tests, a_file_over_4_gib_is_loaded);
+    tcase_add_test(tests, a_file_that_cannot_be_looked_at_is_not_taken_for_absent);
     tcase_add_test(tests, damage_found_later_ends_all_writing);
     return database_suite("faults", tests);
 }
