@@ -39,13 +39,19 @@ START_TEST(the_manual_lists_exactly_the_keys)
     ck_assert_uint_eq(sections->len, 1);
 
     g_autoptr(GPtrArray) tables = find_all("^\\| Key \\|(.*?)\n\n", sections->pdata[0]);
-    size_t count = 0;
+    g_autoptr(GHashTable) listed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned i = 0; i < tables->len; i++) {
-        g_autoptr(GPtrArray) keys = find_all("^\\| `(\\w+)`", tables->pdata[i]);
-        for (unsigned j = 0; j < keys->len; j++)
-            ck_assert_pstr_eq(keys->pdata[j], config_key_name(_i, count++));
+        g_autoptr(GPtrArray) cells = find_all("^\\| (`[^|]*)", tables->pdata[i]);
+        for (unsigned j = 0; j < cells->len; j++) {
+            g_autoptr(GPtrArray) keys = find_all("`(\\w+)`", cells->pdata[j]);
+            for (unsigned k = 0; k < keys->len; k++)
+                ck_assert(g_hash_table_add(listed, g_strdup(keys->pdata[k])));
+        }
     }
-    ck_assert_pstr_eq(config_key_name(_i, count), NULL);
+    size_t count = 0;
+    for (const char *key; (key = config_key_name(_i, count)); count++)
+        ck_assert_msg(g_hash_table_contains(listed, key), "%s is not in the manual", key);
+    ck_assert_uint_eq(g_hash_table_size(listed), count);
 }
 
 /* Other hosts' programs and users may be missing here; no other warning is expected. */
@@ -61,11 +67,17 @@ static void assert_checks(const char *name, const char *text)
 
 START_TEST(each_example_in_the_docs_checks)
 {
-    g_autofree char *manual = read_whole(MANUAL);
-    g_autoptr(GPtrArray) examples = find_all("^```libconfig\n(.*?)^```", manual);
-    ck_assert_uint_gt(examples->len, 0);
-    for (unsigned i = 0; i < examples->len; i++)
-        assert_checks(examples->pdata[i], examples->pdata[i]);
+    glob_t paths;
+    ck_assert_int_eq(glob(SOURCE_DIR "/docs/*.md", 0, NULL, &paths), 0);
+    size_t count = 0;
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        g_autofree char *page = read_whole(paths.gl_pathv[i]);
+        g_autoptr(GPtrArray) examples = find_all("^```libconfig\n(.*?)^```", page);
+        for (unsigned j = 0; j < examples->len; j++, count++)
+            assert_checks(examples->pdata[j], examples->pdata[j]);
+    }
+    ck_assert_uint_gt(count, 0);
+    globfree(&paths);
 }
 
 START_TEST(each_shipped_config_checks)
