@@ -28,7 +28,7 @@ sanitize_fuzzer := $(sanitize_address) -fsanitize=fuzzer-no-link
 warnings := -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes -Wpointer-arith
 
-packages := glib-2.0 jansson libconfig libsystemd sqlite3 smartcols ncursesw
+packages := glib-2.0 jansson libconfig libsystemd sqlite3 ncursesw
 package_cflags := $(patsubst -I%,-isystem %,$(filter -I%,\
 	$(shell pkg-config --cflags $(packages) 2>/dev/null)))
 package_libs := -Wl,--as-needed $(shell pkg-config --libs $(packages) 2>/dev/null) -lm

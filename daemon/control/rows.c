@@ -10,42 +10,43 @@ static const char *const run_state_names[] = {
     [RUN_LOCKING] = "locked_out", [RUN_STARTING] = "starting", [RUN_RUNNING] = "running",
 };
 
-static json_t *counts_object(const struct run_counts *counts)
+static void put_counts(GString *row, const struct run_counts *counts)
 {
-    json_t *object = json_object();
-    wire_set_number(object, "due", counts->due);
-    wire_set_number(object, "started", counts->started);
+    wire_put_key(row, "counts");
+    g_string_append_c(row, '{');
+    wire_put_number(row, "due", counts->due);
+    wire_put_number(row, "started", counts->started);
     for (size_t i = 0; i < FINISHED_RESULT_COUNT; i++)
-        wire_set_number(object, run_result_names[i], counts->finished[i]);
-    wire_set_number(object, "retried", counts->retried);
-    wire_set_number(object, "rejected", counts->rejected);
-    wire_set_number(object, "dropped", counts->dropped);
-    wire_set_number(object, "skipped", counts->skipped);
-    wire_set_number(object, "missed", counts->missed);
-    wire_set_number(object, "unfinished", counts->unfinished);
-    return object;
+        wire_put_number(row, run_result_names[i], counts->finished[i]);
+    wire_put_number(row, "retried", counts->retried);
+    wire_put_number(row, "rejected", counts->rejected);
+    wire_put_number(row, "dropped", counts->dropped);
+    wire_put_number(row, "skipped", counts->skipped);
+    wire_put_number(row, "missed", counts->missed);
+    wire_put_number(row, "unfinished", counts->unfinished);
+    g_string_append_c(row, '}');
 }
 
 json_t *status_row(const struct status_view *status)
 {
-    json_t *row = json_object();
-    wire_set_text(row, "state",
+    g_autoptr(GString) row = g_string_new("{");
+    wire_put_text(row, "state",
                   status->restart_pending ? "restarting"
                   : status->stopping      ? "stopping"
                                           : "running");
-    wire_set_number(row, "started_usec", status->started);
-    wire_set_number(row, "loaded_usec", status->loaded);
-    wire_set_number(row, "pools", status->pool_count);
-    wire_set_number(row, "tasks", status->task_count);
-    wire_set_number(row, "paused_tasks", status->paused_tasks);
-    wire_set_number(row, "overdue_tasks", status->overdue_tasks);
-    wire_set_number(row, "failing_tasks", status->failing_tasks);
-    wire_set_number(row, "alerts", status->alerts);
-    wire_set_flag(row, "config_refused", status->config_is_refused);
-    wire_set_number(row, "running", status->running);
-    wire_set_number(row, "waiting", status->counts.unfinished - status->running);
-    json_object_set_new(row, "counts", counts_object(&status->counts));
-    return row;
+    wire_put_number(row, "started_usec", status->started);
+    wire_put_number(row, "loaded_usec", status->loaded);
+    wire_put_number(row, "pools", status->pool_count);
+    wire_put_number(row, "tasks", status->task_count);
+    wire_put_number(row, "paused_tasks", status->paused_tasks);
+    wire_put_number(row, "overdue_tasks", status->overdue_tasks);
+    wire_put_number(row, "failing_tasks", status->failing_tasks);
+    wire_put_number(row, "alerts", status->alerts);
+    wire_put_flag(row, "config_refused", status->config_is_refused);
+    wire_put_number(row, "running", status->running);
+    wire_put_number(row, "waiting", status->counts.unfinished - status->running);
+    put_counts(row, &status->counts);
+    return json_loads(g_string_append_c(row, '}')->str, 0, NULL);
 }
 
 json_t *pool_row(const struct pool_view *pool)
@@ -97,51 +98,58 @@ static const char *task_state(const struct task_view *task)
     return task->health.overdue ? "overdue" : "idle";
 }
 
-static void add_task_brief(json_t *row, const struct task_view *task)
+static void add_task_brief(GString *row, const struct task_view *task)
 {
     const struct schedule *schedule = &task->conf->schedule;
     g_autofree char *described = schedule->kind ? schedule_describe(schedule)
                                  : task->conf->watch
                                      ? g_strconcat("watch ", task->conf->watch, NULL)
                                      : NULL;
-    wire_set_text(row, "pool", task->conf->pool);
-    wire_set_text(row, "state", task_state(task));
-    wire_set_text(row, "schedule", described);
+    wire_put_text(row, "pool", task->conf->pool);
+    wire_put_text(row, "state", task_state(task));
+    wire_put_text(row, "schedule", described);
     usec_t next = task->next_due;
     if (schedule->quiet && next && next != USEC_NEVER)
         next = task_due_after(task, next - 1);
-    wire_set_nonzero(row, "next_usec", next == USEC_NEVER ? 0 : next);
-    wire_set_nonzero(row, "last_finished_usec", task->health.last_finished);
+    wire_put_nonzero(row, "next_usec", next == USEC_NEVER ? 0 : next);
+    wire_put_nonzero(row, "last_finished_usec", task->health.last_finished);
     if (task->health.last_finished)
-        wire_set_text(row, "last_result", run_result_names[task->health.last_result]);
+        wire_put_text(row, "last_result", run_result_names[task->health.last_result]);
 }
 
-static void add_task_rest(json_t *row, const struct task_view *task)
+static void add_task_rest(GString *row, const struct task_view *task)
 {
     const struct task_health *health = &task->health;
-    wire_set_nonzero(row, "last_duration_usec", health->last_duration);
-    wire_set_nonzero(row, "last_late_usec", task->last_late);
-    wire_set_nonzero(row, "last_success_usec", health->last_success);
-    wire_set_text(row, "description", task->conf->description);
-    wire_set_flag(row, "enabled", task->conf->enabled);
-    wire_set_flag(row, "paused", health->paused != PAUSE_NONE);
-    wire_set_nonzero(row, "paused_until_usec", health->paused_until);
-    wire_set_flag(row, "overdue", health->overdue);
-    wire_set_number(row, "failures_in_a_row", health->failures_in_a_row);
-    wire_set_number(row, "running", task->running);
-    wire_set_number(row, "waiting", task->waiting);
-    json_object_set_new(row, "counts", counts_object(&task->counts));
+    wire_put_nonzero(row, "last_duration_usec", health->last_duration);
+    wire_put_nonzero(row, "last_late_usec", task->last_late);
+    wire_put_nonzero(row, "last_success_usec", health->last_success);
+    wire_put_text(row, "description", task->conf->description);
+    wire_put_flag(row, "enabled", task->conf->enabled);
+    wire_put_flag(row, "paused", health->paused != PAUSE_NONE);
+    wire_put_nonzero(row, "paused_until_usec", health->paused_until);
+    wire_put_flag(row, "overdue", health->overdue);
+    wire_put_number(row, "failures_in_a_row", health->failures_in_a_row);
+    wire_put_number(row, "running", task->running);
+    wire_put_number(row, "waiting", task->waiting);
+    put_counts(row, &task->counts);
 }
 
-json_t *task_row(const struct task_view *task, enum task_detail detail)
+void task_row_append(GString *row, const struct task_view *task, enum task_detail detail)
 {
-    json_t *row = json_object();
-    wire_set_text(row, "name", task->conf->name);
+    g_string_append_c(row, '{');
+    wire_put_text(row, "name", task->conf->name);
     if (detail >= DETAIL_BRIEF)
         add_task_brief(row, task);
     if (detail == DETAIL_FULL)
         add_task_rest(row, task);
-    return row;
+    g_string_append(row, "}\n");
+}
+
+json_t *task_row(const struct task_view *task)
+{
+    g_autoptr(GString) row = g_string_new(NULL);
+    task_row_append(row, task, DETAIL_FULL);
+    return json_loads(row->str, 0, NULL);
 }
 
 json_t *alert_row(const struct alert_record *alert, bool with_text)

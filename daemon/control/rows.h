@@ -6,10 +6,11 @@
 
 enum task_detail { DETAIL_NAME, DETAIL_BRIEF, DETAIL_FULL };
 
-/* Members of control_group read these three, so they hold no command, environment or output. */
+/* Members of control_group read these, so they hold no command, environment or output. */
 json_t *status_row(const struct status_view *status);
 json_t *pool_row(const struct pool_view *pool);
-json_t *task_row(const struct task_view *task, enum task_detail detail);
+json_t *task_row(const struct task_view *task);
+void task_row_append(GString *row, const struct task_view *task, enum task_detail detail);
 
 /* Its text may quote the config. */
 json_t *alert_row(const struct alert_record *alert, bool with_text);

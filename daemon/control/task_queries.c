@@ -80,8 +80,8 @@ static int task_detail(const struct call *call)
 
 static void write_task(struct call *call, void *views, size_t index)
 {
-    call_row(call,
-             task_row(&g_array_index((GArray *)views, struct task_view, index), task_detail(call)));
+    task_row_append(call->out, &g_array_index((GArray *)views, struct task_view, index),
+                    task_detail(call));
 }
 
 void answer_tasks(struct call *call)
@@ -210,7 +210,7 @@ void answer_show(struct call *call)
     g_autofree char *why = task_why_idle(task);
     size_t count = task->conf->enabled && !task->health.paused ? DEFAULT_NEXT_COUNT : 0;
 
-    json_t *row = task_row(task, DETAIL_FULL);
+    json_t *row = task_row(task);
     wire_set_text(row, "why_idle", why);
     g_autofree char *weaker = describe_weaker_limits(controllers_lacked_by(call, task->conf));
     wire_set_text(row, "weaker_limits", weaker);

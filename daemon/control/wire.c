@@ -132,3 +132,50 @@ void wire_set_flag(json_t *object, const char *key, bool flag)
 {
     json_object_set_new_nocheck(object, key, json_boolean(flag));
 }
+
+void wire_put_key(GString *out, const char *key)
+{
+    if (out->str[out->len - 1] != '{')
+        g_string_append_c(out, ',');
+    g_string_append(g_string_append_c(out, '"'), key);
+    g_string_append_c(g_string_append_c(out, '"'), ':');
+}
+
+void wire_put_text(GString *out, const char *key, const char *text)
+{
+    if (!text)
+        return;
+    wire_put_key(out, key);
+    const char *end = text;
+    while (g_ascii_isprint(*end) && *end != '"' && *end != '\\')
+        end++;
+    if (!*end) {
+        g_string_append_c(g_string_append_len(g_string_append_c(out, '"'), text, end - text), '"');
+        return;
+    }
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    g_autoptr(json_t) string = json_string_nocheck(valid);
+    json_dump_callback(string, append_chunk, out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+}
+
+void wire_put_number(GString *out, const char *key, uint64_t number)
+{
+    char digits[24], *end = digits + sizeof digits, *start = end;
+    do
+        *--start = (char)('0' + number % 10);
+    while (number /= 10);
+    wire_put_key(out, key);
+    g_string_append_len(out, start, end - start);
+}
+
+void wire_put_nonzero(GString *out, const char *key, int64_t number)
+{
+    if (number > 0)
+        wire_put_number(out, key, number);
+}
+
+void wire_put_flag(GString *out, const char *key, bool flag)
+{
+    wire_put_key(out, key);
+    g_string_append(out, flag ? "true" : "false");
+}

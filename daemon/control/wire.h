@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/un.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
@@ -63,3 +64,11 @@ void wire_set_text(json_t *object, const char *key, const char *text);
 void wire_set_number(json_t *object, const char *key, int64_t number);
 void wire_set_nonzero(json_t *object, const char *key, int64_t number);
 void wire_set_flag(json_t *object, const char *key, bool flag);
+
+/* The same for an object that is written as text, after its '{'. For the longest lists, where
+ * building each row first would take most of the time. wire_put_key() begins any other value. */
+void wire_put_key(GString *out, const char *key);
+void wire_put_text(GString *out, const char *key, const char *text);
+void wire_put_number(GString *out, const char *key, uint64_t number);
+void wire_put_nonzero(GString *out, const char *key, int64_t number); /* nor any below 0 */
+void wire_put_flag(GString *out, const char *key, bool flag);

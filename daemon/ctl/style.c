@@ -80,6 +80,8 @@ size_t style_screen_width(void)
 
 static size_t char_width(const char *text)
 {
+    if (g_ascii_isprint(*text))
+        return 1;
     gunichar character = g_utf8_get_char(text);
     return g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
 }

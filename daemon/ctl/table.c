@@ -2,52 +2,55 @@
 
 #include "report/format.h"
 
-#include <libsmartcols.h>
 #include <stdio.h>
 #include <string.h>
 
-#define GAP "  "
-enum { NARROWEST_CUT = 8 };
+enum { GAP = 2, NARROWEST_CUT = 8 };
+
+struct cell {
+    const char *text; /* printable */
+    unsigned width;
+    const char *colour;
+};
 
 struct table {
     const struct column *columns;
-    struct libscols_table *cells;
-    struct libscols_line *line;
-    size_t column_count, filled;
+    size_t column_count;
+    size_t *widths; /* 0 for an optional column that no row has a value for */
+    GArray *cells;  /* row by row, the titles first */
+    GStringChunk *texts;
+    GString *scratch;
 };
+
+static void add_cell(struct table *table, const char *colour, const char *text, bool is_value)
+{
+    size_t column = table->cells->len % table->column_count;
+    text_append_printable(g_string_truncate(table->scratch, 0), text, -1);
+    const char *printable = g_strdelimit(table->scratch->str, "\t", ' ');
+    struct cell cell = { g_string_chunk_insert(table->texts, printable), style_width(printable),
+                         colour };
+    g_array_append_val(table->cells, cell);
+    if (is_value || !table->columns[column].is_optional) {
+        size_t title = g_array_index(table->cells, struct cell, column).width;
+        table->widths[column] = MAX(table->widths[column], MAX(cell.width, title));
+    }
+}
 
 struct table *table_new(const struct column *columns)
 {
-    struct table *table = g_new0(struct table, 1);
-    table->columns = columns;
-    table->cells = scols_new_table();
-    scols_table_set_termforce(table->cells, SCOLS_TERMFORCE_NEVER); /* it would cut with no mark */
-    scols_table_enable_colors(table->cells, tone_colour(TONE_BAD) != NULL);
-    scols_table_enable_noencoding(table->cells, true);
-    scols_table_set_column_separator(table->cells, GAP);
-    for (; columns->title; columns++, table->column_count++) {
-        int flags = (columns->is_number ? SCOLS_FL_RIGHT : 0) |
-                    (columns->is_optional ? SCOLS_FL_HIDDEN : 0);
-        struct libscols_column *column =
-            scols_table_new_column(table->cells, columns->title, 0, flags);
-        scols_cell_set_color(scols_column_get_header(column), "bold");
-    }
-    return table;
+    struct table table = { columns, .cells = g_array_new(FALSE, FALSE, sizeof(struct cell)),
+                           .texts = g_string_chunk_new(BUFSIZ), .scratch = g_string_new(NULL) };
+    while (columns[table.column_count].title)
+        table.column_count++;
+    table.widths = g_new0(size_t, table.column_count);
+    for (; columns->title; columns++)
+        add_cell(&table, tone_colour(TONE_BAD) ? "\033[1m" : NULL, columns->title, false);
+    return g_memdup2(&table, sizeof table);
 }
 
 void table_add(struct table *table, enum tone tone, const char *text)
 {
-    size_t column = table->filled++ % table->column_count;
-    if (column == 0)
-        table->line = scols_table_new_line(table->cells, NULL);
-    g_autofree char *printable = g_strdelimit(text_printable(text ? text : "-", -1), "\t", ' ');
-    struct libscols_cell *cell = scols_line_get_cell(table->line, column);
-    scols_cell_set_data(cell, printable);
-    struct libscols_column *shown = scols_table_get_column(table->cells, column);
-    if (text)
-        scols_column_set_flags(shown, scols_column_get_flags(shown) & ~SCOLS_FL_HIDDEN);
-    if (tone_colour(tone))
-        scols_cell_set_color(cell, tone_colour(tone));
+    add_cell(table, tone_colour(tone), text ? text : "-", text);
 }
 
 void table_take(struct table *table, enum tone tone, char *text)
@@ -73,58 +76,54 @@ void table_add_field(struct table *table, enum tone tone, const json_t *row, con
         table_add(table, tone, json_string_value(value));
 }
 
-static void cut_cell(struct libscols_cell *cell, size_t width)
-{
-    g_autofree char *cut = style_fit(scols_cell_get_data(cell), width);
-    scols_cell_set_data(cell, cut);
-}
-
-/* Cuts the column to at most limit, and returns its width. */
-static size_t cut_column(struct table *table, size_t column, size_t limit)
-{
-    size_t width = style_width(table->columns[column].title);
-    struct libscols_iter *lines = scols_new_iter(SCOLS_ITER_FORWARD);
-    for (struct libscols_line *line; scols_table_next_line(table->cells, lines, &line) == 0;) {
-        struct libscols_cell *cell = scols_line_get_cell(line, column);
-        cut_cell(cell, limit);
-        width = MAX(width, style_width(scols_cell_get_data(cell)));
-    }
-    scols_free_iter(lines);
-    return width;
-}
-
 /* The widest columns that may be cut give way first. */
 static void fit(struct table *table, size_t screen)
 {
-    size_t *widths = g_new(size_t, table->column_count);
-    for (size_t i = 0; i < table->column_count; i++)
-        widths[i] = cut_column(table, i, screen);
-
-    size_t limit = screen;
-    for (; limit > NARROWEST_CUT; limit--) {
+    for (size_t limit = screen; limit >= NARROWEST_CUT; limit--) {
         size_t total = 0;
-        for (size_t i = 0; i < table->column_count; i++)
-            if (!scols_column_is_hidden(scols_table_get_column(table->cells, i)))
-                total +=
-                    strlen(GAP) + (table->columns[i].may_cut ? MIN(widths[i], limit) : widths[i]);
-        if (total <= screen + strlen(GAP))
-            break;
+        for (size_t i = 0; i < table->column_count; i++) {
+            if (table->columns[i].may_cut)
+                table->widths[i] = MIN(table->widths[i], limit);
+            total += table->widths[i] ? table->widths[i] + GAP : 0;
+        }
+        if (total <= screen + GAP)
+            return;
     }
-    for (size_t i = 0; i < table->column_count; i++)
-        if (table->columns[i].may_cut)
-            cut_column(table, i, limit);
-    g_free(widths);
+}
+
+static void print_row(const struct table *table, const struct cell *cells)
+{
+    GString *line = g_string_truncate(table->scratch, 0);
+    size_t blanks = 0; /* owed, so that no line ends with any */
+    for (size_t i = 0; i < table->column_count; i++) {
+        size_t width = table->widths[i];
+        if (!width)
+            continue;
+        g_autofree char *cut = cells[i].width > width ? style_fit(cells[i].text, width) : NULL;
+        size_t room = width - (cut ? style_width(cut) : cells[i].width);
+        for (blanks += table->columns[i].is_number ? room : 0; blanks; blanks--)
+            g_string_append_c(line, ' ');
+        if (cells[i].colour)
+            g_string_append(line, cells[i].colour);
+        g_string_append(line, cut ? cut : cells[i].text);
+        if (cells[i].colour)
+            g_string_append(line, "\033[0m");
+        blanks = GAP + (table->columns[i].is_number ? 0 : room);
+    }
+    puts(line->str);
 }
 
 void table_finish(struct table *table, const char *if_empty)
 {
-    size_t screen = style_screen_width();
-    if (screen > NARROWEST_CUT)
-        fit(table, screen);
-    if (table->filled)
-        scols_print_table(table->cells);
-    else if (if_empty)
+    fit(table, style_screen_width());
+    bool has_rows = table->cells->len > table->column_count;
+    for (size_t i = 0; has_rows && i < table->cells->len; i += table->column_count)
+        print_row(table, &g_array_index(table->cells, struct cell, i));
+    if (!has_rows && if_empty)
         puts(if_empty);
-    scols_unref_table(table->cells);
+    g_array_unref(table->cells);
+    g_string_chunk_free(table->texts);
+    g_string_free(table->scratch, TRUE);
+    g_free(table->widths);
     g_free(table);
 }
