@@ -1,4 +1,4 @@
-# make pictures: the README's pictures, from real runs of tpoolctl simulate and tpoolctl top.
+# make pictures: the manual's pictures, from real runs of tpoolctl simulate and tpoolctl top. Needs root.
 .PHONY: pictures
 
 pictures: all $(BUILD)/screen-svg | $(BUILD)/obj/has-test
