@@ -7,6 +7,9 @@
 
 #define DELAY_PER_RANK (500 * USEC_MS)
 
+/* Looks at marks are put off to the next multiple of this, to share a request. */
+#define LOOK_GRID (100 * USEC_MS)
+
 static bool claims_at_once(const struct task *task)
 {
     return task->duty.rank == 0 || task->duty.stands_in;
@@ -35,7 +38,8 @@ static void look_later(struct task *task)
 {
     struct engine *engine = task->engine;
     due_arm(task, USEC_NEVER);
-    timer_set(engine, &task->due_timer, engine->now + task->duty.rank * DELAY_PER_RANK,
+    usec_t time = engine->now + task->duty.rank * DELAY_PER_RANK;
+    timer_set(engine, &task->due_timer, (time + LOOK_GRID - 1) / LOOK_GRID * LOOK_GRID,
               on_time_to_look, task);
 }
 

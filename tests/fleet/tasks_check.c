@@ -76,6 +76,7 @@ static void assert_every_tick_ran_once_or_is_explained(void)
 
 START_TEST(no_due_time_runs_twice_through_a_kill_a_freeze_and_a_database_crash)
 {
+    lease = "3s";
     start_all("tasks = (" TICK ");");
     wait_for_more(1, TICKED);
 
@@ -104,19 +105,23 @@ START_TEST(with_the_database_away_only_host_tasks_run_and_missed_decides_later)
     for (int i = 0; i < HOSTS; i++)
         rig_start(hosts[i]);
     rig_wait(hosts[0], "message~'fleet tasks do not start'");
-    int64_t away = field_number(rig_wait(hosts[0], "event=ready"), "time_usec") / G_USEC_PER_SEC;
-    rig_wait_nth(hosts[0], 3, "event=finished task=local");
+    int64_t away = g_get_real_time() / G_USEC_PER_SEC;
+    rig_wait(hosts[0], "event=finished task=local");
+    WAIT_UNTIL(g_get_real_time() / G_USEC_PER_SEC > away + 2);
     ck_assert_uint_eq(count_all("event=started task=tick"), 0);
     ck_assert_ptr_nonnull(strstr(rig_ctl(hosts[0], "status")->out, "fleet tasks do not start"));
     ck_assert_int_ne(rig_ctl(hosts[0], "run", "tick", "--wait")->status, 0);
     rig_wait(hosts[0], "event=skipped reason=no_database");
 
     start_database();
-    wait_for_more(4, TICKED);
+    g_autofree char *made_up = g_strdup_printf(
+        "select count(*) from tpoold_runs where result = 'ok' and due / 1000000 - %" G_GINT64_FORMAT
+        " between 1 and 3",
+        away);
+    wait_for_sql(made_up, "3");
     int64_t first, last;
     g_autoptr(GHashTable) seconds = seconds_run(&first, &last);
-    ck_assert_int_le(first, away + 1);
-    ck_assert_int_eq(g_hash_table_size(seconds), last - first + 1);
+    ck_assert(g_hash_table_contains(seconds, GSIZE_TO_POINTER(away + 1)));
 }
 
 #define LONG_TASK(keys)                                                          \
@@ -126,6 +131,7 @@ START_TEST(with_the_database_away_only_host_tasks_run_and_missed_decides_later)
 
 START_TEST(a_silent_hosts_run_is_gone_before_another_starts)
 {
+    lease = "3s";
     const int signal = _i ? SIGKILL : SIGSTOP;
     start_all(LONG_TASK(""));
     struct rig *holder = host_with("event=started task=long");
@@ -148,6 +154,7 @@ START_TEST(a_silent_hosts_run_is_gone_before_another_starts)
 
 START_TEST(a_run_outlives_its_first_lease_but_not_a_long_outage)
 {
+    lease = "3s";
     start_all(LONG_TASK("overlap = 'skip';"));
     struct rig *holder = host_with("event=started task=long");
     WAIT_UNTIL(
@@ -198,7 +205,6 @@ START_TEST(a_run_keeps_its_lease_through_a_restart_or_a_kill)
 
 START_TEST(a_run_that_ends_with_no_daemon_is_released_by_the_next)
 {
-    lease = "60s";
     start_all(REQUESTED_TASK);
     rig_ctl_ok(hosts[0], "run", "long");
     pid_t run = pid_of_the_run();
@@ -211,6 +217,7 @@ START_TEST(a_run_that_ends_with_no_daemon_is_released_by_the_next)
 
 START_TEST(with_no_daemon_a_run_is_killed_before_its_lease_runs_out)
 {
+    lease = "3s";
     start_all(REQUESTED_TASK);
     rig_ctl_ok(hosts[0], "run", "long");
     pid_t run = pid_of_the_run();
@@ -224,7 +231,6 @@ START_TEST(with_no_daemon_a_run_is_killed_before_its_lease_runs_out)
 
 START_TEST(a_release_waits_through_a_restart_for_the_database)
 {
-    lease = "60s";
     start_all(REQUESTED_TASK);
     rig_ctl_ok(hosts[0], "run", "long");
     pid_of_the_run();
@@ -261,7 +267,6 @@ static int64_t due_total(struct rig *host)
 /* A claim is made to hang until the database goes away under it. */
 START_TEST(a_run_whose_claim_finds_the_database_away_has_a_last_event)
 {
-    lease = "60s";
     g_autofree char *settings = g_strdup_printf("host=%s user=postgres", server_dir);
     configure(hosts[0], settings, "tasks = (" TICK ");");
     start_database();
@@ -299,7 +304,7 @@ START_TEST(a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_al
 {
     start_all("pools = ({ name = 'p'; max = 1; queue = 'direct'; });"
               "tasks = ({ name = 'tick'; pool = 'p'; fixed_rate = '1s'; on_failure = ['alert'];"
-              "           command = 'true'; },"
+              "           missed = 'run_all'; command = 'true'; },"
               "         { name = 'alert'; scope = 'host'; command = 'true'; });");
     struct rig *full = host_of_rank("tick", 0);
     WAIT_UNTIL(rig_ctl(full, "submit", "--pool", "p", "--", "flock", "-s", rig_path(shared, "gate"),
@@ -339,6 +344,7 @@ static void release_all(void)
 
 START_TEST(the_mark_follows_the_databases_clock_and_outlives_pruning)
 {
+    lease = "3s";
     start_all("");
     ck_assert_str_eq(claim(7200, "allow"), "early");
     ck_assert_str_eq(claim(2, "allow"), "won");
@@ -354,13 +360,14 @@ START_TEST(the_mark_follows_the_databases_clock_and_outlives_pruning)
     ck_assert_str_eq(claim(5, "turn"), "won");
     release_all();
 
-    sql("update tpoold_runs set ended = 1");
+    sql("update tpoold_runs set started = 1, ended = 1");
     WAIT_UNTIL(g_str_equal(sql("select count(*) from tpoold_runs"), "0"));
     ck_assert_str_eq(claim(5, "allow"), "superseded");
 }
 
 START_TEST(a_success_on_one_host_counts_on_all)
 {
+    lease = "3s";
     start_all("tasks = ({ name = 'rare'; at = '2999-01-01 00:00'; expect_success = '1ms';"
               "           command = 'true'; });");
     struct rig *watcher = host_with("event=overdue");

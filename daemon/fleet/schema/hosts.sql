@@ -61,7 +61,8 @@ begin
     from jsonb_to_record(a_offers) o(tasks text[], pools text[])
     on conflict (fleet, host) do update
     set version = a_version, last_seen = excluded.last_seen, lease = a_lease,
-        tasks = excluded.tasks, pools = excluded.pools, is_offering = null;
+        tasks = excluded.tasks, pools = excluded.pools,
+        is_offering = case when h.tasks = excluded.tasks then h.is_offering end;
     insert into tpoold_fleets values (a_fleet, tpoold_now()) on conflict do nothing;
     return tpoold_now();
 end $$;
@@ -74,9 +75,9 @@ returns void language sql as $$
 $$;
 
 -- Renews a host's leases, and tells it what has happened elsewhere. a_said has the leases that it
--- `held` and has `taken`, its `flows`,
--- the notices that it has `logged`, its `pauses`, the tasks that it has
--- `alerts` for, the `epoch` that it knows, and the time `since` which it has not heard of successes.
+-- `held` and has `taken`, its `flows`, the notices that it has `logged`, its `pauses`, the tasks that
+-- it has `alerts` for, the `epoch` that it knows, and the time `since` which it has not heard of
+-- successes.
 create or replace function tpoold_renew(a_fleet text, a_host text, a_lease bigint, a_clock bigint,
                                         a_said jsonb)
 returns table (o_news text, o_number bigint, o_subject text, o_other text)
@@ -90,8 +91,7 @@ declare
 begin
     select * into v_said
     from jsonb_to_record(a_said) s(held bigint[], taken bigint[], logged bigint[], alerts text[],
-                                   flows bigint[],
-                                   epoch bigint, since bigint);
+                                   flows bigint[], epoch bigint, since bigint);
     return query select 'time', tpoold_now(), '', '';
     if v_said.taken <> '{}' then
         perform tpoold_lock_queue(a_fleet);
@@ -121,9 +121,10 @@ begin
         on conflict (fleet, task) do update set mark = greatest(m.mark, v_now);
     end if;
 
+    -- With "ended is null", the planner would read every open run.
     return query
         update tpoold_runs set lease_until = v_later + a_lease
-        where id = any (v_said.held) and host = a_host and ended is null and lease_until > v_now
+        where id = any (v_said.held) and host = a_host and result is null and lease_until > v_now
         returning case when replaced then 'replaced' else 'renewed' end, id, '', '';
 
     if v_said.flows <> '{}' then
@@ -136,6 +137,16 @@ begin
 
     select * into strict v_fleet from tpoold_fleets where fleet = a_fleet;
     if v_fleet.epoch <> v_said.epoch then
+        -- The same for a pause that has ended by itself, before this host takes up new duties.
+        insert into tpoold_marks as m (fleet, task, mark)
+        select a_fleet, task, until - 1
+        from tpoold_pauses p, lateral (select (pause -> 'until')::bigint) u(until)
+        where fleet = a_fleet and until between 1 and v_now
+          and not exists (select from tpoold_marks
+                          where fleet = a_fleet and task = p.task and mark >= until - 1)
+        order by task
+        on conflict (fleet, task) do update set mark = greatest(m.mark, excluded.mark);
+
         v_said.since := 0;
         return query select 'epoch', v_fleet.epoch, '', '';
         return query select 'duty', rank::bigint, task, '' from tpoold_offers
@@ -181,6 +192,23 @@ begin
                           for update skip locked));
     update tpoold_taken set lease_until = tpoold_longest_lease(a_fleet, host, a_later)
     where id > 0 and fleet = a_fleet and lease_until > tpoold_longest_lease(a_fleet, host, a_later);
+end $$;
+
+-- Ids are in the order of starts, so the search ends at the first run that is recent.
+create or replace function tpoold_prune_runs(a_before bigint, a_now bigint) returns void
+language plpgsql as $$
+declare
+    v_ids bigint[] := '{}';
+    r record;
+begin
+    for r in select id, started, ended from tpoold_runs order by id limit 50000 loop
+        exit when r.started between a_before and a_now;
+        if r.ended < a_before then
+            v_ids := v_ids || r.id;
+        end if;
+    end loop;
+    delete from tpoold_runs
+    where id = any (array(select id from tpoold_runs where id = any (v_ids) for update skip locked));
 end $$;
 
 -- Ends the runs whose leases have run out, hands on the duties of hosts that have gone, and prunes.
@@ -244,9 +272,7 @@ begin
         select host from tpoold_hosts
         where fleet = a_fleet and not is_offering and not is_drained
           and (lease = 0 or last_seen < v_forgotten) for update skip locked));
-    delete from tpoold_runs
-    where id = any (array(select id from tpoold_runs where ended < v_forgotten
-                          order by ended limit 50000 for update skip locked));
+    perform tpoold_prune_runs(v_forgotten, v_now);
     perform tpoold_prune_submissions(a_fleet, v_forgotten);
     return exists (select from tpoold_notices
                    where id > 0 and fleet = a_fleet and reporter = a_host);

@@ -49,6 +49,8 @@ create table if not exists tpoold_marks (
     last_success bigint not null default 0,
     primary key (fleet, task)
 );
+-- With room on its page, a mark is updated without a write to the index.
+alter table tpoold_marks set (fillfactor = 25);
 
 create table if not exists tpoold_pauses (
     fleet text,
@@ -80,7 +82,9 @@ alter table tpoold_runs
 create index if not exists tpoold_runs_fleet_task_due_idx on tpoold_runs (fleet, task, due);
 create index if not exists tpoold_runs_fleet_task_idx on tpoold_runs (fleet, task)
     where ended is null;
-create index if not exists tpoold_runs_ended_idx on tpoold_runs (ended);
+-- Each claim would write it twice, and the planner takes it for "ended is null", to read every open
+-- run for each claim. Pruning goes by id.
+drop index if exists tpoold_runs_ended_idx;
 
 -- Hosts may still hold leases from a table that was dropped, so no id may come again.
 select setval(pg_get_serial_sequence('tpoold_runs', 'id'),
