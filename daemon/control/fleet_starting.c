@@ -166,7 +166,8 @@ static void on_pool_cancelled(struct call *call)
     const char *pool = wire_text(call->request, "pool");
     uint64_t count = wire_number(answer, "count"), own = 0;
     g_autofree char *error = NULL;
-    if (engine_cancel_pool(call->daemon->engine, pool, call->origin, &own, &error) || count)
+    if (engine_cancel_pool(call->daemon->engine, pool, call->origin, &own, &error) || count ||
+        wire_flag(answer, "has_pool"))
         call_succeed(
             call, json_pack("{ss sI}", "pool", pool, "count", (json_int_t)count + (json_int_t)own));
     else

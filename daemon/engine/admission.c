@@ -2,6 +2,7 @@
 
 #include "engine/ending.h"
 #include "engine/fleet_flows.h"
+#include "engine/lease.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/run.h"
@@ -158,6 +159,7 @@ void admit(struct run *run)
         return;
     struct pool *pool = pool_for(run);
     place_choose_pool(run, pool);
+    lease_note_arrival(run);
     if (run->waits_for_room) {
         wait_for_room(run);
         return;

@@ -15,6 +15,7 @@ struct claim {
     const char *pool;
     unsigned fleet_max; /* the pool's; 0: none */
     const char *const *locks, *const *shared_locks;
+    bool is_urgent; /* its run holds a place meanwhile, so it is not to wait for other claims */
 };
 
 enum claim_verdict {
@@ -53,6 +54,7 @@ struct fleet_step {
     const struct run_spec *spec;
     const char *task, *pool;
     int priority;
+    bool is_called_off;
 };
 
 /* These are called under the engine's lock, and copy their arguments. None waits, or calls the
@@ -70,6 +72,8 @@ struct fleet {
 
     /* How many runs of a fleet pool's queue the engine would take now. */
     void (*want)(struct fleet *fleet, const char *pool, unsigned count, unsigned fleet_max);
+    /* Before such a run starts. Until then, a daemon that is killed gives it back. */
+    void (*start)(struct fleet *fleet, uint64_t run);
     /* In place of a release, for such a run. */
     void (*report)(struct fleet *fleet, const struct event *finished);
 
@@ -78,9 +82,8 @@ struct fleet {
     /* engine_fleet_alert_claimed() follows, within a few seconds. */
     void (*claim_alert)(struct fleet *fleet, const char *task, bool is_recovery);
 
-    /* engine_fleet_step_ended() follows, unless it is called off. Again after a restart. */
+    /* engine_fleet_step_ended() follows. Again to call it off, and after a restart. */
     void (*hand_off)(struct fleet *fleet, const struct fleet_step *step);
-    void (*call_off)(struct fleet *fleet, uint64_t run);
 
     /* In place of a release, for a flow's first run; and with no lease, after a restart. */
     void (*hold_turn)(struct fleet *fleet, uint64_t flow, uint64_t lease);
@@ -120,7 +123,7 @@ void engine_fleet_alert_claimed(struct engine *engine, const char *name, enum al
 void engine_fleet_submission_failed(struct engine *engine, uint64_t id,
                                     const struct event *failure);
 
-/* host is NULL if none took it. */
+/* end is NULL if it was called off before it was queued, and host if none took it. */
 void engine_fleet_step_ended(struct engine *engine, uint64_t id, const struct event *end,
                              const char *host);
 

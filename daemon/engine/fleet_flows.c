@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "engine/attempt.h"
+#include "engine/ending.h"
 #include "engine/place.h"
+#include "engine/records.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 
@@ -35,44 +37,64 @@ static bool output_may_be_read(const struct run *run)
     return run->task->conf->on_success != NULL;
 }
 
-static struct fleet_step step_of(const struct run *run)
+static bool may_hand_off(const struct run *run)
 {
-    return (struct fleet_step){ &run->spec, run->task->name, pool_for(run)->name,
-                                priority_of(run) };
+    const struct task_conf *conf = run->task->conf;
+    return run->spec.after && is_fleet_flow(run->flow) && !conf->only_if && !conf->stdin_from &&
+           fleet_step_conf(pool_for(run), run->task->name) && !output_may_be_read(run);
+}
+
+static void send_step(const struct run *run, bool is_called_off)
+{
+    struct fleet *fleet = run->task->engine->options.fleet;
+    fleet->hand_off(fleet, &(struct fleet_step){ &run->spec, run->task->name, pool_for(run)->name,
+                                                 priority_of(run), is_called_off });
+}
+
+void fleet_step_update(struct run *run)
+{
+    if (!run->task->engine->config->fleet.name) {
+        run_finish_unstarted(run, run->cancelled ? RESULT_CANCELLED : RESULT_LOST,
+                             "it was in the queue of a fleet that this host has left");
+        return;
+    }
+    records_save_run(run, SAVED_OWED);
+    records_require(run->task->engine, COMMIT_WRITTEN);
+    send_step(run, run->cancelled);
 }
 
 bool fleet_hand_off(struct run *run)
 {
-    const struct task_conf *conf = run->task->conf;
-    if (!run->spec.after || !is_fleet_flow(run->flow) || conf->only_if || conf->stdin_from ||
-        !fleet_step_conf(pool_for(run), run->task->name) || output_may_be_read(run))
+    if (!run->is_handed_off && !may_hand_off(run))
         return false;
-
-    struct fleet *fleet = run->task->engine->options.fleet;
-    struct fleet_step step = step_of(run);
     run_move(run, ON_FLEET_BUSY);
     run->is_handed_off = true;
-    fleet->hand_off(fleet, &step);
+    fleet_step_update(run);
     return true;
 }
 
 void fleet_step_ended(struct run *run, const struct event *end, const char *host)
 {
+    run->is_handed_off = false;
+    if (!end) {
+        run_finish_unstarted(run, RESULT_CANCELLED, NULL);
+        return;
+    }
+
     /* Its task's retries are for these too. */
     bool was_cut_short = end->result == RESULT_LOST || end->result == RESULT_INTERRUPTED;
-    g_autofree char *text = g_strdup_printf("%s%s%s as run %" PRIu64 "%s%s",
-                                            was_cut_short ? run_result_names[end->result] : "ran",
-                                            host ? " on " : "", host ? host : "", end->run,
-                                            end->text ? ": " : "", end->text ? end->text : "");
+    const char *verb = was_cut_short ? run_result_names[end->result] : host ? "ran" : "queued";
+    g_autofree char *text =
+        g_strdup_printf("%s%s%s as run %" PRIu64 "%s%s", verb, host ? " on " : "", host ? host : "",
+                        end->run, end->text ? ": " : "", end->text ? end->text : "");
     struct event event = run_event(run, EVENT_FINISHED);
     event.result = was_cut_short ? RESULT_FAILED : end->result;
-    event.text = text;
+    event.text = end->result == RESULT_OK ? NULL : text;
     event.exit_status = end->exit_status;
     event.signal = end->signal;
     event.started = end->started;
     event.duration = end->duration;
     event.last_output = end->last_output;
-    run->is_handed_off = false;
     attempt_conclude(run, &event, end->last_output);
 }
 
@@ -80,7 +102,7 @@ void fleet_flow_run_ends(struct run *run, enum run_result result)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
     if (run->is_handed_off)
-        fleet->call_off(fleet, run->spec.id);
+        send_step(run, true);
     if (run->lease.id && !run->spec.flow && result == RESULT_OK && is_fleet_flow(run->flow)) {
         fleet->hold_turn(fleet, run->flow->id, run->lease.id);
         run->lease.id = 0;

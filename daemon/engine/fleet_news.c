@@ -129,10 +129,12 @@ void engine_fleet_paused(struct engine *engine, const char *name, const struct f
 {
     struct task *task = lock_task(engine, name);
     if (task && is_fleet_task(task)) {
+        bool is_over = pause->until && pause->until <= engine->now_wall;
         task->duty.is_mirroring = true;
-        pause_task(task, pause->reason, pause->until, pause->origin);
+        pause_task(task, is_over ? PAUSE_NONE : pause->reason, is_over ? 0 : pause->until,
+                   pause->origin);
         task->duty.is_mirroring = false;
-        if (pause->until)
+        if (pause->until && !is_over)
             pauses_end_due(engine);
     }
     engine_advance(engine);

@@ -17,8 +17,9 @@ struct duty {
 /* A pool's */
 struct intake {
     unsigned wanted, fleet_max; /* as the fleet was last told */
-    usec_t duration, last_end;  /* of the runs that it has taken; 0 before one has ended */
-    struct task_conf *conf;     /* what they run as; NULL before the first */
+    usec_t duration, last_end;  /* of its runs that had leases; 0 before one has ended */
+    uint64_t last_long_run;     /* the latest to come that is not known to be brief */
+    struct task_conf *conf;     /* what taken runs run as; NULL before the first */
 };
 
 /* An alert's */

@@ -25,6 +25,11 @@ static bool is_flowing(const struct pool *pool)
     return pool->intake.last_end && pool->engine->now - pool->intake.last_end < TAKE_AHEAD_UNDONE;
 }
 
+usec_t intake_recent_duration(const struct pool *pool)
+{
+    return is_flowing(pool) ? pool->intake.duration : USEC_NEVER;
+}
+
 bool intake_give_back(struct run *run)
 {
     if (!is_fleet_id(run->spec.id))
@@ -137,6 +142,13 @@ void intake_accept(struct engine *engine, struct taken_run *taken)
         run_proceed(run);
 }
 
+struct task_conf *intake_start(const struct run *run)
+{
+    struct fleet *fleet = run->task->engine->options.fleet;
+    fleet->start(fleet, run->spec.id);
+    return task_conf_ref(run->step_conf ? run->step_conf : run->pool->intake.conf);
+}
+
 static void note_duration(struct pool *pool, usec_t duration)
 {
     struct intake *intake = &pool->intake;
@@ -147,14 +159,14 @@ static void note_duration(struct pool *pool, usec_t duration)
 void intake_report(struct run *run, const struct event *last)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
+    if (run->lease.id && run->attempt)
+        note_duration(run->pool, last->duration);
     if (!is_fleet_id(run->spec.id) || !run->lease.id || !fleet)
         return;
     if (last->kind != EVENT_FINISHED) {
         run_release_lease(run, RESULT_NONE);
         return;
     }
-    if (run->attempt)
-        note_duration(run->pool, last->duration);
     fleet->report(fleet, last);
     run->lease.id = 0;
 }

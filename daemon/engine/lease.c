@@ -30,7 +30,7 @@ bool lease_is_needed(const struct run *run)
            (run->task->engine->options.fleet && run->pool->conf->fleet_max);
 }
 
-static void send_claim(struct run *run)
+static void send_claim(struct run *run, bool holds_place)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
     struct claim claim = {
@@ -39,6 +39,7 @@ static void send_claim(struct run *run)
         .overlap = overlap_policy_names[OVERLAP_ALLOW],
         .pool = run->pool->name,
         .fleet_max = run->pool->conf->fleet_max,
+        .is_urgent = holds_place,
     };
     if (is_fleet_task(run->task)) {
         claim.due = run_is_due_time(run) ? run->spec.scheduled : 0;
@@ -84,12 +85,26 @@ static void on_answer_late(void *arg)
         come_back(run, 0);
 }
 
-/* Such runs would spend their places on waiting, and go to the database a few at a time. */
-static bool is_brief_in_busy_pool(const struct run *run)
+static bool is_brief(const struct run *run)
 {
     const struct task_health *health = &run->task->record.health;
-    return health->last_finished && health->last_duration < BRIEF &&
-           tpool_get_stats(run->host->places).queued > 0;
+    usec_t duration =
+        health->last_finished ? health->last_duration : intake_recent_duration(run->pool);
+    return !run->spec.submission && duration < BRIEF;
+}
+
+void lease_note_arrival(const struct run *run)
+{
+    if (!is_brief(run))
+        run->pool->intake.last_long_run = run->spec.id;
+}
+
+/* Brief runs would spend their places on waiting, and go to the database a few at a time. But none
+ * makes way for a long one. */
+static bool may_step_aside(const struct run *run)
+{
+    const struct run *other = run_find(run->task->engine, run->pool->intake.last_long_run);
+    return is_brief(run) && !(other && other->state <= RUN_QUEUED);
 }
 
 void lease_claim(struct run *run)
@@ -104,12 +119,13 @@ void lease_claim(struct run *run)
 
     run_release_lease(run, RESULT_NONE);
     run_move(run, ON_FLEET_ASKED);
+    bool holds_place = !engine->fleet_is_slow && !may_step_aside(run);
     if (!run->awaits_fleet)
-        send_claim(run);
-    if (engine->fleet_is_slow || is_brief_in_busy_pool(run))
-        step_aside(run);
-    else
+        send_claim(run, holds_place);
+    if (holds_place)
         timer_set(engine, &run->timer, engine->now + ANSWER_PATIENCE, on_answer_late, run);
+    else
+        step_aside(run);
 }
 
 static void skip_for_host(struct run *run, const char *reason, const char *text, const char *host)

@@ -4,6 +4,9 @@
 
 #include "engine/state.h"
 
+/* For any run that comes to its pool. */
+void lease_note_arrival(const struct run *run);
+
 /* For a run that has left its pool's queue. */
 bool lease_is_needed(const struct run *run);
 

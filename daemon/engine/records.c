@@ -75,6 +75,7 @@ void records_save_run(const struct run *run, enum saved_state state)
         .state = state,
         .started = state == SAVED_STARTING || state == SAVED_STARTED ? engine->now_wall : 0,
         .cancelled = run->cancelled && state != SAVED_FAILED,
+        .is_handed_off = run->is_handed_off,
         .lease = run->lease.id,
         .locks = locks_exclusive(run),
         .shared_locks = locks_shared(run),

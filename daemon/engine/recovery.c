@@ -90,8 +90,9 @@ static void restore_run(struct engine *engine, const struct saved_run *saved)
     run_spec_copy(&spec, &saved->spec);
     struct run *run = run_new_restored(task_for_found_run(engine, saved->task, spec.id), &spec);
     run->cancelled = saved->cancelled;
-    if (run_is_retrying(run))
-        turn_take(run); /* a run that waits to retry has not given up its turn */
+    run->is_handed_off = saved->is_handed_off;
+    if (run_is_retrying(run) || run->is_handed_off)
+        turn_take(run); /* it has not given up its turn */
     if (saved->state == SAVED_STARTING)
         locks_adopt(run, (const char *const *)saved->locks,
                     (const char *const *)saved->shared_locks);
@@ -182,7 +183,7 @@ static void resume_run(struct run *run, const struct saved_run *saved)
     if (run_is_retrying(run))
         run->spec.not_before = MIN(run->spec.not_before, engine->now_wall + longest);
 
-    if (run->cancelled)
+    if (run->cancelled && !run->is_handed_off)
         run_finish_unstarted(run, RESULT_CANCELLED, NULL);
     else if (task->removed)
         run_skip(run, "removed", NULL, 0);

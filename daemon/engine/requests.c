@@ -92,8 +92,9 @@ static uint64_t cancel_configured(struct engine *engine, const struct task *task
         struct run *run = link->data;
         if (task ? run->task == task || (run->flow && run->flow->first == task)
                  : !run->batch && pool_for(run) == pool) {
+            count += task || !(run->is_handed_off ||
+                               is_fleet_id(run->spec.id)); /* the fleet counts those */
             run_cancel(run, origin);
-            count++;
         }
     }
     records_require(engine, COMMIT_SYNCED);

@@ -9,6 +9,13 @@ enum { CLAIMS_PER_REQUEST = 500 };
 
 #define LONGEST_POLL USEC_SEC
 
+/* A request costs the database as much as ten claims in it. So when claims keep coming thick, a
+ * host rests after each request for some times as long as that took, and the next has more of them.
+ * A burst goes without a rest. */
+enum { REST_PER_REQUEST = 16 };
+#define LONGEST_REST (100 * USEC_MS)
+#define REST_SAVED_UP (500 * USEC_MS)
+
 json_t *claim_json(const struct claim *claim)
 {
     json_t *json = json_pack("{ss sI sI ss}", "task", claim->task, "run", (json_int_t)claim->run,
@@ -79,18 +86,32 @@ static struct claim_answer read_answer(struct fleet_link *link, const GPtrArray 
     };
     if (answer.verdict == CLAIM_WON) {
         answer.lease = link_lease(link, row_number(rows, row, 2), sent);
-        link_hold(link, (struct held_lease){ answer.lease.id, answer.run, link->request });
+        link_hold(link,
+                  (struct held_lease){ answer.lease.id, answer.run, .request = link->request });
     } else {
         answer.ask_again_in = MIN(row_number(rows, row, 2), LONGEST_POLL);
     }
     return answer;
 }
 
+/* For the request that has just been answered. Returns when the rest would end. */
+static usec_t owe_rest(struct fleet_link *link, usec_t sent)
+{
+    usec_t now = link_now(link), from = MAX(link->rested_at, now - REST_SAVED_UP);
+    link->rested_at = MIN(from + (now - sent) * REST_PER_REQUEST, now + LONGEST_REST);
+    return link->rested_at;
+}
+
 void exchange_claims(struct fleet_link *link, char **error)
 {
     usec_t sent = link_now(link);
     json_t *claims = take_claims(link);
+    link->rests_until = USEC_NEVER; /* for an urgent claim to lower meanwhile */
     g_autoptr(GPtrArray) rows = link->session ? send_claims(link, claims, error) : NULL;
+
+    bool rests = rows && rows->len > 1 && link->claims.length < CLAIMS_PER_REQUEST;
+    usec_t rest_end = rests ? owe_rest(link, sent) : 0;
+    link->rests_until = MIN(link->rests_until, rest_end);
 
     size_t count = link->is_cut_off ? 0 : rows ? rows->len : json_array_size(claims);
     struct claim_answer *answers = g_new(struct claim_answer, count);

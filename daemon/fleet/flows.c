@@ -15,9 +15,10 @@ json_t *step_json(const struct fleet_step *step)
     g_string_printf(env, "TPOOLD_FLOW=%" PRIu64 "%c", spec->flow, '\0');
     FOR_EACH_STRING (param, spec->params)
         g_string_append_len(env, *param, strlen(*param) + 1);
-    return json_pack("{sI si sI ss ss si so so}", "run", (json_int_t)spec->id, "attempt",
+    return json_pack("{sI si sI ss ss si sb so so}", "run", (json_int_t)spec->id, "attempt",
                      (int)spec->attempt, "scheduled", (json_int_t)spec->scheduled, "task",
-                     step->task, "pool", step->pool, "priority", step->priority, "origin",
+                     step->task, "pool", step->pool, "priority", step->priority, "is_called_off",
+                     step->is_called_off, "origin",
                      json_from_text(spec->origin ? spec->origin : ""), "env",
                      json_from_bytes(env->str, env->len));
 }
@@ -29,8 +30,8 @@ static void conclude_step(struct fleet_link *link, const json_t *sent, const cha
         return;
     json_object_del(link->steps, run);
     json_t *end = json_loads(end_text, 0, NULL);
-    if (end && link_begin_call(link)) {
-        struct event *event = event_from_end(end);
+    if (link_begin_call(link)) {
+        struct event *event = end ? event_from_end(end) : NULL;
         engine_fleet_step_ended(link->engine, g_ascii_strtoull(run, NULL, 10), event,
                                 text_at(end, "host"));
         event_free(event);

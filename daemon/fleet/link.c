@@ -38,7 +38,10 @@ static void claim(struct fleet *fleet, const struct claim *request)
     g_queue_push_tail(&link->claims, json);
     if (link->engine)
         start_thread(link, NULL);
-    wake_and_unlock(link);
+    if (request->is_urgent)
+        link->rests_until = 0;
+    link_wake_for_claims(link);
+    pthread_mutex_unlock(&link->lock);
 }
 
 static void adopt(struct fleet *fleet, uint64_t lease, uint64_t run)
@@ -59,7 +62,8 @@ static void ask_mark(struct fleet *fleet, const char *task)
 {
     struct fleet_link *link = lock_link(fleet);
     g_hash_table_add(link->awaiting, g_strdup(task));
-    wake_and_unlock(link);
+    link_wake_for_claims(link);
+    pthread_mutex_unlock(&link->lock);
 }
 
 static void set_pause(struct fleet *fleet, const char *task, const struct fleet_pause *pause)
@@ -83,6 +87,15 @@ static void want_runs(struct fleet *fleet, const char *pool, unsigned count, uns
     want->fleet_max = fleet_max;
     if (count)
         link_wake(link);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void start_run(struct fleet *fleet, uint64_t run)
+{
+    struct fleet_link *link = lock_link(fleet);
+    const struct held_lease *held = g_hash_table_lookup(link->leases, &run);
+    if (held)
+        unstarted_strike(link->unstarted, held->place, run);
     pthread_mutex_unlock(&link->lock);
 }
 
@@ -122,18 +135,6 @@ static void hand_off(struct fleet *fleet, const struct fleet_step *step)
     wake_and_unlock(link);
 }
 
-static void call_off(struct fleet *fleet, uint64_t run)
-{
-    struct fleet_link *link = lock_link(fleet);
-    json_t *step = json_copy(json_object_get(link->steps, NUMBER(run)));
-    if (step) {
-        json_object_set_new(step, "is_called_off", json_true());
-        json_object_set_new(link->steps, NUMBER(run), step);
-        link->steps_are_due = true;
-    }
-    wake_and_unlock(link);
-}
-
 static void hold_turn(struct fleet *fleet, uint64_t flow, uint64_t lease)
 {
     struct fleet_link *link = lock_link(fleet);
@@ -156,12 +157,14 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
 {
     struct fleet_link *link = g_new(struct fleet_link, 1);
     *link = (struct fleet_link){
-        .interface = { claim, adopt, release, ask_mark, set_pause, want_runs, report, watch,
-                       claim_alert, hand_off, call_off, hold_turn, end_turn },
+        .interface = { claim, adopt, release, ask_mark, set_pause, want_runs, start_run, report,
+                       watch, claim_alert, hand_off, hold_turn, end_turn },
         .clock = options->clock,
         .events = options->events,
         .module_dir = g_strdup(options->module_dir),
         .host = g_utf8_make_valid(options->host, -1),
+        .unstarted_path = g_strconcat(options->socket_path, ".runs/unstarted", NULL),
+        .boot = options->boot,
         .desk = desk_new(),
         .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -177,7 +180,6 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
         .logged = json_array(),
     };
     outbox_load(&link->outbox, options->state_dir);
-    link->ends_due = json_array_size(link->outbox.ends) ? 0 : USEC_NEVER;
     return link;
 }
 
@@ -190,6 +192,10 @@ static void join(struct fleet_link *link, const struct postgres *postgres,
                  const struct fleet_conf *conf)
 {
     struct membership *member = &link->member;
+    if (!member->postgres) {
+        link->unstarted = unstarted_open(link->unstarted_path, link->boot, &link->outbox);
+        link->ends_due = json_array_size(link->outbox.ends) ? 0 : USEC_NEVER;
+    }
     if (g_strcmp0(member->fleet, conf->name) != 0 || member->lease != conf->lease ||
         g_strcmp0(member->settings, conf->postgres) != 0) {
         membership_clear(member);

@@ -13,6 +13,8 @@ struct fleet_link_options {
     const char *module_dir;
     const char *host;      /* this daemon's name in the fleet: the same after a restart */
     const char *state_dir; /* where what is not yet sent waits for the next daemon */
+    const char *socket_path;
+    uint64_t boot;
 };
 
 struct fleet_link *fleet_link_new(const struct fleet_link_options *options);

@@ -12,6 +12,7 @@ void link_destroy(struct fleet_link *link)
     while (link->claims.length)
         json_decref(g_queue_pop_head(&link->claims));
     outbox_clear(&link->outbox);
+    unstarted_close(link->unstarted);
     json_decref(link->logged);
     json_decref(link->alerts);
     json_decref(link->steps);
@@ -29,6 +30,7 @@ void link_destroy(struct fleet_link *link)
     g_free(link->clock_trouble);
     g_free(link->host);
     g_free(link->module_dir);
+    g_free(link->unstarted_path);
     g_free(link);
 }
 
@@ -42,6 +44,12 @@ void link_wake(struct fleet_link *link)
     if (link->is_asleep)
         eventfd_write(link->doorbell, 1);
     link->is_asleep = false;
+}
+
+void link_wake_for_claims(struct fleet_link *link)
+{
+    if (link->wakes_at > link->rests_until)
+        link_wake(link);
 }
 
 void link_hold(struct fleet_link *link, struct held_lease held)
@@ -65,10 +73,9 @@ void link_release(struct fleet_link *link, uint64_t lease, enum run_result resul
         json_array_append_new(
             link->outbox.releases,
             json_pack("{sI ss*}", "lease", (json_int_t)lease, "result", run_result_names[result]));
-        link_wake(link);
+        link_wake_for_claims(link);
     } else if (held) {
-        link_add_end(link, json_pack("{sI sI}", "id", (json_int_t)lease, "request",
-                                     (json_int_t)held->request));
+        link_add_end(link, give_back_json(lease, held->request));
     }
     g_hash_table_remove(link->leases, &lease);
 }

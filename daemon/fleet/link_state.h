@@ -12,6 +12,7 @@
 #include "fleet/link.h"
 #include "fleet/outbox.h"
 #include "fleet/session.h"
+#include "fleet/unstarted.h"
 
 #include <pthread.h>
 
@@ -20,6 +21,7 @@ enum { BEATS_PER_LEASE = 6 };
 struct held_lease {
     uint64_t lease, run;
     int64_t request; /* that won it; 0 if an earlier daemon did */
+    unsigned place;  /* of a run from a queue, among the unstarted */
 };
 
 /* What the engine would take from a pool's queue. */
@@ -32,7 +34,8 @@ struct fleet_link {
     struct fleet interface; /* first, so that a cast leads back from it */
     struct engine_clock *clock;
     struct event_bus *events;
-    char *module_dir, *host;
+    char *module_dir, *host, *unstarted_path;
+    uint64_t boot;
     struct desk *desk;
     int doorbell; /* an eventfd */
 
@@ -43,6 +46,8 @@ struct fleet_link {
     char *offers;             /* as tpoold_join() takes them */
     bool is_configured, is_outdated, has_new_offers, is_stopping, is_restarting, has_thread;
     bool is_asleep;
+    usec_t wakes_at;            /* while it is */
+    usec_t rests_until;         /* no claims or looks at marks are sent before */
     bool is_calling;            /* the thread is in a call to the engine or the bus */
     bool has_ended, is_cut_off; /* once it is cut off, the thread makes no such call */
     bool is_unowned;            /* the thread is left to free the link */
@@ -50,14 +55,15 @@ struct fleet_link {
     char *trouble; /* why there is no connection; NULL also while the first is being made */
     char *clock_trouble;
     struct outbox outbox;
-    usec_t ends_due;      /* when the outbox's ends are to be sent at the latest */
-    GQueue claims;        /* json_t, as tpoold_exchange_claims() takes them */
-    GHashTable *leases;   /* of struct held_lease, by lease */
-    GHashTable *wants;    /* struct want, by pool */
-    GHashTable *awaiting; /* the names of the tasks that wait for their marks */
-    GHashTable *watched;  /* and of those that have alerts */
-    json_t *alerts;       /* as tpoold_claim_alerts() takes them */
-    json_t *steps;        /* as tpoold_exchange_steps() takes them */
+    struct unstarted *unstarted; /* NULL until it first joins a fleet */
+    usec_t ends_due;             /* when the outbox's ends are to be sent at the latest */
+    GQueue claims;               /* json_t, as tpoold_exchange_claims() takes them */
+    GHashTable *leases;          /* of struct held_lease, by lease */
+    GHashTable *wants;           /* struct want, by pool */
+    GHashTable *awaiting;        /* the names of the tasks that wait for their marks */
+    GHashTable *watched;         /* and of those that have alerts */
+    json_t *alerts;              /* as tpoold_claim_alerts() takes them */
+    json_t *steps;               /* as tpoold_exchange_steps() takes them */
     bool steps_are_due;
     json_t *flows; /* the ids of those that hold their tasks' turns, by the same as text */
     pthread_t thread;
@@ -68,6 +74,7 @@ struct fleet_link {
     int64_t request;   /* the number of the last one */
     usec_t next_visit; /* the next beat, or the next try to connect */
     usec_t tidies_from;
+    usec_t rested_at;   /* when it has had all the rest that its requests call for */
     usec_t heard_until; /* on the database's clock */
     int64_t epoch;      /* of the duties that the engine has */
     json_t *logged;     /* the ids of notices */
@@ -81,6 +88,10 @@ void link_destroy(struct fleet_link *link);
 usec_t link_now(const struct fleet_link *link);
 
 void link_wake(struct fleet_link *link);
+
+/* Unless it is to wake at the end of its rest anyway. */
+void link_wake_for_claims(struct fleet_link *link);
+
 void link_hold(struct fleet_link *link, struct held_lease held);
 
 /* With RESULT_NONE, for a run that never started. */

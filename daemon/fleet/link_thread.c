@@ -87,6 +87,7 @@ static void wait_until(struct fleet_link *link, usec_t deadline, char **error)
     usec_t timeout = CLAMP(deadline - link_now(link), 0, USEC_HOUR);
     g_autoptr(GPtrArray) words = NULL;
     link->is_asleep = timeout > 0;
+    link->wakes_at = deadline;
     pthread_mutex_unlock(&link->lock);
     if (session)
         words =
@@ -136,9 +137,10 @@ static void go_on_connected(struct fleet_link *link, char **error)
         send_offers(link, error);
     if (!*error && (link_now(link) >= link->next_visit || json_object_size(link->outbox.pauses)))
         beat(link, error);
-    if (!*error && has_claims_to_exchange(link))
+    bool has_rested = link_now(link) >= link->rests_until;
+    if (!*error && has_rested && has_claims_to_exchange(link))
         exchange_claims(link, error);
-    if (!*error && g_hash_table_size(link->awaiting))
+    if (!*error && has_rested && g_hash_table_size(link->awaiting))
         fetch_marks(link, error);
     if (!*error && json_object_size(link->alerts))
         claim_alerts(link, error);
@@ -153,9 +155,11 @@ static void go_on_connected(struct fleet_link *link, char **error)
         outbox_save(&link->outbox);
     bool has_more = link->has_new_offers || link->steps_are_due || link->is_outdated ||
                     !is_needed(link) || json_object_size(link->outbox.pauses) ||
-                    has_claims_to_exchange(link) || g_hash_table_size(link->awaiting) ||
                     json_object_size(link->alerts);
-    wait_until(link, has_more ? 0 : MIN(link->next_visit, runs_exchange_due(link)), error);
+    usec_t next = has_more ? 0 : MIN(link->next_visit, runs_exchange_due(link));
+    if (has_claims_to_exchange(link) || g_hash_table_size(link->awaiting))
+        next = MIN(next, link->rests_until);
+    wait_until(link, next, error);
 }
 
 /* The others take over its duties at once, and not only when its lease has run out. */

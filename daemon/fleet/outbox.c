@@ -59,6 +59,12 @@ void outbox_save(struct outbox *outbox)
     outbox->saved = text;
 }
 
+json_t *give_back_json(uint64_t run, int64_t request)
+{
+    return json_pack("{so* sI}", "id", run ? json_integer((json_int_t)run) : NULL, "request",
+                     (json_int_t)request);
+}
+
 void outbox_drop(json_t **items, size_t count)
 {
     json_t *rest = json_array();

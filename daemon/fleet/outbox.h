@@ -25,5 +25,8 @@ bool outbox_is_empty(const struct outbox *outbox);
 /* Makes the file agree. It does not sync: a lease does not outlast a boot. */
 void outbox_save(struct outbox *outbox);
 
+/* An end for a run that never started or, with run 0, for all that the request took. */
+json_t *give_back_json(uint64_t run, int64_t request);
+
 /* Removes the first so many items of releases or ends. */
 void outbox_drop(json_t **items, size_t count);

@@ -45,15 +45,15 @@ static void note_shortage(struct fleet_link *link, const char *pool, usec_t wait
 static void add_run(struct fleet_link *link, GArray *runs, struct taken_run *run)
 {
     uint64_t id = run->spec.id;
+    unsigned place = unstarted_add(link->unstarted, id, link->request);
 
     /* An earlier attempt, which the fleet has given up on, is about to end here. */
     if (!is_fleet_id(id) || g_hash_table_contains(link->leases, &id)) {
-        link_add_end(
-            link, json_pack("{sI sI}", "id", (json_int_t)id, "request", (json_int_t)link->request));
+        link_add_end(link, give_back_json(id, link->request));
         run_spec_clear(&run->spec);
         return;
     }
-    link_hold(link, (struct held_lease){ id, id, link->request });
+    link_hold(link, (struct held_lease){ id, id, link->request, place });
     g_array_append_vals(runs, run, 1);
 }
 
@@ -95,8 +95,8 @@ void exchange_runs(struct fleet_link *link, char **error)
     usec_t sent = link_now(link);
     g_autofree char *wants = wants_text(link, sent);
     g_autofree char *ends = json_dumps(link->outbox.ends, JSON_COMPACT);
-    json_array_append_new(link->outbox.ends,
-                          json_pack("{sI}", "request", (json_int_t)++link->request));
+    json_array_append_new(link->outbox.ends, give_back_json(0, ++link->request));
+    unstarted_set_request(link->unstarted, link->request);
     size_t count = json_array_size(link->outbox.ends);
     link->ends_due = USEC_NEVER;
 
@@ -110,6 +110,7 @@ void exchange_runs(struct fleet_link *link, char **error)
 
     g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct taken_run));
     read_runs(link, rows, sent, runs);
+    unstarted_set_request(link->unstarted, 0);
     if (runs->len && link_begin_call(link)) {
         engine_fleet_took(link->engine, (struct taken_run *)(void *)runs->data, runs->len);
         link_end_call(link);

@@ -164,6 +164,8 @@ static struct fleet_link *new_fleet_link(const struct service *service)
         .module_dir = system_runner_helper_dir(service->runner),
         .host = host,
         .state_dir = service->options->state_dir,
+        .socket_path = socket,
+        .boot = boot_identity(),
     });
 }
 

@@ -53,6 +53,7 @@ static const struct column run_columns[] = {
     { "has_succeeded", COLUMN_BOOL, RUN(run.has_succeeded) },
     { "fails_flow", COLUMN_BOOL, RUN(run.fails_flow) },
     { "printed", COLUMN_INT64, RUN(run.printed) },
+    { "is_handed_off", COLUMN_BOOL, RUN(run.is_handed_off) },
     { 0 },
 };
 

@@ -41,6 +41,7 @@ struct saved_run {
     enum saved_state state;
     usec_t started; /* STARTING, STARTED: wall time */
     bool cancelled;
+    bool is_handed_off;             /* OWED: a step that is in a fleet pool's queue */
     uint64_t lease;                 /* the fleet's, or 0 */
     char **locks, **shared_locks;   /* STARTING: those that it holds */
     bool has_succeeded, fails_flow; /* ENDED */

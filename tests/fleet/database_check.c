@@ -128,6 +128,7 @@ START_TEST(a_clock_that_was_wrong_is_shown_and_stops_nothing)
 
 START_TEST(times_that_a_wrong_clock_wrote_are_mended)
 {
+    lease = "3s";
     start_one(TICK);
     wait_for_more(1, TICKED);
     rig_kill(hosts[0]);

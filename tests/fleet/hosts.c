@@ -5,7 +5,7 @@
 struct rig *shared, *hosts[HOSTS];
 struct program *server;
 char *server_dir;
-const char *lease = "3s";
+const char *lease = "60s";
 
 const char *sql(const char *statement)
 {

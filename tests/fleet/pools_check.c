@@ -121,6 +121,7 @@ START_TEST(fleet_max_bounds_submitted_runs_and_tasks_together_and_starves_neithe
 
 START_TEST(a_dead_hosts_run_is_lost_and_can_be_retried_elsewhere)
 {
+    lease = "3s";
     start_all(POOL("max = 1;"));
     const char *batch = submit_batch(hosts[0], "@GATE@", 1, NULL);
     struct rig *dead = host_with(STARTED), *other = other_than(dead);
@@ -133,6 +134,7 @@ START_TEST(a_dead_hosts_run_is_lost_and_can_be_retried_elsewhere)
 
 START_TEST(a_lost_run_with_retries_goes_again_on_another_host)
 {
+    lease = "3s";
     start_all(POOL("max = 1;"));
     const char *batch = submit_batch(hosts[0], "@GATE@", 1, "--retries=1");
     struct rig *dead = host_with(STARTED);
@@ -171,7 +173,6 @@ START_TEST(locks_hold_across_the_fleet_and_are_served_in_order)
 
 START_TEST(a_run_and_its_waiter_outlast_a_restart_or_a_kill)
 {
-    lease = "60s";
     start_all(POOL("max = 1;"));
     const char *batch = submit_batch(hosts[0], "@GATE@", 1, NULL);
     struct rig *host = host_with(STARTED);
@@ -249,6 +250,53 @@ START_TEST(runs_that_were_taken_ahead_go_back_when_their_host_slows_down)
     WAIT_UNTIL(count_all(STARTED) == 300);
 }
 
+START_TEST(runs_that_a_killed_daemon_had_not_started_go_back_and_run_once)
+{
+    enum { RUNS = 200 };
+    start_all(POOL("max = 1;"));
+    rig_ctl_ok(hosts[1], "pause", "--pool", "p");
+    rig_ctl_ok(hosts[2], "pause", "--pool", "p");
+    g_autoptr(GString) lines = g_string_new(NULL);
+    for (int i = 0; i < RUNS; i++) {
+        if (i == RUNS / 2)
+            g_string_append_printf(lines, "kill -KILL %d;", hosts[0]->daemon->pid);
+        g_string_append_printf(lines, "echo %03d >>%s/ran\n", i, shared->dir);
+    }
+    id_from(rig_ctl_run(hosts[1], lines->str, ARGV("submit", "-p", "p", "--batch")));
+    WAIT_UNTIL(strstr(rig_read(shared, "ran"), "100"));
+    rig_kill(hosts[0]);
+    rig_start(hosts[0]);
+    WAIT_UNTIL(strlen(rig_read(shared, "ran")) >= RUNS * strlen("000\n"));
+    wait_for_sql("select count(*) from tpoold_queue", "0");
+    rig_stop(hosts[0]);
+    const char *ran = rig_read(shared, "ran");
+    ck_assert_uint_eq(strlen(ran), RUNS * strlen("000\n"));
+    for (int i = 0; i < RUNS; i++) {
+        g_autofree char *line = g_strdup_printf("%03d\n", i);
+        ck_assert_ptr_nonnull(strstr(ran, line));
+    }
+}
+
+static int64_t cancel_pool(struct rig *host)
+{
+    return field_number(json_array_get(rig_ctl_json(host, "cancel", "--pool", "p"), 0), "count");
+}
+
+START_TEST(a_pool_is_counted_and_cancelled_as_a_whole_from_any_host)
+{
+    start_all(POOL("max = 1;"));
+    const char *batch = submit_batch(hosts[0], "@GATE@", 5, NULL);
+    wait_for_starts(3);
+    WAIT_UNTIL(strstr(rig_ctl_ok(hosts[1], "pools"), "fleet: 2, with 3"));
+    ck_assert_int_eq(cancel_pool(hosts[1]), 5);
+    ck_assert_ptr_nonnull(strstr(rig_ctl(hosts[2], "wait", batch)->err, "5 cancelled"));
+
+    configure_all("");
+    rig_reload(hosts[0]);
+    ck_assert_int_eq(cancel_pool(hosts[0]), 0);
+    ck_assert_ptr_nonnull(strstr(rig_ctl(hosts[0], "cancel", "--pool", "q")->err, "no pool"));
+}
+
 START_TEST(an_idle_host_sends_nothing_between_beats)
 {
     static const char activity[] = "select max(query_start) from pg_stat_activity"
@@ -272,35 +320,62 @@ START_TEST(a_pause_holds_on_every_host_also_one_that_was_down)
     rig_ctl_ok(hosts[0], "pause", "tick");
     rig_wait(hosts[1], "event=paused");
     rig_start(hosts[2]);
-    rig_wait(hosts[2], "event=paused");
-    wait_for_more(2, "event=skipped reason=paused");
-    size_t starts = count_all("event=started");
-    wait_for_more(5, "event=skipped reason=paused");
-    ck_assert_uint_eq(count_all("event=started"), starts);
+    g_autofree char *later_runs =
+        g_strdup_printf("select count(*) from tpoold_runs where due > %" G_GINT64_FORMAT,
+                        field_number(rig_wait(hosts[2], "event=paused"), "time_usec"));
+    wait_for_more(7, "event=skipped reason=paused");
+    ck_assert_str_eq(sql(later_runs), "0");
 
     rig_ctl_ok(hosts[2], "resume", "tick");
     rig_wait(hosts[0], "event=resumed");
     wait_for_more(1, "event=started");
 }
 
-#define STEP(name)                                                       \
-    "{ name = '" name "'; after = 'first'; pool = 'p'; user = '@USER@';" \
+START_TEST(a_timed_pause_ends_on_every_host_and_what_it_skipped_is_not_made_up)
+{
+    start_all("tasks = ({ name = 'tick'; fixed_rate = '200ms'; missed = 'run_all';"
+              "           command = 'true'; });");
+    rig_stop(hosts[2]);
+    rig_ctl_ok(hosts[0], "pause", "tick", "--until", "1h");
+    rig_wait(hosts[1], "event=paused message~until");
+    rig_ctl_ok(hosts[1], "pause", "tick", "--until", "1s");
+    rig_wait(hosts[0], "event=resumed");
+    rig_wait(hosts[1], "event=resumed");
+    wait_for_more(1, "event=started");
+
+    /* A host that was down has no later run to go by. */
+    rig_stop(hosts[0]);
+    rig_stop(hosts[1]);
+    sql("update tpoold_marks set mark = 1; delete from tpoold_runs");
+    rig_start(hosts[2]);
+    wait_for_sql("select min(due) >= (select (pause -> 'until')::bigint from tpoold_pauses)"
+                 " from tpoold_runs",
+                 "t");
+    ck_assert_uint_eq(rig_count(hosts[2], "event=paused"), 0);
+}
+
+#define STEP(name, keys)                                                      \
+    "{ name = '" name "'; after = 'first'; pool = 'p'; user = '@USER@';" keys \
     "  command = 'echo $word >>$SHARED/ran; flock -s $SHARED/gate true'; },"
-#define FLOW                                                                \
-    POOL("max = 1;")                                                        \
-    "tasks = ({ name = 'first'; at = '2999-01-01 00:00'; overlap = 'skip';" \
-    "           params = { word = 'none'; }; }," STEP("a") STEP("b") STEP(  \
-        "c") "{ name = 'last'; after = ['a', 'b', 'c']; command = 'echo last >>$SHARED/ran'; });"
+#define FIRST \
+    "{ name = 'first'; at = '2999-01-01 00:00'; overlap = 'skip'; params = { word = 'none'; }; },"
+#define LAST "{ name = 'last'; after = ['a', 'b', 'c']; command = 'echo last >>$SHARED/ran'; }"
+#define FLOW(keys) \
+    POOL("max = 1;") "tasks = (" FIRST STEP("a", keys) STEP("b", keys) STEP("c", keys) LAST ");"
 
 START_TEST(a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn)
 {
     lease = "9s";
-    start_all(FLOW);
+    start_all(FLOW(""));
     const char *flow = id_from(rig_ctl(hosts[0], "run", "first", "word=step"));
     for (int i = 0; i < HOSTS; i++)
         rig_wait(hosts[i], STARTED);
     WAIT_UNTIL(g_str_equal(rig_read(shared, "ran"), "step\nstep\nstep\n"));
+
+    /* The restart has the steps stored. By the new config they would stay on their flow's host. */
+    rig_restart(hosts[0]);
     rig_kill(hosts[0]);
+    configure_all(FLOW("only_if = 'true';"));
     rig_start(hosts[0]);
     rig_restart(hosts[1]);
 
@@ -312,16 +387,25 @@ START_TEST(a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn)
     rig_ctl_ok(hosts[0], "wait", flow);
     ck_assert_str_eq(rig_read(shared, "ran"), "step\nstep\nstep\nlast\n");
     wait_for_sql("select string_agg(result, ' ' order by id) from tpoold_runs", "ok skipped");
+    ck_assert_ptr_null(json_object_get(rig_wait(hosts[0], "task=a result=ok"), "error"));
 }
 
-START_TEST(cancelling_a_flow_stops_its_steps_on_other_hosts)
+START_TEST(cancelling_a_flow_stops_its_steps_on_other_hosts_even_through_a_crash)
 {
-    start_all(FLOW);
+    start_all(FLOW(""));
     const char *flow = id_from(rig_ctl(hosts[0], "run", "first"));
     wait_for_starts(3);
+    if (_i)
+        stop_database(SIGINT);
     rig_ctl_ok(hosts[0], "cancel", flow);
+    if (_i) {
+        rig_kill(hosts[0]);
+        start_database();
+        rig_start(hosts[0]);
+    }
     for (int i = 0; i < HOSTS; i++)
         rig_wait(hosts[i], "event=finished task=@submitted result=cancelled");
+    rig_wait(hosts[0], "event=finished task=a result=cancelled");
 }
 
 #define PAGER "{ name = 'page'; scope = 'host'; command = 'cat >>$SHARED/pages'; }"
@@ -339,6 +423,7 @@ static size_t alerts_on(struct rig *host)
 
 START_TEST(an_alert_and_its_recovery_are_each_sent_by_one_host)
 {
+    lease = "3s";
     start_all("alerts = { task = 'page'; }; tasks = (" PAGER ","
               "{ name = 'job'; at = '2999-01-01 00:00'; command = 'test -e $SHARED/well'; });");
     for (int i = 0; i < HOSTS; i++)
@@ -379,6 +464,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_drained_host_finishes_its_runs_and_takes_no_more);
     tcase_add_test(tests, only_hosts_with_the_pool_take_its_runs_and_only_asked_variables_travel);
     tcase_add_test(tests, runs_that_were_taken_ahead_go_back_when_their_host_slows_down);
+    tcase_add_test(tests, runs_that_a_killed_daemon_had_not_started_go_back_and_run_once);
+    tcase_add_test(tests, a_pool_is_counted_and_cancelled_as_a_whole_from_any_host);
+    tcase_add_test(tests, a_timed_pause_ends_on_every_host_and_what_it_skipped_is_not_made_up);
     tcase_add_test(tests, an_idle_host_sends_nothing_between_beats);
     tcase_add_test(tests, a_pause_holds_on_every_host_also_one_that_was_down);
     tcase_add_test(tests, an_alert_and_its_recovery_are_each_sent_by_one_host);
@@ -386,6 +474,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_lost_run_with_retries_goes_again_on_another_host);
     tcase_add_test(tests, locks_hold_across_the_fleet_and_are_served_in_order);
     tcase_add_test(tests, a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn);
-    tcase_add_test(tests, cancelling_a_flow_stops_its_steps_on_other_hosts);
+    tcase_add_loop_test(
+        tests, cancelling_a_flow_stops_its_steps_on_other_hosts_even_through_a_crash, 0, 2);
     return suite;
 }

@@ -47,6 +47,9 @@ begin
             union all select jsonb_build_object('host', v_host, 'running', 0) limit 1);
 end $$;
 
+create or replace function tpoold_has_pool(a_fleet text, a_pool text) returns boolean language sql
+stable as 'select exists (select from tpoold_hosts where fleet = a_fleet and a_pool = any (pools))';
+
 -- A submission is begun, filled a page at a time, and then accepted. Until then nothing sees it.
 create or replace function tpoold_begin_submission(a_fleet text, a jsonb) returns jsonb
 language plpgsql as $$
@@ -55,8 +58,7 @@ declare
     v_awaited bigint;
     v_of bigint;
 begin
-    if not (a -> 'is_declared')::boolean and not exists (
-        select from tpoold_hosts where fleet = a_fleet and s.pool = any (pools)) then
+    if not (a -> 'is_declared')::boolean and not tpoold_has_pool(a_fleet, s.pool) then
         return tpoold_refusal('refused', format('there is no pool named "%s"', s.pool));
     end if;
     foreach v_awaited in array s.after loop
@@ -142,7 +144,7 @@ begin
             'cancelled by ' || (a ->> 'origin'), tpoold_now());
     end loop;
     perform tpoold_follow_ends(tpoold_now());
-    return jsonb_build_object('count', v_count);
+    return jsonb_build_object('count', v_count, 'has_pool', tpoold_has_pool(a_fleet, a ->> 'pool'));
 end $$;
 
 -- Queues a page of failed runs again: of those that had ended by the serial number `until`, which
