@@ -61,7 +61,6 @@ static const char *add_webhook_task(struct loader *loader, const char *url, cons
     g_autofree char *args = webhook_args(url);
     g_autofree char *origin =
         g_strdup_printf("%s:%u", findings_file(&loader->findings, at), at.line);
-    g_autofree char *error = NULL;
     static const char *const proxies[] = { "http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",
                                            "ALL_PROXY",  "no_proxy",    "NO_PROXY",    NULL };
 
@@ -72,13 +71,11 @@ static const char *add_webhook_task(struct loader *loader, const char *url, cons
     draft.plugin = HTTP_PLUGIN;
     draft.plugin_args = args;
     draft.inherit_env = proxies;
-    draft.schedule.zone = loader_zone(loader, NULL, &error);
-    if (!draft.schedule.zone)
-        draft.schedule.zone = loader_zone(loader, "UTC", &(char *){ NULL });
     task_conf_make_sender(&draft);
 
     struct task_conf *task = task_conf_seal(&draft, KEY_BIT(KEY_NAME) | KEY_BIT(KEY_ARGS), NULL,
                                             &loader->bytes_expanded);
+    task->schedule.zone = zone_open_host_or_utc();
     g_ptr_array_add(loader->tasks, task);
     g_array_append_val(loader->task_places, ((struct place){ SECTION_TASK, .start = at }));
     g_hash_table_insert(loader->task_indexes, (char *)task->name,
@@ -88,12 +85,13 @@ static const char *add_webhook_task(struct loader *loader, const char *url, cons
 }
 
 /* It must not wait in the pool whose trouble it reports, nor give up at the first failure. */
-static void make_alert_task(struct task_conf *task, const struct place *place)
+static void make_alert_task(struct loader *loader, size_t index)
 {
+    struct task_conf *task = task_at(loader, index);
+    const struct place *place = place_at(loader, index);
     if (place->inherited & KEY_BIT(KEY_POOL))
         task->pool = POOL_DEFAULT;
-    if (!((place->given | place->inherited) & KEY_BIT(KEY_TIMEOUT)))
-        task->timeout = ALERT_TIMEOUT;
+    give_alert_timeout(loader, index);
     if (!(place->given & KEY_BIT(KEY_RETRIES)))
         task->retries = ALERT_TASK_RETRIES;
     task->sends_messages = true;
@@ -101,15 +99,15 @@ static void make_alert_task(struct task_conf *task, const struct place *place)
 
 static void link_alert_task(struct loader *loader, const char *name, struct position at)
 {
-    size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(loader->task_indexes, name));
-    g_autofree char *unknown = number ? NULL : unknown_name(loader, "task", name);
+    size_t index;
+    bool is_known = find_index(loader->task_indexes, name, &index);
+    g_autofree char *unknown = is_known ? NULL : unknown_name(loader, "task", name);
     if (unknown)
         findings_error(&loader->findings, at, "alerts: %s", unknown);
-    if (!number)
+    if (!is_known)
         return;
-    struct task_conf *task = loader->tasks->pdata[number - 1];
-    make_alert_task(task, &g_array_index(loader->task_places, struct place, number - 1));
-    if (task->stdin_text)
+    make_alert_task(loader, index);
+    if (task_at(loader, index)->stdin_text)
         findings_warning(&loader->findings, at,
                          "alerts: task \"%s\" has `stdin`, so it does not get the alert", name);
 }
@@ -136,10 +134,9 @@ void alerts_link(struct loader *loader)
     link_routes(loader, webhook_tasks, &loader->config->alerts, NULL,
                 loader->top_keys_set[TOP_ALERTS]);
     for (size_t i = 0; i < count && !loader_should_stop(loader); i++) {
-        struct task_conf *task = loader->tasks->pdata[i];
-        const struct place *place = &g_array_index(loader->task_places, struct place, i);
+        struct task_conf *task = task_at(loader, i);
         if (task->alerts.is_given && task->name)
             link_routes(loader, webhook_tasks, &task->alerts, task->name,
-                        key_position(loader, place, KEY_ALERTS));
+                        key_position(loader, place_at(loader, i), KEY_ALERTS));
     }
 }

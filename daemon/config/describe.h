@@ -24,3 +24,6 @@ enum config_section {
 
 /* The name of a section's key, or NULL from the end of its keys on. */
 const char *config_key_name(enum config_section section, size_t index);
+
+/* What holds in place of the limits of these controllers, as a new string; NULL for none. */
+char *describe_weaker_limits(unsigned controllers);

@@ -96,7 +96,7 @@ static bool holds_placeholder(const config_setting_t *setting)
 static bool read_value(struct loader *loader, const struct key *key,
                        const config_setting_t *setting, void *conf)
 {
-    if (loader->piece->state == PIECE_MENDED && holds_placeholder(setting))
+    if (loader->piece->state == PIECE_PATCHED && holds_placeholder(setting))
         return false;
 
     size_t errors = loader->findings.errors;
@@ -184,21 +184,22 @@ void key_warning(struct loader *loader, const struct place *place, unsigned key,
     va_end(arguments);
 }
 
-key_set group_find_moot_keys(struct loader *loader, const struct place *place, const void *conf)
+key_set group_find_meaningless_keys(struct loader *loader, const struct place *place,
+                                    const void *conf)
 {
-    key_set moot = 0;
+    key_set meaningless = 0;
     for (key_set keys = place->given | place->inherited; keys; keys &= keys - 1) {
         unsigned index = first_key(keys);
         const struct key *key = &section_keys[place->section][index];
         if (key_applies(key, conf) || !key->needs->otherwise)
             continue;
-        moot |= KEY_BIT(index);
+        meaningless |= KEY_BIT(index);
         /* The key that would give it a meaning may be the one that could not be read. */
         if ((place->given & KEY_BIT(index)) && !place->bad && !place->has_unknown_key)
             (key->needs->is_harmless ? key_warning : key_error)(loader, place, index, "%s",
                                                                 key->needs->otherwise);
     }
-    return moot;
+    return meaningless;
 }
 
 bool name_register(struct loader *loader, GHashTable *indexes, const GArray *places,

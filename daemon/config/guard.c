@@ -86,11 +86,11 @@ static bool follows_value(const struct guard *guard)
 static void begin_value(struct guard *guard, const struct token *token)
 {
     if (guard->previous == AFTER_NAME) {
-        complain(guard, token, token->kind == TOKEN_WORD ? PIECE_UNREADABLE : PIECE_MENDED,
+        complain(guard, token, token->kind == TOKEN_WORD ? PIECE_UNREADABLE : PIECE_PATCHED,
                  "needs an = before it: settings are written key = value;");
         g_string_append_c(guard->out, '=');
     } else if (follows_value(guard)) {
-        complain(guard, token, PIECE_MENDED, "needs a comma before it");
+        complain(guard, token, PIECE_PATCHED, "needs a comma before it");
         g_string_append_c(guard->out, ',');
     }
     if (++guard->values > VALUES_MAX)
@@ -100,7 +100,7 @@ static void begin_value(struct guard *guard, const struct token *token)
 static void append_or_replace(struct guard *guard, const struct token *token, const char *fault)
 {
     if (fault) {
-        complain(guard, token, PIECE_MENDED, fault);
+        complain(guard, token, PIECE_PATCHED, fault);
         g_string_append(guard->out, "\"" GUARD_PLACEHOLDER "\"");
     }
 }
@@ -215,7 +215,7 @@ static void take_opener(struct guard *guard, const struct token *token)
     }
     begin_value(guard, token);
     if (!outer->is_group && !outer->is_list) {
-        complain(guard, token, PIECE_MENDED,
+        complain(guard, token, PIECE_PATCHED,
                  "is inside [ ], which holds plain values only; use ( ) for this list");
         outer->is_list = true;
     }
@@ -271,7 +271,7 @@ static void take_closer(struct guard *guard, const struct token *token)
 static void take_separator(struct guard *guard, const struct token *token)
 {
     if (guard->previous == AFTER_SEPARATOR || guard->previous == AFTER_OPEN) {
-        complain(guard, token, PIECE_MENDED, "has nothing before it; remove it");
+        complain(guard, token, PIECE_PATCHED, "has nothing before it; remove it");
         return;
     }
     check_setting_is_whole(guard, token);
@@ -280,7 +280,7 @@ static void take_separator(struct guard *guard, const struct token *token)
             g_strdup_printf("is inside the list that opens on line %u; separate its items with "
                             "commas, and end it with %c",
                             guard->frame->line, guard->frame->closer);
-        complain(guard, token, PIECE_MENDED, fault);
+        complain(guard, token, PIECE_PATCHED, fault);
     }
     guard->comma = guard->out->len;
     g_string_append_c(guard->out, ',');

@@ -17,7 +17,7 @@
 
 enum piece_state {
     PIECE_SOUND,
-    PIECE_MENDED,     /* reported, and patched up so that its other faults can be found */
+    PIECE_PATCHED,    /* reported, and patched up so that its other faults can be found */
     PIECE_UNREADABLE, /* reported, and not to be parsed */
 };
 

@@ -176,6 +176,17 @@ extern const struct value_type bool_value, integer_value, keyword_value, duratio
 extern const struct value_type params_value, statuses_value, cron_value, quiet_value;
 extern const struct value_type percent_value, signal_value, sandbox_value;
 
+/* What the types of value share. */
+
+#define HIDDEN "(hidden)" /* shown in place of a secret */
+
+bool setting_is_integer(const config_setting_t *setting);
+
+/* Sets *text to a string that key accepts and returns NULL, or returns a new message. */
+char *read_text(const struct key *key, const config_setting_t *setting, const char **text);
+json_t *describe_text(const struct key *key, const void *conf);
+json_t *describe_list(const struct key *key, const void *conf);
+
 /* Reading and writing a conf by its rows: in fields.c. */
 
 const struct key *key_find(enum config_section section, const char *name, size_t length);

@@ -40,11 +40,11 @@ static void report_unknown(struct loader *loader, const struct place *place, uns
         key_error(loader, place, key, "%s", message);
 }
 
-static void give_alert_timeout(struct loader *loader, size_t index)
+void give_alert_timeout(struct loader *loader, size_t index)
 {
     const struct place *place = place_at(loader, index);
     if (!((place->given | place->inherited) & KEY_BIT(KEY_TIMEOUT)))
-        task_at(loader, index)->timeout = ALERT_TIMEOUT;
+        task_at(loader, index)->timeout = USEC_HOUR;
 }
 
 /* A task that defaults chain to must not chain to itself, and an alert must not wait in the pool
@@ -67,6 +67,14 @@ static void exempt_from_defaults(struct loader *loader, GHashTable *names, key_s
     }
 }
 
+static void scope_needs_fleet(struct loader *loader, const struct place *place, unsigned key)
+{
+    if (!loader->top_keys_set[TOP_FLEET].line && !loader->is_partial)
+        key_error(loader, place, key,
+                  "\"fleet\" needs fleet = { name = \"...\"; postgres = \"...\"; }; "
+                  "at the top level");
+}
+
 static void link_pool(struct loader *loader, const struct place *place,
                       const struct task_conf *task)
 {
@@ -78,7 +86,10 @@ static void link_pool(struct loader *loader, const struct place *place,
         return;
     }
     const struct pool_conf *pool = &g_array_index(loader->pools, struct pool_conf, index);
-    task_check_fleet_max(loader, place, task, pool);
+    if (pool->fleet_max && task->action == ACTION_PLUGIN && task->in_process)
+        key_error(loader, place, KEY_IN_PROCESS,
+                  "does not go with a pool that has fleet_max, as nothing could stop the run when "
+                  "its lease ends; remove it");
     if (task->priority && (place->given & KEY_BIT(KEY_PRIORITY)) && !loader->is_partial &&
         pool->queue != QUEUE_PRIORITY)
         key_warning(loader, place, KEY_PRIORITY,
@@ -101,14 +112,14 @@ static void link_chain(struct loader *loader, const struct place *place,
 }
 
 /* A task on the path of a depth-first walk, and the link that it is following. */
-struct step {
+struct path_step {
     size_t task;
     unsigned chain, item;
 };
 
 enum visit { UNSEEN, ON_PATH, DONE };
 
-static const char *next_link(const struct loader *loader, struct step *step)
+static const char *next_link(const struct loader *loader, struct path_step *step)
 {
     for (; step->chain < G_N_ELEMENTS(chain_keys); step->chain++, step->item = 0) {
         const char *const *names = chain_of(task_at(loader, step->task), chain_keys[step->chain]);
@@ -118,10 +129,12 @@ static const char *next_link(const struct loader *loader, struct step *step)
     return NULL;
 }
 
-static void report_cycle(struct loader *loader, const struct step *first, const struct step *last)
+static void report_cycle(struct loader *loader, const struct path_step *first,
+                         const struct path_step *last)
 {
     g_autoptr(GString) names = g_string_new(NULL);
-    for (const struct step *step = first; step <= last && step < first + CYCLE_NAMES_SHOWN; step++)
+    for (const struct path_step *step = first; step <= last && step < first + CYCLE_NAMES_SHOWN;
+         step++)
         g_string_append_printf(names, "%s -> ", task_at(loader, step->task)->name);
     if (last - first >= CYCLE_NAMES_SHOWN)
         g_string_append(names, "... -> ");
@@ -141,7 +154,7 @@ static const unsigned *find_cycles(struct loader *loader)
     unsigned *order = loader_scratch(loader, g_new(unsigned, count));
     unsigned char *visits = loader_scratch(loader, g_malloc0(count));
     unsigned *depths = loader_scratch(loader, g_new(unsigned, count));
-    struct step *path = loader_scratch(loader, g_new(struct step, count));
+    struct path_step *path = loader_scratch(loader, g_new(struct path_step, count));
 
     for (size_t root = 0; root < count; root++) {
         if (visits[root] != UNSEEN)
@@ -151,9 +164,9 @@ static const unsigned *find_cycles(struct loader *loader)
             if (visits[target] == UNSEEN) {
                 visits[target] = ON_PATH;
                 depths[target] = length;
-                path[length++] = (struct step){ .task = target };
+                path[length++] = (struct path_step){ .task = target };
             }
-            struct step *step = &path[length - 1];
+            struct path_step *step = &path[length - 1];
             const char *name = next_link(loader, step);
             if (!name) {
                 visits[step->task] = DONE;
@@ -185,7 +198,10 @@ void tasks_link(struct loader *loader)
         if (task->scope == SCOPE_FLEET)
             scope_needs_fleet(loader, place, KEY_SCOPE);
     }
-    pools_link_fleet(loader);
+    for (unsigned i = 0; i < loader->pool_places->len; i++)
+        if (g_array_index(loader->pools, struct pool_conf, i).scope == SCOPE_FLEET)
+            scope_needs_fleet(loader, &g_array_index(loader->pool_places, struct place, i),
+                              POOL_KEY_SCOPE);
     flows_find_followers(loader);
     const unsigned *order = find_cycles(loader);
     if (!loader->findings.errors)

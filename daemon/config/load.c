@@ -1,4 +1,5 @@
-#include "config/source.h"
+#include "config/loader.h"
+#include "config/paths.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -149,11 +150,12 @@ static void complain(void *context, const struct task_conf *task, const char *ke
                      const char *message)
 {
     struct loader *loader = context;
-    size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(loader->task_indexes, task->name));
-    const struct place *place = &g_array_index(loader->task_places, struct place, number - 1);
+    size_t index;
+    find_index(loader->task_indexes, task->name, &index);
+    const struct place *place = place_at(loader, index);
     const struct key *key = key_name ? key_find(SECTION_TASK, key_name, strlen(key_name)) : NULL;
     if (loader->is_copy && task->action == ACTION_PLUGIN && !task->prepared)
-        make_runs_fail(loader->config->tasks[number - 1]);
+        make_runs_fail(loader->config->tasks[index]);
     if (loader->is_copy)
         return;
     if (*task->name == '@')
@@ -204,7 +206,7 @@ struct replacement {
 static char *text_of(struct loader *loader, unsigned file, const char *path,
                      const struct replacement *replacement)
 {
-    if (!replacement->path || !source_is_same(path, replacement->path))
+    if (!replacement->path || !is_same_file(path, replacement->path))
         return source_read(loader, file, path, !loader->options->runs_nothing);
     if (replacement->candidate)
         return source_read(loader, file, replacement->candidate, false);
@@ -267,7 +269,7 @@ struct config *config_load_candidate(const char *path, const char *replaced, con
 {
     struct loader loader;
     loader_init(&loader, options);
-    if (!source_would_be_read(path, replaced))
+    if (!is_config_file(path, replaced))
         findings_error(&loader.findings,
                        (struct position){ findings_add_file(&loader.findings, replaced), 0 },
                        "would not be read: it is neither the config nor a drop-in; "
@@ -281,7 +283,7 @@ struct config *config_load_copy(const char *path, GBytes *copy, const struct loa
 {
     size_t size;
     const char *next = g_bytes_get_data(copy, &size);
-    if (!size || next[size - 1] != '\0' || !source_is_same(next, path))
+    if (!size || next[size - 1] != '\0' || !is_same_file(next, path))
         return NULL;
 
     struct loader loader;

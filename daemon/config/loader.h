@@ -77,6 +77,15 @@ void loader_clear(struct loader *loader);
 /* A new copy of the text of a file that is part of the config because a key names it; or NULL. */
 char *loader_attachment(struct loader *loader, unsigned file, const char *path);
 
+/* source.c: from paths to clean text. Faults are reported. */
+
+/* The drop-ins of a config, in name order. `also` is listed even if it does not exist yet. */
+GPtrArray *source_list_drop_ins(struct loader *loader, const char *config_path, const char *also);
+
+/* Each returns text that has no BOM, ends its lines with LF and holds no NUL; or NULL. */
+char *source_read(struct loader *loader, unsigned file, const char *path, bool needs_trust);
+char *source_copy(struct loader *loader, unsigned file, const char *bytes, size_t length);
+
 /* group.c */
 
 /* Parses the current piece's text. Returns its root, or NULL with the fault reported. */
@@ -87,7 +96,8 @@ struct place group_read(struct loader *loader, enum config_section section,
                         const config_setting_t *group, void *conf);
 
 /* Reports the given keys that have no meaning in conf. Returns those, and such inherited ones. */
-key_set group_find_moot_keys(struct loader *loader, const struct place *place, const void *conf);
+key_set group_find_meaningless_keys(struct loader *loader, const struct place *place,
+                                    const void *conf);
 
 /* A key's own line, else its line in defaults, else the group's. */
 struct position key_position(const struct loader *loader, const struct place *place, unsigned key);
@@ -130,8 +140,8 @@ void tasks_link(struct loader *loader);
  * could not be read. */
 char *unknown_name(struct loader *loader, const char *noun, const char *name);
 
-/* Of a task that others name to tell of their failures. */
-#define ALERT_TIMEOUT USEC_HOUR
+/* For a task that others name to tell of their failures, unless it has a timeout. */
+void give_alert_timeout(struct loader *loader, size_t index);
 
 /* alerts.c: after tasks_link(). It adds a task for each webhook. */
 void alerts_link(struct loader *loader);
@@ -150,7 +160,7 @@ void lint_group_exists(struct loader *loader, const struct place *place, unsigne
 bool lint_lacks_sendmail(struct loader *loader);
 #define NO_SENDMAIL "this host has no sendmail; install a mail transport such as msmtp-mta"
 
-/* limit_lint.c: once all files are read. */
+/* Once all files are read: of limits and sandboxes that will not hold as they are written. */
 void limits_lint(struct loader *loader);
 
 /* model.c */
@@ -164,10 +174,3 @@ void config_pack(struct config *config, enum config_section section, key_set key
  * constants or into defaults, which it keeps alive. Adds its size to *bytes. */
 struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
                                  struct task_conf *defaults, size_t *bytes);
-
-/* fleet_pools.c */
-void pool_check_scope(struct loader *loader, const struct place *place, struct pool_conf *pool);
-void pools_link_fleet(struct loader *loader);
-void scope_needs_fleet(struct loader *loader, const struct place *place, unsigned key);
-void task_check_fleet_max(struct loader *loader, const struct place *place,
-                          const struct task_conf *task, const struct pool_conf *pool);

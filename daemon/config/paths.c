@@ -56,3 +56,27 @@ char *drop_in_dir(const char *config_path)
         length -= strlen(".conf");
     return g_strdup_printf("%.*s.d", (int)length, config_path);
 }
+
+bool is_same_file(const char *a, const char *b)
+{
+    g_autofree char *whole_a = g_canonicalize_filename(a, NULL);
+    g_autofree char *whole_b = g_canonicalize_filename(b, NULL);
+    struct stat file_a, file_b;
+    return strcmp(whole_a, whole_b) == 0 ||
+           (stat(a, &file_a) == 0 && stat(b, &file_b) == 0 && file_a.st_dev == file_b.st_dev &&
+            file_a.st_ino == file_b.st_ino);
+}
+
+/* Editors keep their locks and backups under names that start with a dot. */
+bool is_drop_in_name(const char *name)
+{
+    return name[0] != '.' && g_str_has_suffix(name, ".conf");
+}
+
+bool is_config_file(const char *config_path, const char *path)
+{
+    g_autofree char *drop_ins = drop_in_dir(config_path);
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    return is_same_file(path, config_path) ||
+           (is_same_file(folder, drop_ins) && is_drop_in_name(name));
+}

@@ -24,3 +24,10 @@ char *scratch_dir(bool makes_it);
 
 /* The folder of a config's drop-ins: X.d for X.conf, and for any other name X. */
 char *drop_in_dir(const char *config_path);
+bool is_drop_in_name(const char *name);
+
+/* Whether a file at path would be the config or one of its drop-ins. */
+bool is_config_file(const char *config_path, const char *path);
+
+/* Whether two paths name the same file, which need not exist. */
+bool is_same_file(const char *a, const char *b);

@@ -116,6 +116,23 @@ static void check_policy(struct loader *loader, const struct place *place,
                     "queue is full; bound the queue, or set grow_first = true");
 }
 
+static void check_scope(struct loader *loader, const struct place *place, struct pool_conf *pool)
+{
+    if (pool->scope != SCOPE_FLEET)
+        return;
+    if (!pool->user)
+        key_error(loader, place, POOL_KEY_SCOPE,
+                  "whoever can write to the fleet's database can run commands in this pool, so it "
+                  "must name the account for them: add user = \"...\"");
+    if (g_strcmp0(pool->name, POOL_DEFAULT) == 0 || g_strcmp0(pool->name, POOL_SUBMITTED) == 0)
+        key_error(loader, place, POOL_KEY_SCOPE,
+                  "pool \"%s\" must work without the fleet; use another name", pool->name);
+    lint_user_exists(loader, place, POOL_KEY_USER, pool->user);
+
+    /* Its queue is in the database, so the one here would never fill and make the pool grow. */
+    pool->grow_first = true;
+}
+
 void pool_read(struct loader *loader, const config_setting_t *group)
 {
     if (loader->pools->len == POOLS_MAX) {
@@ -133,10 +150,10 @@ void pool_read(struct loader *loader, const config_setting_t *group)
         g_strdup_printf("%s:%u", findings_file(&loader->findings, place.start), place.start.line));
 
     apply_preset(&place, &pool);
-    group_find_moot_keys(loader, &place, &pool);
+    group_find_meaningless_keys(loader, &place, &pool);
     fill_dependent_defaults(&pool);
     if (!place.bad) {
-        pool_check_scope(loader, &place, &pool);
+        check_scope(loader, &place, &pool);
         check_sizes(loader, &place, &pool);
         check_policy(loader, &place, &pool);
     }

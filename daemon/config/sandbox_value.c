@@ -1,7 +1,6 @@
 /* The value of `systemd`: the properties of a transient unit, each kept as NAME=value. */
 #include "base/text.h"
 #include "config/loader.h"
-#include "config/values.h"
 #include "config/words.h"
 
 #include <string.h>

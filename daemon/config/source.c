@@ -1,7 +1,7 @@
-#include "config/source.h"
-
+/* From paths to clean text. */
 #include "base/text.h"
 #include "config/bounds.h"
+#include "config/loader.h"
 #include "config/paths.h"
 #include "config/trust.h"
 
@@ -132,25 +132,9 @@ char *source_read(struct loader *loader, unsigned file, const char *path, bool n
     return text;
 }
 
-bool source_is_same(const char *a, const char *b)
-{
-    g_autofree char *whole_a = g_canonicalize_filename(a, NULL);
-    g_autofree char *whole_b = g_canonicalize_filename(b, NULL);
-    struct stat file_a, file_b;
-    return strcmp(whole_a, whole_b) == 0 ||
-           (stat(a, &file_a) == 0 && stat(b, &file_b) == 0 && file_a.st_dev == file_b.st_dev &&
-            file_a.st_ino == file_b.st_ino);
-}
-
 static int compare_paths(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-/* Editors keep their locks and backups under names that start with a dot. */
-static bool is_drop_in_name(const char *name)
-{
-    return name[0] != '.' && g_str_has_suffix(name, ".conf");
 }
 
 static bool is_meant_to_be_ignored(const char *name)
@@ -163,14 +147,6 @@ static bool is_meant_to_be_ignored(const char *name)
         if (fnmatch(patterns[i], name, 0) == 0)
             return true;
     return false;
-}
-
-bool source_would_be_read(const char *config_path, const char *path)
-{
-    g_autofree char *drop_ins = drop_in_dir(config_path);
-    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    return source_is_same(path, config_path) ||
-           (source_is_same(folder, drop_ins) && is_drop_in_name(name));
 }
 
 static void take_entry(struct loader *loader, const char *folder, const struct dirent *entry,
@@ -214,13 +190,13 @@ GPtrArray *source_list_drop_ins(struct loader *loader, const char *config_path, 
     g_autofree char *folder = drop_in_dir(config_path);
     list_folder(loader, folder, paths);
 
-    bool is_listed = !also || source_is_same(also, config_path);
+    bool is_listed = !also || is_same_file(also, config_path);
     for (unsigned i = 0; !is_listed && i < paths->len; i++)
-        is_listed = source_is_same(also, paths->pdata[i]);
+        is_listed = is_same_file(also, paths->pdata[i]);
     if (!is_listed) {
         g_autofree char *name = g_path_get_basename(also);
         g_autofree char *path = g_build_filename(folder, name, NULL);
-        g_ptr_array_add(paths, g_strdup(source_is_same(path, also) ? path : also));
+        g_ptr_array_add(paths, g_strdup(is_same_file(path, also) ? path : also));
     }
     g_ptr_array_sort(paths, compare_paths);
     return paths;

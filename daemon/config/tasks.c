@@ -120,23 +120,24 @@ static void refuse_process_keys(struct loader *loader, const struct place *place
 }
 
 /* A default that has no meaning for a task passes it by, unless it would have restricted it. */
-static void drop_moot_keys(struct loader *loader, struct place *place, struct task_conf *task)
+static void drop_meaningless_keys(struct loader *loader, struct place *place,
+                                  struct task_conf *task)
 {
-    key_set moot = group_find_moot_keys(loader, place, task);
-    if (moot & place->inherited & (KEY_BIT(KEY_USER) | KEY_BIT(KEY_GROUP)))
+    key_set meaningless = group_find_meaningless_keys(loader, place, task);
+    if (meaningless & place->inherited & (KEY_BIT(KEY_USER) | KEY_BIT(KEY_GROUP)))
         key_error(loader, place, KEY_IN_PROCESS,
                   "would run the plugin with the daemon's rights, not those of the user or group "
                   "in `defaults`; remove it, or move the task to another file");
-    if ((moot & place->inherited & KEY_BIT(KEY_SYSTEMD)) && task->sandbox)
+    if ((meaningless & place->inherited & KEY_BIT(KEY_SYSTEMD)) && task->sandbox)
         key_error(loader, place, KEY_SYSTEMD,
                   "task \"%s\" cannot have this sandbox, as it has `plugin` or `pam_session`; "
                   "move it to another file",
                   task->name ? task->name : "");
     if (task->action == ACTION_UNIT)
         refuse_process_keys(loader, place);
-    place->inherited &= ~moot;
-    for (; moot; moot &= moot - 1)
-        key_reset(task_key(first_key(moot)), task);
+    place->inherited &= ~meaningless;
+    for (; meaningless; meaningless &= meaningless - 1)
+        key_reset(task_key(first_key(meaningless)), task);
 }
 
 static void settle_retry_delays(struct loader *loader, const struct place *place,
@@ -208,7 +209,7 @@ void task_read(struct loader *loader, const config_setting_t *group)
     bool has_action = choose_action(loader, &place, &draft);
     task_read_schedule(loader, &place, &draft);
     if (has_action && !loader->outline_is_lost)
-        drop_moot_keys(loader, &place, &draft);
+        drop_meaningless_keys(loader, &place, &draft);
     task_settle_delay(&draft);
     if (draft.watch && !((place.given | place.inherited) & KEY_BIT(KEY_OVERLAP)))
         draft.overlap = OVERLAP_ALLOW;

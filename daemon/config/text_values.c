@@ -1,7 +1,6 @@
 /* Values that are a string, or several. No message here quotes one: it may be a secret. */
 #include "config/bounds.h"
 #include "config/loader.h"
-#include "config/values.h"
 
 #include <string.h>
 
@@ -87,7 +86,7 @@ static json_t *describe_items(const struct key *key, const void *conf, const cha
     return array;
 }
 
-static json_t *describe_list(const struct key *key, const void *conf)
+json_t *describe_list(const struct key *key, const void *conf)
 {
     return describe_items(key, conf, "");
 }

@@ -26,66 +26,66 @@ static struct tpool *workers_new(const char *name, unsigned kept, unsigned threa
     return pool;
 }
 
-bool switchboard_open(struct switchboard *board, const struct control_options *daemon, char **error)
+bool calls_open(struct calls *calls, const struct control_options *daemon, char **error)
 {
-    board->daemon = *daemon;
-    pthread_mutex_init(&board->lock, NULL);
-    board->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    board->users = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    board->user_workers = workers_new("ctl-user", 0, 2 * USER_MAX_CALLS);
-    board->workers = workers_new("ctl", 1, 4);
-    if (board->doorbell >= 0 && board->user_workers && board->workers)
+    calls->daemon = *daemon;
+    pthread_mutex_init(&calls->lock, NULL);
+    calls->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    calls->users = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    calls->user_workers = workers_new("ctl-user", 0, 2 * USER_MAX_CALLS);
+    calls->workers = workers_new("ctl", 1, 4);
+    if (calls->wake_fd >= 0 && calls->user_workers && calls->workers)
         return true;
     *error = g_strdup_printf("cannot serve the control socket: %s", g_strerror(errno));
     return false;
 }
 
-void switchboard_close(struct switchboard *board)
+void calls_close(struct calls *calls)
 {
-    tpool_destroy(board->workers);
-    tpool_destroy(board->user_workers);
-    fd_close(&board->doorbell);
-    g_hash_table_unref(board->users);
-    pthread_mutex_destroy(&board->lock);
+    tpool_destroy(calls->workers);
+    tpool_destroy(calls->user_workers);
+    fd_close(&calls->wake_fd);
+    g_hash_table_unref(calls->users);
+    pthread_mutex_destroy(&calls->lock);
 }
 
-static void come_home(struct call *call)
+static void return_to_loop(struct call *call)
 {
     if (call->is_away)
-        call->board->away--;
+        call->calls->away--;
     call->is_away = false;
 }
 
-struct call *switchboard_collect(struct switchboard *board)
+struct call *calls_collect(struct calls *calls)
 {
-    pthread_mutex_lock(&board->lock);
-    GList *link = g_queue_pop_head_link(&board->mailbox);
+    pthread_mutex_lock(&calls->lock);
+    GList *link = g_queue_pop_head_link(&calls->returned);
     struct call *call = link ? g_steal_pointer(&link->data) : NULL;
-    if (g_queue_is_empty(&board->mailbox))
-        eventfd_read(board->doorbell, &(eventfd_t){ 0 });
-    pthread_mutex_unlock(&board->lock);
+    if (g_queue_is_empty(&calls->returned))
+        eventfd_read(calls->wake_fd, &(eventfd_t){ 0 });
+    pthread_mutex_unlock(&calls->lock);
 
     if (call)
-        come_home(call);
+        return_to_loop(call);
     return call;
 }
 
 void call_wake(struct call *call)
 {
-    struct switchboard *board = call->board;
-    pthread_mutex_lock(&board->lock);
-    if (g_queue_is_empty(&board->mailbox))
-        eventfd_write(board->doorbell, 1);
+    struct calls *calls = call->calls;
+    pthread_mutex_lock(&calls->lock);
+    if (g_queue_is_empty(&calls->returned))
+        eventfd_write(calls->wake_fd, 1);
     call->link.data = call;
-    g_queue_push_tail_link(&board->mailbox, &call->link);
-    pthread_mutex_unlock(&board->lock);
+    g_queue_push_tail_link(&calls->returned, &call->link);
+    pthread_mutex_unlock(&calls->lock);
 }
 
-struct call *call_new(struct switchboard *board, enum access access, char *origin, GString *line)
+struct call *call_new(struct calls *calls, enum access access, char *origin, GString *line)
 {
     struct call *call = g_new(struct call, 1);
-    *call = (struct call){ .board = board,
-                           .daemon = &board->daemon,
+    *call = (struct call){ .calls = calls,
+                           .daemon = &calls->daemon,
                            .access = access,
                            .origin = origin,
                            .line = line,
@@ -97,10 +97,10 @@ void call_free(struct call *call)
 {
     /* With its state gone, nothing can wake it any more. */
     call_set_state(call, NULL, NULL);
-    pthread_mutex_lock(&call->board->lock);
+    pthread_mutex_lock(&call->calls->lock);
     if (call->link.data)
-        g_queue_unlink(&call->board->mailbox, &call->link);
-    pthread_mutex_unlock(&call->board->lock);
+        g_queue_unlink(&call->calls->returned, &call->link);
+    pthread_mutex_unlock(&call->calls->lock);
 
     if (call->load)
         call->load->calls--;
@@ -119,7 +119,7 @@ void call_advance(struct call *call)
     call_step *step = call->next;
     call->next = NULL;
     call->is_away = true;
-    call->board->away++;
+    call->calls->away++;
     step(call);
 }
 
@@ -195,7 +195,7 @@ void call_then(struct call *call, call_step *step)
 void call_park(struct call *call, call_step *step)
 {
     call->next = step;
-    come_home(call);
+    return_to_loop(call);
 }
 
 static int work(void *context)
@@ -208,33 +208,33 @@ static int work(void *context)
 void call_offload(struct call *call, call_step *step)
 {
     call->next = step;
-    if (tpool_execute(call->load ? call->board->user_workers : call->board->workers, work, call) <
+    if (tpool_execute(call->load ? call->calls->user_workers : call->calls->workers, work, call) <
         0)
         call_fail(call, WIRE_BUSY, "the daemon has no thread for this request; try again");
 }
 
-struct pager {
+struct listing_state {
     struct listing listing;
     size_t sent;
 };
 
-static void pager_free(void *state)
+static void listing_state_free(void *state)
 {
-    struct pager *pager = state;
-    pager->listing.free_items(pager->listing.items);
-    json_decref(pager->listing.fields);
-    g_free(pager);
+    struct listing_state *paging = state;
+    paging->listing.free_items(paging->listing.items);
+    json_decref(paging->listing.fields);
+    g_free(paging);
 }
 
 static void request_page(struct call *call);
 
 static void write_page(struct call *call)
 {
-    struct pager *pager = call->state;
-    struct listing *listing = &pager->listing;
-    size_t end = MIN(listing->count, pager->sent + listing->page_items);
-    for (; pager->sent < end; pager->sent++)
-        listing->write(call, listing->items, pager->sent);
+    struct listing_state *paging = call->state;
+    struct listing *listing = &paging->listing;
+    size_t end = MIN(listing->count, paging->sent + listing->page_items);
+    for (; paging->sent < end; paging->sent++)
+        listing->write(call, listing->items, paging->sent);
     if (end < listing->count) {
         call_then(call, request_page);
         return;
@@ -253,9 +253,9 @@ static void request_page(struct call *call)
 
 void call_list(struct call *call, const struct listing *listing)
 {
-    struct pager *pager = g_new(struct pager, 1);
-    *pager = (struct pager){ .listing = *listing };
-    call_set_state(call, pager, pager_free);
+    struct listing_state *paging = g_new(struct listing_state, 1);
+    *paging = (struct listing_state){ .listing = *listing };
+    call_set_state(call, paging, listing_state_free);
     write_page(call);
 }
 

@@ -1,9 +1,10 @@
 /* One request on its way to its answer.
  *
- * A call has one holder at a time, so its fields need no lock. It is at home while the loop writes
- * its output, or while it is parked; else it is away, held by a step, a worker or a call-back.
- * A holder ends by passing it on: to the engine, or with a function marked "passes". Those bring it
- * home through the mailbox, whose lock orders the holders. Only a call at home is ever freed. */
+ * A call has one holder at a time, so its fields need no lock. The loop holds it while it writes
+ * its output, and while it is parked; else it is away, held by a step, a worker or a call-back. A
+ * holder ends by passing it on: to the engine, or with a function marked "passes". Those return it
+ * through calls.returned, whose lock orders the holders. Only the loop frees a call, and none that
+ * is away. */
 #pragma once
 
 #include "control/own_tasks.h"
@@ -21,32 +22,32 @@ enum { USER_MAX_CALLS = 8 };
 
 struct call;
 struct connection;
-struct watches;
+struct subscriptions;
 
 typedef void call_step(struct call *call);
 
 /* What a user without full access takes of the daemon. */
 struct user_load {
     unsigned connections, calls; /* the loop's alone. A call may outlast its connection. */
-    usec_t changes_until;        /* see own_requests.c; guarded by the switchboard's lock */
+    usec_t changes_until;        /* see own_requests.c; guarded by the lock of struct calls */
 };
 
 /* What all calls share. */
-struct switchboard {
+struct calls {
     struct control_options daemon;
-    struct watches *watches;
+    struct subscriptions *subscriptions;
     struct tpool *workers, *user_workers; /* apart, so that users cannot hold up root */
     GHashTable *users;                    /* struct user_load, by uid; the loop's alone */
     size_t away;                          /* calls; the loop's alone */
     atomic_bool is_restarting;            /* waiting clients are to go on with the next daemon */
 
     pthread_mutex_t lock; /* guards what follows; nothing is taken under it */
-    GQueue mailbox;       /* calls that are coming home */
-    int doorbell;         /* an eventfd, written when the mailbox stops being empty */
+    GQueue returned;      /* calls that are on their way back to the loop */
+    int wake_fd;          /* an eventfd, written when calls.returned stops being empty */
 };
 
 struct call {
-    struct switchboard *board;
+    struct calls *calls;
     const struct control_options *daemon;
     enum access access;
     struct peer peer;
@@ -67,21 +68,20 @@ struct call {
     struct connection *connection; /* NULL once the client has gone */
     bool is_away;
 
-    GList link; /* its data is set while the call is in the mailbox */
+    GList link; /* its data is set while the call is in calls.returned */
 };
 
-bool switchboard_open(struct switchboard *board, const struct control_options *daemon,
-                      char **error);
-void switchboard_close(struct switchboard *board);
+bool calls_open(struct calls *calls, const struct control_options *daemon, char **error);
+void calls_close(struct calls *calls);
 
-/* The next call that has come home, or NULL. */
-struct call *switchboard_collect(struct switchboard *board);
+/* The next call that has returned, or NULL. */
+struct call *calls_collect(struct calls *calls);
 
 /* Consumes origin and line. */
-struct call *call_new(struct switchboard *board, enum access access, char *origin, GString *line);
+struct call *call_new(struct calls *calls, enum access access, char *origin, GString *line);
 void call_free(struct call *call);
 
-/* On the loop: hands a call that is at home to its next step. */
+/* On the loop: hands a call that is with the loop to its next step. */
 void call_advance(struct call *call);
 
 /* Frees any earlier state. */

@@ -86,9 +86,9 @@ static void await(struct connection *connection, uint32_t events)
 
 static struct user_load *load_of(struct connections *connections, uid_t uid)
 {
-    struct user_load *load = g_hash_table_lookup(connections->board.users, GUINT_TO_POINTER(uid));
+    struct user_load *load = g_hash_table_lookup(connections->calls.users, GUINT_TO_POINTER(uid));
     if (!load)
-        g_hash_table_insert(connections->board.users, GUINT_TO_POINTER(uid),
+        g_hash_table_insert(connections->calls.users, GUINT_TO_POINTER(uid),
                             load = g_new0(struct user_load, 1));
     return load;
 }
@@ -120,7 +120,7 @@ static void begin_call(struct connection *connection, enum access access, size_t
     g_queue_push_tail_link(&owner->all, &connection->link);
 
     char *origin = access == ACCESS_FULL ? peer_describe(&connection->peer, owner->own_user) : NULL;
-    struct call *call = call_new(&owner->board, access, origin, take_line(connection, length));
+    struct call *call = call_new(&owner->calls, access, origin, take_line(connection, length));
     call->connection = connection;
     call->peer = peer_copy(&connection->peer);
     call->admits_users = owner->admits_users;
@@ -241,7 +241,7 @@ void connections_add(struct connections *connections, int fd)
     if (load)
         load->connections++;
     g_queue_push_tail_link(&connections->all, &connection->link);
-    if (sd_event_add_io(connections->board.daemon.loop, &connection->source, fd, EPOLLIN, on_ready,
+    if (sd_event_add_io(connections->calls.daemon.loop, &connection->source, fd, EPOLLIN, on_ready,
                         connection) < 0)
         hang_up_saying(connection, WIRE_BUSY, "the daemon cannot take another client");
     else
@@ -262,7 +262,7 @@ bool connections_drop_idle(struct connections *connections)
 
 bool connections_collect(struct connections *connections)
 {
-    struct call *call = switchboard_collect(&connections->board);
+    struct call *call = calls_collect(&connections->calls);
     if (call && call->connection)
         send_output(call->connection);
     else if (call)
@@ -273,13 +273,13 @@ bool connections_collect(struct connections *connections)
 void connections_close(struct connections *connections, enum wire_error why, const char *message)
 {
     connections->is_closing = true;
-    struct pollfd doorbell = { .fd = connections->board.doorbell, .events = POLLIN };
+    struct pollfd wake_fd = { .fd = connections->calls.wake_fd, .events = POLLIN };
     for (;;) {
         if (connections_collect(connections))
             continue;
-        if (connections->board.away == 0)
+        if (connections->calls.away == 0)
             break;
-        poll(&doorbell, 1, -1);
+        poll(&wake_fd, 1, -1);
     }
     for (GList *link = connections->all.head, *next; link; link = next) {
         next = link->next;

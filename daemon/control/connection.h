@@ -4,7 +4,7 @@
 #include "control/call.h"
 
 struct connections {
-    struct switchboard board;
+    struct calls calls;
     gid_t control_group;
     bool admits_users;
     char *own_user;
@@ -18,7 +18,7 @@ void connections_add(struct connections *connections, int fd);
 /* Hangs up on the longest silent client that awaits nothing; false if there is none. */
 bool connections_drop_idle(struct connections *connections);
 
-/* Carries on with one call that has come home; false if none has. */
+/* Carries on with one call that has returned; false if none has. */
 bool connections_collect(struct connections *connections);
 
 /* Lets calls that are away finish, then hangs up on everyone, saying why to those who wait. */

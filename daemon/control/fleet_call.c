@@ -9,7 +9,7 @@
 
 /* Counted: the call has a reference, and so has the question. */
 struct reply {
-    pthread_mutex_t lock; /* guards the rest; the mailbox's is taken under it */
+    pthread_mutex_t lock; /* guards the rest; that of struct calls is taken under it */
     struct call *call;    /* NULL once it has been woken, or has gone */
     json_t *answer;
     char *error;
@@ -92,7 +92,7 @@ static void take_reply(struct call *call)
     then(call);
 }
 
-static struct reply *await_reply(struct call *call, usec_t patience, call_step *then)
+static struct reply *await_reply(struct call *call, usec_t timeout, call_step *then)
 {
     struct fleet_call *state = call->state;
     fleet_call_clear(state);
@@ -100,15 +100,15 @@ static struct reply *await_reply(struct call *call, usec_t patience, call_step *
     state->reply = shared_new(sizeof *state->reply);
     *state->reply = (struct reply){ PTHREAD_MUTEX_INITIALIZER, .call = call };
     call_park(call, take_reply);
-    if (patience && sd_event_add_time_relative(call->daemon->loop, &state->timer, CLOCK_MONOTONIC,
-                                               patience, USEC_MS, on_timer, state->reply) < 0)
+    if (timeout && sd_event_add_time_relative(call->daemon->loop, &state->timer, CLOCK_MONOTONIC,
+                                              timeout, USEC_MS, on_timer, state->reply) < 0)
         on_timer(NULL, 0, state->reply);
     return state->reply;
 }
 
 void fleet_call_ask(struct call *call, struct asking asking, call_step *then)
 {
-    struct reply *reply = await_reply(call, asking.patience, then);
+    struct reply *reply = await_reply(call, asking.timeout, then);
     fleet_link_ask(call->daemon->fleet,
                    &(struct question){ asking.function, asking.arguments, asking.insists, on_answer,
                                        shared_ref(reply) });

@@ -24,7 +24,7 @@ struct asking {
     const char *function; /* see struct question */
     json_t *arguments;
     bool insists;
-    usec_t patience; /* 0: as long as the database takes, or until it has failed */
+    usec_t timeout; /* 0: as long as the database takes, or until it has failed */
 };
 
 /* Passes: `then` runs on the loop with the answer or the error. */

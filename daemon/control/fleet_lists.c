@@ -10,8 +10,8 @@
 
 enum { MOST_FLEET_ROWS = 5000 };
 
-#define PATIENCE (300 * USEC_MS)
-#define PATIENCE_PER_ROW 200
+#define TIMEOUT (300 * USEC_MS)
+#define TIMEOUT_PER_ROW 200
 
 /* Rows in their order: some this host's own, which are written only as the client reads. */
 struct entry {
@@ -80,8 +80,7 @@ static void ask_for_rows(struct call *call, const char *function, json_t *argume
     wire_set_number(arguments, "limit", limit);
     fleet_call_begin(call, sizeof(struct fleet_call));
     fleet_call_ask(
-        call,
-        (struct asking){ function, arguments, .patience = PATIENCE + limit * PATIENCE_PER_ROW },
+        call, (struct asking){ function, arguments, .timeout = TIMEOUT + limit * TIMEOUT_PER_ROW },
         then);
 }
 

@@ -11,21 +11,21 @@ enum { SEND_BYTES = 64 << 10, READ_BYTES = 4 << 20 };
 /* Chunks that are closer in time share a row. */
 #define ROW_TIME (10 * USEC_MS)
 
-struct attempt {
+struct sent_attempt {
     struct attempt_key key;
     uint64_t position;
     bool has_ended; /* the client has been told so */
     bool is_past;   /* it is known from elsewhere, and so may be heard of twice */
 };
 
-static struct attempt *find_attempt(struct news *news, uint64_t run, unsigned number)
+static struct sent_attempt *find_attempt(struct news *news, uint64_t run, unsigned number)
 {
     return g_hash_table_lookup(news->attempts, &(struct attempt_key){ run, number });
 }
 
-static struct attempt *add_attempt(struct news *news, struct attempt attempt)
+static struct sent_attempt *add_attempt(struct news *news, struct sent_attempt attempt)
 {
-    struct attempt *copy = g_memdup2(&attempt, sizeof attempt);
+    struct sent_attempt *copy = g_memdup2(&attempt, sizeof attempt);
     g_hash_table_add(news->attempts, copy);
     return copy;
 }
@@ -36,7 +36,7 @@ void news_init(struct news *news, const json_t *request)
     const json_t *seen = json_object_get(request, "seen");
     for (size_t i = 0; i < json_array_size(seen); i++) {
         const json_t *item = json_array_get(seen, i);
-        add_attempt(news, (struct attempt){
+        add_attempt(news, (struct sent_attempt){
                               { wire_number(item, "run"), (unsigned)wire_number(item, "attempt") },
                               wire_number(item, "position"),
                               wire_flag(item, "ended"),
@@ -99,7 +99,7 @@ void news_add_past(struct news *news, struct call *call, struct output *output,
     if (!find_attempt(news, key.run, key.attempt)) {
         if (output && json_object_get(call->request, "lines"))
             note.from = start_of_last_lines(call, &note);
-        add_attempt(news, (struct attempt){ key, .is_past = true });
+        add_attempt(news, (struct sent_attempt){ key, .is_past = true });
     }
     g_queue_push_tail(&news->notes, g_memdup2(&note, sizeof note));
 }
@@ -193,15 +193,15 @@ static uint64_t send_output(struct call *call, const struct note *note, uint64_t
 }
 
 /* Settles what a note leaves open, and returns the attempt that its output belongs to. */
-static struct attempt *begin_output(struct news *news, struct call *call, struct note *note)
+static struct sent_attempt *begin_output(struct news *news, struct call *call, struct note *note)
 {
     struct attempt_key key = note->output->key;
-    struct attempt *attempt = find_attempt(news, key.run, key.attempt);
+    struct sent_attempt *attempt = find_attempt(news, key.run, key.attempt);
     if (note->to == OUTPUT_POSITION_NONE)
         note->to = attempt ? attempt->position : output_printed(note->output);
     if (!attempt)
-        return add_attempt(news, (struct attempt){ key, note->is_background ? note->from : 0,
-                                                   .has_ended = note->is_background });
+        return add_attempt(news, (struct sent_attempt){ key, note->is_background ? note->from : 0,
+                                                        .has_ended = note->is_background });
 
     /* Where such an end lies is unknown, so a client that has had a part cannot be given it. */
     if (note->has_only_end && !note->from && !attempt->has_ended)
@@ -225,7 +225,7 @@ static bool send_note(struct news *news, struct call *call, struct note *note)
 {
     const struct event *event = note->event;
     bool is_end = event && event->kind == EVENT_FINISHED;
-    struct attempt *attempt = is_end ? find_attempt(news, event->run, event->attempt) : NULL;
+    struct sent_attempt *attempt = is_end ? find_attempt(news, event->run, event->attempt) : NULL;
     if (note->output) {
         attempt = begin_output(news, call, note);
         attempt->position = send_output(call, note, attempt->position);

@@ -1,5 +1,4 @@
-#include "control/own_requests.h"
-
+/* What a user without full access may ask. A new command or field is denied until it is added. */
 #include "base/text.h"
 #include "control/request.h"
 
@@ -65,14 +64,14 @@ static bool has_allowed_fields(struct call *call, const struct own_request *kind
 /* Each change moves the user's time on, and it may be only so far ahead of the clock. */
 static bool is_within_allowance(struct call *call)
 {
-    struct switchboard *board = call->board;
+    struct calls *calls = call->calls;
     usec_t now = g_get_monotonic_time();
-    pthread_mutex_lock(&board->lock);
+    pthread_mutex_lock(&calls->lock);
     usec_t *time = &call->load->changes_until;
     bool is_allowed = *time < now + CHANGES_AT_ONCE * CHANGE_INTERVAL;
     if (is_allowed)
         *time = MAX(*time, now) + CHANGE_INTERVAL;
-    pthread_mutex_unlock(&board->lock);
+    pthread_mutex_unlock(&calls->lock);
 
     if (!is_allowed)
         call_fail(call, WIRE_BUSY, "you have asked for too many changes; try again in a moment");
@@ -116,35 +115,15 @@ static bool names_own_run(struct call *call)
     return false;
 }
 
-struct usual {
-    call_step *answer;
-    bool is_slow;
-};
-
-static void admit(struct call *call)
+bool own_request_admit(struct call *call)
 {
-    struct usual usual = *(struct usual *)call->state;
-    call_set_state(call, NULL, NULL);
     const struct own_request *kind = find(wire_text(call->request, "command"));
     if (!has_allowed_fields(call, kind) || (kind->is_change && !is_within_allowance(call)))
-        return;
+        return false;
 
     call->own = own_tasks_new(call->daemon->engine, &call->peer);
-    g_free(call->origin);
     call->origin = call->own->user
                        ? peer_describe(&call->peer, call->own->user)
                        : g_strdup_printf("user %u, pid %d", call->peer.uid, call->peer.pid);
-    if (!names_own_task(call) || !names_own_run(call))
-        return;
-    if (usual.is_slow)
-        usual.answer(call);
-    else
-        call_then(call, usual.answer);
-}
-
-void own_request_begin(struct call *call, call_step *answer, bool is_slow)
-{
-    struct usual usual = { answer, is_slow };
-    call_set_state(call, g_memdup2(&usual, sizeof usual), g_free);
-    call_offload(call, admit);
+    return names_own_task(call) && names_own_run(call);
 }

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "config/bounds.h"
 #include "control/fleet_requests.h"
-#include "control/own_requests.h"
 #include "crontab/crontab.h"
 
 #include <inttypes.h>
@@ -86,7 +85,7 @@ static const struct request_kind {
     const char *const *one_of; /* exactly one of these fields is needed */
     const char *const *optional;
     bool is_public; /* shows no command, environment or output, and changes nothing */
-    bool is_slow;
+    bool is_slow;   /* so it is answered on a worker */
 } kinds[] = {
     { "status", answer_status, .is_public = true },
     { "pools", answer_pools, .is_public = true, .is_slow = true },
@@ -266,6 +265,14 @@ static bool has_too_many_values(const GString *line, size_t most)
     return MAX(commas, brackets) >= most;
 }
 
+static const struct request_kind *kind_of(const struct call *call)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        if (g_strcmp0(kinds[i].name, wire_text(call->request, "command")) == 0)
+            return &kinds[i];
+    return NULL;
+}
+
 /* Passes the call if it returns NULL. */
 static const struct request_kind *parse(struct call *call)
 {
@@ -280,9 +287,8 @@ static const struct request_kind *parse(struct call *call)
     }
     call->request = json_loadb(line->str, line->len, JSON_REJECT_DUPLICATES, &error);
     const char *name = wire_text(call->request, "command");
-    for (size_t i = 0; name && i < G_N_ELEMENTS(kinds); i++)
-        if (g_str_equal(kinds[i].name, name))
-            return &kinds[i];
+    if (kind_of(call))
+        return kind_of(call);
 
     if (!call->request)
         call_fail(call, WIRE_BAD_REQUEST, "not a line of JSON: %s", error.text);
@@ -293,52 +299,54 @@ static const struct request_kind *parse(struct call *call)
     return NULL;
 }
 
-/* Passes the call if it returns NULL. */
-static const struct request_kind *admit(struct call *call)
+static void answer_for_user(struct call *call)
+{
+    if (own_request_admit(call))
+        kind_of(call)->answer(call);
+}
+
+static void continue_with(struct call *call, call_step *step, bool needs_worker, bool is_on_worker)
+{
+    if (needs_worker == is_on_worker)
+        step(call);
+    else
+        (needs_worker ? call_offload : call_then)(call, step);
+}
+
+static void begin(struct call *call, bool is_on_worker)
 {
     const struct request_kind *kind = parse(call);
     if (!kind)
-        return NULL;
+        return;
     bool is_whole = call->access == ACCESS_FULL || (call->access == ACCESS_READ && kind->is_public);
     if (!is_whole && !(call->admits_users && own_request_exists(kind->name))) {
         call_fail(call, WIRE_DENIED,
                   "permission denied: only root and the daemon's user may use %s", kind->name);
-        return NULL;
+        return;
     }
     g_autofree char *fault = check_fields(kind, call->request);
+    call_step *for_fleet = is_whole && !fault ? fleet_step_for(call) : NULL;
     if (fault)
         call_fail(call, WIRE_BAD_REQUEST, "%s", fault);
     else if (!is_whole)
-        own_request_begin(call, kind->answer, kind->is_slow);
-    return fault || !is_whole ? NULL : kind;
+        continue_with(call, answer_for_user, true, is_on_worker);
+    else if (for_fleet)
+        continue_with(call, for_fleet, false, is_on_worker);
+    else
+        continue_with(call, kind->answer, kind->is_slow, is_on_worker);
 }
 
 static void begin_on_worker(struct call *call)
 {
-    const struct request_kind *kind = admit(call);
-    call_step *for_fleet = kind ? fleet_step_for(call) : NULL;
-    if (for_fleet)
-        call_then(call, for_fleet);
-    else if (kind && kind->is_slow)
-        kind->answer(call);
-    else if (kind)
-        call_then(call, kind->answer);
+    begin(call, true);
 }
 
 void request_begin(struct call *call)
 {
-    if (call->line->len > SHORT_LINE_BYTES) {
+    if (call->line->len > SHORT_LINE_BYTES)
         call_offload(call, begin_on_worker);
-        return;
-    }
-    const struct request_kind *kind = admit(call);
-    call_step *for_fleet = kind ? fleet_step_for(call) : NULL;
-    if (for_fleet)
-        for_fleet(call);
-    else if (kind && kind->is_slow)
-        call_offload(call, kind->answer);
-    else if (kind)
-        kind->answer(call);
+    else
+        begin(call, false);
 }
 
 int64_t request_number_or(const struct call *call, const char *key, int64_t fallback)

@@ -42,6 +42,11 @@ call_step answer_wait, answer_logs;
  */
 void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch);
 
+/* own_requests.c, for a user without full access. The second sets call->own, on a worker, and
+ * passes the call if it returns false. */
+bool own_request_exists(const char *command);
+bool own_request_admit(struct call *call);
+
 /* A field that is not 0, or else the fallback. */
 int64_t request_number_or(const struct call *call, const char *key, int64_t fallback);
 

@@ -2,7 +2,7 @@
 
 #include "control/connection.h"
 #include "control/listener.h"
-#include "control/watch.h"
+#include "control/subscription.h"
 #include "supervise/account.h"
 
 #include <errno.h>
@@ -58,7 +58,7 @@ static int on_pause_over(sd_event_source *source, uint64_t now, void *context)
 static void pause_accepting(struct control_server *server)
 {
     server->resuming = sd_event_source_disable_unref(server->resuming);
-    if (sd_event_add_time_relative(server->connections.board.daemon.loop, &server->resuming,
+    if (sd_event_add_time_relative(server->connections.calls.daemon.loop, &server->resuming,
                                    CLOCK_MONOTONIC, ACCEPT_PAUSE, USEC_MS, on_pause_over,
                                    server) >= 0)
         sd_event_source_set_enabled(server->accepting, SD_EVENT_OFF);
@@ -111,7 +111,7 @@ static int on_renewal_due(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_
     g_autofree char *error = NULL;
     int r = listener_renew(server->listener, &error) ? start_accepting(server) : 0;
     const char *why = r < 0 ? g_strerror(-r) : error;
-    event_bus_say(server->connections.board.daemon.events, EVENT_TROUBLE,
+    event_bus_say(server->connections.calls.daemon.events, EVENT_TROUBLE,
                   "the control socket was deleted or replaced. %s%s",
                   why ? "Tasks go on, but tpoolctl cannot reach this daemon: "
                       : "tpoold has put it back",
@@ -132,7 +132,7 @@ static int on_socket_changed(sd_event_source *source,
 static int start_accepting(struct control_server *server)
 {
     /* A deletion changes the count of links. The daemon can do without this watch. */
-    sd_event *loop = server->connections.board.daemon.loop;
+    sd_event *loop = server->connections.calls.daemon.loop;
     sd_event_add_inotify(loop, &server->watching, server->listener->path, IN_ATTRIB | IN_MOVE_SELF,
                          on_socket_changed, server);
     return sd_event_add_io(loop, &server->accepting, server->listener->fd, EPOLLIN, on_client,
@@ -140,7 +140,7 @@ static int start_accepting(struct control_server *server)
 }
 
 /* One call at a time, so that the loop's other sources get their turns. */
-static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *context)
+static int on_call_returned(sd_event_source *source, int fd, uint32_t events, void *context)
 {
     (void)source;
     (void)fd;
@@ -175,16 +175,16 @@ struct control_server *control_server_new(const char *socket_path, char **error)
 bool control_server_start(struct control_server *server, const struct control_options *options,
                           char **error)
 {
-    struct switchboard *board = &server->connections.board;
+    struct calls *calls = &server->connections.calls;
     server->is_started = true;
-    board->watches = watches_new();
-    event_bus_add(options->events, watches_sink, board->watches);
-    outputs_listen(options->outputs, watches_hear_output, board->watches);
-    if (!switchboard_open(board, options, error))
+    calls->subscriptions = subscriptions_new();
+    event_bus_add(options->events, subscriptions_sink, calls->subscriptions);
+    outputs_listen(options->outputs, subscriptions_hear_output, calls->subscriptions);
+    if (!calls_open(calls, options, error))
         return false;
 
-    int r = sd_event_add_io(options->loop, &server->collecting, board->doorbell, EPOLLIN,
-                            on_doorbell, &server->connections);
+    int r = sd_event_add_io(options->loop, &server->collecting, calls->wake_fd, EPOLLIN,
+                            on_call_returned, &server->connections);
     if (r >= 0)
         r = start_accepting(server);
     if (r < 0)
@@ -200,7 +200,7 @@ void control_server_admit(struct control_server *server, gid_t group, bool admit
 
 static void stop_serving(struct control_server *server)
 {
-    struct switchboard *board = &server->connections.board;
+    struct calls *calls = &server->connections.calls;
     sd_event_source_disable_unref(server->accepting);
     sd_event_source_disable_unref(server->collecting);
     sd_event_source_disable_unref(server->resuming);
@@ -208,17 +208,17 @@ static void stop_serving(struct control_server *server)
     sd_event_source_disable_unref(server->renewing);
 
     struct status_view status;
-    engine_status(board->daemon.engine, &status);
-    board->is_restarting = status.restart_pending;
+    engine_status(calls->daemon.engine, &status);
+    calls->is_restarting = status.restart_pending;
     if (status.restart_pending)
         connections_close(&server->connections, WIRE_RESTARTING, RESTARTING);
     else
         connections_close(&server->connections, WIRE_STOPPING, "the daemon has stopped");
 
-    event_bus_remove(board->daemon.events, watches_sink, board->watches);
-    outputs_listen(board->daemon.outputs, NULL, NULL);
-    watches_free(board->watches);
-    switchboard_close(board);
+    event_bus_remove(calls->daemon.events, subscriptions_sink, calls->subscriptions);
+    outputs_listen(calls->daemon.outputs, NULL, NULL);
+    subscriptions_free(calls->subscriptions);
+    calls_close(calls);
 }
 
 void control_server_free(struct control_server *server)

@@ -3,10 +3,9 @@
 
 #include "base/text.h"
 #include "config/checks.h"
-#include "control/backfill.h"
 #include "control/fleet_requests.h"
-#include "control/flow_retry.h"
 #include "control/outcome.h"
+#include "control/reruns.h"
 
 #include <inttypes.h>
 #include <malloc.h>

@@ -2,14 +2,14 @@
  * If nothing is, the end was either heard or is in history. */
 #include "control/outcome.h"
 #include "control/request.h"
-#include "control/watch.h"
+#include "control/subscription.h"
 #include "report/format.h"
 
 #define PROGRESS_INTERVAL (100 * USEC_MS)
 enum { PAST_MAX_RUNS = 1000, MISSED_MAX_RUNS = 100000 };
 
 struct waiter {
-    struct watch *watch;
+    struct subscription *subscription;
     uint64_t id; /* 0 when it follows a task, which has no end */
     uint64_t total;
     bool is_batch;
@@ -25,16 +25,18 @@ static void waiter_free(void *state)
 {
     struct waiter *waiter = state;
     sd_event_source_disable_unref(waiter->pause);
-    watch_free(waiter->watch);
+    subscription_free(waiter->subscription);
     g_free(waiter);
 }
 
-static struct waiter *start_listening(struct call *call, uint64_t id, enum watch_output output)
+static struct waiter *start_listening(struct call *call, uint64_t id,
+                                      enum subscription_output output)
 {
     struct waiter *waiter = g_new(struct waiter, 1);
     const char *task = id ? NULL : wire_text(call->request, "task");
-    *waiter =
-        (struct waiter){ .watch = watch_new(call, id, task, output), .id = id, .follows = true };
+    *waiter = (struct waiter){ .subscription = subscription_new(call, id, task, output),
+                               .id = id,
+                               .follows = true };
     call_set_state(call, waiter, waiter_free);
     return waiter;
 }
@@ -55,7 +57,7 @@ static void end_from_history(struct call *call)
 static void send_some(struct call *call)
 {
     const struct waiter *waiter = call->state;
-    if (watch_send(waiter->watch))
+    if (subscription_send(waiter->subscription))
         call_then(call, waiter->after_sending);
     else
         request_fail_unknown_task(call, wire_text(call->request, "task"));
@@ -65,7 +67,7 @@ static void send_some(struct call *call)
 static void send_then(struct call *call, call_step *step)
 {
     ((struct waiter *)call->state)->after_sending = step;
-    if (call->board->is_restarting)
+    if (call->calls->is_restarting)
         call_fail(call, WIRE_RESTARTING, RESTARTING);
     else
         call_offload(call, send_some);
@@ -74,9 +76,9 @@ static void send_then(struct call *call, call_step *step)
 static void end_wait(struct call *call)
 {
     const struct waiter *waiter = call->state;
-    struct watch_tally tally;
-    watch_stop_listening(waiter->watch);
-    if (watch_look(waiter->watch, &tally))
+    struct subscription_tally tally;
+    subscription_stop_listening(waiter->subscription);
+    if (subscription_look(waiter->subscription, &tally))
         send_then(call, end_wait);
     else if (!waiter->follows)
         call_succeed(call, json_pack("{sb}", "more", waiter->has_more));
@@ -94,13 +96,13 @@ static int on_pause_over(sd_event_source *source, uint64_t now, void *context)
     (void)now;
     struct waiter *waiter = context;
     waiter->pause = sd_event_source_disable_unref(waiter->pause);
-    watch_rouse(waiter->watch);
+    subscription_wake(waiter->subscription);
     return 0;
 }
 
 /* told_until is 0, or a time before which the client has been sent everything. */
-static void tell_progress(struct call *call, const struct watch_tally *tally, uint64_t unfinished,
-                          usec_t told_until)
+static void tell_progress(struct call *call, const struct subscription_tally *tally,
+                          uint64_t unfinished, usec_t told_until)
 {
     struct waiter *waiter = call->state;
     if (waiter->pause || (waiter->has_told && tally->ended == waiter->told_ended))
@@ -122,9 +124,9 @@ static void tell_progress(struct call *call, const struct watch_tally *tally, ui
 static void relay(struct call *call)
 {
     const struct waiter *waiter = call->state;
-    struct watch_tally tally;
+    struct subscription_tally tally;
     usec_t now = g_get_real_time();
-    bool has_news = watch_look(waiter->watch, &tally);
+    bool has_news = subscription_look(waiter->subscription, &tally);
 
     uint64_t wake_at = UINT64_MAX;
     if (waiter->id) {
@@ -143,14 +145,14 @@ static void relay(struct call *call)
     else if (call->out->len > 0)
         call_then(call, relay);
     else
-        watch_park(waiter->watch, wake_at, relay);
+        subscription_park(waiter->subscription, wake_at, relay);
 }
 
 void wait_for_new_runs(struct call *call, uint64_t id, uint64_t total, bool is_batch)
 {
-    enum watch_output output = is_batch ? WATCH_OUTPUT : WATCH_PACED_OUTPUT;
+    enum subscription_output output = is_batch ? OUTPUT_WANTED : OUTPUT_PACED;
     struct waiter *waiter =
-        start_listening(call, id, wire_flag(call->request, "output") ? output : WATCH_NO_OUTPUT);
+        start_listening(call, id, wire_flag(call->request, "output") ? output : OUTPUT_UNWANTED);
     waiter->total = total;
     waiter->is_batch = is_batch;
     call_then(call, relay);
@@ -191,12 +193,12 @@ static GPtrArray *past_events(struct call *call, bool with_output, bool has_runn
 }
 
 /* Listens, and notes what came before. Passes the call if it returns false. */
-static bool catch_up(struct call *call, enum watch_output output)
+static bool catch_up(struct call *call, enum subscription_output output)
 {
     uint64_t id = wire_number(call->request, "run");
     const char *task = wire_text(call->request, "task");
     bool resumes = wire_number(call->request, "since_usec");
-    struct watch *watch = start_listening(call, id, output)->watch;
+    struct subscription *subscription = start_listening(call, id, output)->subscription;
     g_autoptr(GPtrArray) running = outputs_running(call->daemon->outputs, id, task);
     for (unsigned i = task ? running->len : 0; i-- > 0;)
         if (!own_tasks_cover(call->own, task, ((struct output *)running->pdata[i])->key.run, 0))
@@ -211,9 +213,9 @@ static bool catch_up(struct call *call, enum watch_output output)
     }
     for (size_t i = events->len; i-- > 0;)
         if (!resumes || ((struct event *)events->pdata[i])->kind == EVENT_FINISHED)
-            watch_add_past(watch, events->pdata[i]);
+            subscription_add_past(subscription, events->pdata[i]);
     for (size_t i = 0; output && i < running->len; i++)
-        watch_add_running(watch, running->pdata[i]);
+        subscription_add_running(subscription, running->pdata[i]);
 
     if (events->len || running->len || is_unfinished || resumes)
         return true;
@@ -227,9 +229,10 @@ static bool catch_up(struct call *call, enum watch_output output)
 
 void answer_wait(struct call *call)
 {
-    enum watch_output output = wire_flag(call->request, "pace") ? WATCH_PACED_OUTPUT : WATCH_OUTPUT;
+    enum subscription_output output =
+        wire_flag(call->request, "pace") ? OUTPUT_PACED : OUTPUT_WANTED;
     if (!wire_flag(call->request, "output"))
-        output = WATCH_NO_OUTPUT;
+        output = OUTPUT_UNWANTED;
     if (!output && !wire_number(call->request, "since_usec"))
         wait_for_new_runs(call, wire_number(call->request, "run"), 0, false);
     else if (catch_up(call, output))
@@ -243,7 +246,7 @@ void answer_logs(struct call *call)
         call_fail(call, WIRE_BAD_REQUEST, "\"stream\" must be stdout or stderr");
         return;
     }
-    if (!catch_up(call, WATCH_OUTPUT))
+    if (!catch_up(call, OUTPUT_WANTED))
         return;
     struct waiter *waiter = call->state;
     waiter->follows = wire_flag(call->request, "follow");

@@ -174,7 +174,7 @@ static json_t *exchange(json_t *request, line_handler *each_line, void *context)
     json_decref(request);
 
     bool is_restarting = false;
-    for (usec_t deadline = g_get_monotonic_time() + RESTART_PATIENCE;; g_usleep(RESTART_POLL)) {
+    for (usec_t deadline = g_get_monotonic_time() + RESTART_TIMEOUT;; g_usleep(RESTART_POLL)) {
         json_t *answer = exchange_once(line, each_line, context);
         is_restarting |= client_error_is(answer, WIRE_RESTARTING);
         if (!(wire_flag(answer, "resend") || (is_restarting && client_found_no_daemon(answer))) ||

@@ -6,7 +6,7 @@
 #include "schedule/usec.h"
 
 /* How a client waits for a daemon that restarts. */
-#define RESTART_PATIENCE (30 * USEC_SEC)
+#define RESTART_TIMEOUT (30 * USEC_SEC)
 #define RESTART_POLL (20 * USEC_MS)
 
 /* On success *answer is the last line, for the caller to release. answer may be NULL. */

@@ -28,10 +28,8 @@ struct common_options {
     char *socket; /* NULL: the usual one */
 };
 extern struct common_options common_options;
-extern const char *command_program; /* starts each message */
-
-/* Runs the command that argv names, and returns the exit status. */
-int command_main(int argc, char **argv);
+extern const struct command *current_command; /* NULL until it is known */
+extern const char *command_program;           /* starts each message */
 
 /* Each prints "tpoolctl: message" on standard error, with control characters made visible.
  * Under --json that is one object a line, and an error has its kind. */

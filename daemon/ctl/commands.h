@@ -17,5 +17,10 @@ struct command_group {
     const char *title;
     const struct command *const *commands;
 };
-
 extern const struct command_group command_groups[];
+
+/* Runs the command that argv names, and returns the exit status. */
+int command_main(int argc, char **argv);
+
+/* For `edit`: has the daemon read its config, prints what came of it, and returns the status. */
+int reload_daemon(bool dry_run);

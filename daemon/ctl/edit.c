@@ -5,7 +5,6 @@
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/editor.h"
-#include "ctl/reload.h"
 #include "supervise/system_runner.h"
 
 #include <errno.h>

@@ -11,7 +11,7 @@
 #define END_DISORDER (10 * USEC_SEC)
 enum { WHOLE_LINE_MAX = 64 << 10 };
 
-struct attempt {
+struct followed_attempt {
     struct attempt_key key;
     uint64_t position;
     usec_t ended;          /* 0 until it has */
@@ -33,7 +33,7 @@ struct follower {
 
 static void attempt_free(void *data)
 {
-    struct attempt *attempt = data;
+    struct followed_attempt *attempt = data;
     json_decref(attempt->unfinished[0]);
     json_decref(attempt->unfinished[1]);
     g_free(attempt);
@@ -47,21 +47,21 @@ static usec_t missed_since(const struct follower *follower)
 static gboolean is_long_over(void *key, void *value, void *follower)
 {
     (void)value;
-    const struct attempt *attempt = key;
+    const struct followed_attempt *attempt = key;
     return attempt->ended && attempt->ended < missed_since(follower);
 }
 
-static struct attempt *attempt_of(struct follower *follower, const json_t *row)
+static struct followed_attempt *attempt_of(struct follower *follower, const json_t *row)
 {
     struct attempt_key key = { wire_number(row, "run"), (unsigned)wire_number(row, "attempt") };
-    struct attempt *attempt = g_hash_table_lookup(follower->attempts, &key);
+    struct followed_attempt *attempt = g_hash_table_lookup(follower->attempts, &key);
     if (attempt)
         return attempt;
     if (g_hash_table_size(follower->attempts) > follower->prune_at) {
         g_hash_table_foreach_remove(follower->attempts, is_long_over, follower);
         follower->prune_at = (size_t)2 * g_hash_table_size(follower->attempts) + 100;
     }
-    attempt = g_memdup2(&(struct attempt){ .key = key }, sizeof *attempt);
+    attempt = g_memdup2(&(struct followed_attempt){ .key = key }, sizeof *attempt);
     g_hash_table_add(follower->attempts, attempt);
     return attempt;
 }
@@ -69,7 +69,7 @@ static struct attempt *attempt_of(struct follower *follower, const json_t *row)
 static void pass_unfinished_lines(void *key, void *value, void *context)
 {
     (void)value;
-    struct attempt *attempt = key;
+    struct followed_attempt *attempt = key;
     struct follower *follower = context;
     for (size_t i = 0; i < G_N_ELEMENTS(attempt->unfinished); i++) {
         g_autoptr(json_t) row = g_steal_pointer(&attempt->unfinished[i]);
@@ -83,7 +83,8 @@ static void set_text(json_t *row, const char *text, size_t length)
     json_object_set_new(row, "text", json_stringn_nocheck(text, length));
 }
 
-static void pass_whole_lines(struct follower *follower, struct attempt *attempt, json_t *row)
+static void pass_whole_lines(struct follower *follower, struct followed_attempt *attempt,
+                             json_t *row)
 {
     json_t **unfinished = &attempt->unfinished[stream_file(row) == stderr];
     g_autoptr(json_t) start = g_steal_pointer(unfinished);
@@ -133,7 +134,7 @@ static void take_row(void *context, json_t *row)
         follower->heard_until = MAX(follower->heard_until, wire_number(row, "time_usec"));
 
     bool has_position = json_object_get(row, "position");
-    struct attempt *attempt =
+    struct followed_attempt *attempt =
         has_position || row_is(row, "finished") ? attempt_of(follower, row) : NULL;
     if (has_position)
         attempt->position = wire_number(row, "position") + wire_number(row, "bytes") +
@@ -153,7 +154,7 @@ static void take_row(void *context, json_t *row)
 static void add_seen(void *key, void *value, void *seen)
 {
     (void)value;
-    const struct attempt *attempt = key;
+    const struct followed_attempt *attempt = key;
     json_array_append_new(seen,
                           json_pack("{sI sI sI sb}", "run", (json_int_t)attempt->key.run, "attempt",
                                     (json_int_t)attempt->key.attempt, "position",
@@ -185,7 +186,7 @@ static json_t *request_to_repeat(json_t *request)
 /* Whether a daemon answers again in time. */
 static bool await_daemon(void)
 {
-    for (usec_t deadline = g_get_monotonic_time() + RESTART_PATIENCE;
+    for (usec_t deadline = g_get_monotonic_time() + RESTART_TIMEOUT;
          g_get_monotonic_time() < deadline; g_usleep(RESTART_POLL)) {
         g_autoptr(json_t) status = NULL;
         client_try(client_request("status"), NULL, NULL, &status);

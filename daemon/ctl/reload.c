@@ -1,6 +1,4 @@
 /* reload and restart. */
-#include "ctl/reload.h"
-
 #include "base/text.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
@@ -76,7 +74,7 @@ static bool await_new_daemon(usec_t old_start, json_t **status)
     for (;; g_usleep(RESTART_POLL)) {
         g_clear_pointer(status, json_decref);
         if (client_try(client_request("status"), NULL, NULL, status) != EXIT_SUCCESS) {
-            if (g_get_monotonic_time() - last_seen > RESTART_PATIENCE)
+            if (g_get_monotonic_time() - last_seen > RESTART_TIMEOUT)
                 return false;
         } else if (wire_number(*status, "started_usec") != old_start) {
             return true;

@@ -311,7 +311,10 @@ static void pass_name_on(enum passing how)
     rig_ctl_ok(rig, "pause", USER "/x");
 
     rig_config(rig, "crontabs = true;");
-    (how == WHILE_DOWN ? rig_restart : rig_reload)(rig);
+    if (how == WHILE_DOWN)
+        rig_restart(rig);
+    else
+        rig_ctl_ok(rig, "reload");
     if (how == IN_TWO)
         ok(crontab_as(rig, USER, JOB_NAMED_X, "-"));
     for (int starts = 1; starts <= 2; starts++) {
@@ -350,7 +353,7 @@ static void set_uid_of_ann(struct rig *rig, unsigned uid)
 {
     g_autofree char *line = g_strdup_printf("ann:x:%u:1::/:/bin/sh\n", uid);
     write_file(rig, "etc/passwd", 0644, uid ? line : "");
-    rig_reload(rig);
+    rig_ctl_ok(rig, "reload");
 }
 
 START_TEST(a_user_who_is_made_again_starts_afresh)
@@ -389,7 +392,7 @@ START_TEST(following_ends_when_a_task_is_taken_away)
 
     rig_config(rig,
                "tasks = ({ name = \"a\"; command = \"echo secret\"; operators = [\"games\"]; });");
-    rig_reload(rig);
+    rig_ctl_ok(rig, "reload");
     rig_ctl_ok(rig, "run", "--wait", "a");
     const char *rest = rest_of_answer(rig, fd);
     assert_lacks(rest, "secret");

@@ -1,7 +1,7 @@
 #include "engine/world.h"
 
 #include "config/load.h"
-#include "control/flow_retry.h"
+#include "control/reruns.h"
 #include "schedule/duration.h"
 
 #include <inttypes.h>

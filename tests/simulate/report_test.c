@@ -94,7 +94,7 @@ static Scenario *random_scenario(guint32 seed, const char *keys)
     ck_assert_msg(config, "%s", ((struct diagnostic *)diagnostics->pdata[0])->text);
     Scenario *scenario = scenario_new(config, 20000 * USEC_DAY, 3 * USEC_HOUR);
     for (size_t i = 0; i < config->task_count; i++)
-        scenario->parts[i].duration = g_rand_int_range(random, 1, 15) * USEC_MIN;
+        scenario->behaviours[i].duration = g_rand_int_range(random, 1, 15) * USEC_MIN;
     return scenario;
 }
 
@@ -103,7 +103,7 @@ static uint64_t rejections(guint32 seed, const char *keys)
     g_autoptr(Scenario) scenario = random_scenario(seed, keys);
     g_autofree char *error = NULL;
     g_autoptr(Forecast) forecast = forecast_make(scenario, &(struct forecast_options){ 0 }, &error);
-    return forecast->outlook.rejected;
+    return forecast->totals.rejected;
 }
 
 /* Each value is written into a config as the report words it, and loaded afresh. */
@@ -125,15 +125,15 @@ START_TEST(a_remedy_works_and_no_smaller_one_does)
     g_autoptr(Scenario) scenario = random_scenario(_i, keys);
     const struct pool_conf *pool = &scenario->config->pools[0];
 
-    for (enum knob knob = 0; knob < KNOB_COUNT; knob++) {
-        struct remedy remedy = remedy_find(scenario, 0, knob);
-        unsigned present = knob == KNOB_THREADS ? pool->max : MAX(pool->queue_size, 1);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        struct remedy remedy = remedy_find(scenario, 0, setting);
+        unsigned present = setting == SETTING_THREADS ? pool->max : MAX(pool->queue_size, 1);
         ck_assert(remedy.is_smallest && remedy.value > present);
         for (unsigned value = present; value <= remedy.value; value++) {
-            g_autofree char *changed = remedy_keys(pool, knob, value);
-            g_autofree char *all =
-                g_strconcat(changed, knob == KNOB_THREADS ? pools[kind].queue : pools[kind].threads,
-                            pools[kind].rest, NULL);
+            g_autofree char *changed = remedy_keys(pool, setting, value);
+            g_autofree char *all = g_strconcat(
+                changed, setting == SETTING_THREADS ? pools[kind].queue : pools[kind].threads,
+                pools[kind].rest, NULL);
             ck_assert_msg((rejections(_i, all) == 0) == (value == remedy.value), "%s", all);
         }
     }

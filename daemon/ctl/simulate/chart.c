@@ -27,20 +27,20 @@ const struct look *look_of(unsigned marks)
 
 static int pools_by_need(const void *a, const void *b)
 {
-    return outlook_compare(&(*(struct pool_forecast *const *)a)->outlook,
-                           &(*(struct pool_forecast *const *)b)->outlook);
+    return totals_compare(&(*(struct pool_forecast *const *)a)->totals,
+                          &(*(struct pool_forecast *const *)b)->totals);
 }
 
 static int tasks_by_need(const void *a, const void *b)
 {
-    return outlook_compare(&(*(struct task_forecast *const *)a)->outlook,
-                           &(*(struct task_forecast *const *)b)->outlook);
+    return totals_compare(&(*(struct task_forecast *const *)a)->totals,
+                          &(*(struct task_forecast *const *)b)->totals);
 }
 
 static int tasks_by_busy_time(const void *a, const void *b)
 {
-    usec_t x = (*(struct task_forecast *const *)a)->outlook.busy;
-    usec_t y = (*(struct task_forecast *const *)b)->outlook.busy;
+    usec_t x = (*(struct task_forecast *const *)a)->totals.busy;
+    usec_t y = (*(struct task_forecast *const *)b)->totals.busy;
     return (x < y) - (x > y);
 }
 

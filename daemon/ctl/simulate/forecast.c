@@ -36,7 +36,7 @@ static void note_wait(struct forecast *forecast, struct task_forecast *task, use
 {
     if (to <= from)
         return;
-    task->outlook.longest_wait = MAX(task->outlook.longest_wait, to - from);
+    task->totals.longest_wait = MAX(task->totals.longest_wait, to - from);
 
     /* A wait for a sliver of a slot would hide that the task ran in it. */
     if ((to - from) * SLOT_COUNT * 2 < forecast->scenario->span)
@@ -50,7 +50,7 @@ static void note_busy(struct forecast *forecast, struct task_forecast *task, use
     bool fills_slot = (to - from) * SLOT_COUNT >= forecast->scenario->span;
     for (size_t slot = slot_of(forecast, from), last = slot_of(forecast, to - 1); slot <= last;)
         marks_of(task)[slot++] |= fills_slot ? MARK_RUNNING : MARK_BRIEF;
-    task->outlook.busy += to - from;
+    task->totals.busy += to - from;
 }
 
 static struct live_run *live_run(struct observer *observer, struct task_forecast *task, uint64_t id)
@@ -59,7 +59,7 @@ static struct live_run *live_run(struct observer *observer, struct task_forecast
     if (run)
         return run;
     run = g_new(struct live_run, 1);
-    *run = (struct live_run){ { task->part->conf->name, id, 0 }, task, .link.data = run };
+    *run = (struct live_run){ { task->behaviour->conf->name, id, 0 }, task, .link.data = run };
     g_hash_table_insert(observer->live, &run->holder.run, run);
     return run;
 }
@@ -98,7 +98,7 @@ static void on_started(struct observer *observer, struct task_forecast *task,
 {
     struct live_run *run = live_run(observer, task, event->run);
     run->holder.since = event->time;
-    task->outlook.started++;
+    task->totals.started++;
     note_wait(observer->forecast, task, event->time - event->late, event->time);
     if (run->is_outside)
         return;
@@ -115,7 +115,7 @@ static void on_finished(struct observer *observer, struct task_forecast *task,
                         const struct event *event)
 {
     if (event_is_failure(event)) {
-        task->outlook.failed++;
+        task->totals.failed++;
         note_incident(observer, task, event, INCIDENT_FAILURE, MARK_FAILED);
     }
     struct live_run *run = g_hash_table_lookup(observer->live, &event->run);
@@ -130,8 +130,8 @@ static void on_finished(struct observer *observer, struct task_forecast *task,
 static void on_rejected(struct observer *observer, struct task_forecast *task,
                         const struct event *event)
 {
-    task->outlook.rejected++;
-    task->outlook.dropped += event->dropped;
+    task->totals.rejected++;
+    task->totals.dropped += event->dropped;
     note_incident(observer, task, event, event->dropped ? INCIDENT_DROP : INCIDENT_REJECTION,
                   event->dropped ? MARK_DROPPED : MARK_REJECTED);
     if (event->policy == REJECT_CALLER_RUNS)
@@ -140,8 +140,8 @@ static void on_rejected(struct observer *observer, struct task_forecast *task,
 
 static struct task_forecast *task_named(const struct forecast *forecast, const char *name)
 {
-    const struct part *part = scenario_part(forecast->scenario, name);
-    return part ? &forecast->tasks[part - forecast->scenario->parts] : NULL;
+    const struct behaviour *behaviour = scenario_behaviour(forecast->scenario, name);
+    return behaviour ? &forecast->tasks[behaviour - forecast->scenario->behaviours] : NULL;
 }
 
 static void on_event(void *context, const struct event *event)
@@ -165,7 +165,7 @@ static void on_event(void *context, const struct event *event)
         break;
     case EVENT_SKIPPED:
     case EVENT_MISSED:
-        task->outlook.skipped += event_count(event);
+        task->totals.skipped += event_count(event);
         note_incident(observer, task, event, INCIDENT_SKIP, MARK_SKIPPED);
         break;
     default:
@@ -266,7 +266,7 @@ static struct forecast *forecast_new(const struct scenario *scenario)
         g_hash_table_insert(pools, (char *)config->pools[i].name, &forecast->pools[i]);
     }
     for (size_t i = 0; i < config_written_tasks(config); i++) {
-        forecast->tasks[i].part = &scenario->parts[i];
+        forecast->tasks[i].behaviour = &scenario->behaviours[i];
         forecast->tasks[i].pool = g_hash_table_lookup(pools, config->tasks[i]->pool);
     }
     for (size_t i = 0; i < INCIDENT_KIND_COUNT; i++)
@@ -274,15 +274,15 @@ static struct forecast *forecast_new(const struct scenario *scenario)
     return forecast;
 }
 
-static void add_outlook(struct outlook *sum, const struct outlook *part)
+static void add_totals(struct totals *sum, const struct totals *more)
 {
-    sum->started += part->started;
-    sum->rejected += part->rejected;
-    sum->dropped += part->dropped;
-    sum->skipped += part->skipped;
-    sum->failed += part->failed;
-    sum->busy = usec_add(sum->busy, part->busy);
-    sum->longest_wait = MAX(sum->longest_wait, part->longest_wait);
+    sum->started += more->started;
+    sum->rejected += more->rejected;
+    sum->dropped += more->dropped;
+    sum->skipped += more->skipped;
+    sum->failed += more->failed;
+    sum->busy = usec_add(sum->busy, more->busy);
+    sum->longest_wait = MAX(sum->longest_wait, more->longest_wait);
 }
 
 struct forecast *forecast_make(const struct scenario *scenario,
@@ -291,14 +291,14 @@ struct forecast *forecast_make(const struct scenario *scenario,
     g_autoptr(Forecast) forecast = forecast_new(scenario);
     g_autoptr(GHashTable) live = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     struct observer observer = { forecast, options, live, scenario->from };
-    if (!scenario_play(scenario, &(struct audience){ on_event, on_settled, on_ended, &observer },
+    if (!scenario_play(scenario, &(struct callbacks){ on_event, on_settled, on_ended, &observer },
                        error))
         return NULL;
 
     for (size_t i = 0; i < config_written_tasks(scenario->config); i++) {
         const struct task_forecast *task = &forecast->tasks[i];
-        add_outlook(&task->pool->outlook, &task->outlook);
-        add_outlook(&forecast->outlook, &task->outlook);
+        add_totals(&task->pool->totals, &task->totals);
+        add_totals(&forecast->totals, &task->totals);
     }
     return g_steal_pointer(&forecast);
 }
@@ -319,15 +319,15 @@ void forecast_free(struct forecast *forecast)
 
 bool forecast_uses_pool(const struct pool_forecast *pool)
 {
-    return pool->outlook.started || pool->outlook.skipped;
+    return pool->totals.started || pool->totals.skipped;
 }
 
 bool forecast_guesses(const struct task_forecast *task)
 {
-    return task->outlook.started && task->part->source == SOURCE_GUESS;
+    return task->totals.started && task->behaviour->source == SOURCE_GUESS;
 }
 
-int outlook_compare(const struct outlook *a, const struct outlook *b)
+int totals_compare(const struct totals *a, const struct totals *b)
 {
     const uint64_t keys[][2] = {
         { a->dropped, b->dropped },           { a->failed, b->failed },
@@ -342,14 +342,14 @@ int outlook_compare(const struct outlook *a, const struct outlook *b)
 
 char *forecast_verdict(const struct forecast *forecast)
 {
-    const struct outlook *outlook = &forecast->outlook;
-    GString *text = g_string_new(outlook->dropped ? "" : "No run");
-    if (outlook->dropped)
-        g_string_printf(text, "%" PRIu64 " run%s", outlook->dropped, plural(outlook->dropped));
+    const struct totals *totals = &forecast->totals;
+    GString *text = g_string_new(totals->dropped ? "" : "No run");
+    if (totals->dropped)
+        g_string_printf(text, "%" PRIu64 " run%s", totals->dropped, plural(totals->dropped));
     g_string_append(text, " would be dropped");
-    if (outlook->skipped)
-        g_string_append_printf(text, ", %s %" PRIu64 " skipped", outlook->dropped ? "and" : "but",
-                               outlook->skipped);
+    if (totals->skipped)
+        g_string_append_printf(text, ", %s %" PRIu64 " skipped", totals->dropped ? "and" : "but",
+                               totals->skipped);
 
     size_t guesses = 0;
     for (size_t i = 0; i < config_written_tasks(forecast->scenario->config); i++)

@@ -17,7 +17,7 @@ enum mark {
     MARK_DROPPED = 1 << 6,
 };
 
-struct outlook {
+struct totals {
     uint64_t started, rejected, dropped, skipped, failed;
     usec_t longest_wait, busy;
 };
@@ -29,7 +29,7 @@ struct pool_slot {
 
 struct pool_forecast {
     const struct pool_conf *conf;
-    struct outlook outlook;
+    struct totals totals;
     uint64_t peak_active, peak_threads, peak_queued;
     unsigned last_max; /* `grow` raises it */
     struct pool_slot slots[SLOT_COUNT];
@@ -40,9 +40,9 @@ struct pool_forecast {
 };
 
 struct task_forecast {
-    const struct part *part;
+    const struct behaviour *behaviour;
     struct pool_forecast *pool;
-    struct outlook outlook;
+    struct totals totals;
     uint8_t *marks; /* for each slot; NULL if nothing ever happened to it */
 };
 
@@ -76,7 +76,7 @@ struct forecast {
     const struct scenario *scenario;
     struct pool_forecast *pools; /* these two in config order */
     struct task_forecast *tasks;
-    struct outlook outlook;
+    struct totals totals;
     uint64_t left_waiting; /* at the end, for a thread or their turn */
     struct incident_list incidents[INCIDENT_KIND_COUNT];
 };
@@ -96,8 +96,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Forecast, forecast_free)
 bool forecast_uses_pool(const struct pool_forecast *pool);
 bool forecast_guesses(const struct task_forecast *task); /* it ran, and for a guessed time */
 
-/* Orders outlooks by how much they need a look, most first. */
-int outlook_compare(const struct outlook *a, const struct outlook *b);
+/* Orders totals by how much they need a look, most first. */
+int totals_compare(const struct totals *a, const struct totals *b);
 
 /* One sentence: "2 runs would be dropped." Free it with g_free(). */
 char *forecast_verdict(const struct forecast *forecast);

@@ -10,14 +10,14 @@ enum { EXHAUSTIVE_EVENTS = 2000000 };
 struct search {
     struct scenario *scenario;
     size_t pool;
-    enum knob knob;
+    enum setting setting;
     uint64_t work;
 };
 
 struct trial {
     struct search *search;
     bool rejects;
-    unsigned peak; /* of what the knob limits */
+    unsigned peak; /* of what the setting limits */
     usec_t longest_wait;
 };
 
@@ -41,15 +41,15 @@ static bool measure(void *context, struct engine *engine, usec_t now)
 {
     struct trial *trial = context;
     struct load_view load = engine_pool_load(engine, trial->search->pool);
-    uint64_t used = trial->search->knob == KNOB_THREADS ? load.active : load.queued;
+    uint64_t used = trial->search->setting == SETTING_THREADS ? load.active : load.queued;
     trial->peak = MAX(trial->peak, used);
     return goes_on(trial, engine, now);
 }
 
 /* Does what writing remedy_keys() into the config would. */
-static void turn(struct pool_conf *pool, enum knob knob, unsigned value)
+static void change_pool(struct pool_conf *pool, enum setting setting, unsigned value)
 {
-    if (knob == KNOB_QUEUE) {
+    if (setting == SETTING_QUEUE) {
         pool->queue = pool->queue == QUEUE_DIRECT ? QUEUE_BOUNDED : pool->queue;
         pool->queue_size = value;
     } else {
@@ -58,9 +58,9 @@ static void turn(struct pool_conf *pool, enum knob knob, unsigned value)
 }
 
 /* A core that is not written follows max, so it has to be named. */
-char *remedy_keys(const struct pool_conf *pool, enum knob knob, unsigned value)
+char *remedy_keys(const struct pool_conf *pool, enum setting setting, unsigned value)
 {
-    if (knob == KNOB_QUEUE)
+    if (setting == SETTING_QUEUE)
         return g_strdup_printf("%squeue_size = %u;",
                                pool->queue == QUEUE_DIRECT ? "queue = \"bounded\"; " : "", value);
     if (pool->on_reject == REJECT_GROW && pool->grow_limit < value)
@@ -72,11 +72,11 @@ static struct trial try_value(struct search *search, unsigned value, bool measur
 {
     struct pool_conf *pool = &search->scenario->config->pools[search->pool], original = *pool;
     struct trial trial = { .search = search };
-    struct audience audience = { on_event, measures ? measure : goes_on, .context = &trial };
+    struct callbacks callbacks = { on_event, measures ? measure : goes_on, .context = &trial };
     g_autofree char *error = NULL;
 
-    turn(pool, search->knob, value);
-    if (!scenario_play(search->scenario, &audience, &error))
+    change_pool(pool, search->setting, value);
+    if (!scenario_play(search->scenario, &callbacks, &error))
         g_error("%s", error); /* the config has played before, so memory has run out */
     *pool = original;
     search->work += config_written_tasks(search->scenario->config);
@@ -113,12 +113,12 @@ static void try_all_below(struct search *search, unsigned rejecting, struct reme
     remedy->is_smallest = true;
 }
 
-struct remedy remedy_find(struct scenario *scenario, size_t pool, enum knob knob)
+struct remedy remedy_find(struct scenario *scenario, size_t pool, enum setting setting)
 {
     const struct pool_conf *conf = &scenario->config->pools[pool];
-    struct search search = { scenario, pool, knob, 0 };
-    unsigned present = knob == KNOB_THREADS ? conf->max : conf->queue_size;
-    unsigned ceiling = knob == KNOB_THREADS ? TPOOL_MAX_THREADS : QUEUE_SIZE_MAX;
+    struct search search = { scenario, pool, setting, 0 };
+    unsigned present = setting == SETTING_THREADS ? conf->max : conf->queue_size;
+    unsigned ceiling = setting == SETTING_THREADS ? TPOOL_MAX_THREADS : QUEUE_SIZE_MAX;
 
     struct trial unlimited = try_value(&search, ceiling, true);
     if (unlimited.rejects)

@@ -3,7 +3,7 @@
 
 #include "ctl/simulate/scenario.h"
 
-enum knob { KNOB_THREADS, KNOB_QUEUE, KNOB_COUNT };
+enum setting { SETTING_THREADS, SETTING_QUEUE, SETTING_COUNT };
 
 struct remedy {
     unsigned value;   /* with it the pool rejects nothing, and with one less it does; 0: none */
@@ -12,7 +12,7 @@ struct remedy {
 };
 
 /* For a pool that rejects as it is. The scenario is as before when this returns. */
-struct remedy remedy_find(struct scenario *scenario, size_t pool, enum knob knob);
+struct remedy remedy_find(struct scenario *scenario, size_t pool, enum setting setting);
 
 /* The keys to write: "core = 2; max = 6;". Free the result with g_free(). */
-char *remedy_keys(const struct pool_conf *pool, enum knob knob, unsigned value);
+char *remedy_keys(const struct pool_conf *pool, enum setting setting, unsigned value);

@@ -10,7 +10,7 @@ enum { GUESSES_PER_PERIOD = 10, CRON_GAPS_SAMPLED = 3 };
 
 struct hand_run {
     usec_t time;
-    const struct part *part;
+    const struct behaviour *behaviour;
 };
 
 /* USEC_NEVER for a task that does not come round again. */
@@ -41,15 +41,15 @@ struct scenario *scenario_new(struct config *config, usec_t from, usec_t span)
         .config = config,
         .from = from,
         .span = span,
-        .parts = g_new0(struct part, config_written_tasks(config)),
-        .parts_by_name = g_hash_table_new(g_str_hash, g_str_equal),
+        .behaviours = g_new0(struct behaviour, config_written_tasks(config)),
+        .by_name = g_hash_table_new(g_str_hash, g_str_equal),
         .hand_runs = g_array_new(FALSE, FALSE, sizeof(struct hand_run)),
     };
     for (size_t i = 0; i < config_written_tasks(config); i++) {
-        struct part *part = &scenario->parts[i];
-        part->conf = config->tasks[i];
-        part->duration = guess_duration(part->conf, from);
-        g_hash_table_insert(scenario->parts_by_name, (char *)part->conf->name, part);
+        struct behaviour *behaviour = &scenario->behaviours[i];
+        behaviour->conf = config->tasks[i];
+        behaviour->duration = guess_duration(behaviour->conf, from);
+        g_hash_table_insert(scenario->by_name, (char *)behaviour->conf->name, behaviour);
     }
     return scenario;
 }
@@ -57,68 +57,70 @@ struct scenario *scenario_new(struct config *config, usec_t from, usec_t span)
 void scenario_free(struct scenario *scenario)
 {
     for (size_t i = 0; i < config_written_tasks(scenario->config); i++)
-        g_clear_pointer(&scenario->parts[i].failing, g_array_unref);
+        g_clear_pointer(&scenario->behaviours[i].failing, g_array_unref);
     g_array_unref(scenario->hand_runs);
-    g_hash_table_unref(scenario->parts_by_name);
-    g_free(scenario->parts);
+    g_hash_table_unref(scenario->by_name);
+    g_free(scenario->behaviours);
     config_unref(scenario->config);
     g_free(scenario);
 }
 
-struct part *scenario_part(const struct scenario *scenario, const char *task)
+struct behaviour *scenario_behaviour(const struct scenario *scenario, const char *task)
 {
-    return task ? g_hash_table_lookup(scenario->parts_by_name, task) : NULL;
+    return task ? g_hash_table_lookup(scenario->by_name, task) : NULL;
 }
 
-static void offer_duration(struct part *part, usec_t duration, enum duration_source source)
+static void offer_duration(struct behaviour *behaviour, usec_t duration,
+                           enum duration_source source)
 {
-    if (source < part->source)
+    if (source < behaviour->source)
         return;
-    part->duration = duration;
-    part->source = source;
+    behaviour->duration = duration;
+    behaviour->source = source;
 }
 
 void scenario_use_history(struct scenario *scenario, GHashTable *typical)
 {
     for (size_t i = 0; i < config_written_tasks(scenario->config); i++) {
-        const usec_t *duration = g_hash_table_lookup(typical, scenario->parts[i].conf->name);
+        const usec_t *duration = g_hash_table_lookup(typical, scenario->behaviours[i].conf->name);
         if (duration)
-            offer_duration(&scenario->parts[i], *duration, SOURCE_HISTORY);
+            offer_duration(&scenario->behaviours[i], *duration, SOURCE_HISTORY);
     }
 }
 
-static GPtrArray *parts_named(const struct scenario *scenario, const char *tasks)
+static GPtrArray *behaviours_of(const struct scenario *scenario, const char *tasks)
 {
-    GPtrArray *parts = g_ptr_array_new();
-    struct part *named = scenario_part(scenario, tasks);
+    GPtrArray *behaviours = g_ptr_array_new();
+    struct behaviour *named = scenario_behaviour(scenario, tasks);
     if (named)
-        g_ptr_array_add(parts, named);
+        g_ptr_array_add(behaviours, named);
     for (size_t i = 0; !named && i < config_written_tasks(scenario->config); i++)
-        if (fnmatch(tasks, scenario->parts[i].conf->name, 0) == 0)
-            g_ptr_array_add(parts, &scenario->parts[i]);
-    return parts;
+        if (fnmatch(tasks, scenario->behaviours[i].conf->name, 0) == 0)
+            g_ptr_array_add(behaviours, &scenario->behaviours[i]);
+    return behaviours;
 }
 
 bool scenario_set_duration(struct scenario *scenario, const char *tasks, usec_t duration)
 {
-    g_autoptr(GPtrArray) parts = parts_named(scenario, tasks);
-    enum duration_source source = scenario_part(scenario, tasks) ? SOURCE_NAME : SOURCE_PATTERN;
-    for (unsigned i = 0; i < parts->len; i++)
-        offer_duration(parts->pdata[i], duration, source);
-    return parts->len > 0;
+    g_autoptr(GPtrArray) behaviours = behaviours_of(scenario, tasks);
+    enum duration_source source =
+        scenario_behaviour(scenario, tasks) ? SOURCE_NAME : SOURCE_PATTERN;
+    for (unsigned i = 0; i < behaviours->len; i++)
+        offer_duration(behaviours->pdata[i], duration, source);
+    return behaviours->len > 0;
 }
 
 bool scenario_set_failure(struct scenario *scenario, const char *tasks, uint64_t nth)
 {
-    g_autoptr(GPtrArray) parts = parts_named(scenario, tasks);
-    for (unsigned i = 0; i < parts->len; i++) {
-        struct part *part = parts->pdata[i];
-        part->always_fails |= nth == 0;
-        if (!part->failing)
-            part->failing = g_array_new(FALSE, FALSE, sizeof nth);
-        g_array_append_val(part->failing, nth);
+    g_autoptr(GPtrArray) behaviours = behaviours_of(scenario, tasks);
+    for (unsigned i = 0; i < behaviours->len; i++) {
+        struct behaviour *behaviour = behaviours->pdata[i];
+        behaviour->always_fails |= nth == 0;
+        if (!behaviour->failing)
+            behaviour->failing = g_array_new(FALSE, FALSE, sizeof nth);
+        g_array_append_val(behaviour->failing, nth);
     }
-    return parts->len > 0;
+    return behaviours->len > 0;
 }
 
 static int by_time(const void *a, const void *b)
@@ -129,40 +131,42 @@ static int by_time(const void *a, const void *b)
 
 bool scenario_add_hand_run(struct scenario *scenario, const char *tasks, usec_t time)
 {
-    g_autoptr(GPtrArray) parts = parts_named(scenario, tasks);
-    for (unsigned i = 0; i < parts->len; i++)
-        g_array_append_vals(scenario->hand_runs, &(struct hand_run){ time, parts->pdata[i] }, 1);
+    g_autoptr(GPtrArray) behaviours = behaviours_of(scenario, tasks);
+    for (unsigned i = 0; i < behaviours->len; i++)
+        g_array_append_vals(scenario->hand_runs, &(struct hand_run){ time, behaviours->pdata[i] },
+                            1);
     g_array_sort(scenario->hand_runs, by_time);
-    return parts->len > 0;
+    return behaviours->len > 0;
 }
 
 struct play {
     const struct scenario *scenario;
-    const struct audience *audience;
+    const struct callbacks *callbacks;
     struct rehearsal *rehearsal;
-    uint64_t *attempts; /* by part */
+    uint64_t *attempts; /* by behaviour */
     unsigned hand_runs_made;
 };
 
-static bool fails(const struct part *part, uint64_t attempt)
+static bool fails(const struct behaviour *behaviour, uint64_t attempt)
 {
-    for (unsigned i = 0; part->failing && i < part->failing->len; i++)
-        if (g_array_index(part->failing, uint64_t, i) == attempt)
+    for (unsigned i = 0; behaviour->failing && i < behaviour->failing->len; i++)
+        if (g_array_index(behaviour->failing, uint64_t, i) == attempt)
             return true;
-    return part->always_fails;
+    return behaviour->always_fails;
 }
 
 /* No run ends in the instant of its start, or its pool would never be seen to hold it. */
 static struct rehearsal_plan plan_attempt(void *context, const struct job *job)
 {
     struct play *play = context;
-    const struct part *part = scenario_part(play->scenario, job->task->name);
-    if (!part)
+    const struct behaviour *behaviour = scenario_behaviour(play->scenario, job->task->name);
+    if (!behaviour)
         return (struct rehearsal_plan){ .duration = MAIL_DURATION };
     if (!job->spec->attempt)
         return (struct rehearsal_plan){ .duration = 1 }; /* an only_if is taken to succeed */
-    uint64_t attempt = ++play->attempts[part - play->scenario->parts];
-    return (struct rehearsal_plan){ MAX(part->duration, 1), .fails = fails(part, attempt) };
+    uint64_t attempt = ++play->attempts[behaviour - play->scenario->behaviours];
+    return (struct rehearsal_plan){ MAX(behaviour->duration, 1),
+                                    .fails = fails(behaviour, attempt) };
 }
 
 static void ignore_answer(G_GNUC_UNUSED void *context,
@@ -178,8 +182,8 @@ static usec_t make_hand_runs(struct play *play, usec_t now)
         const struct hand_run *run = &g_array_index(runs, struct hand_run, play->hand_runs_made);
         if (run->time > now)
             return run->time;
-        engine_run_task(rehearsal_engine(play->rehearsal), run->part->conf->name, NULL, "--run",
-                        ignore_answer, NULL);
+        engine_run_task(rehearsal_engine(play->rehearsal), run->behaviour->conf->name, NULL,
+                        "--run", ignore_answer, NULL);
         rehearsal_run_for(play->rehearsal, 0);
     }
     return USEC_NEVER;
@@ -187,7 +191,7 @@ static usec_t make_hand_runs(struct play *play, usec_t now)
 
 static void play_through(struct play *play)
 {
-    const struct audience *audience = play->audience;
+    const struct callbacks *callbacks = play->callbacks;
     struct engine *engine = rehearsal_engine(play->rehearsal);
     usec_t now = play->scenario->from, end = now + play->scenario->span;
 
@@ -199,19 +203,19 @@ static void play_through(struct play *play)
     while (now < end) {
         rehearsal_run_for(play->rehearsal, now - rehearsal_wall(play->rehearsal));
         usec_t next_by_hand = make_hand_runs(play, now);
-        if (!audience->settled(audience->context, engine, now))
+        if (!callbacks->settled(callbacks->context, engine, now))
             break;
         usec_t next = usec_add(rehearsal_time_to_next(play->rehearsal), now);
         now = MIN(next, next_by_hand);
     }
-    if (audience->ended)
-        audience->ended(audience->context, engine);
+    if (callbacks->ended)
+        callbacks->ended(callbacks->context, engine);
 }
 
-bool scenario_play(const struct scenario *scenario, const struct audience *audience, char **error)
+bool scenario_play(const struct scenario *scenario, const struct callbacks *callbacks, char **error)
 {
     g_autofree uint64_t *attempts = g_new0(uint64_t, config_written_tasks(scenario->config));
-    struct play play = { scenario, audience, .attempts = attempts };
+    struct play play = { scenario, callbacks, .attempts = attempts };
     struct rehearsal_options options = { .wall = scenario->from - 1,
                                          .events = event_bus_new(),
                                          .boot = 1,
@@ -221,9 +225,9 @@ bool scenario_play(const struct scenario *scenario, const struct audience *audie
     play.rehearsal = rehearsal_new(&options, scenario->config, error);
     bool ok = play.rehearsal != NULL;
     if (ok) {
-        event_bus_add(options.events, audience->event, audience->context);
+        event_bus_add(options.events, callbacks->event, callbacks->context);
         play_through(&play);
-        event_bus_remove(options.events, audience->event, audience->context);
+        event_bus_remove(options.events, callbacks->event, callbacks->context);
     }
     rehearsal_free(play.rehearsal);
     event_bus_free(options.events);

@@ -7,7 +7,7 @@
 enum duration_source { SOURCE_GUESS, SOURCE_HISTORY, SOURCE_PATTERN, SOURCE_NAME };
 
 /* How a task behaves. */
-struct part {
+struct behaviour {
     const struct task_conf *conf;
     usec_t duration;
     enum duration_source source;
@@ -18,8 +18,8 @@ struct part {
 struct scenario {
     struct config *config; /* shared with nobody, so a trial may change a pool between plays */
     usec_t from, span;     /* from is in it, and from + span is not */
-    struct part *parts;    /* in the order of config->tasks */
-    GHashTable *parts_by_name;
+    struct behaviour *behaviours; /* in the order of config->tasks */
+    GHashTable *by_name;
     GArray *hand_runs;
 };
 
@@ -31,7 +31,7 @@ typedef struct scenario Scenario;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scenario, scenario_free)
 
 /* NULL for a name that the config does not have, such as those of the daemon's own tasks. */
-struct part *scenario_part(const struct scenario *scenario, const char *task);
+struct behaviour *scenario_behaviour(const struct scenario *scenario, const char *task);
 
 /* typical is from history_typical_durations(). */
 void scenario_use_history(struct scenario *scenario, GHashTable *typical);
@@ -41,7 +41,7 @@ bool scenario_set_duration(struct scenario *scenario, const char *tasks, usec_t 
 bool scenario_set_failure(struct scenario *scenario, const char *tasks, uint64_t nth); /* 0: all */
 bool scenario_add_hand_run(struct scenario *scenario, const char *tasks, usec_t time);
 
-struct audience {
+struct callbacks {
     event_sink *event;
 
     /* Called after each instant at which something happened. False ends the play. */
@@ -52,4 +52,5 @@ struct audience {
     void *context;
 };
 
-bool scenario_play(const struct scenario *scenario, const struct audience *audience, char **error);
+bool scenario_play(const struct scenario *scenario, const struct callbacks *callbacks,
+                   char **error);

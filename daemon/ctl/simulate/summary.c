@@ -1,10 +1,9 @@
 /* The report in the terminal. */
-#include "ctl/simulate/summary.h"
+#include "ctl/simulate/report.h"
 
 #include "base/text.h"
 #include "ctl/simulate/chart.h"
 #include "ctl/simulate/remedy.h"
-#include "ctl/simulate/timeline.h"
 #include "ctl/table.h"
 #include "report/format.h"
 #include "schedule/duration.h"
@@ -50,18 +49,18 @@ static void add_count(struct table *table, enum tone tone, uint64_t count)
 
 static void add_pool(struct table *table, const struct pool_forecast *pool)
 {
-    const struct outlook *outlook = &pool->outlook;
+    const struct totals *totals = &pool->totals;
     table_add(table, TONE_PLAIN, pool->conf->name);
-    add_count(table, TONE_PLAIN, outlook->started);
+    add_count(table, TONE_PLAIN, totals->started);
     table_addf(table, TONE_PLAIN, "%" PRIu64 "/%u", pool->peak_active, pool->last_max);
     if (pool->conf->queue == QUEUE_UNBOUNDED)
         add_count(table, TONE_PLAIN, pool->peak_queued);
     else
         table_addf(table, TONE_PLAIN, "%" PRIu64 "/%u", pool->peak_queued, pool->conf->queue_size);
     table_take(table, TONE_PLAIN,
-               outlook->longest_wait ? duration_format_rough(outlook->longest_wait) : NULL);
-    add_count(table, outlook->dropped ? TONE_BAD : TONE_WARNING, outlook->rejected);
-    add_count(table, TONE_WARNING, outlook->skipped);
+               totals->longest_wait ? duration_format_rough(totals->longest_wait) : NULL);
+    add_count(table, totals->dropped ? TONE_BAD : TONE_WARNING, totals->rejected);
+    add_count(table, TONE_WARNING, totals->skipped);
 }
 
 static void print_pools(const struct forecast *forecast)
@@ -139,15 +138,16 @@ static void print_incidents(const struct page *page)
     }
 }
 
-static void print_remedy(struct scenario *scenario, size_t pool, enum knob knob)
+static void print_remedy(struct scenario *scenario, size_t pool, enum setting setting)
 {
     fflush(stdout);
-    struct remedy remedy = remedy_find(scenario, pool, knob);
+    struct remedy remedy = remedy_find(scenario, pool, setting);
     if (!remedy.value) {
-        printf("  (a larger %s would not help)\n", knob == KNOB_THREADS ? "max" : "queue_size");
+        printf("  (a larger %s would not help)\n",
+               setting == SETTING_THREADS ? "max" : "queue_size");
         return;
     }
-    g_autofree char *keys = remedy_keys(&scenario->config->pools[pool], knob, remedy.value);
+    g_autofree char *keys = remedy_keys(&scenario->config->pools[pool], setting, remedy.value);
     g_autofree char *wait = duration_format_rough(remedy.longest_wait);
     printf("  %-22s # %s; %s%s\n", keys, remedy.is_smallest ? "the smallest" : "one less rejects",
            remedy.longest_wait ? "longest wait " : "no run waits", remedy.longest_wait ? wait : "");
@@ -158,7 +158,7 @@ static void print_remedies(const struct page *page, struct scenario *scenario)
     size_t rejecting = 0;
     for (size_t i = 0; i < scenario->config->pool_count; i++) {
         const struct pool_forecast *pool = &page->forecast->pools[i];
-        if (!pool->outlook.rejected || (++rejecting > POOLS_ADVISED && !page->in_full))
+        if (!pool->totals.rejected || (++rejecting > POOLS_ADVISED && !page->in_full))
             continue;
 
         /* More threads would undo what a single pool is for. */
@@ -168,8 +168,8 @@ static void print_remedies(const struct page *page, struct scenario *scenario)
                       "Pool %s would reject nothing in this time with%s:", pool->conf->name,
                       is_single ? "" : " either of");
         if (!is_single)
-            print_remedy(scenario, i, KNOB_THREADS);
-        print_remedy(scenario, i, KNOB_QUEUE);
+            print_remedy(scenario, i, SETTING_THREADS);
+        print_remedy(scenario, i, SETTING_QUEUE);
     }
     if (rejecting > POOLS_ADVISED && !page->in_full)
         printf("\n--all sizes the other %zu too.\n", rejecting - POOLS_ADVISED);
@@ -184,11 +184,11 @@ static char *list_tasks(const struct forecast *forecast, task_test *passes, bool
     GString *text = g_string_new(NULL);
     size_t count = 0;
     for (size_t i = 0; i < config_written_tasks(forecast->scenario->config); i++) {
-        const struct part *part = forecast->tasks[i].part;
+        const struct behaviour *behaviour = forecast->tasks[i].behaviour;
         if (!passes(&forecast->tasks[i]) || count++ >= limit)
             continue;
-        g_autofree char *duration = duration_format_rough(part->duration);
-        g_string_append_printf(text, "%s%s", text->len ? ", " : "", part->conf->name);
+        g_autofree char *duration = duration_format_rough(behaviour->duration);
+        g_string_append_printf(text, "%s%s", text->len ? ", " : "", behaviour->conf->name);
         if (with_durations)
             g_string_append_printf(text, " %s", duration);
     }
@@ -203,22 +203,22 @@ char *summary_guesses(const struct forecast *forecast, size_t limit)
 
 static bool uses_history(const struct task_forecast *task)
 {
-    return task->outlook.started && task->part->source == SOURCE_HISTORY;
+    return task->totals.started && task->behaviour->source == SOURCE_HISTORY;
 }
 
 static bool is_never_called(const struct task_forecast *task)
 {
-    return !task->marks && task->part->conf->enabled && !task->part->conf->schedule.kind;
+    return !task->marks && task->behaviour->conf->enabled && !task->behaviour->conf->schedule.kind;
 }
 
 static bool is_never_due(const struct task_forecast *task)
 {
-    return !task->marks && task->part->conf->enabled && task->part->conf->schedule.kind;
+    return !task->marks && task->behaviour->conf->enabled && task->behaviour->conf->schedule.kind;
 }
 
 static bool is_shared(const struct task_forecast *task)
 {
-    return task->marks && task->part->conf->scope == SCOPE_FLEET;
+    return task->marks && task->behaviour->conf->scope == SCOPE_FLEET;
 }
 
 static void print_assumptions(const struct page *page)
@@ -256,7 +256,7 @@ void summary_print(const struct forecast *forecast, struct scenario *scenario, b
                          in_full };
     g_autofree char *period = chart_period(scenario);
     g_autofree char *verdict = forecast_verdict(forecast);
-    uint64_t started = forecast->outlook.started;
+    uint64_t started = forecast->totals.started;
 
     printf("Simulated %s: %" PRIu64 " start%s.\n\n", period, started, plural(started));
     if (started) {
@@ -268,5 +268,5 @@ void summary_print(const struct forecast *forecast, struct scenario *scenario, b
         putchar('\n');
     }
     print_assumptions(&page);
-    print_wrapped(&page, forecast->outlook.dropped ? TONE_BAD : TONE_GOOD, 0, 0, "%s", verdict);
+    print_wrapped(&page, forecast->totals.dropped ? TONE_BAD : TONE_GOOD, 0, 0, "%s", verdict);
 }

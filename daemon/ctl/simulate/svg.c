@@ -1,8 +1,7 @@
 /* The timeline as an SVG. A slot is one unit wide. */
-#include "ctl/simulate/svg.h"
+#include "ctl/simulate/report.h"
 
 #include "ctl/simulate/chart.h"
-#include "ctl/simulate/timeline.h"
 #include "report/format.h"
 #include "schedule/duration.h"
 
@@ -98,7 +97,7 @@ static void draw_load(struct drawing *drawing, const struct pool_forecast *pool,
         marks[i] = pool->slots[i].marks;
         peak = MAX(peak, values[i]);
     }
-    if (!peak && !(of_queue && pool->outlook.rejected))
+    if (!peak && !(of_queue && pool->totals.rejected))
         return;
 
     int base = drawing->y + LOAD;
@@ -124,18 +123,18 @@ static void draw_load(struct drawing *drawing, const struct pool_forecast *pool,
 static void draw_task(struct drawing *drawing, const struct task_forecast *task)
 {
     int top = drawing->y + (LANE - BAR) / 2, baseline = top + BAR - 2;
-    g_autofree char *name = style_fit(task->part->conf->name, LABEL_CHARACTERS);
-    g_autofree char *duration = duration_format_rough(task->part->duration);
+    g_autofree char *name = style_fit(task->behaviour->conf->name, LABEL_CHARACTERS);
+    g_autofree char *duration = duration_format_rough(task->behaviour->duration);
     g_autofree char *note = g_strconcat(duration, forecast_guesses(task) ? " (guess)" : "", NULL);
 
     g_string_append(drawing->out, "<g><title>");
-    svg_append_text(drawing->out, task->part->conf->name);
+    svg_append_text(drawing->out, task->behaviour->conf->name);
     g_string_append_printf(
         drawing->out, ": %" PRIu64 " started, %" PRIu64 " dropped, %" PRIu64 " skipped</title>\n",
-        task->outlook.started, task->outlook.dropped, task->outlook.skipped);
+        task->totals.started, task->totals.dropped, task->totals.skipped);
     draw_ground(drawing, LANE);
     draw_text(drawing, LEFT - 10, baseline, "text-anchor='end'", name);
-    if (task->outlook.started)
+    if (task->totals.started)
         draw_text(drawing, RIGHT + 8, baseline, "fill='" FAINT "'", note);
     draw_marks(drawing, task->marks, MARK_WAITING, top);
     draw_marks(drawing, task->marks, MARK_BRIEF | MARK_RUNNING, top);
@@ -168,7 +167,7 @@ static void draw_heading(struct drawing *drawing, const struct forecast *forecas
     g_autofree char *subtitle = g_strconcat("Simulated: ", period, NULL);
     g_autofree char *style =
         g_strdup_printf("font-size='16' font-weight='bold' fill='%s'",
-                        look_of(forecast->outlook.dropped ? MARK_DROPPED : MARK_RUNNING)->colour);
+                        look_of(forecast->totals.dropped ? MARK_DROPPED : MARK_RUNNING)->colour);
     draw_text(drawing, MARGIN, drawing->y += 32, style, verdict);
     draw_text(drawing, MARGIN, drawing->y += 20, "fill='" FAINT "'", subtitle);
 }

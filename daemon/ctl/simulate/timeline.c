@@ -1,5 +1,5 @@
 /* The timeline in the terminal. */
-#include "ctl/simulate/timeline.h"
+#include "ctl/simulate/report.h"
 
 #include "ctl/simulate/chart.h"
 #include "schedule/duration.h"
@@ -82,7 +82,7 @@ static void print_load(const struct layout *layout, const struct pool_forecast *
     uint64_t peak = of_queue ? 0 : pool->peak_active;
     for (size_t i = 0; of_queue && i < SLOT_COUNT; i++)
         peak = MAX(peak, pool->slots[i].queued);
-    if (!peak && !(of_queue && pool->outlook.rejected))
+    if (!peak && !(of_queue && pool->totals.rejected))
         return;
 
     g_autofree char *label = g_strdup_printf("%s 0-%" PRIu64, of_queue ? "queue" : "threads", peak);
@@ -123,7 +123,8 @@ static unsigned task_column(const struct layout *layout, const uint8_t *marks)
 static unsigned print_task(const struct layout *layout, const struct task_forecast *task)
 {
     unsigned drawn = 0;
-    print_label(layout, TONE_PLAIN, forecast_guesses(task) ? "? " : "  ", task->part->conf->name);
+    print_label(layout, TONE_PLAIN, forecast_guesses(task) ? "? " : "  ",
+                task->behaviour->conf->name);
     for (size_t column = 0; column < layout->columns; column++) {
         const uint8_t *marks = task->marks + column * layout->slots_per_column;
         const struct look *look = look_of(task_column(layout, marks));

@@ -13,7 +13,7 @@ struct cell {
 };
 
 struct item {
-    char *key;        /* the same from one look to the next, and unique on the board */
+    char *key;        /* the same from one refresh to the next, and unique on the board */
     const char *pool; /* only for a pool's own row */
     const char *task; /* may be NULL, and 0 below */
     int64_t run;
@@ -35,7 +35,7 @@ struct board {
     struct panel panels[PANEL_COUNT];
 };
 
-/* For errand_ask(). A read-only client may not list runs or history, and gets what the tasks tell
+/* For ask_daemon(). A read-only client may not list runs or history, and gets what the tasks tell
  * of them. match narrows the tasks by name, and may be empty. */
 json_t *board_requests(bool read_only, const char *match);
 

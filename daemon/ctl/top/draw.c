@@ -4,7 +4,6 @@
 
 #include "schedule/duration.h"
 
-#include "ctl/top/curses.h"
 #include <inttypes.h>
 #include <string.h>
 

@@ -4,7 +4,6 @@
 #include "config/bounds.h"
 #include "ctl/client.h"
 
-#include "ctl/top/curses.h"
 #include <inttypes.h>
 
 #define NOTICE_TIME (5 * USEC_SEC)
@@ -25,7 +24,7 @@ void top_notice(struct top *top, enum tone tone, const char *format, ...)
 static void act(struct top *top, json_t *request, char *done)
 {
     top_notice(top, TONE_FAINT, "Waiting for the daemon...");
-    if (!errand_send(ERRAND_ACT, json_pack("{so}", "action", request), done))
+    if (!round_trip_send(TRIP_ACTION, json_pack("{so}", "action", request), done))
         top_notice(top, TONE_BAD, "Cannot start a thread, so nothing was done.");
 }
 
@@ -96,7 +95,7 @@ static void show_output(struct top *top, const struct item *item)
         return;
     }
     top->pager = pager_for_output(item->cells[0].text, item->task, item->run);
-    top->look_at = 0;
+    top->refresh_at = 0;
 }
 
 static void with_item(struct top *top, void (*action)(struct top *, const struct item *))
@@ -113,7 +112,7 @@ static void with_item(struct top *top, void (*action)(struct top *, const struct
 static void clear_match(struct top *top)
 {
     g_string_truncate(top->match, 0);
-    top->look_at = 0;
+    top->refresh_at = 0;
 }
 
 static void edit_match(struct top *top, int key, wint_t character)
@@ -128,7 +127,7 @@ static void edit_match(struct top *top, int key, wint_t character)
         g_string_append_unichar(match, character);
     }
     top->edits_match = key != ESCAPE && key != '\n';
-    top->look_at = 0;
+    top->refresh_at = 0;
 }
 
 /* How many rows the key moves by, or 0. */
@@ -164,7 +163,7 @@ static void press_in_pager(struct top *top, int key)
         pager_scroll(top->pager, rows);
     } else if (key == 'q' || key == ESCAPE || key == 'o' || key == '\n' || key == '?') {
         g_clear_pointer(&top->pager, pager_free);
-        top->look_at = 0;
+        top->refresh_at = 0;
     }
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "ctl/top/board.h"
-#include "ctl/top/errand.h"
 #include "ctl/top/pager.h"
+#include "ctl/top/round_trip.h"
 
+#define NCURSES_WIDECHAR 1
+#include <ncurses.h>
 #include <wchar.h>
 
 /* The cursor follows an item and not a line, so that a key never acts on a row that has just moved
@@ -17,8 +19,8 @@ struct cursor {
 
 struct top {
     usec_t interval;
-    usec_t look_at;  /* monotonic, as are the other times */
-    usec_t asked_at; /* 0 if no look is under way */
+    usec_t refresh_at; /* monotonic, as are the other times */
+    usec_t asked_at;   /* 0 if no refresh is under way */
     bool read_only, quits;
 
     struct board *board; /* the last that came; NULL at first */

@@ -1,8 +1,7 @@
-#include "ctl/top/top.h"
-
+/* tpoolctl top: its loop, which asks the daemon, reads keys and draws. */
+#include "ctl/arguments.h"
 #include "ctl/client.h"
-#include "ctl/command.h"
-#include "ctl/top/curses.h"
+#include "ctl/commands.h"
 #include "ctl/top/state.h"
 
 #include <errno.h>
@@ -13,75 +12,78 @@
 
 enum { ESCAPE_DELAY_MS = 50, REDRAW_MS = 1000 };
 
+#define SHORTEST_INTERVAL (50 * USEC_MS)
+
+static char *interval_option;
 static volatile sig_atomic_t is_told_to_quit;
 
-static void look(struct top *top)
+static void ask_for_refresh(struct top *top)
 {
     bool reads_output = top->pager && top->pager->request;
     json_t *requests = reads_output
                            ? json_pack("{so}", "output", json_deep_copy(top->pager->request))
                            : board_requests(top->read_only, top->match->str);
     usec_t now = g_get_monotonic_time();
-    top->look_at = now + top->interval;
-    if (errand_send(ERRAND_LOOK, requests, g_strdup(top->match->str)))
+    top->refresh_at = now + top->interval;
+    if (round_trip_send(TRIP_REFRESH, requests, g_strdup(top->match->str)))
         top->asked_at = now;
 }
 
-static void take_board(struct top *top, const struct errand *errand)
+static void take_board(struct top *top, const struct round_trip *trip)
 {
-    const json_t *failure = board_failure(errand->answers);
+    const json_t *failure = board_failure(trip->answers);
     g_free(top->outage);
     top->outage = g_strdup(wire_text(failure, "message"));
     if (failure)
         return;
     board_free(top->board);
-    top->board = board_new(errand->answers, errand->label);
+    top->board = board_new(trip->answers, trip->label);
     cursor_follow(top);
 }
 
-static void take_look(struct top *top, const struct errand *errand)
+static void take_refresh(struct top *top, const struct round_trip *trip)
 {
-    const json_t *output = json_object_get(errand->requests, "output");
+    const json_t *output = json_object_get(trip->requests, "output");
     top->asked_at = 0;
     if (!output)
-        take_board(top, errand);
+        take_board(top, trip);
     else if (top->pager && json_equal(top->pager->request, output))
-        pager_fill(top->pager, json_object_get(errand->answers, "output"));
+        pager_fill(top->pager, json_object_get(trip->answers, "output"));
 }
 
-static void take_outcome(struct top *top, const struct errand *errand)
+static void take_outcome(struct top *top, const struct round_trip *trip)
 {
-    const json_t *answer = json_object_get(errand->answers, "action");
+    const json_t *answer = json_object_get(trip->answers, "action");
     if (wire_flag(answer, "ok"))
-        top_notice(top, TONE_GOOD, "%s", errand->label);
+        top_notice(top, TONE_GOOD, "%s", trip->label);
     else
         top_notice(top, TONE_BAD, "%s", wire_text(answer, "message"));
-    top->look_at = 0;
+    top->refresh_at = 0;
 }
 
 /* Returns false once the terminal has gone. */
-static bool wait_for_news(const struct top *top, int errands)
+static bool wait_for_news(const struct top *top, int trips)
 {
-    usec_t to_look = top->asked_at ? USEC_DAY : top->look_at - g_get_monotonic_time();
-    struct pollfd watched[] = { { STDIN_FILENO, POLLIN, 0 }, { errands, POLLIN, 0 } };
-    poll(watched, G_N_ELEMENTS(watched), (int)CLAMP(to_look / USEC_MS + 1, 0, REDRAW_MS));
+    usec_t to_refresh = top->asked_at ? USEC_DAY : top->refresh_at - g_get_monotonic_time();
+    struct pollfd watched[] = { { STDIN_FILENO, POLLIN, 0 }, { trips, POLLIN, 0 } };
+    poll(watched, G_N_ELEMENTS(watched), (int)CLAMP(to_refresh / USEC_MS + 1, 0, REDRAW_MS));
     return !(watched[0].revents & (POLLHUP | POLLERR | POLLNVAL));
 }
 
-static void serve(struct top *top, int errands)
+static void serve(struct top *top, int trips)
 {
     do {
-        for (struct errand *errand; (errand = errand_collect()); errand_free(errand))
-            (errand->kind == ERRAND_LOOK ? take_look : take_outcome)(top, errand);
+        for (struct round_trip *trip; (trip = round_trip_collect()); round_trip_free(trip))
+            (trip->kind == TRIP_REFRESH ? take_refresh : take_outcome)(top, trip);
         wint_t key;
         for (int kind; !top->quits && (kind = get_wch(&key)) != ERR;)
             top_press(top, key, kind == KEY_CODE_YES);
         if (top->quits || is_told_to_quit)
             return;
-        if (!top->asked_at && g_get_monotonic_time() >= top->look_at)
-            look(top);
+        if (!top->asked_at && g_get_monotonic_time() >= top->refresh_at)
+            ask_for_refresh(top);
         draw_screen(top);
-    } while (wait_for_news(top, errands));
+    } while (wait_for_news(top, trips));
 }
 
 static void on_quit_signal(G_GNUC_UNUSED int signal)
@@ -136,15 +138,15 @@ static int ask_access(bool *read_only)
     return status;
 }
 
-int top_run(usec_t interval)
+static int run_screen(usec_t interval)
 {
     /* As with any command, no daemon at the start is an error. Later it is news. */
     bool read_only;
     int status = ask_access(&read_only);
     if (status != EXIT_SUCCESS)
         return status;
-    int errands = errands_open();
-    if (errands < 0)
+    int trips = round_trips_open();
+    if (trips < 0)
         return command_fail("cannot make a pipe: %s", g_strerror(errno));
     catch_quit_signals();
     SCREEN *screen = open_screen();
@@ -152,21 +154,22 @@ int top_run(usec_t interval)
         return command_fail("this terminal cannot show a live screen; check $TERM");
 
     struct top top = { .interval = interval, .read_only = read_only, .match = g_string_new(NULL) };
-    serve(&top, errands);
+    serve(&top, trips);
     endwin();
     delscreen(screen);
     top_clear(&top);
     return EXIT_SUCCESS;
 }
 
-int top_print_json(void)
+/* Prints what the screen would be made from, once. */
+static int print_json(void)
 {
     bool read_only;
     int exit_status = ask_access(&read_only);
     if (exit_status != EXIT_SUCCESS)
         return exit_status;
     g_autoptr(json_t) requests = board_requests(read_only, "");
-    g_autoptr(json_t) answers = errand_ask(requests);
+    g_autoptr(json_t) answers = ask_daemon(requests);
 
     g_autoptr(json_t) snapshot = json_object();
     const char *name;
@@ -184,3 +187,28 @@ int top_print_json(void)
     command_print_json(snapshot);
     return EXIT_SUCCESS;
 }
+
+static int run(G_GNUC_UNUSED char **arguments)
+{
+    g_autoptr(json_t) given = json_object();
+    if (!set_duration(given, "interval", "--interval", interval_option))
+        return EXIT_USAGE;
+    usec_t interval = interval_option ? wire_number(given, "interval") : USEC_SEC;
+    if (interval < SHORTEST_INTERVAL)
+        return command_usage("--interval must be at least 50ms");
+    if (common_options.json)
+        return print_json();
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return command_usage("top needs a terminal; --json prints the same facts once");
+    return run_screen(interval);
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "Watch and steer pools, runs and tasks, live",
+    .details = "Press ? for the keys, and q to quit.",
+    .options = (const GOptionEntry[]){ TEXT_OPTION("interval", 'd', &interval_option, "DURATION",
+                                                   "Ask the daemon this often (1s)"),
+                                       { 0 } },
+    .run = run,
+};

@@ -1,5 +1,5 @@
 /* screen-svg COLUMNS: turns the output of `tmux capture-pane -peN` into an SVG. */
-#include "ctl/simulate/svg.h"
+#include "ctl/simulate/report.h"
 #include "ctl/style.h"
 
 #include <stdio.h>

@@ -4,25 +4,25 @@
 
 #include "control/wire.h"
 
-enum errand_kind { ERRAND_LOOK, ERRAND_ACT };
+enum round_trip_kind { TRIP_REFRESH, TRIP_ACTION };
 
-struct errand {
-    enum errand_kind kind;
+struct round_trip {
+    enum round_trip_kind kind;
     json_t *requests; /* by name; they are sent in order */
     json_t *answers;  /* by the same names: each last line, with an array "rows" added */
     char *label;      /* the sender's own; may be NULL */
 };
 
-/* Returns a descriptor that is readable while an errand is back, or -1. It is never closed, as
- * errands may still be out at the exit. */
-int errands_open(void);
+/* Returns a descriptor that is readable while a trip is back, or -1. It is never closed, as
+ * trips may still be out at the exit. */
+int round_trips_open(void);
 
 /* Consumes requests and label. Returns false if no thread would start. */
-bool errand_send(enum errand_kind kind, json_t *requests, char *label);
+bool round_trip_send(enum round_trip_kind kind, json_t *requests, char *label);
 
-/* The next errand that is back, or NULL. */
-struct errand *errand_collect(void);
-void errand_free(struct errand *errand);
+/* The next trip that is back, or NULL. */
+struct round_trip *round_trip_collect(void);
+void round_trip_free(struct round_trip *trip);
 
 /* The answers to requests, on this thread. */
-json_t *errand_ask(json_t *requests);
+json_t *ask_daemon(json_t *requests);

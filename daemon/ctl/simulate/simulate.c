@@ -4,8 +4,7 @@
 #include "crontab/set.h"
 #include "ctl/arguments.h"
 #include "ctl/commands.h"
-#include "ctl/simulate/summary.h"
-#include "ctl/simulate/timeline.h"
+#include "ctl/simulate/report.h"
 #include "report/format.h"
 #include "schedule/duration.h"
 #include "store/history.h"
@@ -22,18 +21,13 @@ static char *config_option, *from_option, *span_option, *state_option, *svg_opti
 static char **durations, **failures, **hand_runs;
 static gboolean in_full;
 
-#define REPEATED_OPTION(name, variable, placeholder, help)                   \
-    {                                                                        \
-        name, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, variable, help, placeholder \
-    }
-
 static const GOptionEntry options[] = {
     TEXT_OPTION("config", 'c', &config_option, "FILE", "The config to try, with its drop-ins"),
     TEXT_OPTION("from", 0, &from_option, "TIME", "Start at this time, not now"),
     TEXT_OPTION("for", 0, &span_option, "DURATION", "Simulate this long (24h)"),
-    REPEATED_OPTION("duration", &durations, "TASK=D", "How long each run of TASK takes"),
-    REPEATED_OPTION("fail", &failures, "TASK", "Let it fail; with TASK=N, only its Nth attempt"),
-    REPEATED_OPTION("run", &hand_runs, "TASK", "Run it by hand at the start, or at TASK=TIME"),
+    LIST_OPTION("duration", 0, &durations, "TASK=D", "How long each run of TASK takes"),
+    LIST_OPTION("fail", 0, &failures, "TASK", "Let it fail; with TASK=N, only its Nth attempt"),
+    LIST_OPTION("run", 0, &hand_runs, "TASK", "Run it by hand at the start, or at TASK=TIME"),
     TEXT_OPTION("state-dir", 0, &state_option, "PATH", "Where the history is"),
     TEXT_OPTION("svg", 0, &svg_option, "FILE", "Also write the timeline as a picture"),
     FLAG_OPTION("all", 'a', &in_full, "List every rejection, skip and timeout"),
@@ -121,7 +115,7 @@ static bool apply_each(struct scenario *scenario, const char *option, char **wor
                        task_setter *set)
 {
     for (; words && *words; words++) {
-        const char *sign = scenario_part(scenario, *words) ? NULL : strrchr(*words, '=');
+        const char *sign = scenario_behaviour(scenario, *words) ? NULL : strrchr(*words, '=');
         g_autofree char *tasks = g_strndup(*words, sign ? (size_t)(sign - *words) : strlen(*words));
         g_autofree char *error = NULL;
         if (!set(scenario, tasks, sign ? sign + 1 : NULL, &error))
@@ -163,7 +157,7 @@ static int simulate(struct scenario *scenario)
     else if (guesses)
         command_warn("guessed durations: %s", guesses);
     bool has_picture = !svg_option || write_svg(forecast);
-    return has_picture && !forecast->outlook.dropped ? EXIT_SUCCESS : EXIT_FAILURE;
+    return has_picture && !forecast->totals.dropped ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run(G_GNUC_UNUSED char **arguments)
