@@ -34,20 +34,28 @@ struct file {
 
 struct file_set {
     struct task_conf *task;
-    struct engine *engine;
-    struct database *database;
     char *folder;      /* with a slash at its end */
     const char *glob;  /* in the task */
     GHashTable *files; /* by name; owns them */
     GQueue line;       /* to be looked at when the task has room */
     GQueue unsettled;  /* may not be complete yet */
     usec_t look_again_at, look_again_delay;
-    GPtrArray *gone; /* paths that the store is yet to forget */
+    GArray *news; /* struct seen_file, in order; it owns the paths */
 };
 
 static char *path_of(const struct file_set *set, const char *name)
 {
     return g_strconcat(set->folder, name, NULL);
+}
+
+static void add_news(struct file_set *set, char *path, uint64_t stamp)
+{
+    g_array_append_val(set->news, ((struct seen_file){ path, stamp }));
+}
+
+static void clear_news(void *file)
+{
+    g_free((char *)((struct seen_file *)file)->path);
 }
 
 static bool matches(const struct file_set *set, const char *name)
@@ -83,7 +91,7 @@ static void let_go(struct file_set *set, struct file *file)
 {
     put_in(file, NULL);
     if (file->stamp)
-        g_ptr_array_add(set->gone, path_of(set, file->name));
+        add_news(set, path_of(set, file->name), 0);
 }
 
 static void forget(struct file_set *set, struct file *file)
@@ -100,23 +108,21 @@ static void add_seen(void *context, const struct seen_file *seen)
     if (strncmp(seen->path, set->folder, length) == 0 && matches(set, seen->path + length))
         file_named(set, seen->path + length)->stamp = seen->stamp;
     else
-        g_ptr_array_add(set->gone, g_strdup(seen->path));
+        add_news(set, g_strdup(seen->path), 0);
 }
 
-struct file_set *file_set_load(struct task_conf *task, struct engine *engine,
-                               struct database *database, char **error)
+struct file_set *file_set_load(struct task_conf *task, struct database *database, char **error)
 {
     const char *glob = strrchr(task->watch, '/') + 1;
     struct file_set *set = g_new(struct file_set, 1);
     *set = (struct file_set){
         .task = task_conf_ref(task),
-        .engine = engine,
-        .database = database,
         .folder = g_strndup(task->watch, glob - task->watch),
         .glob = glob,
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
-        .gone = g_ptr_array_new_with_free_func(g_free),
+        .news = g_array_new(FALSE, FALSE, sizeof(struct seen_file)),
     };
+    g_array_set_clear_func(set->news, clear_news);
     if (!history_seen_files(database, task->name, add_seen, set, error))
         g_clear_pointer(&set, file_set_free);
     return set;
@@ -127,7 +133,7 @@ void file_set_free(struct file_set *set)
     if (!set)
         return;
     g_hash_table_unref(set->files);
-    g_ptr_array_unref(set->gone);
+    g_array_unref(set->news);
     g_free(set->folder);
     task_conf_unref(set->task);
     g_free(set);
@@ -250,67 +256,42 @@ static void look_again(struct file_set *set)
     }
 }
 
-/* Returns false if the engine takes no more: the daemon is leaving, or a reload is on its way. */
-static bool hand_over_gone(struct file_set *set)
+void file_set_check(struct file_set *set, size_t room)
 {
-    struct seen_file page[PAGE_FILES];
-    size_t count = MIN(set->gone->len, PAGE_FILES), first = set->gone->len - count;
-    for (size_t i = 0; i < count; i++)
-        page[i] = (struct seen_file){ set->gone->pdata[first + i], 0 };
-    if (!engine_take_files(set->engine, set->task, page, count))
-        return false;
-    g_ptr_array_remove_range(set->gone, first, count);
-    if (first)
-        database_flush(set->database);
-    return true;
-}
-
-static bool hand_over_complete(struct file_set *set, size_t room)
-{
-    struct seen_file page[PAGE_FILES];
-    struct file *files[PAGE_FILES];
-    size_t count = 0;
+    if (set->unsettled.length && g_get_monotonic_time() >= set->look_again_at)
+        look_again(set);
     for (size_t left = MIN(room, PAGE_FILES); left && set->line.length; left--) {
         struct file *file = g_queue_peek_head(&set->line);
         g_autofree char *path = path_of(set, file->name);
         uint64_t stamp = 0;
         enum verdict verdict = judge(file, path, &stamp);
         put_in(file, NULL);
-        if (verdict == FILE_GONE) {
+        if (verdict == FILE_GONE)
             forget(set, file);
-        } else if (verdict == FILE_UNSETTLED) {
+        else if (verdict == FILE_UNSETTLED)
             look_again_later(set, file);
-        } else if (verdict == FILE_COMPLETE) {
-            files[count] = file;
-            page[count++] = (struct seen_file){ g_steal_pointer(&path), stamp };
-        }
+        else if (verdict == FILE_COMPLETE)
+            add_news(set, g_steal_pointer(&path), file->stamp = stamp);
     }
-
-    bool is_taken = !count || engine_take_files(set->engine, set->task, page, count);
-    for (size_t i = 0; i < count; i++) {
-        if (is_taken)
-            files[i]->stamp = page[i].stamp;
-        else
-            put_in(files[i], &set->line);
-        g_free((char *)page[i].path);
-    }
-    return is_taken;
 }
 
-usec_t file_set_advance(struct file_set *set, bool *awaits_room)
+usec_t file_set_next_check(const struct file_set *set)
 {
-    if (set->unsettled.length && g_get_monotonic_time() >= set->look_again_at)
-        look_again(set);
-
-    /* What is gone goes first, or the store might forget a new file of the same name. */
-    if (set->gone->len)
-        return hand_over_gone(set) ? 0 : USEC_NEVER;
-
-    size_t room = set->line.length ? engine_room_for_files(set->engine, set->task) : 0;
-    if (room && !hand_over_complete(set, room))
-        return USEC_NEVER;
-    if (set->gone->len || (set->line.length && room > PAGE_FILES))
+    if (set->line.length)
         return 0;
-    *awaits_room |= set->line.length > 0;
     return set->unsettled.length ? set->look_again_at : USEC_NEVER;
+}
+
+bool file_set_has_news(const struct file_set *set)
+{
+    return set->news->len > 0;
+}
+
+bool file_set_hand_over(struct file_set *set, struct engine *engine)
+{
+    size_t count = MIN(set->news->len, PAGE_FILES);
+    bool is_taken = engine_take_files(engine, set->task, (void *)set->news->data, count);
+    if (is_taken)
+        g_array_remove_range(set->news, 0, count);
+    return is_taken;
 }

@@ -1,5 +1,6 @@
 /* The files that match one task's `watch`: which have had their runs, and which are in line for
- * one. The kernel's events are only hints of where to look, so none has to arrive, or be fresh. */
+ * one. The kernel's events are only hints of where to look, so none has to arrive, or be fresh.
+ * For one thread at a time. */
 #pragma once
 
 #include "engine/engine.h"
@@ -8,9 +9,10 @@
 struct file_set;
 
 /* Takes a reference to the task. Returns NULL, with an error, if the store cannot be read. */
-struct file_set *file_set_load(struct task_conf *task, struct engine *engine,
-                               struct database *database, char **error);
+struct file_set *file_set_load(struct task_conf *task, struct database *database, char **error);
 void file_set_free(struct file_set *set); /* accepts NULL */
+
+/* These three use the file system, which may hang, and nothing else. */
 
 enum file_hint {
     HINT_NONE,
@@ -25,6 +27,15 @@ void file_set_note(struct file_set *set, const char *name, enum file_hint hint);
 /* Compares the set with the folder. Returns false, with errno set, if that cannot be read. */
 bool file_set_scan(struct file_set *set);
 
-/* Hands the engine one page of files. Returns when to call again, on g_get_monotonic_time(); or
- * USEC_NEVER. Sets *awaits_room if there are files that must wait until a run has ended. */
-usec_t file_set_advance(struct file_set *set, bool *awaits_room);
+/* Finds out which of the first files in line are complete, `room` at most. */
+void file_set_check(struct file_set *set, size_t room);
+
+/* When that next has something to do, on g_get_monotonic_time(); or USEC_NEVER. */
+usec_t file_set_next_check(const struct file_set *set);
+
+/* Whether any file was found complete or gone, and the engine has not been told. */
+bool file_set_has_news(const struct file_set *set);
+
+/* Tells it of one page of them. Returns false if it takes no more: the daemon is leaving, or a
+ * reload is on its way. */
+bool file_set_hand_over(struct file_set *set, struct engine *engine);

@@ -1,5 +1,4 @@
-/* The thread that follows the folders of the tasks with `watch`. It starts with the first of them.
- */
+/* Follows the folders of the tasks with `watch`. Its threads start with the first of them. */
 #pragma once
 
 #include "engine/engine.h"
@@ -14,5 +13,5 @@ struct watcher *watcher_new(struct engine *engine, struct database *database,
 /* For each config that the engine has taken, one call at a time. Never waits. */
 void watcher_follow(struct watcher *watcher, const struct config *config);
 
-/* Before the database is closed. Accepts NULL. */
+/* Before the database is closed. It does not wait for a file system that hangs. Accepts NULL. */
 void watcher_free(struct watcher *watcher);

@@ -8,3 +8,8 @@ check-demo: all
 	+$(Q)tests/e2e/demo
 
 $(BUILD)/tests/e2e/restart_test: | $(BUILD)/tests/subjects/unruly.so
+
+$(BUILD)/tests/e2e/watch_test: | $(BUILD)/tests/e2e/hung_folder.so
+$(BUILD)/tests/e2e/hung_folder.so: tests/e2e/preload/hung_folder.c
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(features) $(warnings) -fPIC -shared -o $@ $<

@@ -245,6 +245,28 @@ START_TEST(a_folder_may_be_missing_moved_and_made_again)
 }
 END_TEST
 
+START_TEST(a_folder_that_hangs_holds_up_no_other_and_no_exit)
+{
+    g_autofree char *asan =
+        g_strconcat("ASAN_OPTIONS=verify_asan_link_order=0:", g_getenv("ASAN_OPTIONS"), NULL);
+    rig->options.env = ARGV("LD_PRELOAD=" BUILD_DIR "/tests/e2e/hung_folder.so", asan);
+    make_folder();
+    ck_assert_int_eq(mkdir(rig_path(rig, "hung"), 0755), 0);
+    rig_config(rig, "pools = ({ name = \"one\"; type = \"single\"; });"
+                    "tasks = ({ name = \"nfs\"; watch = \"@DIR@/hung/*\"; exec = [\"true\"]; },"
+                    "{ name = \"ingest\"; pool = \"one\"; " WATCH NOTE " });");
+    rig_start(rig);
+    WAIT_UNTIL(access(rig_path(rig, "hung/asked"), F_OK) == 0);
+    drop("a.csv", "1");
+    assert_notes(ARGV("a.csv=1"));
+
+    rig_config(rig, INGEST(WATCH NOTE));
+    rig_reload(rig);
+    assert_notes(NULL);
+    rig_stop(rig);
+}
+END_TEST
+
 START_TEST(reloads_are_followed)
 {
     make_folder();
@@ -360,6 +382,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_flood_runs_once_through_kills);
     tcase_add_test(tests, no_file_is_lost_when_the_kernels_queue_overflows);
     tcase_add_test(tests, a_folder_may_be_missing_moved_and_made_again);
+    tcase_add_test(tests, a_folder_that_hangs_holds_up_no_other_and_no_exit);
     tcase_add_test(tests, reloads_are_followed);
     tcase_add_test(tests, failures_pause_the_files_that_are_queued);
     tcase_add_test(tests, the_file_reaches_later_steps_and_a_retry);
