@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define HOST_ZONE_FILE "/etc/localtime"
+#define HOST_ZONE_FILE HOST_ZONE_FOLDER "/" HOST_ZONE_NAME
 #define MAX_FILE_SIZE (1 << 20)
 #define NAME_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/_+-"
 
@@ -45,10 +45,15 @@ static struct zone *open_file(const char *name, const char *path, char **error)
     return NULL;
 }
 
-static char *tzdata_path(const char *name)
+const char *zone_folder(void)
 {
     const char *folder = g_getenv("TZDIR");
-    return g_build_filename(folder && *folder ? folder : "/usr/share/zoneinfo", name, NULL);
+    return folder && *folder ? folder : "/usr/share/zoneinfo";
+}
+
+static char *tzdata_path(const char *name)
+{
+    return g_build_filename(zone_folder(), name, NULL);
 }
 
 /* The zone whose name or city is the given one but for case and blanks, or NULL. */

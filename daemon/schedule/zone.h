@@ -11,6 +11,11 @@ struct zone;
 /* Reads a tzdata zone afresh from its file. A NULL name is the host's zone. */
 struct zone *zone_open(const char *name, char **error);
 struct zone *zone_open_host_or_utc(void);
+/* Where the host's zone and tzdata's are read from. */
+#define HOST_ZONE_FOLDER "/etc"
+#define HOST_ZONE_NAME "localtime"
+const char *zone_folder(void);
+
 struct zone *zone_ref(struct zone *zone);
 void zone_unref(struct zone *zone); /* accepts NULL */
 const char *zone_name(const struct zone *zone);

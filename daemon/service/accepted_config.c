@@ -42,26 +42,37 @@ void accepted_config_keep(const struct options *options, const GString *text,
                   error->message);
 }
 
-struct config *accepted_config_load(const struct options *options, struct runner *runner,
-                                    struct event_bus *events)
+static struct config *load_copy(const struct options *options, struct runner *runner,
+                                GPtrArray **diagnostics, char **distrust)
 {
     const char *path = options->config_path;
     g_autofree char *copy = copy_path(options->state_dir);
+    g_autoptr(GBytes) text = read_copy(copy, distrust);
+    struct load_options how = config_file_options(options, runner);
+    return text && path ? config_load_copy(path, text, &how, diagnostics) : NULL;
+}
+
+struct config *accepted_config_load(const struct options *options, struct runner *runner,
+                                    struct event_bus *events)
+{
+    g_autoptr(GPtrArray) diagnostics = NULL;
     g_autofree char *distrust = NULL;
-    g_autoptr(GBytes) text = read_copy(copy, &distrust);
+    struct config *config = load_copy(options, runner, &diagnostics, &distrust);
     if (distrust)
         event_bus_say(events, EVENT_CONFIG_ERROR, "the last accepted config is not used: %s",
                       distrust);
-    if (!text || !path)
-        return NULL;
-
-    g_autoptr(GPtrArray) diagnostics = NULL;
-    struct load_options how = config_file_options(options, runner);
-    struct config *config = config_load_copy(path, text, &how, &diagnostics);
     if (config)
         event_bus_say(events, EVENT_NOTICE, "%s has errors, so the last accepted config runs",
-                      path);
+                      options->config_path);
     else if (diagnostics)
         event_bus_say(events, EVENT_CONFIG_ERROR, "the last accepted config has errors too");
     return config;
+}
+
+struct config *accepted_config_read(const struct options *options, struct runner *runner)
+{
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    g_autofree char *distrust = NULL;
+    return options->config_path ? load_copy(options, runner, &diagnostics, &distrust)
+                                : config_file_load(options, runner, NULL, &diagnostics);
 }

@@ -13,3 +13,6 @@ void accepted_config_keep(const struct options *options, const GString *text,
 /* NULL if there is none of this config's, or if that has errors too. */
 struct config *accepted_config_load(const struct options *options, struct runner *runner,
                                     struct event_bus *events);
+
+/* The same for a daemon that runs on it, and with nothing logged. */
+struct config *accepted_config_read(const struct options *options, struct runner *runner);

@@ -15,6 +15,9 @@
 
 #define TIMER_ACCURACY USEC_MS
 
+/* An update of tzdata replaces its files one by one. */
+#define ZONES_SETTLE_TIME (2 * USEC_SEC)
+
 static bool is_ending(const struct service *service)
 {
     return service->phase == PHASE_LEAVING || service->phase == PHASE_STOPPING;
@@ -263,6 +266,38 @@ static int add_watchdog(struct service *service)
     return r;
 }
 
+static int on_zones_settled(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED,
+                            void *context)
+{
+    struct service *service = context;
+    if (!is_ending(service))
+        reloader_follow_zones(service->reloader);
+    return 0;
+}
+
+static int on_zone_changed(sd_event_source *source G_GNUC_UNUSED,
+                           const struct inotify_event *event G_GNUC_UNUSED, void *context)
+{
+    struct service *service = context;
+    service->zones_timer = sd_event_source_unref(service->zones_timer);
+    return sd_event_add_time_relative(service->loop, &service->zones_timer, CLOCK_MONOTONIC,
+                                      ZONES_SETTLE_TIME, TIMER_ACCURACY, on_zones_settled, service);
+}
+
+static int on_etc_changed(sd_event_source *source, const struct inotify_event *event, void *service)
+{
+    bool is_zone = event->len && g_str_equal(event->name, HOST_ZONE_NAME);
+    return is_zone ? on_zone_changed(source, event, service) : 0;
+}
+
+/* Either may fail, as where there is no tzdata. A reload reads the zones too. */
+static void watch_zones(struct service *service)
+{
+    const uint32_t changes = IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE;
+    sd_event_add_inotify(service->loop, NULL, HOST_ZONE_FOLDER, changes, on_etc_changed, service);
+    sd_event_add_inotify(service->loop, NULL, zone_folder(), changes, on_zone_changed, service);
+}
+
 static int add_sources(struct service *service)
 {
     service->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -272,6 +307,7 @@ static int add_sources(struct service *service)
     for (size_t i = 0; r >= 0 && i < G_N_ELEMENTS(signals); i++)
         r = sd_event_add_signal(service->loop, NULL, signals[i].number, signals[i].handler,
                                 service);
+    watch_zones(service);
     return r < 0 ? r : add_watchdog(service);
 }
 
@@ -301,6 +337,7 @@ void loop_watch_state(struct service *service)
 
 void loop_close(struct service *service)
 {
+    sd_event_source_unref(service->zones_timer);
     sd_event_unref(service->loop);
     fd_close(&service->wake_fd);
 }

@@ -55,6 +55,7 @@ struct service {
 
     /* The main thread's own */
     usec_t watchdog_interval;
+    sd_event_source *zones_timer; /* NULL until a time zone has changed */
     bool engine_started;
     bool follows_crontabs;
     enum phase phase;

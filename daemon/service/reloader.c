@@ -17,6 +17,7 @@ struct reloader {
     struct helper_thread thread;
     pthread_mutex_t lock;
     GArray *reloads, *dry_runs, *follows; /* struct request; under lock; NULL when nothing waits */
+    atomic_bool zones_have_changed;
 };
 
 static GArray *take(struct reloader *reloader, GArray **waiting)
@@ -88,6 +89,28 @@ static void serve(const struct reloader_options *options, GArray *requests, bool
     config_unref(config);
 }
 
+static void follow_zones(const struct reloader_options *options)
+{
+    tzset();
+    event_bus_say(options->events, EVENT_NOTICE, "the time zones have changed");
+    struct config *config = crontabs_load(
+        options->crontabs, accepted_config_read(options->command_line, options->runner),
+        options->events, NULL);
+    g_autofree char *error = NULL;
+    g_autoptr(GPtrArray) changes =
+        config ? engine_reload(options->engine, config, false, &error) : NULL;
+    if (changes) {
+        options->taken(options->context, config);
+        crontabs_settle(options->crontabs, options->engine);
+    } else if (config) {
+        crontab_set_revert(options->crontabs);
+    } else {
+        event_bus_say(options->events, EVENT_TROUBLE,
+                      "schedules follow the old time zones until a reload");
+    }
+    config_unref(config);
+}
+
 static void *keep_serving(void *context)
 {
     struct reloader *reloader = context;
@@ -98,6 +121,8 @@ static void *keep_serving(void *context)
         GArray *reloads = take(reloader, &reloader->reloads);
         GArray *dry_runs = take(reloader, &reloader->dry_runs);
         bool has_parsed = reloads || dry_runs;
+        if (atomic_exchange(&reloader->zones_have_changed, false))
+            follow_zones(options);
         serve(options, reloads, false);
         serve(options, dry_runs, true);
         crontabs_follow(options->crontabs, options->engine, options->events);
@@ -137,6 +162,12 @@ void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done
 void reloader_follow(struct reloader *reloader, reload_done *done, void *request)
 {
     enqueue(reloader, &reloader->follows, done, request);
+}
+
+void reloader_follow_zones(struct reloader *reloader)
+{
+    reloader->zones_have_changed = true;
+    helper_thread_poke(&reloader->thread);
 }
 
 void reloader_free(struct reloader *reloader)

@@ -32,5 +32,8 @@ void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done
 /* The same for taking in the crontabs that have changed. */
 void reloader_follow(struct reloader *reloader, reload_done *done, void *request);
 
+/* Loads the running config again, for the time zones' new rules. Its files are not read. */
+void reloader_follow_zones(struct reloader *reloader);
+
 /* Waits for a reload under way, and refuses those not begun. Accepts NULL. */
 void reloader_free(struct reloader *reloader);

@@ -46,6 +46,37 @@ START_TEST(a_reload_disturbs_neither_a_running_task_nor_a_schedule)
 }
 END_TEST
 
+static void install_zone(const char *name)
+{
+    g_autofree char *path = g_build_filename("/usr/share/zoneinfo", name, NULL), *rules = NULL;
+    size_t size;
+    ck_assert(g_file_get_contents(path, &rules, &size, NULL));
+    ck_assert(g_file_set_contents(rig_path(rig, "zones/Here"), rules, (gssize)size, NULL));
+}
+
+static int64_t next_due_hour(void)
+{
+    return field_number(rig_ctl_json(rig, "show", "a"), "next_usec") / 3600000000 % 24;
+}
+
+START_TEST(new_rules_for_a_zone_are_followed_but_not_an_edited_config)
+{
+    g_autofree char *folder = g_strconcat("TZDIR=", rig_path(rig, "zones"), NULL);
+    ck_assert_int_eq(g_mkdir_with_parents(rig_path(rig, "zones"), 0755), 0);
+    install_zone("Etc/GMT-1");
+    rig->options.env = ARGV(folder);
+    rig_config(rig,
+               "tasks = ({ name = \"a\"; cron = \"0 12 * * *\"; timezone = \"Here\";" HELD " });");
+    rig_start(rig);
+    ck_assert_int_eq(next_due_hour(), 11);
+
+    rig_config(rig, "tasks = ();");
+    install_zone("Etc/GMT-3");
+    rig_wait(rig, "event=reloaded");
+    WAIT_UNTIL(next_due_hour() == 9);
+}
+END_TEST
+
 START_TEST(a_bad_config_is_refused_and_a_fixed_one_then_loads)
 {
     static const char config[] =
@@ -149,6 +180,7 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = suite_with_rig("reload", &tests);
     tcase_add_test(tests, a_reload_disturbs_neither_a_running_task_nor_a_schedule);
+    tcase_add_test(tests, new_rules_for_a_zone_are_followed_but_not_an_edited_config);
     tcase_add_test(tests, a_bad_config_is_refused_and_a_fixed_one_then_loads);
     tcase_add_test(tests, a_dry_run_changes_and_logs_nothing);
     tcase_add_test(tests, moving_a_time_that_has_passed_runs_nothing_today);
