@@ -44,6 +44,15 @@ void alert_recovers(struct alert_record *alert, usec_t now, char *how)
     alert->recovery = how;
 }
 
+void alert_follow_clock(struct alert_record *alert, usec_t now)
+{
+    usec_t *const times[] = { &alert->since, &alert->last_wrong, &alert->told_at,
+                              &alert->recovered_at, &alert->closed_at };
+    for (size_t i = 0; i < sizeof times / sizeof *times; i++)
+        if (*times[i] > now)
+            *times[i] = now;
+}
+
 enum alert_step alert_next_step(const struct alert_record *alert, usec_t remind, bool is_heard,
                                 usec_t *when)
 {

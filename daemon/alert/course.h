@@ -15,6 +15,9 @@ enum alert_step { STEP_TELL_FAILING, STEP_TELL_RECOVERED, STEP_FORGET };
 void alert_goes_wrong(struct alert_record *alert, usec_t now, enum alert_reason reason, char *text);
 void alert_recovers(struct alert_record *alert, usec_t now, char *how);
 
+/* For a clock that has been set back: nothing has happened later than now. */
+void alert_follow_clock(struct alert_record *alert, usec_t now);
+
 /* What comes next if nothing changes. Sets *when, perhaps to USEC_NEVER. remind may be 0, for
  * never. An alert that nobody would hear keeps its news for as long as it is wrong. */
 enum alert_step alert_next_step(const struct alert_record *alert, usec_t remind, bool is_heard,

@@ -124,6 +124,7 @@ static void plan(struct alert *alert)
 {
     struct engine *engine = alert->engine;
     usec_t when;
+    alert_follow_clock(&alert->record, engine->now_wall);
     enum alert_step step = next_step(alert, &when);
     set_listed(alert, alert_is_wrong(&alert->record));
 

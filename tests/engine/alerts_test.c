@@ -175,6 +175,34 @@ START_TEST(reminders_keep_their_time_across_a_crash)
     assert_heard("1:failing:a:failed 3602:failing:a:failed 7203:failing:a:failed");
 }
 
+START_TEST(reminders_go_on_after_a_clock_that_was_years_ahead)
+{
+    begin(
+        "alerts = { webhook = 'https://example.org'; remind = '1h'; };" TASK("command = 'fail';"));
+    step_clock(HOURS(100000));
+    run_by_hand("a");
+    pass(SEC(10));
+    step_clock(-HOURS(100000));
+    pass(MINUTES(150));
+    assert_heard("1:failing:a:failed 7202:failing:a:failed");
+}
+
+START_TEST(a_due_time_that_a_stop_drops_from_a_queue_is_made_up_or_told)
+{
+    begin(HOOK "pools = ({ name = 'p'; type = 'single'; });"
+               "defaults = { pool = 'p'; timezone = 'UTC'; };"
+               "tasks = ({ name = 'hog'; cron = '0 1 * * *'; command = 'hang'; },"
+               " { name = 'a'; cron = '0 1 * * *'; command = '0'; },"
+               " { name = 'b'; cron = '0 1 * * *'; missed = 'run_once'; command = '0'; });");
+    pass(HOURS(2));
+    stop_daemon();
+    start_daemon(MINUTES(1));
+    pass(MINUTES(1));
+    assert_trace(STARTED, NULL, "%n", "hog b @webhook");
+    assert_trace(MISSED, NULL, "%n", "a");
+    assert_listed(2);
+}
+
 START_TEST(a_task_that_flaps_is_told_of_three_times_and_once_when_it_settles)
 {
     begin(HOOK TASK("command = '0';"));
@@ -299,6 +327,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_task_that_always_overruns_is_not_stuck);
     tcase_add_test(tests, a_submission_recovers_by_a_retry_or_else_lapses);
     tcase_add_test(tests, reminders_keep_their_time_across_a_crash);
+    tcase_add_test(tests, reminders_go_on_after_a_clock_that_was_years_ahead);
+    tcase_add_test(tests, a_due_time_that_a_stop_drops_from_a_queue_is_made_up_or_told);
     tcase_add_test(tests, a_task_that_flaps_is_told_of_three_times_and_once_when_it_settles);
     tcase_add_test(tests, a_failure_that_is_over_at_once_is_still_told);
     tcase_add_test(tests, a_burst_is_one_message);
