@@ -63,6 +63,8 @@ CONDITION(host_interval, task_conf,
           "goes with fixed_rate or fixed_delay only, and not with scope = \"fleet\"");
 CONDITION(scheduled, task_conf, it->schedule.kind != SCHEDULE_NONE,
           "does nothing, as the task has no schedule", .is_harmless = true);
+CONDITION(self_starting, task_conf, it->schedule.kind != SCHEDULE_NONE || it->watch,
+          "does nothing, as the task has no schedule or `watch`", .is_harmless = true);
 CONDITION(watchable, task_conf,
           it->schedule.kind == SCHEDULE_NONE && (it->action != ACTION_PLUGIN || !it->in_process),
           "does not go with a schedule or with in_process; give it a task of its own");
@@ -208,7 +210,7 @@ static const struct key task_keys[] = {
     [KEY_OVERLAP] = { ROW("overlap", keyword), TASK(overlap), .keywords = overlap_policy_names },
     [KEY_MISSED] = { ROW("missed", keyword), TASK(missed),
         .fallback = MISSED_RUN_ONCE, .keywords = missed_policy_names, .needs = &scheduled },
-    [KEY_NOT_DURING] = { ROW("not_during", quiet), TASK(not_during), .needs = &scheduled },
+    [KEY_NOT_DURING] = { ROW("not_during", quiet), TASK(not_during), .needs = &self_starting },
     [KEY_WHEN_QUIET] = { ROW("when_quiet", keyword), TASK(when_quiet),
         .keywords = quiet_policy_names, .needs = &quietened },
     [KEY_SCOPE] = { ROW("scope", keyword), TASK(scope), .keywords = scope_names },

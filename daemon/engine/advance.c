@@ -5,6 +5,7 @@
 #include "engine/answers.h"
 #include "engine/attempt.h"
 #include "engine/cancel.h"
+#include "engine/conditions.h"
 #include "engine/feeding.h"
 #include "engine/gate.h"
 #include "engine/intake.h"
@@ -26,18 +27,24 @@ static void ask_for_locks_again(struct run *run)
     locks_await(run);
 }
 
-/* A thousand may be queued, and they must not all fail after `stop_after_failures`. */
-static bool is_paused_file(const struct run *run)
+/* A thousand may be queued. They must not all fail after `stop_after_failures`, nor run on into a
+ * quiet time. */
+static bool file_must_wait(struct run *run)
 {
-    return run->spec.cause == CAUSE_FILE && !run_is_retrying(run) &&
-           run->task->record.health.paused != PAUSE_NONE;
+    const struct task *task = run->task;
+    if (run->spec.cause != CAUSE_FILE || run_is_retrying(run))
+        return false;
+    const struct schedule *schedule = &task->conf->schedule;
+    usec_t now = task->engine->now_wall, end = quiet_end(schedule->quiet, schedule->zone, now);
+    run->spec.not_before = end == now ? 0 : end == USEC_NEVER ? now + USEC_DAY : end;
+    return run->spec.not_before || task->record.health.paused != PAUSE_NONE;
 }
 
-static void go_back_in_line(struct run *run)
+static void wait_again(struct run *run)
 {
     place_give_back(run);
     turn_give_back(run);
-    turn_await(run);
+    run_proceed(run);
 }
 
 /* The run has left its pool's queue. */
@@ -48,8 +55,8 @@ static void take_up(struct run *run)
         run_cancel(run, batch_cancelled_by);
     else if (is_too_late_for(run))
         stop_turn_away(run);
-    else if (is_paused_file(run))
-        go_back_in_line(run);
+    else if (file_must_wait(run))
+        wait_again(run);
     else if (!locks_are_current(run))
         ask_for_locks_again(run);
     else if (lease_is_needed(run))

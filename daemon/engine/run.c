@@ -29,8 +29,8 @@ static const struct {
     enum run_state to;
 } moves[] = {
     [ON_OTHER_RUN_UNFINISHED] = { IN(NEW), RUN_AFTER },
-    [ON_TOO_EARLY] = { UP_TO(AFTER), RUN_DELAYED },
-    /* QUEUED: a file's run, whose task has been paused. */
+    /* QUEUED, in these two: a file's run, in a quiet time or after its task was paused. */
+    [ON_TOO_EARLY] = { UP_TO(AFTER) | IN(QUEUED), RUN_DELAYED },
     [ON_TASK_BUSY] = { UP_TO(DELAYED) | IN(QUEUED), RUN_IN_LINE },
     /* QUEUED: a reload has changed its locks. KEPT: a restart was called off. */
     [ON_LOCK_HELD] = { UP_TO(LOCKING) | IN(QUEUED) | IN(KEPT), RUN_LOCKING },

@@ -1,5 +1,6 @@
 #include "engine/task.h"
 
+#include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/ending.h"
 #include "engine/health.h"
@@ -88,13 +89,17 @@ static bool schedule_holds(const struct task *task, const struct task_conf *conf
            schedule_identity(&conf->schedule) == task->record.schedule;
 }
 
-static void await_new_locks(struct task *task)
+/* A file that waits for a quiet time to end finds out again when it has its place. */
+static void renew_waits(struct task *task)
 {
     for (GList *link = task->runs.head; link; link = link->next) {
         struct run *run = link->data;
         if (run->state == RUN_LOCKING && !locks_are_current(run)) {
             locks_give_back(run);
             locks_await(run);
+        } else if (run->state == RUN_DELAYED && run->spec.cause == CAUSE_FILE &&
+                   !run_is_retrying(run)) {
+            run_wake_at(run, task->engine->now);
         }
     }
 }
@@ -140,7 +145,7 @@ struct task *task_reload(struct engine *engine, struct task_conf *conf)
         health_watch(task);
     if (!conf->enabled)
         line_skip_scheduled(task, "disabled");
-    await_new_locks(task);
+    renew_waits(task);
     line_advance(task); /* `overlap` may have changed */
     return task;
 }

@@ -100,6 +100,12 @@ static void save_alert(struct store *store, const char *name, const struct alert
                                   alert_record_free });
 }
 
+static void save_file(G_GNUC_UNUSED struct store *store, G_GNUC_UNUSED const char *task,
+                      G_GNUC_UNUSED const struct seen_file *file)
+{
+    /* Only the watcher reads these. */
+}
+
 static void save_marks(struct store *store, const struct saved_marks *marks)
 {
     stage(store, (struct change){ self(store)->marks, g_strdup(""), g_memdup2(marks, sizeof *marks),
@@ -171,7 +177,7 @@ struct memory_store *memory_store_new(void)
     struct memory_store *store = g_new(struct memory_store, 1);
     *store = (struct memory_store){
         .interface = { save_task, forget_task, save_pool, save_marks, save_run, forget_run,
-                       save_batch, save_commands, forget_commands, save_alert, .commit = commit },
+                       save_batch, save_commands, forget_commands, save_alert, save_file, commit },
         .tasks = g_tree_new_full(by_key, NULL, g_free, g_free),
         .runs = g_tree_new_full(by_key, NULL, g_free, free_run),
         .paused_pools = g_tree_new_full(by_key, NULL, g_free, g_free),

@@ -68,6 +68,43 @@ START_TEST(a_missed_time_keeps_its_jitter)
     ck_assert_uint_eq(count_of(EVENT_STARTED, "t"), 1);
 }
 
+#define WATCHER(keys)                                                                    \
+    "pools = ({ name = 'p'; type = 'single'; });"                                        \
+    "tasks = ({ name = 't'; pool = 'p'; watch = '/in/*'; command = '40min'; timezone = " \
+    "'UTC';" keys "});"
+
+static void drop_four_files(void)
+{
+    const struct seen_file files[] = {
+        { "/in/a", 1 }, { "/in/b", 1 }, { "/in/c", 1 }, { "/in/d", 1 }
+    };
+    g_autoptr(GArray) tasks = engine_tasks(world.engine, "t");
+    ck_assert(engine_take_files(world.engine, g_array_index(tasks, struct task_view, 0).conf, files,
+                                G_N_ELEMENTS(files)));
+}
+
+START_TEST(files_wait_out_a_quiet_time_in_order)
+{
+    begin_at(MONDAY, _i ? WATCHER("not_during = '01:00..05:00'; overlap = 'wait';")
+                        : WATCHER("not_during = '01:00..05:00';"));
+    drop_four_files();
+    pass(HOURS(2));
+    restart_daemon();
+    start_daemon(0);
+    pass(HOURS(10));
+    assert_trace(STARTED, "t", "%i@%w", "1@00:00:30 2@00:40:30 3@05:00:00 4@05:40:00");
+}
+
+START_TEST(files_go_when_a_reload_ends_their_quiet_time)
+{
+    begin_at(MONDAY, WATCHER("not_during = 'mon..sun';"));
+    drop_four_files();
+    pass(HOURS(50));
+    reload(WATCHER(""));
+    pass(HOURS(1));
+    assert_trace(STARTED, "t", "%i@%w", "1@02:00:30 2@02:40:30");
+}
+
 START_TEST(a_pause_ends_at_its_time_through_a_restart)
 {
     begin("tasks = ({ name = 't'; fixed_rate = '10s'; initial_delay = '1s'; command = '0'; });");
@@ -110,6 +147,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_quiet_due_time_is_not_missed);
     tcase_add_test(tests, a_missed_time_is_not_made_up_for_in_a_quiet_one);
     tcase_add_test(tests, a_missed_time_keeps_its_jitter);
+    tcase_add_loop_test(tests, files_wait_out_a_quiet_time_in_order, 0, 2);
+    tcase_add_test(tests, files_go_when_a_reload_ends_their_quiet_time);
     tcase_add_loop_test(tests, a_pause_ends_at_its_time_through_a_restart, 0, 2);
     tcase_add_test(tests, resuming_all_leaves_a_task_that_was_paused_by_name);
     tcase_add_test(tests, a_paused_pool_gathers_no_pile);
