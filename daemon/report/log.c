@@ -9,6 +9,7 @@
 #include "report/log_queue.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -16,7 +17,6 @@
 #define NAP (20 * USEC_MS)
 #define BREATH 50 /* within a backlog, for any worker that waits for this CPU */
 #define RETRY_DELAY (100 * USEC_MS)
-#define BUFFER_BYTES 16000
 
 struct log {
     enum log_format format;
@@ -97,11 +97,12 @@ static void write_event(void *context, const struct event *event)
     }
     g_autofree char *line =
         log->format == LOG_FORMAT_JSON ? event_json_text(event) : text_line(event);
+    /* A pipe takes so much whole or not at all, so a kill while it is full repeats no line. */
+    if (log->buffer->len + strlen(line) >= PIPE_BUF)
+        flush_buffer(log);
     g_string_append_c(g_string_append(log->buffer, line), '\n');
     if (event->receipt.word)
         g_array_append_val(log->receipts, event->receipt);
-    if (log->buffer->len >= BUFFER_BYTES)
-        flush_buffer(log);
 }
 
 static void nap(struct log *log, usec_t duration)

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -189,6 +190,34 @@ START_TEST(a_blocked_stderr_blocks_nobody_and_loses_no_count)
     ck_assert_int_eq(total, 6000);
 }
 
+static int unread_bytes(int fd)
+{
+    int count;
+    ck_assert_int_eq(ioctl(fd, FIONREAD, &count), 0);
+    return count;
+}
+
+/* So a daemon that is killed then leaves nothing for the next one to log again. */
+START_TEST(a_full_pipe_has_only_whole_lines_that_are_noted_as_logged)
+{
+    static _Atomic uint64_t logged;
+    int ends[2];
+    ck_assert_int_eq(pipe(ends), 0);
+    int size = fcntl(ends[1], F_SETPIPE_SZ, PIPE_BUF);
+    start(LOG_FORMAT_TEXT, ends[1]);
+    close(ends[1]);
+    g_autofree char *line = g_strnfill(1000, 'x');
+    for (int i = 1; i <= size / 100; i++) {
+        struct event event = sample_output("noisy", line);
+        event.receipt = (struct receipt){ &logged, i };
+        emit(event);
+    }
+    size_t line_size = strlen("2027-01-15 08:00:00.000 noisy[812]: \n") + strlen(line);
+    WAIT_UNTIL(logged > 0 && (size_t)unread_bytes(ends[0]) == logged * line_size);
+    close(ends[0]);
+    ck_assert(stop(PATIENCE));
+}
+
 START_TEST(closing_gives_up_on_a_stalled_reader)
 {
     start(LOG_FORMAT_JOURNAL, STDERR_FILENO);
@@ -216,6 +245,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, entries_outlast_a_restart_of_the_journal, REFUSING, GONE + 1);
     tcase_add_test(tests, a_fold_is_written_with_no_further_event);
     tcase_add_loop_test(tests, a_blocked_stderr_blocks_nobody_and_loses_no_count, 0, 2);
+    tcase_add_test(tests, a_full_pipe_has_only_whole_lines_that_are_noted_as_logged);
     tcase_add_test(tests, closing_gives_up_on_a_stalled_reader);
     tcase_add_test(tests, a_closed_pipe_does_no_harm);
     Suite *suite = suite_create("log");
