@@ -50,14 +50,16 @@ static bool is_in_place(const struct own_files *files, int index)
     return is_same_file(look_at(files->path, suffixes[index]), files->seen[index]);
 }
 
-/* 0 if the file is no state in use. Part of a checkpoint can make it unreadable without its log,
- * and then the answer is `unknown`. */
+/* 0 before the first checkpoint, and -1 if the file is no state in use. Part of a checkpoint can
+ * make it unreadable without its log, and then the answer is `unknown`. */
 static usec_t read_file_time(const struct own_files *files, usec_t unknown)
 {
     struct sql sql;
     state_file_open_alone(&sql, files->path);
-    usec_t time = sql_ok(&sql) && !state_file_is_backup(&sql) ? age_clock_stored(&sql) : 0;
-    if (!sql_ok(&sql) && sql.status != SQLITE_NOTADB && sql.status != SQLITE_ERROR)
+    usec_t time = sql_ok(&sql) && !state_file_is_backup(&sql) ? age_clock_stored(&sql) : -1;
+    if (sql.status == SQLITE_NOTADB)
+        time = -1;
+    else if (!sql_ok(&sql) && sql.status != SQLITE_ERROR)
         time = unknown;
     sql_close(&sql);
     return time;

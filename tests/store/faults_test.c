@@ -1,3 +1,4 @@
+#include "store/backup.h"
 #include "store/changes.h"
 #include "store/fixture.h"
 #include "store/state_folder.h"
@@ -218,6 +219,16 @@ START_TEST(a_file_that_cannot_be_looked_at_is_not_taken_for_absent)
     ck_assert(g_file_test(the.file, G_FILE_TEST_IS_SYMLINK));
 }
 
+START_TEST(a_backup_that_is_copied_over_a_new_file_is_noticed)
+{
+    g_autofree char *copy = g_build_filename(the.folder, "copy", NULL), *error = NULL;
+    ck_assert(backup_write(the.folder, copy, &error));
+    g_autoptr(Program) cp = program_run(ARGV("cp", copy, the.file), NULL);
+    g_autoptr(Program) touch = program_run(ARGV("touch", "-d", "@1", the.file), NULL);
+    submit(1, "A=b");
+    ck_assert(!commit(COMMIT_SYNCED));
+}
+
 START_TEST(damage_found_later_ends_all_writing)
 {
     reopen_database(); /* so that no page has a newer copy in the log */
@@ -249,6 +260,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_log_without_its_database_is_kept);
     tcase_add_test(tests, a_file_over_4_gib_is_loaded);
     tcase_add_test(tests, a_file_that_cannot_be_looked_at_is_not_taken_for_absent);
+    tcase_add_test(tests, a_backup_that_is_copied_over_a_new_file_is_noticed);
     tcase_add_test(tests, damage_found_later_ends_all_writing);
     return database_suite("faults", tests);
 }
