@@ -16,6 +16,7 @@
 
 /* The file keeps this many free pages, or an eighth of all, for the next rows. */
 #define SPARE_PAGES 500
+#define REWRITTEN_BYTES_MAX (32 << 20)
 
 /* What the reserve gives up at a time. Whatever fills the disk may take the rest of it. */
 #define RELEASE_BYTES (64 << 10)
@@ -243,7 +244,6 @@ bool disk_is_behind(const struct disk *disk)
 /* Gives free pages back to the file system. Returns true if there are more. */
 static bool shrink_file(struct sql *sql)
 {
-    /* A file that began with format 1 cannot shrink. */
     static const char has_too_many[] =
         "SELECT auto_vacuum AND freelist_count > max(?, page_count / 8)"
         " FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count";
@@ -254,6 +254,20 @@ static bool shrink_file(struct sql *sql)
         sql_script(sql, "PRAGMA incremental_vacuum(8)");
     }
     return false;
+}
+
+/* A file that began with format 1 must be rewritten once before it can shrink. That holds up every
+ * start, so a large one waits until it has little in it. */
+static void make_shrinkable(struct disk *disk)
+{
+    static const char is_due[] =
+        "SELECT NOT auto_vacuum AND (page_count - freelist_count) * page_size <= ?"
+        " FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count, pragma_page_size";
+    if (disk->was_rewritten || disk->trouble ||
+        !sql_number(&disk->sql, is_due, VALUES(NUMBER(REWRITTEN_BYTES_MAX))))
+        return;
+    disk->was_rewritten = disk->must_empty_log = true;
+    sql_script(&disk->sql, "PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
 }
 
 /* Returns when to come back: 0 for at once, or USEC_NEVER. */
@@ -349,8 +363,10 @@ void disk_tidy(struct disk *disk)
     }
 
     disk->tidy_at = file_and_prune(disk);
-    if (disk->tidy_at)
+    if (disk->tidy_at) {
+        make_shrinkable(disk);
         empty_log(disk);
+    }
     if (!settle(disk)) {
         make_room(disk, &(int){ RELEASE_BYTES });
         return;

@@ -28,6 +28,7 @@ struct disk {
     usec_t tidy_at;
     int log_pages;          /* in the write-ahead log; 0 after a checkpoint */
     bool must_empty_log;    /* it has overgrown, or may still hold a deleted environment */
+    bool was_rewritten;     /* or that was tried */
     GArray *unwanted_files; /* struct attempt_key: output that has left history */
 };
 

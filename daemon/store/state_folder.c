@@ -95,3 +95,13 @@ bool state_file_set_aside(const char *path, char **aside, char **error)
     *aside = ok && size ? g_steal_pointer(&name) : NULL;
     return ok;
 }
+
+bool state_file_has_aside(const char *path)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        if (g_str_has_prefix(name, "state.db.old"))
+            return true;
+    return false;
+}

@@ -19,5 +19,8 @@ void state_file_remove(const char *path, const char *suffix);
  * there was neither. */
 bool state_file_set_aside(const char *path, char **aside, char **error);
 
+/* Whether a database that was set aside is still there. */
+bool state_file_has_aside(const char *path);
+
 /* A rename that survives a power cut. */
 bool state_file_rename(const char *from, const char *to, char **error);

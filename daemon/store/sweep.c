@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "store/history_rows.h"
 #include "store/state_file.h"
+#include "store/state_folder.h"
 
 #include <stdatomic.h>
 
@@ -62,6 +63,8 @@ static void *run_sweep(void *context)
 
 struct sweep *sweep_start(struct database *database, struct outputs *outputs)
 {
+    if (state_file_has_aside(database_path(database)))
+        return NULL;
     struct sweep *sweep = g_new(struct sweep, 1);
     *sweep = (struct sweep){ .database = database, .outputs = outputs };
     if (!thread_start(&sweep->thread, "tpoold-sweep", SIGNALS_BLOCKED, run_sweep, sweep, NULL))

@@ -6,7 +6,8 @@
 struct sweep;
 
 /* Works in a thread of its own. Call it once the runner has adopted what it found. Returns NULL if
- * there can be no thread: the files then wait for the next start. */
+ * there can be no thread, or if a database that was set aside may need the files. They then wait
+ * for the next start. */
 struct sweep *sweep_start(struct database *database, struct outputs *outputs);
 
 /* Cuts it short, if need be. Call it before database_close(). Accepts NULL. */

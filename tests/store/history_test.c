@@ -397,6 +397,11 @@ START_TEST(output_that_has_no_row_is_swept)
     end_with_output(2, RESULT_OK);
     commit_behind();
     write_output(3);
+    g_autofree char *aside = g_strconcat(the.file, ".old1", NULL);
+    ck_assert(g_file_set_contents(aside, "as a restore leaves it", -1, NULL));
+    ck_assert_ptr_null(sweep_start(the.database, the.outputs));
+    ck_assert_int_eq(remove(aside), 0);
+
     struct sweep *sweep = sweep_start(the.database, the.outputs);
     WAIT_UNTIL(!has_output(3));
     sweep_free(sweep);

@@ -150,27 +150,15 @@ START_TEST(a_reader_leaves_format_1_as_it_is)
     ck_assert_int_eq(ask("PRAGMA user_version"), 1);
 }
 
-/* The manual's recipe. */
-START_TEST(a_file_from_format_1_can_be_made_to_shrink)
+START_TEST(a_file_from_format_1_is_made_able_to_shrink)
 {
     close_database();
     install_format_1(the.folder);
-    open_database();
-    close_database();
     ck_assert_int_eq(ask("PRAGMA auto_vacuum"), 0);
-
-    g_autofree char *manual = NULL;
-    ck_assert(g_file_get_contents(SOURCE_DIR "/docs/state.md", &manual, NULL, NULL));
-    g_auto(GStrv) parts = g_strsplit(strstr(manual, "sqlite3 state.db '"), "'", 3);
-    struct sql sql;
-    sql_open(&sql, the.file, SQLITE_OPEN_READWRITE);
-    sql_script(&sql, parts[1]);
-    ck_assert_pstr_eq(sql.message, NULL);
-    sql_close(&sql);
-
-    ck_assert_int_ne(ask("PRAGMA auto_vacuum"), 0);
     open_database();
-    assert_loaded_whole();
+    WAIT_UNTIL(ask("PRAGMA auto_vacuum") != 0);
+    assert_migrated();
+    ck_assert_int_eq(the.troubles, 0);
 }
 
 START_TEST(a_column_may_join_a_list_anywhere)
@@ -216,7 +204,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, format_1_opens_on_a_full_disk);
     tcase_add_test(tests, a_kill_in_the_middle_of_a_migration_loses_nothing);
     tcase_add_test(tests, a_reader_leaves_format_1_as_it_is);
-    tcase_add_test(tests, a_file_from_format_1_can_be_made_to_shrink);
+    tcase_add_test(tests, a_file_from_format_1_is_made_able_to_shrink);
     tcase_add_test(tests, a_column_may_join_a_list_anywhere);
     return database_suite("migration", tests);
 }

@@ -45,6 +45,7 @@ START_TEST(tasks_and_pauses_survive_a_restart)
           4,
           5,
           { PAUSE_FAILURES, 13, true, 6, RESULT_LOST, 7, 8, 9 },
+          { 14, 15, 16, true },
           10 },
         { .health.last_result = RESULT_NONE },
     };
