@@ -11,11 +11,14 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
+
+#define SEE_OUTPUT "... (the output has all of it)"
 
 struct task {
     struct plugin_instance *instance;
@@ -30,6 +33,9 @@ struct host {
     struct host_meter meter;
     timer_t cpu_timer;
     bool has_cpu_timer;
+    int shortcut;            /* -1 if there is none */
+    int asker;               /* the socket that the latest request came by */
+    struct host_reply reply; /* the latest */
 };
 
 static atomic_bool run_listens, stop_was_requested;
@@ -75,14 +81,32 @@ static void release_request(struct start_request *request)
     g_rc_box_release_full(request, (GDestroyNotify)request_clear);
 }
 
-/* The request is reference-counted. */
-static struct start_request *read_request(void)
+static bool await_request(struct host *host, struct envelope *envelope)
 {
     static struct message_buffer buffer;
-    struct envelope envelope;
-    if (message_await(HOST_CHANNEL_FD, -1, &buffer, &envelope) != MESSAGE_ARRIVED)
-        return NULL;
+    for (;;) {
+        struct pollfd polled[] = { { HOST_CHANNEL_FD, POLLIN, 0 }, { host->shortcut, POLLIN, 0 } };
+        if (poll(polled, G_N_ELEMENTS(polled), -1) <= 0)
+            continue;
+        host->asker = polled[0].revents ? HOST_CHANNEL_FD : host->shortcut;
+        enum message_arrival arrival = message_receive(host->asker, &buffer, envelope);
+        if (arrival == MESSAGE_HUNG_UP && host->asker == host->shortcut)
+            host->shortcut = -1;
+        else if (arrival != MESSAGE_NONE)
+            return arrival == MESSAGE_ARRIVED;
+    }
+}
 
+/* The request is reference-counted. */
+static struct start_request *read_request(struct host *host)
+{
+    struct envelope envelope;
+    if (!await_request(host, &envelope))
+        return NULL;
+    if (envelope.fd_count > (envelope.message.flags & MESSAGE_IS_IN_FILE ? 1 : 0)) {
+        host->shortcut = envelope.fds[0];
+        envelope.fds[0] = -1;
+    }
     struct start_request *request = g_rc_box_new0(struct start_request);
     if (!request_take(request, &envelope)) {
         perror(HOST_NAME ": cannot read its request");
@@ -92,20 +116,32 @@ static struct start_request *read_request(void)
     return request;
 }
 
-/* Takes the error. The output goes first, so that the supervisor has it when the reply comes. */
-static void answer(const struct host *host, struct host_reply *reply, char *error)
+static bool has_unread_output(int pipe)
 {
+    int unread;
+    return ioctl(pipe, FIONREAD, &unread) < 0 || unread > 0;
+}
+
+/* Takes the error. The output goes first, so that the supervisor has it when the reply comes. */
+static void finish_reply(struct host *host, char *error)
+{
+    struct host_reply *reply = &host->reply;
+    if (g_strlcpy(reply->message, error ? error : "", sizeof reply->message) >=
+        sizeof reply->message) {
+        const char *cut;
+        g_utf8_validate_len(reply->message, sizeof reply->message - sizeof SEE_OUTPUT, &cut);
+        memcpy((char *)cut, SEE_OUTPUT, sizeof SEE_OUTPUT);
+        fprintf(stderr, "%s\n", error);
+    }
     fflush(stdout);
     fflush(stderr);
     if (getpid() != host->pid) /* the plugin forked, and its child returned */
         _exit(error != NULL);
 
-    reply->mark = HOST_REPLY_MARK;
     reply->ok = !error;
-    g_strlcpy(reply->message, error ? error : "", sizeof reply->message);
+    reply->has_printed = has_unread_output(STDOUT_FILENO) || has_unread_output(STDERR_FILENO);
+    reply->ended = boot_time();
     g_free(error);
-    send(HOST_CHANNEL_FD, reply, offsetof(struct host_reply, message) + strlen(reply->message),
-         MSG_NOSIGNAL);
 }
 
 static void limit_cpu(struct host *host, usec_t limit)
@@ -158,7 +194,8 @@ static void free_task(void *data)
     g_free(task);
 }
 
-static void run(struct host *host, struct start_request *request)
+/* Returns the error, or NULL. */
+static char *run(struct host *host, struct start_request *request)
 {
     const struct request_header *header = request->header;
     struct plugin_port port = {
@@ -180,25 +217,35 @@ static void run(struct host *host, struct start_request *request)
     limit_cpu(host, 0);
     run_listens = false;
 
-    struct host_reply reply = { 0 };
-    host_meter_read(&host->meter, g_hash_table_size(host->tasks) > task_count, &reply);
-    reply.is_spent |= stop_was_requested;
-    answer(host, &reply, error);
+    host_meter_read(&host->meter, g_hash_table_size(host->tasks) > task_count, &host->reply);
+    host->reply.is_spent |= stop_was_requested;
+    return error;
 }
 
-static void serve(struct host *host, struct start_request *request)
+static void perform(struct host *host, struct start_request *request)
 {
     char *error = NULL;
-    struct host_reply reply = { 0 };
-    if (!host->library.plugin && !plugin_library_open(&host->library, HOST_PLUGIN_FD, &error)) {
-        reply.is_spent = true;
-    } else if (request->header->verb == REQUEST_PLUGIN_CHECK) {
+    host->reply =
+        (struct host_reply){ .mark = HOST_REPLY_MARK, .sequence = request->header->sequence };
+    if (!host->library.plugin && !plugin_library_open(&host->library, HOST_PLUGIN_FD, &error))
+        host->reply.is_spent = true;
+    else if (request->header->verb == REQUEST_PLUGIN_CHECK)
         plugin_check(host->library.plugin, request->strings[REQUEST_ARGS], &error);
-    } else {
-        run(host, request);
-        return;
-    }
-    answer(host, &reply, error);
+    else
+        error = run(host, request);
+    finish_reply(host, error);
+}
+
+/* A run may come by both sockets, and is made once. */
+static void serve(struct host *host, struct start_request *request)
+{
+    const struct host_reply *reply = &host->reply;
+    uint64_t sequence = request->header->sequence;
+    if (!sequence || sequence > reply->sequence)
+        perform(host, request);
+    if (sequence == reply->sequence)
+        send(host->asker, reply, offsetof(struct host_reply, message) + strlen(reply->message),
+             MSG_NOSIGNAL);
 }
 
 int main(void)
@@ -215,9 +262,10 @@ int main(void)
     struct host host = {
         .pid = getpid(),
         .tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_task),
+        .shortcut = -1,
         .meter.count_processes = count_processes,
     };
-    for (struct start_request *request; (request = read_request()); release_request(request))
+    for (struct start_request *request; (request = read_request(&host)); release_request(request))
         serve(&host, request);
 
     g_hash_table_remove_all(host.tasks);

@@ -12,7 +12,12 @@
 /* This bounds what no gauge shows, such as inotify watches or the size of a deleted file. */
 enum { RUNS_MAX = 10000 };
 
-enum { INTERVAL_MAX = 64, UNREAD_USEC_MAX = 2000, NO_LIMIT = -1 };
+enum { INTERVAL_MAX = 64, NO_LIMIT = -1 };
+
+/* The gauges are read again after the first if memory was touched or a task is new, and after the
+ * second in any case. */
+#define UNREAD_TIME_SHORT (2 * USEC_MS)
+#define UNREAD_TIME_LONG (10 * USEC_MS)
 
 /* A host is spent once it has leaked more than `leak` or a quarter of the limit, or holds half of
  * the limit. So the next run has at least as much left as all before it have taken. */
@@ -107,8 +112,9 @@ static bool is_leak(const struct host_meter *meter, enum host_gauge gauge, bool 
     return gauge == GAUGE_ALARMS || (gauge == GAUGE_PEAK_KB ? meter->runs > 1 : !was_first_run);
 }
 
-static bool has_leaked(struct host_meter *meter, bool was_first_run)
+static bool has_leaked(struct host_meter *meter)
 {
+    bool was_first_run = meter->has_first_run;
     uint64_t gauges[GAUGE_COUNT];
     if (!read_gauges(meter, gauges))
         return true;
@@ -122,11 +128,12 @@ static bool has_leaked(struct host_meter *meter, bool was_first_run)
         }
         if (is_leak(meter, gauge, was_first_run))
             meter->leaked[gauge] += now - before;
-        has_grown = true;
+        has_grown |= !was_first_run || gauge > GAUGE_ADDRESS_KB || meter->runs == 1;
         is_spent |= is_past_bounds(gauge, now, meter->leaked[gauge]);
     }
     meter->interval = has_grown ? 1 : MIN(2 * meter->interval, INTERVAL_MAX);
     meter->unread_runs = 0;
+    meter->has_first_run = false;
     meter->read_at = boot_time();
     return is_spent;
 }
@@ -141,15 +148,16 @@ void host_meter_read(struct host_meter *meter, bool was_first_run, struct host_r
     meter->cpu = cpu;
 
     long faults = own.ru_minflt + own.ru_majflt;
-    bool is_due = was_first_run || faults != meter->faults ||
-                  ++meter->unread_runs >= meter->interval ||
-                  boot_time() - meter->read_at > UNREAD_USEC_MAX;
+    meter->has_first_run |= was_first_run;
+    bool may_have_grown = meter->has_first_run || faults != meter->faults;
+    bool is_due =
+        ++meter->unread_runs >= meter->interval ||
+        boot_time() - meter->read_at > (may_have_grown ? UNREAD_TIME_SHORT : UNREAD_TIME_LONG);
     meter->runs++;
-    reply->is_spent = (is_due && has_leaked(meter, was_first_run)) || meter->runs >= RUNS_MAX;
+    reply->is_spent = (is_due && has_leaked(meter)) || meter->runs >= RUNS_MAX;
     reply->max_rss_kb = meter->latest[GAUGE_PEAK_KB];
 
     /* Reading causes faults of its own. */
-    if (is_due)
-        getrusage(RUSAGE_SELF, &own);
-    meter->faults = own.ru_minflt + own.ru_majflt;
+    if (is_due && getrusage(RUSAGE_SELF, &own) == 0)
+        meter->faults = own.ru_minflt + own.ru_majflt;
 }

@@ -26,6 +26,7 @@ struct host_meter {
     /* Reading takes longer than a quick run, so it is done less often while nothing grows. */
     usec_t read_at;
     unsigned interval, unread_runs;
+    bool has_first_run; /* one of the unread runs was its task's first */
 
     uint64_t latest[GAUGE_COUNT];
     uint64_t leaked[GAUGE_COUNT];

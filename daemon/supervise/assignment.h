@@ -42,7 +42,8 @@ struct assignment {
     usec_t queued_at;
     unsigned setbacks;
     GString *request;
-    char *error; /* why it cannot start */
+    bool has_preface; /* its output begins with a remark of the daemon's */
+    char *error;      /* why it cannot start */
 
     /* For a plugin. */
     struct host_set *hosts;

@@ -177,6 +177,7 @@ static void queue_for_supervisor(struct dispatcher *dispatcher, struct assignmen
     }
     assignment->request =
         request_new(dispatcher->daemon, assignment->job, lookup, feed_path(assignment->feed));
+    assignment->has_preface = lookup && lookup->env_file.doubt;
     supervisors_queue(dispatcher->supervisors, assignment);
 }
 
@@ -693,6 +694,10 @@ bool dispatcher_close(struct dispatcher *dispatcher, bool ends_runs)
                 call_off(link->data);
         g_clear_pointer(&dispatcher->supervisors, supervisors_free);
     }
+    lock_inbox(dispatcher);
+    GSList *finished = g_steal_pointer(&dispatcher->inbox.lookups);
+    pthread_mutex_unlock(&dispatcher->inbox.lock);
+    g_slist_free_full(finished, free_lookup);
     return dispatcher->lookups == 0;
 }
 

@@ -17,11 +17,12 @@ enum message_kind {
     MESSAGE_OUTPUT,   /* from one: a chunk of the stream `number`, with or without its data */
     MESSAGE_STATE,    /* from one: its record's state is `number`, with `position` bytes printed */
 
-    MESSAGE_SETUP,   /* to the parent: the limits on descriptors, and enum setup_fd */
-    MESSAGE_FORK,    /* to the parent: a socket for a new supervisor */
-    MESSAGE_READY,   /* from a new parent or supervisor: `number` is its id */
-    MESSAGE_REFUSED, /* in place of that: `number` is an errno */
-    MESSAGE_START,   /* a request, for record `number` with the ticket `position` */
+    MESSAGE_SETUP,    /* to the parent: the limits on descriptors, and enum setup_fd */
+    MESSAGE_FORK,     /* to the parent: a socket for a new supervisor */
+    MESSAGE_READY,    /* from a new parent or supervisor: `number` is its id */
+    MESSAGE_REFUSED,  /* in place of that: `number` is an errno */
+    MESSAGE_START,    /* a request, for record `number` with the ticket `position` */
+    MESSAGE_SHORTCUT, /* from a supervisor that starts a host; see shortcut.h */
 };
 
 enum setup_fd { SETUP_MEMORY, SETUP_FILE, SETUP_FOLDER };

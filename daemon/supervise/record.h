@@ -4,14 +4,17 @@
  *
  *              daemon            supervisor         supervisor         supervisor
  *     FREE -------------> OFFERED --------> TAKEN -----------> ENDED ------------> DONE
- *       ^    (revoked)       |
- *       '--------------------'
+ *       ^    (revoked)       | |               ^                                   ^
+ *       '--------------------' '---> SENT -----+-----------------------------------'
+ *                           daemon        supervisor          daemon
  *
- * Both ways out of OFFERED are a compare-and-swap, so an attempt has either started or never will.
- * The daemon writes the outcome and DONE itself only for a supervisor that is dead. */
+ * The ways out of OFFERED and SENT are a compare-and-swap, so an attempt has either started or
+ * never will, and is ended once. The daemon also writes the outcome and DONE for a dead supervisor.
+ */
 #pragma once
 
 #include "model/deadlines.h"
+#include "plugin/host_protocol.h"
 
 #include <assert.h>
 #include <stdatomic.h>
@@ -46,6 +49,7 @@ struct records_header {
 enum record_state {
     RECORD_FREE,
     RECORD_OFFERED,
+    RECORD_SENT, /* straight to a plugin's host; see shortcut.h */
     RECORD_TAKEN,
     RECORD_ENDED, /* it has its outcome, and the run has left something in the background */
     RECORD_DONE,  /* the supervisor has no more use for it */
@@ -123,12 +127,12 @@ static inline void record_set_state(struct record *record, enum record_state sta
     record->status = record_status(record_ticket(record), state);
 }
 
-/* Returns false if the offer has been taken or revoked already. */
-static inline bool record_settle_offer(struct record *record, uint32_t ticket,
-                                       enum record_state state)
+/* Returns false if it has left that state already, or is in use for another attempt. */
+static inline bool record_move(struct record *record, uint32_t ticket, enum record_state from,
+                               enum record_state to)
 {
-    uint32_t offered = record_status(ticket, RECORD_OFFERED);
-    return atomic_compare_exchange_strong(&record->status, &offered, record_status(ticket, state));
+    uint32_t expected = record_status(ticket, from);
+    return atomic_compare_exchange_strong(&record->status, &expected, record_status(ticket, to));
 }
 
 enum record_text { RECORD_TASK, RECORD_POOL, RECORD_ERROR };
@@ -152,6 +156,17 @@ static inline void record_set_text(struct record *record, enum record_text which
     while (length > 0 && (text[length] & 0xc0) == 0x80)
         length--;
     *(char *)mempcpy(place, text, length) = '\0';
+}
+
+static inline void record_set_reply(struct record *record, const struct host_reply *reply)
+{
+    record->is_reply = true;
+    record->ok = reply->ok;
+    record->exit_status = !reply->ok;
+    record->ended = reply->ended;
+    record->cpu = reply->cpu;
+    record->max_rss_kb = reply->max_rss_kb;
+    record_set_text(record, RECORD_ERROR, reply->message);
 }
 
 static inline struct deadlines record_deadlines(const struct record *record)

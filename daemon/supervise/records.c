@@ -219,8 +219,7 @@ uint64_t records_adopt(struct records *records, uint64_t saved_identity, uint64_
 
     for (unsigned number = 1; number < records->file.end; number++) {
         struct record *record = &records->all[number];
-        if (record_state(record) == RECORD_OFFERED)
-            record_settle_offer(record, record_ticket(record), RECORD_FREE);
+        record_move(record, record_ticket(record), RECORD_OFFERED, RECORD_FREE);
         if (record_state(record) == RECORD_FREE)
             continue;
         if (header->identity == saved_identity && record->serial && record->serial <= last_end)

@@ -8,9 +8,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* A supervisor keeps a private copy of a request up to this size, and maps a longer one. */
-enum { INLINE_SIZE_MAX = 16 * 1024 };
-
 int memory_file_new(const char *name, const char *bytes, size_t size)
 {
     int fd = memfd_create(name, MFD_CLOEXEC);
@@ -22,7 +19,7 @@ int memory_file_new(const char *name, const char *bytes, size_t size)
 bool request_send(int socket, struct envelope envelope, const char *bytes, size_t size)
 {
     envelope.message.kind = MESSAGE_START;
-    if (size <= INLINE_SIZE_MAX) {
+    if (size <= REQUEST_INLINE_MAX) {
         envelope.data = bytes;
         envelope.data_length = size;
         return message_send(socket, &envelope);

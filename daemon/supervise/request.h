@@ -15,6 +15,9 @@
 #define SESSION_NAME "tpoold-session"
 #define UNIT_NAME "tpoold-unit"
 
+/* A longer request travels in a file, which its receiver maps. */
+enum { REQUEST_INLINE_MAX = 16 * 1024 };
+
 enum request_verb {
     REQUEST_COMMAND,
     REQUEST_PLUGIN_RUN,
@@ -67,7 +70,8 @@ enum request_string {
 struct request_header {
     struct process_traits traits;
     uint64_t run, input_length;
-    usec_t cpu_limit; /* 0: none */
+    uint64_t sequence; /* rises with each run that a host is given; 0 for a check */
+    usec_t cpu_limit;  /* 0: none */
     uint32_t verb, attempt, umask, kill_signal, argument_count, variable_count;
     bool directory_is_optional; /* then / will do */
 };

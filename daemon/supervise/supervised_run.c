@@ -25,7 +25,11 @@
 void supervised_run_init(struct supervised_run *run, struct uplink *uplink)
 {
     *run = (struct supervised_run){
-        .kill_at = USEC_NEVER, .channel = -1, .go_between = -1, .cgroup = RUN_CGROUP_NONE
+        .kill_at = USEC_NEVER,
+        .channel = -1,
+        .go_between = -1,
+        .cgroup = RUN_CGROUP_NONE,
+        .shortcut = SHORTCUT_NONE,
     };
     capture_init(&run->capture, uplink);
 }
@@ -186,7 +190,8 @@ static void note_exit(struct supervised_run *run, int status, const struct rusag
         return;
     }
     note_status(run, status);
-    record->cpu = usage_cpu(usage) > run->host_cpu ? usage_cpu(usage) - run->host_cpu : 0;
+    usec_t earlier = run->host_cpu + (run->shortcut.memory ? run->shortcut.memory->host_cpu : 0);
+    record->cpu = usec_later(usage_cpu(usage) - earlier, 0);
     record->max_rss_kb = usage->ru_maxrss;
     record->read_bytes = run->has_host ? 0 : (uint64_t)usage->ru_inblock * BLOCK_SIZE;
     record->written_bytes = run->has_host ? 0 : (uint64_t)usage->ru_oublock * BLOCK_SIZE;
@@ -208,27 +213,22 @@ static void lose_host(struct supervised_run *run)
         kill_tree_at(run, 0);
 }
 
+static void note_reply(struct supervised_run *run, const struct host_reply *reply)
+{
+    record_set_reply(run->record, reply);
+    run->host_cpu += reply->cpu;
+    run->result_at = usec_later(usec_earlier(reply->ended, boot_time()), 1);
+    if (reply->is_spent || is_stopped(run))
+        supervised_run_dismiss_host(run);
+}
+
 void supervised_run_take_reply(struct supervised_run *run)
 {
-    struct host_reply reply = { 0 };
-    ssize_t length = recv(run->channel, &reply, sizeof reply - 1, MSG_DONTWAIT);
-    if (length < (ssize_t)offsetof(struct host_reply, message) || reply.mark != HOST_REPLY_MARK ||
-        !awaits_result(run)) {
+    struct host_reply reply;
+    if (host_reply_receive(run->channel, &reply) > 0 && awaits_result(run))
+        note_reply(run, &reply);
+    else
         lose_host(run);
-        return;
-    }
-    struct record *record = run->record;
-    reply.message[sizeof reply.message - 1] = '\0';
-    record->is_reply = true;
-    record->ok = reply.ok;
-    record->exit_status = !reply.ok;
-    record->cpu = reply.cpu;
-    record->max_rss_kb = reply.max_rss_kb;
-    record_set_text(record, RECORD_ERROR, reply.message);
-    run->host_cpu += reply.cpu;
-    run->result_at = boot_time();
-    if (reply.is_spent || is_stopped(run))
-        supervised_run_dismiss_host(run);
 }
 
 void supervised_run_reap(struct supervised_run *run)
@@ -321,10 +321,11 @@ static bool start_command(struct supervised_run *run, const struct envelope *env
     return has_started;
 }
 
-static bool pass_request(const struct supervised_run *run)
+static bool pass_request(const struct supervised_run *run, int shortcut)
 {
-    return request_send(run->channel, (struct envelope){ 0 }, run->request.bytes,
-                        run->request.size);
+    return request_send(run->channel,
+                        (struct envelope){ .fds = { shortcut }, .fd_count = shortcut >= 0 },
+                        run->request.bytes, run->request.size);
 }
 
 static bool start_host(struct supervised_run *run, const struct envelope *envelope)
@@ -342,7 +343,11 @@ static bool start_host(struct supervised_run *run, const struct envelope *envelo
         .plugin_fd = envelope->fds[REQUEST_PLUGIN_FD],
         .channel_fd = ends[1],
     };
-    bool has_started = pass_request(run) && start_child(run);
+    int shortcut = run->request.header->verb == REQUEST_PLUGIN_RUN
+                       ? shortcut_make(&run->shortcut, run->capture.uplink->fd)
+                       : -1;
+    bool has_started = pass_request(run, shortcut) && start_child(run);
+    fd_close(&shortcut);
     close(ends[1]);
     return has_started;
 }
@@ -351,7 +356,7 @@ static bool start_host(struct supervised_run *run, const struct envelope *envelo
  * when this supervisor exits. */
 static bool use_host(struct supervised_run *run)
 {
-    if (pass_request(run))
+    if (pass_request(run, -1))
         return true;
     if (errno != EPIPE && errno != ECONNRESET)
         return false;
@@ -387,12 +392,8 @@ static enum start_step start(struct supervised_run *run, const struct envelope *
     return is_ready ? START_DONE : START_RESOURCES;
 }
 
-void supervised_run_start(struct supervised_run *run, struct record *record,
-                          const struct envelope *envelope)
+static void begin(struct supervised_run *run, struct record *record)
 {
-    if (!supervised_run_is_idle(run) || run->is_host_spent ||
-        !record_settle_offer(record, envelope->message.position, RECORD_TAKEN))
-        return;
     run->state = RECORD_TAKEN;
     run->record = record;
     run->deadlines = record_deadlines(record);
@@ -402,7 +403,15 @@ void supervised_run_start(struct supervised_run *run, struct record *record,
     run->kill_pause = 0;
     request_clear(&run->request);
     capture_begin(&run->capture, record, "", "");
+}
 
+void supervised_run_start(struct supervised_run *run, struct record *record,
+                          const struct envelope *envelope)
+{
+    if (!supervised_run_is_idle(run) || run->is_host_spent ||
+        !record_move(record, envelope->message.position, RECORD_OFFERED, RECORD_TAKEN))
+        return;
+    begin(run, record);
     usec_t now = boot_time();
     follow_deadlines(run, now);
     enum start_step failed_step = is_stopped(run) ? START_DONE : start(run, envelope);
@@ -416,6 +425,31 @@ void supervised_run_start(struct supervised_run *run, struct record *record,
         run->has_host |= envelope->fd_count >= REQUEST_FD_COUNT;
         supervised_run_dismiss_host(run);
     }
+}
+
+/* A reply that a stalled daemon has not read counts, though the run's deadline may be past by now.
+ * If the host has died, its reaping ends the run. */
+void supervised_run_take_over(struct supervised_run *run, struct record *records, usec_t wakes_at)
+{
+    struct envelope start;
+    struct record *record =
+        run->is_host_spent ? NULL : shortcut_take_over(&run->shortcut, records, wakes_at, &start);
+    if (!record)
+        return;
+    begin(run, record);
+    if (!request_take(&run->request, &start)) {
+        fail_to_start(run, (struct start_failure){ START_RESOURCES, errno });
+        lose_host(run);
+        return;
+    }
+    capture_begin(&run->capture, record, run->request.strings[REQUEST_OUTPUT_PATH], "");
+
+    struct host_reply reply;
+    while (!run->result_at && shortcut_receive(&run->shortcut, &reply) == MESSAGE_ARRIVED)
+        if (reply.sequence == run->request.header->sequence)
+            note_reply(run, &reply);
+    if (!run->result_at)
+        pass_request(run, -1);
 }
 
 /* Ending */

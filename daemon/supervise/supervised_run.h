@@ -4,6 +4,7 @@
 
 #include "cgroup/run_cgroup.h"
 #include "supervise/capture.h"
+#include "supervise/shortcut.h"
 #include "supervise/spawn.h"
 
 struct supervised_run {
@@ -30,6 +31,7 @@ struct supervised_run {
 
     bool has_host, is_host_spent;
     int channel;
+    struct shortcut shortcut;
     usec_t host_cpu; /* of its finished runs */
 };
 
@@ -43,6 +45,10 @@ static inline bool supervised_run_is_idle(const struct supervised_run *run)
 /* Takes the record of a START and starts the run, unless the offer has been revoked. */
 void supervised_run_start(struct supervised_run *run, struct record *record,
                           const struct envelope *envelope);
+
+/* Takes the run that the daemon has sent straight to the host, if there is one. Call it before
+ * acting on any event, and before sleeping until wakes_at. */
+void supervised_run_take_over(struct supervised_run *run, struct record *records, usec_t wakes_at);
 
 /* Call these after SIGCHLD, and when the channel is readable. */
 void supervised_run_reap(struct supervised_run *run);

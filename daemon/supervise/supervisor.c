@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -125,10 +126,17 @@ static void await_event(struct supervisor_process *self)
     if (poll(polled, COUNT, -1) <= 0)
         return;
 
+    /* Between runs only what is there already may be dropped: the next may begin at any moment. */
+    int waiting[STREAM_COUNT] = { 0 };
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        if (polled[PIPES + stream].revents && supervised_run_is_idle(run))
+            ioctl(polled[PIPES + stream].fd, FIONREAD, &waiting[stream]);
+    supervised_run_take_over(run, self->setup->records, self->timer_at);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         uint64_t printed = capture_printed(&run->capture);
         if (polled[PIPES + stream].revents && printed < run->read_limit)
-            capture_read(&run->capture, stream, run->read_limit - printed);
+            capture_read(&run->capture, stream,
+                         waiting[stream] ? (uint64_t)waiting[stream] : run->read_limit - printed);
     }
     if (polled[CHANNEL].revents)
         supervised_run_take_reply(run);
@@ -147,6 +155,7 @@ static void serve(struct supervisor_process *self)
 {
     struct supervised_run *run = &self->run;
     for (;;) {
+        supervised_run_take_over(run, self->setup->records, self->timer_at);
         usec_t next = supervised_run_advance(run, boot_time());
         self->is_retiring |= run->is_host_spent || run->is_interrupted;
         tell_news(self);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "supervise/shortcut.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
@@ -30,6 +31,8 @@ struct supervisor {
     unsigned parent; /* the count of parents when it was forked; 0 if it was adopted */
     struct assignment *assignment;
     GString *signature; /* set if it has a host */
+    struct shortcut shortcut;
+    uint64_t sequence; /* of its latest request */
 
     GQueue *queue; /* of idle ones, longest idle first, or of silent ones; or NULL */
     GList link;
@@ -93,7 +96,8 @@ static void unwatch(const struct supervisors *supervisors, int *fd)
 static struct supervisor *add(struct supervisors *supervisors)
 {
     struct supervisor *supervisor = g_new(struct supervisor, 1);
-    *supervisor = (struct supervisor){ .fd = -1, .link.data = supervisor };
+    *supervisor =
+        (struct supervisor){ .fd = -1, .shortcut = SHORTCUT_NONE, .link.data = supervisor };
     g_hash_table_add(supervisors->all, supervisor);
     return supervisor;
 }
@@ -103,9 +107,19 @@ static void free_supervisor(void *data)
     struct supervisor *supervisor = data;
     move_to(supervisor, NULL);
     fd_close(&supervisor->fd);
+    shortcut_close(&supervisor->shortcut);
     if (supervisor->signature)
         g_string_free(supervisor->signature, true);
     g_free(supervisor);
+}
+
+/* A message that finds no room has others ahead of it, which do as well. */
+static void poke(const struct supervisor *supervisor)
+{
+    if (supervisor->fd >= 0)
+        message_send(supervisor->fd, &(struct envelope){ .message.kind = MESSAGE_LOOK });
+    else if (supervisor->pid > 0)
+        kill(supervisor->pid, SIGCONT);
 }
 
 /* It is freed when it hangs up. */
@@ -201,6 +215,20 @@ static void count_as_busy(struct assignment *assignment)
     assignment->counts_as_busy = true;
 }
 
+/* Returns false if the attempt has to go by way of the supervisor. */
+static bool send_by_shortcut(struct supervisors *supervisors, struct supervisor *supervisor,
+                             const struct assignment *assignment)
+{
+    const GString *request = assignment->request;
+    if (assignment->has_preface || !shortcut_can_send(&supervisor->shortcut, request->len))
+        return false;
+    unsigned number = records_number(supervisors->options.records, assignment->record);
+    if (!shortcut_send(&supervisor->shortcut, assignment->record, number, request->str,
+                       request->len))
+        poke(supervisor);
+    return true;
+}
+
 /* If the supervisor has died, the attempt stays where it waits. */
 static void offer(struct supervisors *supervisors, struct supervisor *supervisor,
                   struct assignment *assignment)
@@ -208,9 +236,12 @@ static void offer(struct supervisors *supervisors, struct supervisor *supervisor
     struct record *record = assignment->record;
     bool starts_host = assignment->hosts && !supervisor->signature;
     record_offer(record, assignment->job, &assignment->wishes, supervisor->pid);
-    struct start_failure failure =
-        send_start(supervisor->fd, supervisors->options.helpers, supervisors->options.records,
-                   record, assignment->request, starts_host ? assignment->hosts->plugin_fd : -1);
+    request_header_of(assignment->request)->sequence = ++supervisor->sequence;
+    struct start_failure failure = { START_DONE, 0 };
+    if (!send_by_shortcut(supervisors, supervisor, assignment))
+        failure = send_start(supervisor->fd, supervisors->options.helpers,
+                             supervisors->options.records, record, assignment->request,
+                             starts_host ? assignment->hosts->plugin_fd : -1);
     if (failure.step != START_DONE) {
         record_set_state(record, RECORD_FREE);
         if (failure.error == EPIPE || failure.error == ECONNRESET)
@@ -409,6 +440,28 @@ static void hear_state(struct supervisors *supervisors, struct supervisor *super
                   assignment->hosts ? &assignment->hosts->idle : &supervisors->idle);
 }
 
+/* Returns false if the host had nothing to say. */
+static bool hear_host(struct supervisors *supervisors, struct supervisor *supervisor)
+{
+    struct host_reply reply;
+    enum message_arrival arrival = shortcut_receive(&supervisor->shortcut, &reply);
+    if (arrival == MESSAGE_NONE)
+        return false;
+    struct assignment *assignment = supervisor->assignment;
+    if (arrival == MESSAGE_HUNG_UP)
+        unwatch(supervisors, &supervisor->shortcut.socket);
+    if (!assignment || record_state(assignment->record) != RECORD_SENT)
+        return true;
+    if (arrival == MESSAGE_ARRIVED && reply.sequence == supervisor->sequence &&
+        shortcut_end_run(&supervisor->shortcut, assignment->record, &reply)) {
+        assignment_note_end(detach(supervisor));
+        make_idle(supervisors, supervisor, &assignment->hosts->idle);
+    } else {
+        poke(supervisor);
+    }
+    return true;
+}
+
 static void hear_greeting(struct supervisors *supervisors, struct supervisor *supervisor,
                           const struct message *message)
 {
@@ -455,7 +508,8 @@ static void look_at_silent(struct supervisors *supervisors, struct supervisor *s
 {
     struct assignment *assignment = supervisor->assignment;
     struct record *record = assignment->record;
-    if (assignment->request && record_settle_offer(record, record_ticket(record), RECORD_FREE)) {
+    if (assignment->request &&
+        record_move(record, record_ticket(record), RECORD_OFFERED, RECORD_FREE)) {
         detach(supervisor);
         forget(supervisors, supervisor);
         if (note_setback(assignment))
@@ -488,6 +542,7 @@ static void look_at_all_silent(struct supervisors *supervisors, usec_t now)
 static void hear_hang_up(struct supervisors *supervisors, struct supervisor *supervisor)
 {
     unwatch(supervisors, &supervisor->fd);
+    unwatch(supervisors, &supervisor->shortcut.socket);
     if (!supervisor->assignment) {
         forget(supervisors, supervisor);
         return;
@@ -502,9 +557,18 @@ void supervisors_hear(struct supervisors *supervisors, void *source)
         lose_parent(supervisors);
         return;
     }
+    /* It has two sockets, and may have been freed on hearing the other. */
     struct supervisor *supervisor = source;
+    if (!g_hash_table_contains(supervisors->all, supervisor) || supervisor->fd < 0 ||
+        (supervisor->shortcut.socket >= 0 && hear_host(supervisors, supervisor)))
+        return;
     struct envelope envelope;
     enum message_arrival arrival = message_receive(supervisor->fd, &supervisors->buffer, &envelope);
+    if (envelope.message.kind == MESSAGE_SHORTCUT && supervisor->parent &&
+        !supervisor->shortcut.memory) {
+        shortcut_accept(&supervisor->shortcut, &envelope);
+        watch(supervisors, &supervisor->shortcut.socket, supervisor);
+    }
     envelope_close(&envelope);
     if (arrival == MESSAGE_NONE)
         return;
@@ -533,14 +597,9 @@ void supervisors_adopt(struct supervisors *supervisors, struct assignment *assig
     catch_up(assignment);
 }
 
-/* A message that finds no room has others ahead of it, which do as well. */
 void supervisors_poke(const struct assignment *assignment)
 {
-    const struct supervisor *supervisor = assignment->supervisor;
-    if (supervisor->fd >= 0)
-        message_send(supervisor->fd, &(struct envelope){ .message.kind = MESSAGE_LOOK });
-    else if (supervisor->pid > 0)
-        kill(supervisor->pid, SIGCONT);
+    poke(assignment->supervisor);
 }
 
 usec_t supervisors_serve(struct supervisors *supervisors, usec_t now)

@@ -50,7 +50,7 @@ bool system_runner_serve(struct runner *runner, char **error);
 
 /* Two ways out. After either, nothing is called back or emitted; `forget` may still be called, and
  * the rest of struct runner does nothing. Both return false if an in-process plugin or a look-up
- * still holds a thread. The runner must not be freed then.
+ * still holds a thread. The runner must not be freed until a later call returns true.
  *
  * _leave is for a restart, or a start that failed. It hands over the jobs that it has been given,
  * and leaves runs and background processes to their supervisors.

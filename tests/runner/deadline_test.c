@@ -128,7 +128,7 @@ START_TEST(a_look_up_that_hangs_defeats_neither_a_timeout_nor_a_cancel)
 {
     struct attempt *timed = prepare("exec = [\"true\"]; user = \"someone\";");
     struct attempt *last = attempt_new(0);
-    names_hang = lab.abandons_look_ups = true;
+    names_hang = true;
     struct attempt *cancelled = attempt_start(attempt_new(0));
     timed->job.deadlines.timeout_at = boot_time() + 50 * USEC_MS;
     ck_assert_int_eq(attempt_run(timed)->job.outcome.stopped_as, RESULT_TIMEOUT);
@@ -141,6 +141,9 @@ START_TEST(a_look_up_that_hangs_defeats_neither_a_timeout_nor_a_cancel)
     attempt_start(last);
     names_hang = false;
     assert_fails(attempt_join(last), "does not exist");
+
+    /* The two that were given up have no end to wait for. */
+    WAIT_UNTIL(system_runner_end(lab.runner));
 }
 
 Suite *test_suite(void)

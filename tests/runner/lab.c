@@ -105,7 +105,7 @@ static void close_runner(bool (*way_out)(struct runner *))
 {
     if (!lab.runner)
         return;
-    ck_assert(way_out(lab.runner) || lab.abandons_look_ups);
+    ck_assert(way_out(lab.runner));
     for (guint i = 0; i < attempts->len; i++) {
         struct attempt *attempt = attempts->pdata[i];
         task_conf_unref((struct task_conf *)g_steal_pointer(&attempt->job.task));

@@ -31,7 +31,6 @@ struct attempt {
 
 extern struct lab {
     char *dir;
-    bool abandons_look_ups; /* which may then still be under way at the end */
     struct runner *runner;
     struct config *config;
     struct pool_conf pool; /* for attempts made from now on */

@@ -20,6 +20,15 @@ START_TEST(fails_with_a_message)
     assert_fails(run(UNRULY("misread", "") "%s", MODE), "reads \"file\"");
 }
 
+START_TEST(a_long_message_is_kept_whole)
+{
+    struct attempt *attempt = run(UNRULY("fail_at_length", "") "%s", MODE);
+    g_autofree char *message = g_strdup_printf("%03000d", 7);
+    assert_fails(attempt, _i ? message : "000... (the output has all of it)");
+    if (!_i)
+        assert_contains(attempt->err->str, message);
+}
+
 START_TEST(sets_up_once_and_tears_down)
 {
     assert_prints(run(UNRULY("count", "file = \"@DIR@/calls\";") "%s", MODE), "t 1\n");
@@ -185,6 +194,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, lab_add_plugin, NULL);
     tcase_add_loop_test(tests, reads_typed_args, 0, 2);
     tcase_add_loop_test(tests, fails_with_a_message, 0, 2);
+    tcase_add_loop_test(tests, a_long_message_is_kept_whole, 0, 2);
     tcase_add_loop_test(tests, sets_up_once_and_tears_down, 0, 2);
     tcase_add_loop_test(tests, tries_a_failed_setup_again, 0, 2);
     tcase_add_loop_test(tests, gets_its_input, 0, 2);

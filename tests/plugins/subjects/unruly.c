@@ -213,6 +213,13 @@ static bool run(struct tpoold_call *call)
             usleep(NAP_USEC);
         tpoold_log(call, "edition %d", EDITION);
     }
+    if (asks(call, "quiet")) {
+        note(call, getenv("TPOOLD_RUN"));
+        for (const char *gate = *tpoold_strings(call, "words"); gate && access(gate, F_OK) < 0;)
+            usleep(NAP_USEC);
+    }
+    if (asks(call, "fail_at_length"))
+        return tpoold_fail(call, "%03000d", 7);
     misbehave(call);
     return !asks(call, "fail") || tpoold_fail(call, "as asked, %d%%", 100);
 }
