@@ -21,6 +21,7 @@ PKGLIBDIR ?= $(PREFIX)/lib/tpoold
 # SANITIZE=address or SANITIZE=thread builds into a folder of its own.
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 CFLAGS ?= $(if $(SANITIZE),-O1 -g1,-O2 -g)
+PKG_CONFIG ?= pkg-config
 
 sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_thread := -fsanitize=thread
@@ -30,8 +31,8 @@ warnings := -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-s
 
 packages := glib-2.0 jansson libconfig libsystemd sqlite3 ncursesw
 package_cflags := $(patsubst -I%,-isystem %,$(filter -I%,\
-	$(shell pkg-config --cflags $(packages) 2>/dev/null)))
-package_libs := -Wl,--as-needed $(shell pkg-config --libs $(packages) 2>/dev/null) -lm
+	$(shell $(PKG_CONFIG) --cflags $(packages) 2>/dev/null)))
+package_libs := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(packages) 2>/dev/null) -lm
 
 # Sizes, limits and times are 64 bits wide on every machine.
 features := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64
@@ -119,7 +120,7 @@ $(BUILD)/plugins/%.so: daemon/plugins/%.c $(flags) | $(BUILD)/obj/has-compiler
 	@mkdir -p $(@D)
 	$(Q)$(compile) -Idaemon/plugins -fPIC -shared $(LDFLAGS) -o $@ $< $(plugin_flags)
 
-$(BUILD)/plugins/http.so: private plugin_flags = $(shell pkg-config --cflags --libs libcurl)
+$(BUILD)/plugins/http.so: private plugin_flags = $(shell $(PKG_CONFIG) --cflags --libs libcurl)
 $(BUILD)/plugins/http.so: | $(BUILD)/obj/has-build
 
 clean:

@@ -11,7 +11,7 @@
 
 test_folders := -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(BUILD))"'
 test_cppflags := $(daemon_cppflags) -Itests $(test_folders)
-check_libs := $(shell pkg-config --libs check 2>/dev/null)
+check_libs := $(shell $(PKG_CONFIG) --libs check 2>/dev/null)
 
 $(BUILD)/obj/tests/%.o: tests/%.c $(flags) $(call value_of,test_folders) \
 		| $(BUILD)/obj/has-build $(BUILD)/obj/has-test
