@@ -138,17 +138,26 @@ bool engine_cancel_pool(struct engine *engine, const char *name, const char *ori
     return pool != NULL;
 }
 
-/* `resume --all` undoes `pause --all`, and so lets no task go that was paused for a reason. */
-static size_t pause_all(struct engine *engine, const struct pause_order *order)
+/* `resume --all` undoes `pause --all`, and so lets no task go that was paused for a reason. Others
+ * get a turn after each page. After a reload meanwhile it starts again, and keeps the lock. */
+static size_t pause_all(struct engine *engine, const struct pause_order *order, char **error)
 {
     size_t count = 0;
-    for (unsigned i = 0; i < engine->tasks->len; i++) {
-        struct task *task = engine->tasks->pdata[i];
+    uint64_t generation = engine->generation;
+    for (unsigned i = 0; accepts_requests(engine, error) && i < engine->tasks->len;) {
+        struct task *task = engine->tasks->pdata[i++];
         enum pause_reason reason = task->record.health.paused;
         if (task->name[0] == '@' || (reason != PAUSE_ALL && (reason || !order->paused)))
             continue;
         pause_task(task, order->paused ? PAUSE_ALL : PAUSE_NONE, order->until, order->origin);
-        count++;
+        if (++count % PAGE == 0 && generation == engine->generation) {
+            engine_advance(engine);
+            let_others_in(engine);
+            if (generation != engine->generation) {
+                i = 0;
+                count = order->paused ? 0 : count;
+            }
+        }
     }
     return count;
 }
@@ -164,8 +173,8 @@ bool engine_pause(struct engine *engine, const struct pause_order *order, size_t
         pause_task(task, order->paused ? PAUSE_REQUEST : PAUSE_NONE, order->until, order->origin);
     else if (pool)
         pause_pool(pool, order->paused, order->until, order->origin);
-    else if (!*error && accepts_requests(engine, error))
-        *count = pause_all(engine, order);
+    else if (!*error)
+        *count = pause_all(engine, order, error);
     if (order->until && !*error)
         pauses_end_due(engine);
     engine_advance(engine);

@@ -25,6 +25,17 @@ START_TEST(a_task_or_a_pool_can_be_paused)
 }
 END_TEST
 
+START_TEST(all_of_many_tasks_can_be_paused)
+{
+    g_autoptr(Rig) rig = started_with_tasks(1100);
+    ck_assert_str_eq(rig_ctl_ok(rig, "pause", "--all"), "Paused 1100 tasks.\n");
+    rig_kill(rig);
+    rig_start(rig);
+    ck_assert_int_eq(field_number(rig_ctl_json(rig, "status"), "paused_tasks"), 1100);
+    assert_has(rig_ctl_ok(rig, "resume", "--all"), "Resumed 1100 tasks.");
+}
+END_TEST
+
 START_TEST(resize_shows_the_new_size)
 {
     g_autoptr(Rig) rig = started(config);
@@ -127,8 +138,8 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return SUITE_OF("steering", a_task_or_a_pool_can_be_paused, resize_shows_the_new_size,
-                    reload_tells_of_changes_and_errors,
+    return SUITE_OF("steering", a_task_or_a_pool_can_be_paused, all_of_many_tasks_can_be_paused,
+                    resize_shows_the_new_size, reload_tells_of_changes_and_errors,
                     edit_installs_a_good_copy_and_keeps_the_mode,
                     edit_loses_neither_the_config_nor_the_users_work, a_waiter_outlasts_a_restart,
                     a_stop_gives_each_waiter_an_answer);
