@@ -49,6 +49,16 @@ static void configure_night(const char *pool)
     rig_config(rig, "pools = ({ name = \"p\"; %s }); " NIGHT, pool);
 }
 
+START_TEST(a_task_with_nothing_to_run_is_due_and_takes_no_time)
+{
+    rig_config(rig, "tasks = ({ name = \"first\"; cron = \"30 2 * * *\"; },"
+                    "{ name = \"step\"; after = [\"first\"]; command = \"true\"; });");
+    const char *report = simulate("--for", "1d")->out;
+    assert_says(report, "Guessed durations: step 1min.");
+    ck_assert(!says(report, "Not due"));
+}
+END_TEST
+
 START_TEST(a_drop_is_reported_with_its_holders_and_its_remedies)
 {
     configure_night("core = 1; max = 2; queue_size = 1;");
@@ -354,6 +364,7 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("report");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_drop_is_reported_with_its_holders_and_its_remedies);
+    tcase_add_test(tests, a_task_with_nothing_to_run_is_due_and_takes_no_time);
     tcase_add_test(tests, runs_that_are_kept_do_not_fail_the_command_or_hold_the_pool);
     tcase_add_loop_test(tests, a_remedy_works_and_no_smaller_one_does, 0, 18);
     tcase_add_test(tests, chains_retries_timeouts_and_runs_by_hand);

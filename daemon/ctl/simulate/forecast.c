@@ -48,7 +48,8 @@ static void note_wait(struct forecast *forecast, struct task_forecast *task, use
 static void note_busy(struct forecast *forecast, struct task_forecast *task, usec_t from, usec_t to)
 {
     bool fills_slot = (to - from) * SLOT_COUNT >= forecast->scenario->span;
-    for (size_t slot = slot_of(forecast, from), last = slot_of(forecast, to - 1); slot <= last;)
+    size_t last = slot_of(forecast, MAX(to - 1, from));
+    for (size_t slot = slot_of(forecast, from); slot <= last;)
         marks_of(task)[slot++] |= fills_slot ? MARK_RUNNING : MARK_BRIEF;
     task->totals.busy += to - from;
 }

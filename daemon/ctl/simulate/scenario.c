@@ -49,6 +49,8 @@ struct scenario *scenario_new(struct config *config, usec_t from, usec_t span)
         struct behaviour *behaviour = &scenario->behaviours[i];
         behaviour->conf = config->tasks[i];
         behaviour->duration = guess_duration(behaviour->conf, from);
+        if (behaviour->conf->action == ACTION_NONE)
+            *behaviour = (struct behaviour){ behaviour->conf, .source = SOURCE_NO_ACTION };
         g_hash_table_insert(scenario->by_name, (char *)behaviour->conf->name, behaviour);
     }
     return scenario;

@@ -4,7 +4,13 @@
 #include "engine/engine.h"
 
 /* Weakest first. */
-enum duration_source { SOURCE_GUESS, SOURCE_HISTORY, SOURCE_PATTERN, SOURCE_NAME };
+enum duration_source {
+    SOURCE_GUESS,
+    SOURCE_HISTORY,
+    SOURCE_PATTERN,
+    SOURCE_NAME,
+    SOURCE_NO_ACTION
+};
 
 /* How a task behaves. */
 struct behaviour {
