@@ -4,7 +4,7 @@
 static const char config[] =
     "tasks = (\n"
     " { name = \"long\"; output_limit = \"1K\";\n"
-    "   command = \"seq 300000; echo cause >&2; sleep 0.05; seq 400; exit 1\"; },\n"
+    "   command = \"seq 300000; echo cause >&2; " AT_GATE "; seq 400; exit 1\"; },\n"
     " { name = \"cut\"; keep_output = \"64K\"; output_limit = 0; command = \"seq 700000\"; },\n"
     " { name = \"unkept\"; keep_output = 0; output_limit = 0; command = \"seq 700000\"; },\n"
     " { name = \"merged\"; merge_stderr = true;\n"
@@ -19,10 +19,19 @@ static const char *counted_to(struct rig *rig, const char *last)
     return shell(rig, command)->out;
 }
 
+/* Only so is its one line of standard error sure to be read before its last lines. */
+static void run_long(struct rig *rig)
+{
+    const char *id = id_from(rig, rig_ctl_ok(rig, "run", "long"));
+    WAIT_UNTIL(*rig_ctl_ok(rig, "logs", id, "--stderr"));
+    rig_open_gate(rig, "gate");
+    assert_fails(rig, 1, "", "wait", id);
+}
+
 START_TEST(all_of_it_is_kept_by_stream_and_time)
 {
     g_autoptr(Rig) rig = started(config);
-    rig_ctl(rig, "run", "long", "--wait");
+    run_long(rig);
     rig_restart(rig);
     ck_assert(g_str_equal(rig_ctl_ok(rig, "logs", "long", "--stdout"),
                           counted_to(rig, "300000; seq 400")));
@@ -100,7 +109,7 @@ END_TEST
 START_TEST(a_terminal_gets_a_pager_which_may_be_left_early)
 {
     g_autoptr(Rig) rig = started(config);
-    rig_ctl(rig, "run", "long", "--wait");
+    run_long(rig);
     const char *paged = on_terminal(rig, "PAGER='sed s/^/paged:/' tpoolctl logs long -n 1");
     assert_matches(paged, "^paged:400\r\npaged:.*finished long");
     ck_assert_str_eq(on_terminal(rig, "PAGER='head -1' tpoolctl logs long; echo $?"), "1\r\n0\r\n");

@@ -4,7 +4,7 @@
 #include <signal.h>
 
 static const char config[] =
-    "pools = ({ name = \"one\"; core = 1; queue_size = 1; },\n"
+    "pools = ({ name = \"one\"; core = 1; queue_size = 1; }, { name = \"submitted\"; core = 2; },\n"
     "  { name = \"newest\"; core = 1; queue_size = 1; on_reject = \"discard_oldest\"; },\n"
     "  { name = \"outside\"; core = 1; queue = \"direct\"; on_reject = \"caller_runs\"; });\n"
     "tasks = (\n"
@@ -224,8 +224,8 @@ START_TEST(a_batch_shows_output_or_progress)
 {
     g_autoptr(Rig) rig = started(config);
     ck_assert_str_eq(batch(rig, "echo a\necho b\n", "--output")->out, "a\nb\n");
-    const char *screen =
-        on_terminal(rig, "printf 'sleep 0.2\\ntrue\\n' | tpoolctl submit --batch -w");
+    rig_write(rig, "lines", "until grep -q '[01]/2' screen; do sleep 0.01; done\ntrue\n");
+    const char *screen = shell(rig, "script -qfc 'tpoolctl submit --batch -w <lines' screen")->out;
     assert_matches(screen, "\\[[#.]+\\] [01]/2");
     assert_has(screen, "2 ok");
     assert_ended(batch(rig, "# nothing\n", NULL), 1, "no commands");
