@@ -18,7 +18,10 @@ _tpoolctl_names() {
     case $1 in
     tasks | pools) _tpoolctl_ask "$1" --names ;;
     runs) _tpoolctl_ask runs | awk '$1 + 0 { print $1 } $2 + 0 { print $2 }' ;;
-    failed) _tpoolctl_ask history --failed @submitted | awk '$3 + 0 { print $3 }' ;;
+    failed) _tpoolctl_ask history --failed | awk '$3 + 0 { print $3 }' ;;
+    alerts) _tpoolctl_ask alerts | awk 'NR > 1 { print $1 }' ;;
+    hosts) _tpoolctl_ask fleet -n 1 | awk '!NF { exit } NR > 1 { print $1 }' ;;
+    subjects) _tpoolctl_names tasks && _tpoolctl_names runs ;;
     commands) _tpoolctl_ask --help | awk '/^  [a-z]/ { print $1 }' ;;
     options) _tpoolctl_ask ${command:+"$command"} --help | sed -nE 's/^  (-.,|   ) (--[a-z-]+).*/\2/p' ;;
     esac
@@ -35,6 +38,7 @@ _tpoolctl_value_of() {
 
 _tpoolctl() {
     local current=${COMP_WORDS[COMP_CWORD]} command='' socket='' option='' value='' arguments=0 word kind
+    local names_pools=''
     COMPREPLY=()
     [[ $current == = ]] && current=
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
@@ -45,6 +49,7 @@ _tpoolctl() {
             value=
         elif [[ $word == -* && ($command != submit || $arguments == 0) ]]; then
             option=$word value=$(_tpoolctl_value_of "$word")
+            [[ $word == -p || $word == --pool ]] && names_pools=pools
         elif [[ $command ]]; then
             arguments=$((arguments + 1))
         else
@@ -55,17 +60,23 @@ _tpoolctl() {
     case $value:$command:$arguments:$current in
     POOL:*) kind=pools ;;
     RUN:*) kind=runs ;;
-    PATH:* | FILE:* | :submit:[1-9]*) kind=files ;;
+    ALERT:*) kind=alerts ;;
+    TASK*) kind=tasks ;;
+    PATH:* | FILE:* | DIR:* | :submit:[1-9]*) kind=files ;;
     [A-Z]*) return ;;
     :*:*:-*) kind=options ;;
     ::* | :help:0:*) kind=commands ;;
     :submit:*) kind=programs ;;
     :import-crontab:* | :backup:0:* | :restore:0:*) kind=files ;;
-    :wait:* | :cancel:*) kind=runs ;;
+    :wait:*) kind=runs ;;
+    :cancel:*) kind=${names_pools:-subjects} ;;
+    :show:0:* | :history:0:* | :logs:0:*) kind=subjects ;;
+    :drain:0:*) kind=hosts ;;
     :retry:*) kind=failed ;;
     :resize:0:*) kind=pools ;;
-    :status:0:* | :show:0:* | :history:0:* | :logs:0:* | :run:0:* | :pause:0:* | :resume:0:* | \
-        :backfill:0:* | :edit:0:* | :next:0:* | :fleet:0:*) kind=tasks ;;
+    :status:0:* | :run:0:* | :pause:* | :resume:* | :backfill:0:* | :edit:0:* | :next:0:* | :fleet:0:*)
+        kind=tasks
+        ;;
     *) return ;;
     esac
 

@@ -95,7 +95,7 @@ const struct command alerts_command = {
     .options =
         (const GOptionEntry[]){
             FLAG_OPTION("test", 0, &is_test, "Send a test by each route, and say how it went"),
-            TEXT_OPTION("clear", 0, &cleared, "NAME", "End an alert, as if it had recovered"),
+            TEXT_OPTION("clear", 0, &cleared, "ALERT", "End an alert, as if it had recovered"),
             { 0 } },
     .run = alerts,
 };

@@ -113,6 +113,9 @@ static int choose_file(struct edit *edit, const char *task)
                            : g_strdup(edit->config);
     if (!edit->file)
         return EXIT_FAILURE;
+    if (task && !is_config_file(edit->config, edit->file))
+        return command_fail("%s is a job of the crontab %s; edit that, or use crontab -e", task,
+                            edit->file);
     if (access(edit->file, W_OK) < 0 && errno != ENOENT)
         return command_fail("cannot write %s: %s", edit->file, g_strerror(errno));
     return EXIT_SUCCESS;

@@ -10,6 +10,7 @@
 
 static GPid pager;
 static int terminal;
+static bool takes_errors;
 
 static const char *pager_command(void)
 {
@@ -49,7 +50,8 @@ void paging_begin(void)
     signal(SIGPIPE, on_pager_gone);
     terminal = dup(STDOUT_FILENO);
     dup2(input, STDOUT_FILENO);
-    if (isatty(STDERR_FILENO))
+    takes_errors = isatty(STDERR_FILENO);
+    if (takes_errors)
         dup2(input, STDERR_FILENO);
     close(input);
 }
@@ -60,7 +62,8 @@ void paging_end(void)
         return;
     fflush(stdout);
     dup2(terminal, STDOUT_FILENO);
-    dup2(terminal, STDERR_FILENO);
+    if (takes_errors)
+        dup2(terminal, STDERR_FILENO);
     close(terminal);
     waitpid(pager, NULL, 0);
 }

@@ -28,7 +28,8 @@ static void print_status(const json_t *status)
     g_autofree char *config = wire_to_bytes(json_object_get(status, "config"), NULL);
     g_autofree char *ended = style_counts(json_object_get(status, "counts"), ending_keys);
     print_field("State", tone_of(state), "%s%s", state,
-                g_str_equal(state, "restarting") ? " as soon as nothing is running" : "");
+                g_str_equal(state, "restarting") ? " once the in-process plugin runs have ended"
+                                                 : "");
     if (trouble)
         print_field("Trouble", TONE_BAD, "%s", trouble);
     print_weaker_limits(status);

@@ -8,6 +8,9 @@
 static const struct {
     const char *config, *warning;
 } configs[] = {
+    { COMMAND("operators = [`root`, `@root`];"), NULL },
+    { COMMAND("operators = [`no-such-user`];"), "operators: this host has no user" },
+    { COMMAND("operators = [`@no-such-group`];"), "operators: this host has no group" },
     { CRON("* 2 * * *"), "every minute of that hour" },
     { CRON("* */2 * * *"), "every minute of that hour" },
     { CRON("0-59 2 * * *"), NULL },

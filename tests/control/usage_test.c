@@ -103,9 +103,16 @@ START_TEST(bash_completes_commands_options_and_names)
         { "resize --max 3 i", "io" },
         { "show backup b", "" },
         { "history --since b", "" },
+        { "pause backup b", "backup" },
+        { "cancel b", "backup" },
+        { "cancel --pool i", "io" },
+        { "simulate --fail b", "backup" },
+        { "alerts --clear b", "backup" },
+        { "retry 1", "1" },
     };
     g_autoptr(Rig) rig = started("pools = ({ name = \"io\"; });"
-                                 "tasks = ({ name = \"backup\"; exec = [\"true\"]; });");
+                                 "tasks = ({ name = \"backup\"; exec = [\"false\"]; });");
+    assert_fails(rig, 1, "", "run", "--wait", "backup");
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *script = g_strdup_printf(
             ". '" SOURCE_DIR "/conf/completion/tpoolctl.bash'; COMP_WORDS=(tpoolctl %s); "

@@ -66,6 +66,7 @@ START_TEST(a_user_asks_the_daemon)
     ok(crontab_as(rig, USER, NULL, "-e"));
     ck_assert_str_eq(task_names(rig), USER "/whom\n");
     g_setenv("VISUAL", "sed -i s/yearly/never/", true);
+    assert_refused(rig_ctl(rig, "edit", USER "/whom"), 1, "is a job of the crontab");
     assert_refused(crontab_as(rig, USER, NULL, "-e"), 1, "your version is in");
     assert_has(ok(crontab_as(rig, USER, NULL, "-l")), "@yearly id -un\n");
 

@@ -102,7 +102,7 @@ static void with_item(struct top *top, void (*action)(struct top *, const struct
 {
     const struct item *item = cursor_item(top);
     if (top->read_only)
-        top_notice(top, TONE_WARNING, "Members of control_group may only look.");
+        top_notice(top, TONE_WARNING, "Members of control_group may only look here.");
     else if (!item)
         top_notice(top, TONE_WARNING, "Choose a row first, with the arrow keys.");
     else
