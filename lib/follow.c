@@ -194,10 +194,14 @@ int tpool_after_from(const char *origin, struct tpool *pool, struct tpool_future
     return follow(origin, pool, previous, FOLLOW_ANY, task, future);
 }
 
+const struct tpool_outcome *tpool_follower_previous(const struct tpool_future *job)
+{
+    return job && job->kind == JOB_FOLLOWER ? &job->follower->outcome : NULL;
+}
+
 const struct tpool_outcome *tpool_previous(void)
 {
-    const struct tpool_future *job = tpool_current_run ? tpool_current_run->root->job : NULL;
-    return job && job->kind == JOB_FOLLOWER ? &job->follower->outcome : NULL;
+    return tpool_follower_previous(tpool_current_run ? tpool_current_run->root->job : NULL);
 }
 
 int tpool_follower_skip(struct run *run)

@@ -63,10 +63,17 @@ static void run_here_if_waiting(struct tpool *pool, struct tpool_future *job)
     }
 }
 
+/* Whether `job` cannot end before `own`, which may be NULL, has. */
+static bool waits_for(const struct tpool_future *job, const struct tpool_future *own)
+{
+    return job == own || (own && job_serial(own) && job_serial(own) == job_serial(job) &&
+                          atomic_load((futex_t *)&job->word) & JOB_HELD_BACK);
+}
+
 static bool would_wait_for_itself(const struct tpool_future *job)
 {
     for (const struct run *run = tpool_current_run; run; run = run->outer)
-        if (run->root->job == job)
+        if (waits_for(job, run->root->job))
             return true;
     return job == tpool_ending_job;
 }

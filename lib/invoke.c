@@ -98,8 +98,8 @@ static int report_failures(struct invocation *call)
             continue;
         struct entry entry = job_entry(call->jobs[i]);
         struct tpool_task task = entry_task(&entry);
-        if (outcome.state == TPOOL_FAILED)
-            tpool_run_report(call->pool, &task, &outcome);
+        if (outcome.state == TPOOL_FAILED) /* a done callback may have freed the argument */
+            tpool_run_report(call->pool, task.done ? NULL : &task, &outcome);
         if (!first.code)
             first = outcome;
     }

@@ -170,11 +170,6 @@ static void tell_listeners(struct tpool_future *job, struct tpool_future **to_pu
         tpool_job_free(job);
 }
 
-static struct tpool_serial *serial_of(const struct tpool_future *job)
-{
-    return job->kind == JOB_SERIAL ? job->serial : NULL;
-}
-
 /* What remains after settle(), for this job and for all that end because of it. */
 static NOINLINE void follow_up(struct tpool_future *job, uint32_t word, struct tpool_serial *serial)
 {
@@ -189,14 +184,14 @@ static NOINLINE void follow_up(struct tpool_future *job, uint32_t word, struct t
             return;
         job = to_publish;
         to_publish = job->next;
-        serial = serial_of(job);
+        serial = job_serial(job);
         word = settle(job);
     }
 }
 
 static NOINLINE void publish_slowly(struct tpool_future *job)
 {
-    struct tpool_serial *serial = serial_of(job);
+    struct tpool_serial *serial = job_serial(job);
     follow_up(job, settle(job), serial);
 }
 
@@ -214,7 +209,7 @@ void tpool_job_publish_locked(struct tpool *pool, struct tpool_future *job)
 {
     if (!job)
         return;
-    struct tpool_serial *serial = serial_of(job);
+    struct tpool_serial *serial = job_serial(job);
     bool failed = job->ending == TPOOL_FAILED;
     uint32_t word = settle(job);
     bool calls_out = serial || word & JOB_LISTENERS_HOLD || (failed && !(word & JOB_FAILURE_SEEN));

@@ -121,6 +121,11 @@ static inline char *job_message(const struct tpool_future *job)
     return job->ending == TPOOL_FAILED ? job->message : NULL;
 }
 
+static inline struct tpool_serial *job_serial(const struct tpool_future *job)
+{
+    return job->kind == JOB_SERIAL ? job->serial : NULL;
+}
+
 static inline bool job_is_periodic(struct tpool_future *job)
 {
     return job && job_is_timed(job) && job_timed(job)->timing.repeat != TPOOL_ONCE;
@@ -184,7 +189,7 @@ static inline uint32_t with_state(uint32_t word, enum tpool_state state)
     return (word & ~JOB_STATE) | state;
 }
 
-/* False for NULL. */
+/* Both are false for NULL. */
 static inline bool job_is_decided(struct tpool_future *job)
 {
     return job && atomic_load(&job->word) & JOB_DECIDED;
@@ -192,7 +197,7 @@ static inline bool job_is_decided(struct tpool_future *job)
 
 static inline bool job_is_skipped(struct tpool_future *job)
 {
-    return load_relaxed(&job->word) & JOB_SKIPPED;
+    return job && load_relaxed(&job->word) & JOB_SKIPPED;
 }
 
 /* For a job that nobody else has yet. */

@@ -183,7 +183,7 @@ int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grai
 }
 
 /* A reduction is a loop over blocks of pieces, each with a partial value of its own. */
-enum { MAX_BLOCKS = 256, PARTIALS_ON_STACK = 2048 };
+enum { MAX_BLOCKS = 256 };
 
 struct reduction {
     tpool_fold_fn *fold;
@@ -232,17 +232,16 @@ int tpool_parallel_reduce(struct tpool *pool, size_t begin, size_t end, size_t g
     reduction.block_length = divide_up(share_of_range, reduction.grain) * reduction.grain;
     reduction.stride = divide_up(size, CACHE_LINE) * CACHE_LINE;
 
-    _Alignas(CACHE_LINE) char on_stack[PARTIALS_ON_STACK];
     size_t blocks = divide_up(end - begin, reduction.block_length);
-    size_t total = blocks * reduction.stride;
-    reduction.partials = total <= sizeof on_stack ? on_stack : aligned_alloc(CACHE_LINE, total);
+    reduction.partials = aligned_alloc(CACHE_LINE, blocks * reduction.stride);
     if (!reduction.partials)
         return -ENOMEM;
 
-    int r = tpool_parallel_for(pool, 0, blocks, 1, fold_block, &reduction);
+    int r;
+    pthread_cleanup_push(free, reduction.partials);
+    r = tpool_parallel_for(pool, 0, blocks, 1, fold_block, &reduction);
     for (size_t i = 0; r == 0 && i < blocks; i++)
         merge(value, reduction.partials + i * reduction.stride, arg);
-    if (reduction.partials != on_stack)
-        free(reduction.partials);
+    pthread_cleanup_pop(true);
     return r;
 }

@@ -580,6 +580,7 @@ void tpool_group_leave(struct run *run); /* pays the run's credit back */
 int tpool_combine(const char *origin, struct tpool *pool, enum follow_rule rule,
                   struct tpool_future *const *futures, size_t count, struct tpool_future **future);
 bool tpool_follower_cancel(struct tpool_future *job); /* false if it has been claimed */
+const struct tpool_outcome *tpool_follower_previous(const struct tpool_future *job); /* or NULL */
 int tpool_follower_skip(struct run *run); /* the failure that its job passes on, if any */
 void tpool_follower_release(struct follower *follower);
 struct tpool_future *tpool_followers_take_one(struct tpool *pool);

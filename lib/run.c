@@ -120,6 +120,11 @@ void tpool_run_end(struct run *run, const struct entry *entry, int code)
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state)
 {
     struct tpool_outcome outcome = entry_outcome(entry, state, 0);
+    if (job_is_skipped(entry_job(entry))) {
+        const struct tpool_outcome *failure = tpool_follower_previous(entry_job(entry));
+        outcome = entry_outcome(entry, TPOOL_FAILED, failure->code);
+        outcome.message = failure->message;
+    }
     tpool_run_conclude(pool, entry, NULL, &outcome);
     tpool_job_publish(entry_job(entry));
 }

@@ -8,13 +8,11 @@ struct hand_back {
     size_t count;
 };
 
-/* Ends a task that has been taken out of the pool, letting go of the lock meanwhile. */
-static void give_up(struct tpool *pool, const struct work *work, struct hand_back *back)
+static void hand_back(struct tpool *pool, const struct entry *entry, struct hand_back *back)
 {
-    pool_hold_and_unlock(pool);
-    struct tpool_future *job = entry_job(&work->entry);
-    struct tpool_outcome outcome = entry_outcome(&work->entry, back->state, 0);
-    struct tpool_task task = entry_task(&work->entry);
+    struct tpool_future *job = entry_job(entry);
+    struct tpool_outcome outcome = entry_outcome(entry, back->state, 0);
+    struct tpool_task task = entry_task(entry);
     if (job)
         tpool_job_decide(job, &outcome);
     if (outcome.state == back->state) {
@@ -24,6 +22,16 @@ static void give_up(struct tpool *pool, const struct work *work, struct hand_bac
     }
     tpool_run_notify(pool, &task, &outcome);
     tpool_job_publish(job);
+}
+
+/* Ends a task that has been taken out of the pool, letting go of the lock meanwhile. */
+static void give_up(struct tpool *pool, const struct work *work, struct hand_back *back)
+{
+    pool_hold_and_unlock(pool);
+    if (job_is_skipped(entry_job(&work->entry))) /* nobody must run it elsewhere */
+        tpool_run_drop(pool, &work->entry, TPOOL_FAILED);
+    else
+        hand_back(pool, &work->entry, back);
     if (work->group) {
         tpool_group_cancel(work->group);
         tpool_group_count_down(work->group, 1);

@@ -200,8 +200,8 @@ struct tpool_hooks {
     void (*after)(const struct tpool_task *task, const struct tpool_outcome *outcome,
                   void *context);
     /* A failure that no future holds, and every failure of a periodic task. By default a line goes
-     * to standard error. Task is NULL if a worker could not be set up, or if the failure comes late
-     * because its future was released unread. */
+     * to standard error. Task is NULL if a worker could not be set up, or if the report comes
+     * after the task's end, as when its future is released unread. */
     void (*failed)(const struct tpool_task *task, const struct tpool_outcome *outcome,
                    void *context);
     /* An accepted task that has no done callback was discarded, cancelled or handed back: the
@@ -367,7 +367,8 @@ int tpool_invoke_any_from(const char *origin, struct tpool *pool, const struct t
  *
  * A task may wait for other tasks of its pool. With no timeout, it runs the awaited one itself if
  * that has not started. If all workers wait for their own pool while it has work, the pool starts a
- * spare one above max, up to 256 of them. A task that waits for itself gets -EDEADLK. */
+ * spare one above max, up to 256 of them. A task that waits for itself, or for a later task of its
+ * serial queue, gets -EDEADLK. */
 
 enum tpool_state tpool_future_state(const struct tpool_future *future);
 

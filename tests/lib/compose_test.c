@@ -52,6 +52,25 @@ START_TEST(a_failure_skips_to_the_task_that_runs_anyway)
 }
 END_TEST
 
+START_TEST(a_skipped_task_that_leaves_the_queue_still_passes_on_the_failure)
+{
+    struct tpool_config config = sized(1, 1, 1);
+    config.settings.policy = TPOOL_DISCARD_OLDEST;
+    open_pool(config, _i % MODES);
+    assert_ok(submit(failing(0, -EIO)));
+    expect_end(0, TPOOL_FAILED);
+    assert_ok(tpool_future_settle(probes[0].future, TPOOL_FOREVER));
+    tpool_pause(pool);
+    follow(0, quick(1), false);
+    if (_i < MODES)
+        ck_assert_uint_eq(tpool_shutdown_now(pool, NULL, NULL), 0);
+    else
+        assert_ok(submit(quick(2)));
+    ck_assert_str_eq(ended_as(TPOOL_FAILED), "0 1");
+    ck_assert_str_eq(outcome_of(1).message, "probe 0 failed");
+}
+END_TEST
+
 START_TEST(cancelling_goes_down_a_chain_and_not_up)
 {
     open_pool(sized(1, 1, 1), _i);
@@ -277,6 +296,26 @@ START_TEST(shutdown_now_ends_a_serial_queue)
 }
 END_TEST
 
+static int wait_for_next_in_turn(void *serial)
+{
+    assert_ok(submit_in_turn(serial, quick(1)));
+    return tpool_future_get(probes[1].future, NULL);
+}
+
+START_TEST(a_task_cannot_wait_for_a_later_one_of_its_serial_queue)
+{
+    struct tpool_serial *serial;
+    struct tpool_future *future;
+    open_pool(tpool_fixed(2), THREADED);
+    assert_ok(tpool_serial_create(pool, 0, &serial));
+    struct tpool_task task = { .fn = wait_for_next_in_turn, .arg = serial };
+    assert_ok(tpool_serial_submit(serial, &task, &future));
+    ck_assert_int_eq(finish(future), -EDEADLK);
+    expect_end(1, TPOOL_SUCCEEDED);
+    tpool_serial_destroy(serial);
+}
+END_TEST
+
 enum { CONNECTIONS = 8, SENDERS = 2, MESSAGES = 1500 };
 
 static struct connection {
@@ -331,6 +370,8 @@ Suite *test_suite(void)
     TCase *tcase = fixture_case(suite, "compose");
     add_in_both_modes(tcase, followers_run_in_order_and_past_the_bound);
     add_in_both_modes(tcase, a_failure_skips_to_the_task_that_runs_anyway);
+    tcase_add_loop_test(tcase, a_skipped_task_that_leaves_the_queue_still_passes_on_the_failure, 0,
+                        2 * MODES);
     add_in_both_modes(tcase, cancelling_goes_down_a_chain_and_not_up);
     tcase_add_loop_test(tcase, a_long_chain_passes_on_its_result_or_failure, 0, 4);
     tcase_add_loop_test(tcase, the_end_of_a_chain_reports_a_failure_once, 0, 2);
@@ -340,6 +381,7 @@ Suite *test_suite(void)
     add_in_both_modes(tcase, completions_come_once_their_arguments_are_free);
     add_in_both_modes(tcase, a_serial_queue_runs_one_task_at_a_time);
     add_in_both_modes(tcase, shutdown_now_ends_a_serial_queue);
+    tcase_add_test(tcase, a_task_cannot_wait_for_a_later_one_of_its_serial_queue);
     tcase_add_loop_test(tcase, serial_queues_keep_each_senders_order, 0, 2);
     return suite;
 }

@@ -262,6 +262,34 @@ static void forking(void)
     REQUIRE(total == (ran ? 1000 : 0));
 }
 
+static int end_thread(size_t begin, size_t end, void *partial, void *arg)
+{
+    (void)begin, (void)end, (void)partial;
+    pthread_exit(arg);
+}
+
+static void never_merge(void *earlier, const void *later, void *arg)
+{
+    (void)earlier, (void)later, (void)arg;
+    REQUIRE(false);
+}
+
+static int reduce_and_exit(void *unused)
+{
+    char value[4096] = "";
+    return tpool_parallel_reduce(pool, 0, 1, 1, end_thread, never_merge, unused, value,
+                                 sizeof value);
+}
+
+static void exiting(void)
+{
+    struct tpool_future *future;
+    if (!went(tpool_submit(pool, reduce_and_exit, NULL, &future)))
+        return;
+    int code = finish(future);
+    REQUIRE(code == -EOWNERDEAD || !went(code));
+}
+
 static void grouping(void)
 {
     struct tpool_group *group;
@@ -360,7 +388,8 @@ static void run_scenario(void (*scenario)(void))
 
 static void (*const scenarios[])(void) = { growing,    long_queue, rearranging,  rejecting,
                                            scheduling, invoking,   failing_task, forking,
-                                           grouping,   following,  taking_turns, bare_heap };
+                                           grouping,   following,  taking_turns, bare_heap,
+                                           exiting };
 
 START_TEST(every_failure_is_clean)
 {

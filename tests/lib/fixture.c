@@ -59,7 +59,8 @@ static void record_start(struct probe *probe)
     words_add_number(&order, probe - probes);
     words_add_number(&times, fake_now / MS);
     probe->runs++;
-    ck_assert_msg(!atomic_exchange(&probe->running, true), "two runs of one task overlap");
+    /* Not Check's assertion: a test may fork() from here on, and must find no lock held. */
+    REQUIRE(!atomic_exchange(&probe->running, true));
 }
 
 static int run_probe(void *arg)

@@ -353,7 +353,8 @@ START_TEST(invoke_all_without_futures_returns_the_first_failure)
     accept_probes(3);
     ck_assert_int_eq(tpool_invoke_all(pool, tasks, 3, TPOOL_FOREVER, NULL), -EIO);
     ck_assert_str_eq(tpool_message(), "probe 1 failed");
-    ck_assert_str_eq(notes(), "probe 1 failed probe 2 failed");
+    /* The hook gets no task, since the done callbacks may have freed the arguments. */
+    ck_assert_str_eq(notes(), "late:probe 1 failed late:probe 2 failed");
 }
 END_TEST
 
