@@ -123,20 +123,12 @@ static void push(struct slab *slab)
     set_bits(slab, HEADER_BIT);
 }
 
-/* For the same reason as the ring takes over a segment's lines. */
-static void take_over_lines(struct slab *slab, uint64_t blocks)
-{
-    for (; blocks; blocks &= blocks - 1)
-        *block_at(slab, __builtin_ctzll(blocks)) = 0;
-}
-
 static NOINLINE bool claim_slab(struct depot *depot)
 {
     struct slab *slab = depot->stock ? depot->stock : atomic_exchange(&depot->returned, NULL);
     if (slab) {
         depot->stock = slab->next;
         depot->claimed = atomic_exchange(&slab->returned, 0);
-        take_over_lines(slab, depot->claimed);
     } else if ((slab = new_slab(depot, SLAB_PLACES))) {
         depot->claimed = BLOCK_BITS;
     }

@@ -175,14 +175,14 @@ struct tpool_stats tpool_get_stats(struct tpool *pool)
     struct load load = pool_load(pool);
     unsigned running = pool->worker_count - load.idle;
     unsigned handed = MIN(load.takers, load.waiting);
+    uint64_t begun = pool->starts + tpool_ring_departures(&pool->ring, load.head);
     struct tpool_stats stats = {
         .pool_size = pool->worker_count - load.leaving,
         .largest_pool_size = pool->largest_count,
         .active = running + handed,
         .queued = load.waiting - handed + tpool_deques_count_tasks(pool),
         .scheduled = pool->timers.pending + pool->timers.held,
-        .completed = pool_runs_begun(pool, &load) - (running - ring_thieves(load.head)) +
-                     count_extra_runs(pool),
+        .completed = begun - (running - ring_thieves(load.head)) + count_extra_runs(pool),
         .rejected = pool->rejected,
         .paused = pool->paused,
     };

@@ -81,13 +81,6 @@ struct inheritance {
     sigset_t signals;
 };
 
-/* What submitters saw of a full queue. */
-struct congestion {
-    uint64_t head;   /* the ring's, at the last look */
-    int64_t since;   /* when the current sample of its speed began */
-    uint64_t starts; /* how many runs had begun by then */
-};
-
 /* A futex, as last seen. Whoever changes one of the `bits` wakes its sleepers. */
 struct awaited {
     futex_t *word;
@@ -196,7 +189,7 @@ struct tpool {
     unsigned blocked;      /* at least the submitters asleep on room_signal */
     struct tpool_settings settings;
     uint64_t rejected;
-    struct congestion congestion;
+    uint64_t head_when_full; /* the ring's, when a submitter last found the queue nearly full */
     futex_t room_signal;
     futex_t idle_signal;
 
@@ -380,11 +373,6 @@ static inline struct load pool_load(struct tpool *pool)
     return load;
 }
 
-static inline uint64_t pool_runs_begun(struct tpool *pool, const struct load *load)
-{
-    return pool->starts + tpool_ring_departures(&pool->ring, load->head);
-}
-
 /* How many more tasks the idle workers and the queue will take. */
 static inline size_t pool_free_places(const struct tpool *pool, const struct load *load)
 {
@@ -492,12 +480,6 @@ static inline bool pool_dismisses(struct tpool *pool, const struct load *load)
     return state == POOL_DRAINING && load->waiting == 0 && pool->timers.pending == 0 &&
            !more_may_come && !tpool_deques_offer(pool);
 }
-
-/* congestion.c. A submitter that keeps a long queue brim-full comes back for every few free places,
- * and each look stalls the workers. These say for how many pauses it should stand back, and for how
- * long it may sleep, if at all, and still find half of the queue there. */
-unsigned tpool_congestion_pauses(struct tpool *pool);
-int64_t tpool_congestion_rest(struct tpool *pool);
 
 /* settings.c */
 void tpool_settings_set(struct tpool *pool, const struct tpool_settings *settings);

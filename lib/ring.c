@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-THREAD_LOCAL uint64_t tpool_next_position;
-
 static struct segment *obtain_segment(struct ring *ring)
 {
     struct segment *segment = ring->spares;
@@ -53,7 +51,6 @@ int tpool_ring_append(struct ring *ring, int site, const struct entry *entry)
     if (ring_index(tail) == 0 && extend(ring, tail) < 0)
         return -ENOMEM;
     atomic_store(&ring->tail, tail + RING_STEP);
-    tpool_next_position = tail + RING_STEP;
     cell_fill(load_relaxed(&ring->tail_segment), tail, site, entry);
     return 0;
 }

@@ -127,9 +127,6 @@ static inline bool segment_holds(struct segment *segment, uint64_t word)
     return segment && load_acquire(&segment->first) == (word & ~(SEGMENT_CELLS * RING_STEP - 1));
 }
 
-/* Where this thread's next push will go, unless another thread pushes first. */
-extern THREAD_LOCAL uint64_t tpool_next_position;
-
 /* False if there is no credit, or another producer got in first. */
 static inline bool ring_try_push(struct ring *ring, int site, const struct entry *entry)
 {
@@ -139,10 +136,6 @@ static inline bool ring_try_push(struct ring *ring, int site, const struct entry
         UNLIKELY(!atomic_compare_exchange_strong(&ring->tail, &tail, tail + RING_STEP - 1)))
         return false;
     cell_fill(segment, tail, site, entry);
-    uint64_t expected = tpool_next_position;
-    tpool_next_position = ring_position(tail) + RING_STEP;
-    if (UNLIKELY(ring_position(tail) != expected))
-        tpool_note_rival();
     return true;
 }
 
@@ -175,7 +168,7 @@ static inline enum ring_result ring_take(struct ring *ring, enum role role, stru
                                          uint64_t *seen)
 {
     bool searching = role == ROLE_SEARCHER;
-    for (;; tpool_note_rival()) {
+    for (;;) {
         uint64_t head = load_acquire(&ring->head);
         if (UNLIKELY(head & (searching ? RING_CALLED : RING_GUARDED)))
             return RING_NEEDS_LOCK;

@@ -1,25 +1,32 @@
 /* The ways in that obey the rejection policy. */
 #include "pool.h"
 
-enum { LONG_QUEUE = 64, CALLER_RUNS_PER_YIELD = 16 };
+enum { LONG_QUEUE = 64, NEARLY_FULL = 4, QUICK_TASKS = 8, TASKS_PER_PAUSE = 8, MAX_PAUSES = 96 };
 
 static bool push(struct ring *ring, const struct entry *entry)
 {
     int site = sites_find(&ring->sites, entry->fn, entry->origin);
     if (site == NO_SITE)
         return false;
-    while (!ring_try_push(ring, site, entry)) {
+    while (!ring_try_push(ring, site, entry))
         if (!ring_has_credit(ring))
             return false;
-        tpool_note_rival();
-    }
     return true;
 }
 
-static int64_t time_to_rest(struct tpool *pool, const struct spin *spin)
+/* A submitter that keeps a long queue full comes back for every few free places, and stalls the
+ * workers each time. Returns for how many pauses it should stay away. Needs the lock. */
+static unsigned back_off(struct tpool *pool)
 {
-    int64_t rest = tpool_congestion_rest(pool);
-    return rest || !spin->over ? rest : NAP_TIME;
+    if (pool->backlog.count > 0) /* the workers need the lock anyway */
+        return 0;
+    struct load load = pool_load(pool);
+    if (pool_free_places(pool, &load) >= load.waiting / NEARLY_FULL)
+        return 0;
+    /* Slow workers lose little, and then the submitter does better to find the queue full. */
+    bool quick = ring_distance(pool->head_when_full, load.head) >= QUICK_TASKS;
+    pool->head_when_full = load.head;
+    return quick ? MIN(load.waiting / TASKS_PER_PAUSE, MAX_PAUSES) : 0;
 }
 
 /* Only a worker can make room, so the last one that is awake must not wait for it. Nor must
@@ -36,7 +43,7 @@ static int admit_or_overflow(struct tpool *pool, struct entry *entry)
 int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline,
                    struct tpool_future *race)
 {
-    bool rested = false;
+    bool napped = false;
     for (struct spin spin = { .rounds = SPIN_NO_PAUSES, .progress = &pool->ring.head };;) {
         /* One that may have slept goes through the lock, to wake the next. */
         if (!spin.over && push(&pool->ring, entry))
@@ -47,20 +54,18 @@ int tpool_admit_by(struct tpool *pool, struct entry *entry, int64_t deadline,
         if (r == -EAGAIN && deadline_passed(deadline))
             r = -ETIMEDOUT;
         /* Being woken for each free place of a long queue is slow, so it gets a nap to drain. */
-        int64_t rest = 0;
-        if (r == -EAGAIN && !rested && pool_load(pool).waiting >= LONG_QUEUE)
-            rest = time_to_rest(pool, &spin);
-        bool sleeps = r == -EAGAIN && spin.over && !rest;
-        pool->blocked += sleeps;
-        rested |= rest > 0;
-        unsigned pauses = rest ? 0 : tpool_congestion_pauses(pool);
+        bool sleeps = r == -EAGAIN && spin.over;
+        bool naps = sleeps && !napped && pool_load(pool).waiting >= LONG_QUEUE;
+        pool->blocked += sleeps && !naps;
+        napped |= naps;
+        unsigned pauses = naps ? 0 : back_off(pool);
         tpool_pool_unlock(pool);
         cpu_pause(pauses);
 
         if (r != -EAGAIN)
             return r;
-        if (rest)
-            tpool_nap(MIN(rest, deadline - tpool_now()));
+        if (naps)
+            tpool_nap();
         else if (sleeps)
             tpool_sleep_on(pool, any_change(&pool->room_signal, signal), deadline);
         else
@@ -121,14 +126,9 @@ static int admit_or_reject(struct tpool *pool, struct entry *entry)
         pool->rejected += first && is_rejection(r);
         enum tpool_policy policy = pool->settings.policy;
         int64_t block_timeout = pool->settings.block_timeout;
-        unsigned pauses = r == 0 || policy == TPOOL_CALLER_RUNS ? tpool_congestion_pauses(pool) : 0;
-        /* Workers that wait for this CPU would otherwise leave the caller to do everything. */
-        bool yields = r == -EAGAIN && policy == TPOOL_CALLER_RUNS &&
-                      pool->rejected % CALLER_RUNS_PER_YIELD == 0;
+        unsigned pauses = r == 0 || policy == TPOOL_CALLER_RUNS ? back_off(pool) : 0;
         tpool_pool_unlock(pool);
         cpu_pause(pauses);
-        if (yields)
-            tpool_yield(&pool->ring.head);
         if (!is_rejection(r))
             return r;
 

@@ -9,8 +9,9 @@
 /* From <linux/futex.h>, which a libc need not come with. */
 enum { FUTEX_WAKE_PRIVATE = 129, FUTEX_WAIT_BITSET_PRIVATE = 137, FUTEX_BITSET_MATCH_ANY = -1 };
 
-enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256, RIVALS_PER_CHECK = 8 };
-#define FIGHT_TIME (RIVALS_PER_CHECK * TPOOL_USEC)
+#define NAP_TIME (20 * TPOOL_USEC)
+
+enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256 };
 
 /* On a busy machine a yield gives a stranger a whole time slice, where a sleeper would be woken at
  * once. A thread that meets two such yields close together does without them for a while: it
@@ -31,8 +32,6 @@ static THREAD_LOCAL struct {
     unsigned yields;
     int64_t no_yield_until;
     unsigned suspicion;
-    unsigned rivals;
-    int64_t rivals_since;
 } history;
 
 int64_t tpool_now(void)
@@ -63,10 +62,13 @@ void tpool_futex_wake(futex_t *word, int count)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-static bool try_yield(int64_t now, _Atomic uint64_t *progress, bool always)
+/* False, without yielding, if yields have lately been slow to return. */
+static bool try_yield(const struct spin *spin)
 {
+    int64_t now = spin->now;
+    _Atomic uint64_t *progress = spin->progress;
     history.shares_cpu = false;
-    if (now < history.no_yield_until && !always)
+    if (now < history.no_yield_until && !spin->always_yields)
         return false;
     uint64_t before = progress ? load_relaxed(progress) : 0;
     sched_yield();
@@ -86,27 +88,10 @@ static bool try_yield(int64_t now, _Atomic uint64_t *progress, bool always)
     return true;
 }
 
-bool tpool_yield(_Atomic uint64_t *progress)
-{
-    return try_yield(tpool_now(), progress, false);
-}
-
-void tpool_nap(int64_t duration)
+void tpool_nap(void)
 {
     futex_t never = 0;
-    tpool_futex_wait(&never, 0, tpool_now() + duration);
-}
-
-void tpool_note_rival(void)
-{
-    if (++history.rivals % RIVALS_PER_CHECK != 0)
-        return;
-    int64_t now = tpool_now();
-    if (now - history.rivals_since < FIGHT_TIME) {
-        sched_yield();
-        now = tpool_now();
-    }
-    history.rivals_since = now;
+    tpool_futex_wait(&never, 0, tpool_now() + NAP_TIME);
 }
 
 bool tpool_spin(struct spin *spin)
@@ -120,9 +105,8 @@ bool tpool_spin(struct spin *spin)
     if (!spin->since)
         spin->since = now;
     int64_t spun = now - spin->since;
-    spin->over =
-        spun >= (spin->time ? spin->time : SPIN_TIME) ||
-        (!try_yield(now, spin->progress, spin->always_yields) && spun >= NO_YIELD_SPIN_TIME);
+    spin->over = spun >= (spin->time ? spin->time : SPIN_TIME) ||
+                 (!try_yield(spin) && spun >= NO_YIELD_SPIN_TIME);
     return !spin->over;
 }
 

@@ -91,29 +91,22 @@ static inline void prefetch_for_write(const void *address)
 #endif
 }
 
-/* False, without yielding, if yields have lately been slow to return. A slow one is no loss if
- * *progress, which may be NULL, meanwhile rose by PROGRESS_STEP at least once a microsecond. */
-bool tpool_yield(_Atomic uint64_t *progress);
-#define PROGRESS_STEP (UINT64_C(1) << 32)
-
-/* A sleep that nobody ends. */
-void tpool_nap(int64_t duration);
-#define NAP_TIME (20 * TPOOL_USEC)
-
-/* Another thread has changed the word that this one is working on. Two that keep fighting over its
- * cache line are slower than one, so this yields if that happens more than once a microsecond. */
-void tpool_note_rival(void);
+/* A short sleep that nobody ends. */
+void tpool_nap(void);
 
 /* A wait that costs less than a sleep and a wake-up would. Starts as all zero. */
 struct spin {
     unsigned rounds;
     bool over;
-    bool always_yields;         /* even to a stranger, since a sleep would cost its waker more */
-    int64_t time;               /* how long it may last; 0 is SPIN_TIME */
-    int64_t since, now;         /* 0 during the first pauses */
-    _Atomic uint64_t *progress; /* for tpool_yield() */
+    bool always_yields; /* even on a busy machine, since a sleep costs its waker more */
+    int64_t time;       /* how long it may last; 0 is SPIN_TIME */
+    int64_t since, now; /* 0 during the first pauses */
+    /* May be NULL. A slow yield is no sign of a busy machine if this meanwhile rose by
+     * PROGRESS_STEP at least once a microsecond. */
+    _Atomic uint64_t *progress;
 };
 
+#define PROGRESS_STEP (UINT64_C(1) << 32)
 #define SPIN_TIME (20 * TPOOL_USEC)
 
 /* As `rounds`, for a wait that gains by letting others get well ahead. */
@@ -126,7 +119,7 @@ bool tpool_spin(struct spin *spin);
 static inline void spin_or_nap(struct spin *spin)
 {
     if (!tpool_spin(spin))
-        tpool_nap(NAP_TIME);
+        tpool_nap();
 }
 
 /* A mutex that spins before it sleeps: its holders are quick unless they have lost their CPU. */

@@ -229,7 +229,7 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
         if (load.waiting > 0 && !pool->paused) {
             tpool_pool_unlock(pool);
             /* A producer lost its CPU between claiming a cell and filling it. */
-            tpool_nap(NAP_TIME);
+            tpool_nap();
             return STEP_SEARCH;
         }
         int64_t expiry = tpool_crew_expiry(worker, &load, now);
