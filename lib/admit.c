@@ -11,7 +11,7 @@ static int start_with(struct tpool *pool, struct entry *entry)
 {
     /* The serial keeps a stepped pool's tasks in the order in which they were handed out. */
     pool->last_serial++;
-    return tpool_crew_add(pool, entry);
+    return tpool_worker_add(pool, entry);
 }
 
 static int admit(struct tpool *pool, struct entry *entry, bool findable, bool bounded)
@@ -24,7 +24,7 @@ static int admit(struct tpool *pool, struct entry *entry, bool findable, bool bo
         if (r == 0 || bounded)
             return r;
     }
-    int r = pool->worker_count == 0 ? tpool_crew_add(pool, NULL) : 0;
+    int r = pool->worker_count == 0 ? tpool_worker_add(pool, NULL) : 0;
     return r < 0 ? r : tpool_queue_add(pool, entry, findable || pool->stepped);
 }
 
@@ -38,38 +38,22 @@ int tpool_admit_anyway(struct tpool *pool, struct entry *entry)
     return pool_state(pool) < POOL_STOPPING ? admit(pool, entry, false, false) : -ESHUTDOWN;
 }
 
-int tpool_admit_held_back(struct tpool *pool, struct tpool_future *job)
-{
-    struct entry entry = job_entry(job);
-    atomic_fetch_and(&job->word, ~JOB_HELD_BACK);
-    return tpool_admit_anyway(pool, &entry);
-}
-
-bool tpool_try_push_held_back(struct tpool *pool, struct tpool_future *job)
-{
-    struct entry entry = job_entry(job);
-    atomic_fetch_and(&job->word, ~JOB_HELD_BACK);
-    return ring_try_push(&pool->ring, SITE_OF_JOBS, &entry);
-}
-
 int tpool_offer(struct tpool *pool, const struct tpool_task *task, struct tpool_ticket *ticket)
 {
-    if (!task_is_valid(task))
-        return -EINVAL;
-    struct tpool_future *job = job_new(pool, task, NULL, false);
-    if (!job)
-        return -ENOMEM;
-    struct entry entry = job_entry(job);
+    struct entry entry;
+    int r = tpool_job_new_entry(pool, task, &entry);
+    if (r < 0)
+        return r;
 
     pool_lock(pool);
-    int r = tpool_admit(pool, &entry, ticket != NULL);
+    r = tpool_admit(pool, &entry, ticket != NULL);
     if (r == 0 && ticket)
         *ticket = (struct tpool_ticket){ pool->last_serial, task->priority };
     pool->rejected += is_rejection(r);
     tpool_pool_unlock(pool);
 
     if (r < 0)
-        tpool_job_free(job);
+        tpool_job_free(entry_job(&entry));
     return r;
 }
 

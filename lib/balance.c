@@ -24,7 +24,7 @@ static bool timers_need_lock(struct tpool *pool)
 
 static unsigned ring_flags(struct tpool *pool, const struct load *load)
 {
-    if (pool_dismisses(pool, load) || (pool->backlog.count > 0 && !pool->paused))
+    if (idle_worker_must_exit(pool, load) || (pool->backlog.count > 0 && !pool->paused))
         return RING_GUARDED | RING_CALLED;
     /* ThreadSanitizer is told of the lock, and cannot see the ring. */
     bool guarded = pool->paused || pool->room_armed || pool->blocked > 0 ||
@@ -127,12 +127,12 @@ static futex_t *balance_workers(struct tpool *pool)
                 return wake;
             if (wake)
                 tpool_futex_wake(wake, 1);
-            tpool_crew_unpark(worker);
+            tpool_worker_unpark(worker);
             wake = &worker->awake;
             tell_lock_free_side(pool, &load);
             continue;
         }
-        if (load.idle == 0 && needs_new_worker(pool) && tpool_crew_add(pool, NULL) == 0)
+        if (load.idle == 0 && needs_new_worker(pool) && tpool_worker_add(pool, NULL) == 0)
             tell_lock_free_side(pool, &load);
         if (!tpool_ring_grant(&pool->ring, credits(pool, &load)) ||
             !all_idle_are_parked(pool, atomic_load(&pool->ring.head)))
@@ -158,12 +158,12 @@ void tpool_pool_unlock(struct tpool *pool)
     if (UNLIKELY(pool->sleeper_count > 0))
         tpool_add_spare_if_stalled(pool);
     if (pool->stepped && has_timers(pool) && can_add_watcher(pool) && pool_load(pool).idle == 0)
-        tpool_crew_add(pool, NULL);
+        tpool_worker_add(pool, NULL);
     struct load load = pool_load(pool);
     if (UNLIKELY(pool->expiry_deferred) && load.waiting == 0 &&
         pool->timers.pending + pool->timers.held == 0) {
         pool->expiry_deferred = false;
-        tpool_crew_rouse_all(pool);
+        tpool_workers_wake_all(pool);
     }
     tell_lock_free_side(pool, &load);
 
@@ -174,7 +174,7 @@ void tpool_pool_unlock(struct tpool *pool)
     }
     futex_t *wake = NULL;
     if (UNLIKELY(pool->stepped))
-        tpool_crew_dismiss_parked(pool);
+        tpool_workers_remove_surplus(pool);
     else
         wake = balance_workers(pool);
     if (UNLIKELY(pool->idle_awaited) && tpool_pool_is_idle(pool)) {

@@ -17,7 +17,7 @@ struct follower {
     enum follow_rule rule;
     struct tpool_future *job; /* for the claimer alone */
     atomic_bool claimed;
-    atomic_size_t unheard;    /* inputs */
+    atomic_size_t unsettled;  /* inputs */
     atomic_size_t references; /* those, and the job */
     struct link link;
     atomic_bool has_outcome;
@@ -59,7 +59,11 @@ static struct tpool_future *hand_to_pool(struct tpool_future *job, int refusal)
     pool_lock(pool);
     if (!pool->forked)
         list_remove(&job->follower->link);
-    int r = refusal ? refusal : tpool_admit_held_back(pool, job);
+    int r = refusal;
+    if (r == 0) {
+        struct entry entry = job_let_in(job);
+        r = tpool_admit_anyway(pool, &entry);
+    }
     if (r < 0) {
         pool_hold_and_unlock(pool);
         tpool_run_refuse(pool, job, r);
@@ -87,7 +91,7 @@ static struct tpool_future *end_combination(struct tpool_future *job, struct tpo
     return job;
 }
 
-/* Whether this input settles the matter. If so, the follower has the outcome to pass on. */
+/* Whether this input decides the follower, which then has the outcome to pass on. */
 static bool hear(struct follower *follower, struct tpool_future *input)
 {
     bool succeeded = (load_acquire(&input->word) & JOB_STATE) == TPOOL_SUCCEEDED;
@@ -95,7 +99,7 @@ static bool hear(struct follower *follower, struct tpool_future *input)
         !atomic_exchange(&follower->has_outcome, true))
         keep_outcome(follower, input);
     tsan_release(follower);
-    bool last = atomic_fetch_sub(&follower->unheard, 1) == 1;
+    bool last = atomic_fetch_sub(&follower->unsettled, 1) == 1;
     tsan_acquire(follower);
 
     bool must_hear_all =
@@ -134,7 +138,7 @@ static struct tpool_future *new_follower(struct tpool *pool, const struct tpool_
     }
     *follower = (struct follower){ .rule = rule,
                                    .job = job,
-                                   .unheard = count,
+                                   .unsettled = count,
                                    .references = 1,
                                    .outcome = outcome_of(TPOOL_SUCCEEDED, 0, NULL, 0) };
     job->kind = JOB_FOLLOWER;

@@ -48,41 +48,41 @@ static NOINLINE void wake_joiners(struct tpool *pool)
         futex_broadcast(&pool->join_signal);
 }
 
-struct theft {
+struct stolen_fork {
     struct run run;
     struct tpool *pool;
     struct tpool_subtask *subtask;
 };
 
-static void return_to_joiner(struct theft *theft, int code)
+static void return_to_joiner(struct stolen_fork *stolen, int code)
 {
-    struct tpool_subtask *subtask = theft->subtask;
-    run_leave(&theft->run);
+    struct tpool_subtask *subtask = stolen->subtask;
+    run_leave(&stolen->run);
     subtask->code = code;
-    subtask->arg = theft->run.result;
-    subtask->parent = theft->run.message[0] ? tpool_copy_message(theft->run.message) : NULL;
+    subtask->arg = stolen->run.result;
+    subtask->parent = stolen->run.message[0] ? tpool_copy_message(stolen->run.message) : NULL;
     tsan_release(subtask);
     if (__atomic_exchange_n(&subtask->state, FORK_DONE_BY_THIEF, __ATOMIC_SEQ_CST) == FORK_AWAITED)
         tpool_futex_wake((futex_t *)&subtask->state, 1);
-    else if (atomic_load(&theft->pool->joiners_asleep))
-        wake_joiners(theft->pool);
+    else if (atomic_load(&stolen->pool->joiners_asleep))
+        wake_joiners(stolen->pool);
 }
 
-static void abandon_theft(void *theft)
+static void abandon_stolen(void *stolen)
 {
-    return_to_joiner(theft, tpool_run_exited(&((struct theft *)theft)->run));
+    return_to_joiner(stolen, tpool_run_exited(&((struct stolen_fork *)stolen)->run));
 }
 
 void tpool_fork_run_stolen(struct tpool *pool, struct tpool_subtask *subtask)
 {
-    struct theft theft;
+    struct stolen_fork stolen;
     tsan_acquire(subtask);
-    theft.pool = pool;
-    theft.subtask = subtask;
-    run_enter(&theft.run, pool);
-    theft.run.root = subtask->parent;
-    pthread_cleanup_push(abandon_theft, &theft);
-    return_to_joiner(&theft, subtask->fn(subtask->arg));
+    stolen.pool = pool;
+    stolen.subtask = subtask;
+    run_enter(&stolen.run, pool);
+    stolen.run.root = subtask->parent;
+    pthread_cleanup_push(abandon_stolen, &stolen);
+    return_to_joiner(&stolen, subtask->fn(subtask->arg));
     pthread_cleanup_pop(false);
 }
 

@@ -94,7 +94,7 @@ static NOINLINE int wait_until(struct tpool_future *job, bool (*reached)(uint32_
         if (has_reached(job, reached))
             return 0;
     while (tpool_spin(&spin));
-    if (tpool_depot_is_inherited(job_depot(job)))
+    if (tpool_allocator_is_inherited(job_allocator(job)))
         return -EOWNERDEAD;
 
     for (bool in_time = true;;) {
@@ -147,7 +147,7 @@ int tpool_future_settle(struct tpool_future *future, int64_t timeout)
 static void take_back(struct tpool_future *job)
 {
     if (job->kind == JOB_LOCAL || (job->kind == JOB_FOLLOWER && tpool_follower_cancel(job)) ||
-        atomic_load(&job->word) & JOB_HELD_BACK || tpool_depot_is_inherited(job_depot(job)))
+        atomic_load(&job->word) & JOB_HELD_BACK || tpool_allocator_is_inherited(job_allocator(job)))
         return;
     struct tpool *pool = job_pool(job);
     if (job_is_timed(job)) {

@@ -1,4 +1,4 @@
-/* Task groups: see group.h. */
+/* Task groups. run.h says how their tasks are counted. */
 #include "pool.h"
 
 #include <stdio.h>
@@ -245,7 +245,7 @@ static void abandon_wait(void *arg)
 {
     struct waiter *waiter = arg;
     tpool_run_abandon(&waiter->run, &waiter->work.entry);
-    tpool_end_part(&waiter->run);
+    tpool_run_leave_pool(&waiter->run);
 }
 
 static void help(struct tpool_group *group)
@@ -253,11 +253,11 @@ static void help(struct tpool_group *group)
     struct waiter waiter;
     waiter.group = group;
     waiter.worker = pool_is_mine(group->pool) ? current_worker() : NULL;
-    tpool_take_part(&waiter.run, group->pool, true);
+    tpool_run_enter_pool(&waiter.run, group->pool, true);
     pthread_cleanup_push(abandon_wait, &waiter);
     help_until_done(&waiter);
     pthread_cleanup_pop(false);
-    tpool_end_part(&waiter.run);
+    tpool_run_leave_pool(&waiter.run);
 }
 
 static int wait_for_tasks(struct tpool_group *group, int64_t timeout)

@@ -33,7 +33,7 @@ struct mark {
 /* A chunk of slots. Cancelling and sweeping touch only the tags and the free bits, which stay in
  * the cache when the rest cannot; and handing out the lowest free slot keeps adding sequential. */
 struct slots {
-    struct slots *next_roomy;
+    struct slots *next_with_free;
     uint32_t first_index;
     uint32_t words_with_free; /* a bit for each word of `free` */
     uint64_t free[CHUNK_ITEMS / WORD_BITS];
@@ -227,9 +227,9 @@ static void sweep(struct tpool_timers *heap, int marks, bool moves)
 
 static void count_stale_mark(struct tpool_timers *heap)
 {
-    if (++heap->sweep_debt < SWEEP_EVERY)
+    if (++heap->unswept < SWEEP_EVERY)
         return;
-    heap->sweep_debt = 0;
+    heap->unswept = 0;
     if (heap->sweep_at == 0 && heap->mark_count > 2 * heap->pending)
         heap->sweep_at = heap->mark_count;
     sweep(heap, SWEEP_MARKS, false);
@@ -241,24 +241,24 @@ static bool add_slots(struct tpool_timers *heap)
     struct slots *chunk = first_index < MAX_SLOTS ? add_chunk(&heap->slots, sizeof *chunk) : NULL;
     if (!chunk)
         return false;
-    chunk->next_roomy = NULL;
+    chunk->next_with_free = NULL;
     chunk->first_index = first_index;
     chunk->words_with_free = UINT32_MAX;
     memset(chunk->free, UCHAR_MAX, sizeof chunk->free);
     memset(chunk->tags, 0, sizeof chunk->tags);
-    heap->roomy = chunk;
+    heap->with_free = chunk;
     return true;
 }
 
 static uint32_t take_slot(struct tpool_timers *heap)
 {
-    struct slots *chunk = heap->roomy;
+    struct slots *chunk = heap->with_free;
     int word = __builtin_ctz(chunk->words_with_free), bit = __builtin_ctzll(chunk->free[word]);
     chunk->free[word] &= chunk->free[word] - 1;
     if (!chunk->free[word])
         chunk->words_with_free &= chunk->words_with_free - 1;
     if (!chunk->words_with_free)
-        heap->roomy = chunk->next_roomy;
+        heap->with_free = chunk->next_with_free;
     return chunk->first_index + word * WORD_BITS + bit;
 }
 
@@ -267,8 +267,8 @@ static void free_slot(struct tpool_timers *heap, tpool_timer timer)
     struct slots *chunk = chunk_of(heap, timer);
     size_t at = timer % CHUNK_ITEMS;
     if (!chunk->words_with_free) {
-        chunk->next_roomy = heap->roomy;
-        heap->roomy = chunk;
+        chunk->next_with_free = heap->with_free;
+        heap->with_free = chunk;
     }
     chunk->tags[at] = 0;
     chunk->free[at / WORD_BITS] |= UINT64_C(1) << at % WORD_BITS;
@@ -277,7 +277,7 @@ static void free_slot(struct tpool_timers *heap, tpool_timer timer)
 
 tpool_timer tpool_heap_add(struct tpool_timers *heap, int64_t deadline, const struct entry *entry)
 {
-    if (!make_room_for_mark(heap) || (!heap->roomy && !add_slots(heap)))
+    if (!make_room_for_mark(heap) || (!heap->with_free && !add_slots(heap)))
         return 0;
 
     tpool_timer timer;
@@ -412,4 +412,68 @@ void tpool_heap_free(struct tpool_timers *heap)
 {
     free_chunks(&heap->slots);
     free_chunks(&heap->marks);
+}
+
+/* The rest is for callers that bring their own thread and clock. */
+
+int tpool_timers_create(struct tpool_timers **timers)
+{
+    struct tpool_timers *heap = calloc(1, sizeof *heap);
+    if (!heap)
+        return -ENOMEM;
+    *timers = heap;
+    return 0;
+}
+
+void tpool_timers_destroy(struct tpool_timers *timers)
+{
+    if (timers)
+        tpool_heap_free(timers);
+    free(timers);
+}
+
+/* An entry carries the callback as a task's type. Casts between the two go by way of this one. */
+typedef void any_fn(void);
+
+int tpool_timers_add(struct tpool_timers *timers, int64_t deadline, tpool_timer_fn *fn, void *arg,
+                     tpool_timer *timer)
+{
+    if (!fn)
+        return -EINVAL;
+    struct entry entry = { .fn = (tpool_fn *)(any_fn *)fn, .arg = arg };
+    tpool_timer added = tpool_heap_add(timers, deadline, &entry);
+    if (!added)
+        return -ENOMEM;
+    if (timer)
+        *timer = added;
+    return 0;
+}
+
+bool tpool_timers_cancel(struct tpool_timers *timers, tpool_timer timer)
+{
+    if (!tpool_heap_status(timers, timer))
+        return false;
+    tpool_heap_remove(timers, timer);
+    return true;
+}
+
+size_t tpool_timers_count(const struct tpool_timers *timers)
+{
+    return timers->pending;
+}
+
+size_t tpool_timers_run(struct tpool_timers *timers, int64_t now, size_t limit)
+{
+    size_t fired = 0;
+    while (fired < limit && timers->pending > 0 && tpool_timers_next(timers) <= now) {
+        tpool_timer timer = tpool_heap_first_due(timers, now);
+        if (!timer)
+            continue;
+        struct entry due = tpool_heap_entry(timers, timer);
+        tpool_heap_hold_first(timers);
+        tpool_heap_remove(timers, timer);
+        ((tpool_timer_fn *)(any_fn *)due.fn)(due.arg);
+        fired++;
+    }
+    return fired;
 }

@@ -27,10 +27,10 @@ struct tpool_timers {
     struct chunks slots, marks;
     size_t pending, held;
     size_t mark_count;
-    struct slots *roomy; /* a stack of the chunks that have a free slot */
+    struct slots *with_free; /* a stack of the chunks that have a free slot */
     uint64_t last_serial;
-    size_t sweep_at;     /* the marks below it are still to be swept */
-    unsigned sweep_debt; /* removals since the sweep last moved */
+    size_t sweep_at;  /* the marks below it are still to be swept */
+    unsigned unswept; /* removals since the sweep last moved */
 };
 
 /* Returns 0 if memory ran out. */

@@ -7,16 +7,27 @@ struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_
                                          const char *origin, bool has_owner,
                                          const struct tpool_timing *timing)
 {
-    struct depot *depot = pool_depot(pool);
-    struct timed_job *timed = depot ? malloc(sizeof *timed) : NULL;
+    struct allocator *allocator = pool_allocator(pool);
+    struct timed_job *timed = allocator ? malloc(sizeof *timed) : NULL;
     if (!timed)
         return NULL;
     job_init(&timed->job, 0, task, origin, has_owner);
-    tpool_depot_hold(depot);
-    timed->depot = depot;
+    tpool_allocator_hold(allocator);
+    timed->allocator = allocator;
     timed->in_order = timed->is_reset = false;
     timed->timing = *timing;
     return &timed->job;
+}
+
+int tpool_job_new_entry(struct tpool *pool, const struct tpool_task *task, struct entry *entry)
+{
+    if (!task_is_valid(task))
+        return -EINVAL;
+    struct tpool_future *job = job_new(pool, task, NULL, false);
+    if (!job)
+        return -ENOMEM;
+    *entry = job_entry(job);
+    return 0;
 }
 
 int tpool_job_wrap(struct tpool *pool, struct entry *entry)
@@ -24,12 +35,10 @@ int tpool_job_wrap(struct tpool *pool, struct entry *entry)
     if (entry_job(entry))
         return 0;
     struct tpool_task task = entry_task(entry);
-    struct tpool_future *job = job_new(pool, &task, NULL, false);
-    if (!job)
-        return -ENOMEM;
-    job->thread = entry->thread;
-    *entry = job_entry(job);
-    return 0;
+    int thread = entry->thread, r = tpool_job_new_entry(pool, &task, entry);
+    if (r == 0)
+        entry->thread = entry_job(entry)->thread = thread;
+    return r;
 }
 
 enum tpool_state tpool_job_cancel(struct tpool_future *job, bool stop)
@@ -244,10 +253,10 @@ static NOINLINE void forget_failure(struct tpool_future *job)
 {
     if (!(atomic_load(&job->word) & JOB_FAILURE_SEEN)) {
         struct tpool_outcome outcome = tpool_job_read(job);
-        struct tpool *pool = tpool_depot_pin_pool(job_depot(job));
+        struct tpool *pool = tpool_allocator_pin_pool(job_allocator(job));
         tpool_run_report(pool, NULL, &outcome);
         if (pool)
-            tpool_depot_unpin_pool(job_depot(job));
+            tpool_allocator_unpin_pool(job_allocator(job));
     }
     free(job->message);
 }
@@ -262,9 +271,9 @@ void tpool_job_free(struct tpool_future *job)
     if (UNLIKELY(job->kind == JOB_FOLLOWER))
         tpool_follower_release(job->follower);
     if (job_is_timed(job)) {
-        tpool_depot_release(job_timed(job)->depot);
+        tpool_allocator_release(job_timed(job)->allocator);
         free(job);
     } else {
-        tpool_depot_give(job, job->place);
+        tpool_allocator_give(job, job->place);
     }
 }

@@ -14,8 +14,8 @@
 #ifndef TPOOL_JOB_H
 #define TPOOL_JOB_H
 
+#include "allocator.h"
 #include "backlog.h"
-#include "depot.h"
 #include "entry.h"
 #include "list.h"
 #include "sync.h"
@@ -57,7 +57,7 @@ struct tpool_future {
     futex_t word;
     int code;
     void *result;
-    uint8_t place;  /* in the depot; 0 for a struct timed_job, which is allocated on its own */
+    uint8_t place;  /* in the allocator; 0 for a struct timed_job, which is allocated on its own */
     uint8_t ending; /* the state to publish */
     uint8_t kind;
     bool listed; /* in the backlog; guarded by the pool's lock, as node is */
@@ -80,7 +80,7 @@ struct tpool_future {
 
 struct timed_job {
     struct tpool_future job;
-    struct depot *depot;
+    struct allocator *allocator;
     struct tpool_timing timing;
     tpool_timer timer;
     /* Guarded by the pool's lock. */
@@ -105,15 +105,15 @@ static inline struct timed_job *job_timed(struct tpool_future *job)
     return CONTAINER_OF(job, struct timed_job, job);
 }
 
-static inline struct depot *job_depot(struct tpool_future *job)
+static inline struct allocator *job_allocator(struct tpool_future *job)
 {
-    return job_is_timed(job) ? job_timed(job)->depot : tpool_depot_of(job, job->place);
+    return job_is_timed(job) ? job_timed(job)->allocator : tpool_allocator_of(job, job->place);
 }
 
 /* NULL once the pool has been destroyed. */
 static inline struct tpool *job_pool(struct tpool_future *job)
 {
-    return tpool_depot_pool(job_depot(job));
+    return tpool_allocator_pool(job_allocator(job));
 }
 
 static inline char *job_message(const struct tpool_future *job)
@@ -181,6 +181,10 @@ struct tpool_future *tpool_job_new_timed(struct tpool *pool, const struct tpool_
                                          const char *origin, bool has_owner,
                                          const struct tpool_timing *timing);
 
+/* A job that has no future, for a task that the caller has not checked. Fails with -EINVAL or
+ * -ENOMEM. */
+int tpool_job_new_entry(struct tpool *pool, const struct tpool_task *task, struct entry *entry);
+
 /* Turns a plain entry into a job's. Fails with -ENOMEM. */
 int tpool_job_wrap(struct tpool *pool, struct entry *entry);
 
@@ -204,6 +208,13 @@ static inline bool job_is_skipped(struct tpool_future *job)
 static inline void job_hold_back(struct tpool_future *job)
 {
     store_relaxed(&job->word, load_relaxed(&job->word) | JOB_HELD_BACK);
+}
+
+/* Returns its entry, for the queue. */
+static inline struct entry job_let_in(struct tpool_future *job)
+{
+    atomic_fetch_and(&job->word, ~JOB_HELD_BACK);
+    return job_entry(job);
 }
 
 /* Start and rewind. False if the job was cancelled. */

@@ -37,7 +37,7 @@ struct helper {
     unsigned first, count;
 };
 
-struct party {
+struct participant {
     struct loop *loop;
     struct run *run;
     unsigned helper_count;
@@ -87,28 +87,28 @@ static void run_shares(struct loop *loop, struct run *run, unsigned first)
 }
 
 /* Every piece has been claimed by now, so a helper that has not begun has nothing to do. */
-static void recall_helpers(struct party *party)
+static void recall_helpers(struct participant *participant)
 {
-    while (party->helper_count > 0)
-        tpool_fork_recall(&party->helpers[--party->helper_count].fork);
+    while (participant->helper_count > 0)
+        tpool_fork_recall(&participant->helpers[--participant->helper_count].fork);
 }
 
-static void abandon_party(void *arg)
+static void abandon_participant(void *arg)
 {
-    struct party *party = arg;
-    fail(party->loop, party->run, tpool_run_exited(party->run));
-    recall_helpers(party);
-    if (party->run->guest)
-        tpool_end_part(party->run);
+    struct participant *participant = arg;
+    fail(participant->loop, participant->run, tpool_run_exited(participant->run));
+    recall_helpers(participant);
+    if (participant->run->guest)
+        tpool_run_leave_pool(participant->run);
 }
 
 static tpool_fn help;
 
-static void fork_helpers(struct party *party, unsigned first, unsigned count)
+static void fork_helpers(struct participant *participant, unsigned first, unsigned count)
 {
-    for (party->helper_count = 0; count > 1; count -= count / 2) {
-        struct helper *helper = &party->helpers[party->helper_count++];
-        helper->loop = party->loop;
+    for (participant->helper_count = 0; count > 1; count -= count / 2) {
+        struct helper *helper = &participant->helpers[participant->helper_count++];
+        helper->loop = participant->loop;
         helper->first = first + count - count / 2;
         helper->count = count / 2;
         tpool_fork(&helper->fork, help, helper);
@@ -118,14 +118,14 @@ static void fork_helpers(struct party *party, unsigned first, unsigned count)
 static int help(void *arg)
 {
     const struct helper *self = arg;
-    struct party party;
-    party.loop = self->loop;
-    party.run = tpool_current_run;
-    fork_helpers(&party, self->first, self->count);
-    pthread_cleanup_push(abandon_party, &party);
-    run_shares(party.loop, party.run, self->first);
+    struct participant participant;
+    participant.loop = self->loop;
+    participant.run = tpool_current_run;
+    fork_helpers(&participant, self->first, self->count);
+    pthread_cleanup_push(abandon_participant, &participant);
+    run_shares(participant.loop, participant.run, self->first);
     pthread_cleanup_pop(false);
-    recall_helpers(&party);
+    recall_helpers(&participant);
     return 0;
 }
 
@@ -169,11 +169,11 @@ int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grai
     struct helper caller = { .loop = &loop, .count = deal(&loop, pool) };
 
     struct run run;
-    tpool_take_part(&run, pool, false);
+    tpool_run_enter_pool(&run, pool, false);
     if (nested)
         run.root = run.outer->root;
     help(&caller);
-    tpool_end_part(&run);
+    tpool_run_leave_pool(&run);
 
     int code = load_relaxed(&loop.code);
     if (!code)

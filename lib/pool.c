@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(struct tpool_future) <= DEPOT_BLOCK_SIZE, "a job fits in a block");
+_Static_assert(sizeof(struct tpool_future) <= ALLOCATOR_BLOCK_SIZE, "a job fits in a block");
 
 enum { PRESET_QUEUE_SIZE = 1024, CACHED_MAX = 256 };
 
@@ -20,7 +20,7 @@ static unsigned cpu_count(void)
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
         return CPU_COUNT(&cpus);
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    long online = sysconf(_SC_NPROCESSORS_ONLN); /* more than a cpu_set_t holds */
     return MAX(online, 1);
 }
 
@@ -100,7 +100,7 @@ void tpool_pool_repair(struct tpool *pool)
 {
     struct tpool_config config = tpool_single();
     pool->forked = true;
-    pool->depot = tpool_depot_create(pool);
+    pool->allocator = tpool_allocator_create(pool);
     init(pool, &config.settings, POOL_TERMINATED);
 }
 
@@ -113,8 +113,8 @@ int tpool_create(const struct tpool_config *config, struct tpool **pool)
         tpool_factory_init(&factory, &config->threads) < 0)
         return -EINVAL;
     struct tpool *created = aligned_alloc(pool_alignment(stepped), pool_bytes(stepped));
-    struct depot *depot = created ? tpool_depot_create(created) : NULL;
-    if (!depot) {
+    struct allocator *allocator = created ? tpool_allocator_create(created) : NULL;
+    if (!allocator) {
         free(created);
         return -ENOMEM;
     }
@@ -122,12 +122,13 @@ int tpool_create(const struct tpool_config *config, struct tpool **pool)
         madvise(created, pool_bytes(stepped), MADV_WIPEONFORK); /* from Linux 4.14 on */
 
     memset(created, 0, sizeof *created);
-    created->depot = depot;
+    created->allocator = allocator;
     created->factory = factory;
     created->hooks = config->hooks;
     created->context = config->context;
     created->stepped = stepped;
     created->clock = config->clock;
+    created->cpu_count = cpu_count();
     tpool_inheritance_init(&created->inherited);
     init(created, &config->settings, POOL_RUNNING);
     *pool = created;
@@ -149,8 +150,8 @@ int tpool_destroy(struct tpool *pool)
 
     if (pool->has_exited)
         pthread_join(pool->last_exited, NULL);
-    if (pool->depot)
-        tpool_depot_close(pool->depot);
+    if (pool->allocator)
+        tpool_allocator_close(pool->allocator);
     tpool_ring_free(&pool->ring);
     tpool_heap_free(&pool->timers);
     tpool_deques_free(pool);

@@ -29,7 +29,6 @@
 #define TPOOL_POOL_H
 
 #include "deque.h"
-#include "group.h"
 #include "heap.h"
 #include "ring.h"
 #include "run.h"
@@ -76,7 +75,6 @@ struct factory {
 /* What workers get from the thread that created the pool. */
 struct inheritance {
     cpu_set_t cpus;
-    unsigned cpu_count;
     int nice;
     sigset_t signals;
 };
@@ -93,13 +91,13 @@ static inline struct awaited any_change(futex_t *word, uint32_t seen)
 }
 
 /* When a busy worker last read the clock for the timers' sake. */
-struct clock_look {
+struct clock_check {
     int64_t time, due;
     long tick;
     uint64_t tasks;      /* since then */
-    unsigned stride;     /* how many tasks pass from one glance at the tick to the next */
+    unsigned stride;     /* how many tasks pass from one read of the tick to the next */
     unsigned until_tick; /* tasks */
-    unsigned until_time; /* glances, unless the tick changes */
+    unsigned until_time; /* reads of the tick, unless the tick changes */
 };
 
 struct tpool_worker {
@@ -109,17 +107,17 @@ struct tpool_worker {
     struct tpool_future *unpublished; /* its last job, until that run has been counted */
     enum role role;
     bool away;
-    bool rested;            /* it has parked since its last task, at idle_since */
+    bool has_parked;        /* since its last task, at idle_since */
     bool fired_last;        /* its last task was a timer's */
     bool stole_last;        /* its last work came from a deque */
     unsigned streak;        /* tasks taken one after another, with no search between */
-    unsigned spin_doubt;    /* grows with each spin that finds nothing */
+    unsigned spin_misses;   /* grows with each spin that finds nothing */
     unsigned spin_skips;    /* searches to go before it spins again */
     size_t pops;            /* from its own deque, since it last served another */
     struct deques *deques;  /* NULL until it needs them */
     struct deques *victim;  /* where it last looked for something to steal */
-    unsigned looks_in_vain; /* at the deques, between tasks */
-    struct clock_look clock_look;
+    unsigned failed_steals; /* at the deques, between tasks */
+    struct clock_check clock_check;
     _Atomic uint64_t extra_runs; /* tasks completed that the head word does not show */
     uintptr_t stack_middle;
 
@@ -146,10 +144,11 @@ struct tpool {
     /* Constant. */
     _Alignas(2 * CACHE_LINE) struct tpool_hooks hooks;
     void *context;
-    struct depot *depot;
+    struct allocator *allocator;
     bool stepped;
     int64_t (*clock)(void *context);
     bool forked; /* this is a forked child's copy */
+    unsigned cpu_count;
     struct inheritance inherited;
 
     /* Written under the lock, and read without it. */
@@ -170,7 +169,7 @@ struct tpool {
     futex_t join_signal;
     futex_t stop_requests;                       /* anyone bumps it, to wake tpool_sleep() */
     _Alignas(2 * CACHE_LINE) atomic_uint guests; /* that are awake */
-    _Atomic(struct deques *) guest_deques;       /* unused, and at hand for the next */
+    _Atomic(struct deques *) guest_deques;       /* kept for the next guest */
     struct lock inbox_lock;                      /* makes its holder the inbox's owner */
     struct lock pollers_lock;
     struct link pollers;
@@ -320,10 +319,10 @@ static inline bool pool_notice_fork(struct tpool *pool)
 }
 
 /* NULL only in a forked child that has no memory. */
-static inline struct depot *pool_depot(struct tpool *pool)
+static inline struct allocator *pool_allocator(struct tpool *pool)
 {
     pool_notice_fork(pool);
-    return pool->depot;
+    return pool->allocator;
 }
 
 static inline void job_init(struct tpool_future *job, uint8_t place, const struct tpool_task *task,
@@ -347,8 +346,8 @@ static inline struct tpool_future *job_new(struct tpool *pool, const struct tpoo
                                            const char *origin, bool has_owner)
 {
     uint8_t place;
-    struct depot *depot = pool_depot(pool);
-    struct tpool_future *job = LIKELY(depot) ? tpool_depot_take(depot, &place) : NULL;
+    struct allocator *allocator = pool_allocator(pool);
+    struct tpool_future *job = LIKELY(allocator) ? tpool_allocator_take(allocator, &place) : NULL;
     if (job)
         job_init(job, place, task, origin, has_owner);
     return job;
@@ -430,11 +429,11 @@ void tpool_steal_more(struct deques *victim, struct deques *own, struct tpool_gr
 bool tpool_local_extract(struct deques *deques, const struct tpool_group *group,
                          const struct tpool_future *job, struct work *work);
 /* Enters a run in which this thread works for the pool, as a guest unless it already does. */
-void tpool_take_part(struct run *run, struct tpool *pool, bool runs_tasks);
-void tpool_end_part(struct run *run);
-void tpool_guest_stand_up(struct tpool *pool);
+void tpool_run_enter_pool(struct run *run, struct tpool *pool, bool runs_tasks);
+void tpool_run_leave_pool(struct run *run);
+void tpool_guest_leave(struct tpool *pool);
 
-static inline void guest_sit_down(struct tpool *pool)
+static inline void guest_arrive(struct tpool *pool)
 {
     atomic_fetch_add(&pool->guests, 1);
 }
@@ -471,7 +470,7 @@ static inline void announce_tasks(struct tpool *pool)
 }
 
 /* Whether an idle worker has to exit, whatever its keep-alive. */
-static inline bool pool_dismisses(struct tpool *pool, const struct load *load)
+static inline bool idle_worker_must_exit(struct tpool *pool, const struct load *load)
 {
     enum pool_state state = pool_state(pool);
     if (pool->worker_count > pool_limit(pool) || state >= POOL_STOPPING)
@@ -494,8 +493,6 @@ int tpool_admit(struct tpool *pool, struct entry *entry, bool findable);
 
 /* The same for a task that no bound applies to, also while the pool drains. */
 int tpool_admit_anyway(struct tpool *pool, struct entry *entry);
-int tpool_admit_held_back(struct tpool *pool, struct tpool_future *job);
-bool tpool_try_push_held_back(struct tpool *pool, struct tpool_future *job); /* unlocked */
 
 /* queue.c */
 int tpool_queue_add(struct tpool *pool, struct entry *entry, bool findable);
@@ -507,21 +504,21 @@ int tpool_queue_evict(struct tpool *pool, struct entry *entry);
 int tpool_queue_list_all(struct tpool *pool); /* moves the ring's entries to the backlog */
 int tpool_queue_reorder(struct tpool *pool, bool to_priority);
 
-/* crew.c: the workers' comings and goings, threaded or stepped. */
-int tpool_crew_add(struct tpool *pool, const struct entry *first); /* -ECHILD or -ENOMEM */
-void tpool_crew_staff(struct tpool *pool);
-void tpool_crew_remove(struct tpool_worker *worker);
-bool tpool_crew_replace(struct tpool_worker *worker);
-void tpool_crew_set_role(struct tpool_worker *worker, enum role role);
-void tpool_crew_set_away(struct tpool_worker *worker, bool away); /* or else searching */
-void tpool_crew_park(struct tpool_worker *worker, int64_t now);
-void tpool_crew_unpark(struct tpool_worker *worker); /* the caller wakes its futex */
-void tpool_crew_rouse_all(struct tpool *pool);
-void tpool_crew_restart_keep_alive(struct tpool *pool);
-bool tpool_crew_take(struct tpool_worker *worker);
-int64_t tpool_crew_expiry(struct tpool_worker *worker, const struct load *load, int64_t now);
-bool tpool_crew_owes_room(struct tpool *pool);
-void tpool_crew_dismiss_parked(struct tpool *pool);
+/* workers.c: adding, parking and removing workers, threaded or stepped. */
+int tpool_worker_add(struct tpool *pool, const struct entry *first); /* -ECHILD or -ENOMEM */
+void tpool_workers_add_for_queue(struct tpool *pool);
+void tpool_worker_remove(struct tpool_worker *worker);
+bool tpool_worker_replace(struct tpool_worker *worker);
+void tpool_worker_set_role(struct tpool_worker *worker, enum role role);
+void tpool_worker_set_away(struct tpool_worker *worker, bool away); /* or else searching */
+void tpool_worker_park(struct tpool_worker *worker, int64_t now);
+void tpool_worker_unpark(struct tpool_worker *worker); /* the caller wakes its futex */
+void tpool_workers_wake_all(struct tpool *pool);
+void tpool_workers_restart_keep_alive(struct tpool *pool);
+bool tpool_worker_take(struct tpool_worker *worker);
+int64_t tpool_worker_expiry(struct tpool_worker *worker, const struct load *load, int64_t now);
+bool tpool_room_hook_is_due(struct tpool *pool);
+void tpool_workers_remove_surplus(struct tpool *pool);
 
 /* thread.c */
 int tpool_factory_init(struct factory *factory, const struct tpool_threads *threads); /* unlocked */
@@ -529,8 +526,8 @@ void tpool_inheritance_init(struct inheritance *inherited);                     
 int tpool_thread_start(struct tpool_worker *worker);
 bool tpool_thread_has_stack(const struct tpool_worker *worker); /* unlocked: half of it is free */
 
-/* worker.c, unlocked. Each returns once the worker has been removed. The second is for a worker
- * whose task has called pthread_exit(). */
+/* worker_loop.c, unlocked. Each returns once the worker has been removed. The second is for a
+ * worker whose task has called pthread_exit(). */
 void tpool_worker_loop(struct tpool_worker *worker);
 void tpool_worker_abandon(struct tpool_worker *worker);
 
@@ -547,7 +544,7 @@ void tpool_schedule_conclude(struct tpool_worker *worker,
 int64_t tpool_watch_assign(struct tpool_worker *worker);
 bool tpool_watch_is_kept(struct tpool *pool);
 struct tpool_worker *tpool_watch_needs(struct tpool *pool);
-bool tpool_watch_look(struct clock_look *look, int64_t due); /* unlocked: whether it has come */
+bool tpool_watch_is_due(struct clock_check *check, int64_t due); /* unlocked: whether it has come */
 
 /* fork.c, unlocked. Recalling is joining, except that a fork that has not begun need not run. */
 void tpool_fork_run_stolen(struct tpool *pool, struct tpool_subtask *subtask);
@@ -556,7 +553,7 @@ void tpool_fork_recall(struct tpool_subtask *subtask);
 /* group.c, unlocked. */
 void tpool_group_fail(struct tpool_group *group, const struct tpool_outcome *outcome);
 void tpool_group_count_down(struct tpool_group *group, unsigned tasks);
-void tpool_group_leave(struct run *run); /* pays the run's credit back */
+void tpool_group_leave(struct run *run); /* subtracts the run's credit from the count */
 
 /* follow.c, unlocked but for the last, which claims a task that still waits for a future. */
 int tpool_combine(const char *origin, struct tpool *pool, enum follow_rule rule,
@@ -576,7 +573,8 @@ void tpool_future_check(const struct tpool_future *future);
 /* stop.c, unlocked: after asking runs to stop. */
 void tpool_wake_stopped(struct tpool *pool);
 
-/* wait.c. The first two are unlocked, and the first is tpool_futex_wait() for the pool's doings. */
+/* wait.c. The first two are unlocked, and the first is tpool_futex_wait() for something that the
+ * pool does. */
 bool tpool_sleep_on(struct tpool *pool, struct awaited awaited, int64_t deadline);
 bool tpool_would_wait_for_itself(const struct tpool *pool);
 bool tpool_all_sleep_but(struct tpool *pool, unsigned awake);
@@ -603,13 +601,18 @@ static inline void count_extra_run(struct tpool_worker *worker)
     store_relaxed(&worker->extra_runs, load_relaxed(&worker->extra_runs) + 1);
 }
 
-/* Starts and calls a task, and returns its code. A job that is cancelled or skipped is not called.
- */
-static inline int run_call(struct run *run, const struct entry *entry, bool with_hooks)
+/* False if the task must not be called, because it is cancelled or skipped. */
+static inline bool run_start(struct run *run, const struct entry *entry)
 {
     struct tpool_future *job = entry_job(entry);
     run_reset(run, job);
-    if (job && UNLIKELY(!job_move(job, TPOOL_RUNNING) || job_is_skipped(job)))
+    return !job || LIKELY(job_move(job, TPOOL_RUNNING) && !job_is_skipped(job));
+}
+
+/* Starts and calls a task, and returns its code. */
+static inline int run_call(struct run *run, const struct entry *entry, bool with_hooks)
+{
+    if (!run_start(run, entry))
         return tpool_follower_skip(run);
     return with_hooks && pool_is_hooked(run->pool) ? tpool_run_with_hooks(run, entry)
                                                    : entry_call(entry);

@@ -17,9 +17,8 @@ static struct segment *obtain_segment(struct ring *ring)
 }
 
 /* Each producer's swap waits for the store before it, so cache lines that workers still share would
- * come over one by one. These stores overlap. Prefetching for write in their place gained nothing
- * on an AMD EPYC. */
-static void take_over_lines(struct segment *segment)
+ * arrive one by one. These stores fetch them all together, which a prefetch does not. */
+static void fetch_for_writing(struct segment *segment)
 {
     for (size_t i = 0; i < SEGMENT_CELLS; i += CACHE_LINE / sizeof(struct cell))
         store_relaxed(&segment->cells[i].arg, NULL);
@@ -31,7 +30,7 @@ static int extend(struct ring *ring, uint64_t tail)
     struct segment *segment = would_wrap ? NULL : obtain_segment(ring);
     if (!segment)
         return -ENOMEM;
-    take_over_lines(segment);
+    fetch_for_writing(segment);
     store_relaxed(&segment->lap, load_relaxed(&segment->lap) + 1);
     segment->next = NULL;
     store_release(&segment->first, tail);

@@ -1,9 +1,31 @@
-/* One run of a task: what the task can see of it, its hooks, and its ending. */
+/* One run of a task: what the task can see of it, its group, its hooks, and its ending. */
 #ifndef TPOOL_RUN_H
 #define TPOOL_RUN_H
 
 #include "job.h"
 
+/* A group's word counts its unfinished tasks, and is never too low. A thread that runs them one
+ * after another does not subtract each at once: it keeps the excess as credit, and uses that for
+ * the tasks that it spawns, so that threads do not contend for the word. It subtracts the rest
+ * before it does anything else. Whoever takes the count to zero must not touch the group again. */
+enum { GROUP_HAS_SLEEPERS = 1, GROUP_WANTS_TO_HELP = 2, GROUP_TASK = 4 };
+
+struct tpool_group {
+    struct tpool *pool;
+    atomic_bool cancelled; /* whoever sets it fills in the outcome */
+    atomic_bool has_outcome;
+    atomic_bool seen; /* a wait has returned the outcome */
+    struct tpool_outcome outcome;
+    char message[TPOOL_MESSAGE_SIZE];
+    futex_t word; /* the message keeps it off the first fields' cache line */
+};
+
+static inline bool group_is_cancelled(struct tpool_group *group)
+{
+    return atomic_load(&group->cancelled);
+}
+
+/* A guest is a thread from outside the pool that runs a loop, or a group's tasks. */
 enum guest { NOT_GUEST, GUEST_FOR_LOOP, GUEST_FOR_TASKS };
 
 struct run {

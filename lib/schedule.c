@@ -42,7 +42,7 @@ static int ensure_worker(struct tpool *pool)
 {
     if (!is_short_of_workers(pool))
         return 0;
-    int r = tpool_crew_add(pool, NULL);
+    int r = tpool_worker_add(pool, NULL);
     return pool->worker_count > 0 ? 0 : r;
 }
 
@@ -156,7 +156,7 @@ static int64_t next_due(struct tpool *pool, const struct tpool_timing *timing, i
 static void end_run(struct tpool_worker *worker)
 {
     worker->work.timer = 0;
-    tpool_crew_set_role(worker, ROLE_SEARCHER);
+    tpool_worker_set_role(worker, ROLE_SEARCHER);
     tpool_pool_unlock(worker->pool);
 }
 

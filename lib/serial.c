@@ -46,10 +46,11 @@ void tpool_serial_destroy(struct tpool_serial *serial)
 
 static int let_in(struct tpool *pool, struct tpool_future *job)
 {
-    if (tpool_try_push_held_back(pool, job))
+    struct entry entry = job_let_in(job);
+    if (ring_try_push(&pool->ring, SITE_OF_JOBS, &entry))
         return 0;
     pool_lock(pool);
-    int r = tpool_admit_held_back(pool, job);
+    int r = tpool_admit_anyway(pool, &entry);
     tpool_pool_unlock(pool);
     return r;
 }

@@ -16,7 +16,7 @@ bool tpool_settings_are_valid(const struct tpool_settings *settings)
 
 void tpool_settings_set(struct tpool *pool, const struct tpool_settings *settings)
 {
-    unsigned useful = MAX(settings->core, pool->inherited.cpu_count);
+    unsigned useful = MAX(settings->core, pool->cpu_count);
     pool->settings = *settings;
     store_relaxed(&pool->width, MIN(useful, settings->max));
 }
@@ -37,9 +37,9 @@ static int apply(struct tpool *pool, const struct tpool_settings *settings)
         return -ENOMEM;
 
     if (expires_sooner(settings, &pool->settings))
-        tpool_crew_restart_keep_alive(pool);
+        tpool_workers_restart_keep_alive(pool);
     tpool_settings_set(pool, settings);
-    tpool_crew_staff(pool);
+    tpool_workers_add_for_queue(pool);
     return 0;
 }
 
@@ -113,7 +113,7 @@ int tpool_set_policy(struct tpool *pool, enum tpool_policy policy, int64_t block
 static void replace_parked(struct tpool *pool)
 {
     for (unsigned left = load_relaxed(&pool->parked_count); left > 0; left--)
-        if (!tpool_crew_replace(worker_in_queue(pool->parked.next)))
+        if (!tpool_worker_replace(worker_in_queue(pool->parked.next)))
             return;
 }
 
@@ -133,7 +133,7 @@ int tpool_set_threads(struct tpool *pool, const struct tpool_threads *threads)
     if (pool->stepped)
         replace_parked(pool);
     else
-        tpool_crew_rouse_all(pool);
+        tpool_workers_wake_all(pool);
     tpool_pool_unlock(pool);
     return 0;
 }
@@ -149,7 +149,7 @@ void tpool_resume(struct tpool *pool)
 {
     pool_lock(pool);
     pool->paused = false;
-    tpool_crew_staff(pool);
+    tpool_workers_add_for_queue(pool);
     tpool_pool_unlock(pool);
 }
 
@@ -158,7 +158,7 @@ int tpool_prestart(struct tpool *pool)
     int started = 0, r = 0;
     pool_lock(pool);
     while (pool_state(pool) == POOL_RUNNING && pool->worker_count < pool->settings.core &&
-           (r = tpool_crew_add(pool, NULL)) == 0)
+           (r = tpool_worker_add(pool, NULL)) == 0)
         started++;
     tpool_pool_unlock(pool);
     return r < 0 && started == 0 ? -ECHILD : started;

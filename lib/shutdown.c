@@ -65,22 +65,22 @@ void tpool_give_up_local_tasks(struct tpool *pool)
     tpool_pool_unlock_and_tidy(pool);
 }
 
-static bool is_deserted(struct tpool *pool)
+static bool may_terminate(struct tpool *pool)
 {
     enum pool_state state = pool_state(pool);
     if (pool->stepped)
-        tpool_crew_dismiss_parked(pool);
+        tpool_workers_remove_surplus(pool);
     return (state == POOL_DRAINING || state == POOL_STOPPING) && pool->holds == 0 &&
            pool->worker_count == 0;
 }
 
-/* For a deserted pool: deals with a task that was accepted, and that no worker would now come for.
- * False if there is none. */
+/* For a pool that may terminate: deals with a task that was accepted, and that no worker would now
+ * come for. False if there is none. */
 static bool clear_leftover(struct tpool *pool)
 {
     if (tpool_deques_count_tasks(pool) == 0)
         return give_up_follower(pool);
-    if (pool_state(pool) != POOL_DRAINING || tpool_crew_add(pool, NULL) < 0)
+    if (pool_state(pool) != POOL_DRAINING || tpool_worker_add(pool, NULL) < 0)
         give_up_local_task(pool, &(struct hand_back){ .state = TPOOL_CANCELLED });
     return true;
 }
@@ -88,7 +88,7 @@ static bool clear_leftover(struct tpool *pool)
 void tpool_pool_unlock_and_tidy(struct tpool *pool)
 {
     bool last;
-    while ((last = is_deserted(pool)) && clear_leftover(pool))
+    while ((last = may_terminate(pool)) && clear_leftover(pool))
         continue;
     last &= list_is_empty(&pool->followers); /* whoever has claimed one will come here too */
     if (last)
@@ -146,7 +146,7 @@ void tpool_shutdown(struct tpool *pool)
 {
     if (!begin(pool, POOL_DRAINING))
         return;
-    tpool_crew_staff(pool); /* a pause may have held threads back */
+    tpool_workers_add_for_queue(pool); /* a pause may have held threads back */
     give_up_timers(pool, pool_now(pool), &(struct hand_back){ .state = TPOOL_CANCELLED });
     end(pool);
 }

@@ -2,7 +2,7 @@
  *
  * Searchers look in the deques without the lock. Whoever pushes then reads how many thieves the
  * pool could wake or start, and if none is searching, goes through the lock, which calls one. That
- * is the rule in pool.h with one more party.
+ * is the third case of the rule in pool.h.
  *
  * A guest is a thread from outside that runs a loop or waits for a group. While it is awake it
  * takes the place of one such thief, so that no more threads want a CPU than the pool has. */
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TASK_SLOTS_KEPT = 1024, LEAST_HAUL = 16, MAX_HAUL = 64 };
+enum { TASK_SLOTS_KEPT = 1024, LEAST_BATCH = 16, MAX_BATCH = 64 };
 
 struct deques *tpool_deques_obtain(struct tpool *pool)
 {
@@ -110,14 +110,14 @@ void tpool_call_thief(struct tpool *pool)
     }
 }
 
-static bool steal_task(struct deques *victim, bool is_choosy, const struct tpool_group *group,
+static bool steal_task(struct deques *victim, bool group_only, const struct tpool_group *group,
                        struct work *work)
 {
     struct work first;
     int64_t top;
     do
         /* The permit is read last, so that a task pushed during a pause is not taken. */
-        if (!tasks_peek(victim, &first, &top) || (is_choosy && first.group != group) ||
+        if (!tasks_peek(victim, &first, &top) || (group_only && first.group != group) ||
             !pool_permits(victim->pool, PERMIT_TASKS))
             return false;
     while (!deque_claim_top(&victim->tasks, top));
@@ -162,10 +162,10 @@ struct tpool_subtask *tpool_steal_fork(struct tpool *pool)
 void tpool_steal_more(struct deques *victim, struct deques *own, struct tpool_group *group)
 {
     size_t count = deque_size(&victim->tasks) / 2;
-    if (count < LEAST_HAUL || !own || own == victim)
+    if (count < LEAST_BATCH || !own || own == victim)
         return;
     struct work work;
-    for (count = MIN(count, MAX_HAUL);
+    for (count = MIN(count, MAX_BATCH);
          count > 0 && tasks_make_room(own) && steal_task(victim, true, group, &work); count--)
         tasks_push(own, &work.entry, group);
     announce_tasks(own->pool);
@@ -195,7 +195,7 @@ bool tpool_deques_drain_one(struct tpool *pool, struct work *work)
     return false;
 }
 
-void tpool_guest_stand_up(struct tpool *pool)
+void tpool_guest_leave(struct tpool *pool)
 {
     atomic_fetch_sub(&pool->guests, 1);
     if (tpool_deques_offer(pool))
@@ -220,19 +220,19 @@ static struct deques *obtain_for_guest(struct tpool *pool, bool holds_pool)
     return deques;
 }
 
-void tpool_take_part(struct run *run, struct tpool *pool, bool runs_tasks)
+void tpool_run_enter_pool(struct run *run, struct tpool *pool, bool runs_tasks)
 {
     struct deques *deques = tpool_my_deques(pool);
     run_enter(run, pool);
     if (!pool->stepped && !pool_is_mine(pool) && (!deques || (runs_tasks && !deques->holds_pool))) {
         deques = obtain_for_guest(pool, runs_tasks);
         run->guest = runs_tasks ? GUEST_FOR_TASKS : GUEST_FOR_LOOP;
-        guest_sit_down(pool);
+        guest_arrive(pool);
     }
     run->deques = deques;
 }
 
-void tpool_end_part(struct run *run)
+void tpool_run_leave_pool(struct run *run)
 {
     run_leave(run);
     if (!run->guest)
@@ -242,7 +242,7 @@ void tpool_end_part(struct run *run)
     /* With none of its own, a worker of another pool forks onto that pool's. */
     struct deques *own = run->deques && run->deques->pool == pool ? run->deques : NULL;
     struct deques *surplus = atomic_exchange(&pool->guest_deques, own);
-    tpool_guest_stand_up(pool);
+    tpool_guest_leave(pool);
     if (surplus || held_pool) {
         pool_lock(pool);
         if (surplus)

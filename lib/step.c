@@ -1,9 +1,9 @@
-/* Stepped pools: the caller makes the moves that worker.c makes for a thread. */
+/* Stepped pools: the caller makes the moves that worker_loop.c makes for a thread. */
 #include "pool.h"
 
 static void unlock_and_notify(struct tpool *pool)
 {
-    if (tpool_crew_owes_room(pool)) {
+    if (tpool_room_hook_is_due(pool)) {
         tpool_pool_unlock(pool);
         pool->hooks.room(pool, pool->context);
         pool_lock(pool);
@@ -16,10 +16,10 @@ static struct tpool_worker *take_parked(struct tpool *pool)
     if (list_is_empty(&pool->parked))
         return NULL;
     struct tpool_worker *worker = worker_in_queue(pool->parked.previous);
-    tpool_crew_unpark(worker);
-    if (tpool_crew_take(worker))
+    tpool_worker_unpark(worker);
+    if (tpool_worker_take(worker))
         return worker;
-    tpool_crew_park(worker, worker->idle_since);
+    tpool_worker_park(worker, worker->idle_since);
     return NULL;
 }
 
@@ -43,10 +43,10 @@ static void finish(struct tpool_worker *worker, int code)
     struct tpool *pool = worker->pool;
     struct tpool_future *job = tpool_worker_conclude(worker, code);
     pool_lock(pool);
-    tpool_crew_park(worker, pool_now(pool));
+    tpool_worker_park(worker, pool_now(pool));
     if (worker->outdated)
-        tpool_crew_replace(worker);
-    tpool_crew_dismiss_parked(pool);
+        tpool_worker_replace(worker);
+    tpool_workers_remove_surplus(pool);
     tpool_job_publish_locked(pool, job);
     unlock_and_notify(pool);
 }
@@ -54,9 +54,7 @@ static void finish(struct tpool_worker *worker, int code)
 /* False if the worker's task has been cancelled, or is to be skipped. */
 static bool begin(struct tpool_worker *worker, struct tpool_step *step)
 {
-    struct tpool_future *job = entry_job(&worker->work.entry);
-    run_reset(&worker->run, job);
-    if (job && (!job_move(job, TPOOL_RUNNING) || job_is_skipped(job)))
+    if (!run_start(&worker->run, &worker->work.entry))
         return false;
     *step = (struct tpool_step){ .task = entry_task(&worker->work.entry),
                                  .worker = worker,
@@ -83,15 +81,13 @@ bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
 
 int tpool_step_adopt(struct tpool *pool, const struct tpool_task *task, struct tpool_step *step)
 {
-    if (!pool->stepped || !task_is_valid(task))
-        return -EINVAL;
-    struct tpool_future *job = job_new(pool, task, NULL, false);
-    if (!job)
-        return -ENOMEM;
-    struct entry entry = job_entry(job);
+    struct entry entry;
+    int r = pool->stepped ? tpool_job_new_entry(pool, task, &entry) : -EINVAL;
+    if (r < 0)
+        return r;
 
     pool_lock(pool);
-    int r = pool_state(pool) == POOL_RUNNING ? tpool_crew_add(pool, &entry) : -ESHUTDOWN;
+    r = pool_state(pool) == POOL_RUNNING ? tpool_worker_add(pool, &entry) : -ESHUTDOWN;
     struct tpool_worker *worker = r == 0 ? worker_in_queue(pool->starters.previous) : NULL;
     if (worker)
         list_remove(&worker->queue);
@@ -100,7 +96,7 @@ int tpool_step_adopt(struct tpool *pool, const struct tpool_task *task, struct t
     if (worker)
         begin(worker, step);
     else
-        tpool_job_free(job);
+        tpool_job_free(entry_job(&entry));
     return r;
 }
 
@@ -124,10 +120,10 @@ static int64_t expire_parked(struct tpool *pool, int64_t now)
     while (!list_is_empty(&pool->parked)) {
         struct tpool_worker *worker = worker_in_queue(pool->parked.next);
         struct load load = pool_load(pool);
-        int64_t expiry = tpool_crew_expiry(worker, &load, now);
+        int64_t expiry = tpool_worker_expiry(worker, &load, now);
         if (expiry > now || expiry == TPOOL_FOREVER)
             return expiry;
-        tpool_crew_remove(worker);
+        tpool_worker_remove(worker);
     }
     return TPOOL_FOREVER;
 }
@@ -164,7 +160,7 @@ void tpool_step_abandon(struct tpool *pool)
         if (work.timer)
             tpool_schedule_remove(pool, work.timer);
         list_remove(&worker->queue);
-        tpool_crew_remove(worker);
+        tpool_worker_remove(worker);
         tpool_pool_unlock(pool);
         tpool_run_drop(pool, &work.entry, TPOOL_CANCELLED);
         pool_lock(pool);

@@ -30,7 +30,7 @@ static unsigned back_off(struct tpool *pool)
 }
 
 /* Only a worker can make room, so the last one that is awake must not wait for it. Nor must
- * any while there is a spare, whose room goes as soon as a sleeper wakes to use it. */
+ * any while there is a spare worker: that leaves when a sleeper wakes, and its room with it. */
 static int admit_or_overflow(struct tpool *pool, struct entry *entry)
 {
     int r = tpool_admit(pool, entry, false);

@@ -13,17 +13,17 @@ enum { FUTEX_WAKE_PRIVATE = 129, FUTEX_WAIT_BITSET_PRIVATE = 137, FUTEX_BITSET_M
 
 enum { PAUSE_ROUNDS = 48, LOCK_LEAST_PAUSES = 16, LOCK_MOST_PAUSES = 256 };
 
-/* On a busy machine a yield gives a stranger a whole time slice, where a sleeper would be woken at
- * once. A thread that meets two such yields close together does without them for a while: it
- * spins briefly, in case the other thread has a CPU too, and then sleeps. */
+/* On a busy machine a yield gives another process a whole time slice, where a sleeper would be
+ * woken at once. A thread that meets two such yields close together does without them for a while:
+ * it spins briefly, in case the other thread has a CPU too, and then sleeps. */
 enum { YIELDS_TO_FORGET = 64 };
 #define SLOW_YIELD (500 * TPOOL_USEC)
 #define NO_YIELD_SPIN_TIME (5 * TPOOL_USEC)
 #define NO_YIELD_TIME (100 * TPOOL_MSEC)
 
 /* A yield that takes longer has let another thread run. If that is the one being waited for,
- * pausing only keeps it from the CPU. It may be another waiter instead, so now and then pauses get
- * a trial. */
+ * pausing only keeps it from the CPU. It may be another waiter instead, so now and then pausing is
+ * tried again. */
 #define EMPTY_YIELD 700
 enum { YIELDS_PER_TRIAL = 16 };
 
@@ -31,7 +31,7 @@ static THREAD_LOCAL struct {
     bool shares_cpu;
     unsigned yields;
     int64_t no_yield_until;
-    unsigned suspicion;
+    unsigned recently_slow;
 } history;
 
 int64_t tpool_now(void)
@@ -79,12 +79,12 @@ static bool try_yield(const struct spin *spin)
     if (took < SLOW_YIELD ||
         (progress && (int64_t)(load_relaxed(progress) - before) / (int64_t)PROGRESS_STEP >=
                          took / TPOOL_USEC)) {
-        history.suspicion -= history.suspicion > 0;
+        history.recently_slow -= history.recently_slow > 0;
         return true;
     }
-    if (history.suspicion > 0)
+    if (history.recently_slow > 0)
         history.no_yield_until = now + NO_YIELD_TIME;
-    history.suspicion = YIELDS_TO_FORGET;
+    history.recently_slow = YIELDS_TO_FORGET;
     return true;
 }
 

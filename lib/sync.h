@@ -15,7 +15,7 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* The quick model needs room that only glibc keeps for a library that dlopen() brings in. */
+/* The initial-exec model is faster, but only glibc supports it in a library loaded by dlopen(). */
 #ifdef __GLIBC__
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 #else
@@ -115,7 +115,7 @@ struct spin {
 /* Pauses, or after about a microsecond yields. False once it is time to sleep instead. */
 bool tpool_spin(struct spin *spin);
 
-/* A step in waiting for another thread to run a few instructions, which may have lost its CPU. */
+/* For a loop that waits for a few instructions of another thread, which may have lost its CPU. */
 static inline void spin_or_nap(struct spin *spin)
 {
     if (!tpool_spin(spin))

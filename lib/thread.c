@@ -35,7 +35,6 @@ int tpool_factory_init(struct factory *factory, const struct tpool_threads *thre
 void tpool_inheritance_init(struct inheritance *inherited)
 {
     sched_getaffinity(0, sizeof inherited->cpus, &inherited->cpus);
-    inherited->cpu_count = CPU_COUNT(&inherited->cpus);
     inherited->nice = getpriority(PRIO_PROCESS, 0);
     pthread_sigmask(SIG_BLOCK, NULL, &inherited->signals);
 }

@@ -7,7 +7,7 @@
 enum { MAX_SPARES = 256 };
 #define SPARE_RETRY_TIME (10 * TPOOL_MSEC)
 
-/* Submitters are woken one by one, so for them the futex does not tell. */
+/* Blocked submitters are woken one by one, so a change of their futex may be meant for another. */
 static bool will_wake(struct tpool *pool, const struct awaited *awaited)
 {
     if (awaited->word != &pool->room_signal)
@@ -34,7 +34,7 @@ int tpool_add_spare_if_stalled(struct tpool *pool)
         return 0;
     bool has_work = pool_load(pool).waiting > 0 || pool->blocked > 0 || pool->timers.pending > 0 ||
                     tpool_deques_offer(pool) != 0;
-    return has_work ? tpool_crew_add(pool, NULL) : 0;
+    return has_work ? tpool_worker_add(pool, NULL) : 0;
 }
 
 static bool sleep_as_worker(struct tpool_worker *worker, struct awaited awaited, int64_t deadline)
@@ -62,12 +62,12 @@ bool tpool_sleep_on(struct tpool *pool, struct awaited awaited, int64_t deadline
 {
     for (struct run *run = tpool_current_run; run; run = run->outer)
         if (run->guest)
-            tpool_guest_stand_up(run->pool);
+            tpool_guest_leave(run->pool);
     bool in_time = pool_is_my_thread(pool) ? sleep_as_worker(current_worker(), awaited, deadline)
                                            : tpool_futex_wait(awaited.word, awaited.seen, deadline);
     for (struct run *run = tpool_current_run; run; run = run->outer)
         if (run->guest)
-            guest_sit_down(run->pool);
+            guest_arrive(run->pool);
     return in_time;
 }
 

@@ -13,10 +13,10 @@
 
 /* Several ticks of any kernel. */
 #define FAR_AWAY (50 * TPOOL_MSEC)
-/* Tasks that are shorter on average share a glance at the tick, and a look at the time. */
+/* Tasks that are shorter on average share one read of the tick, and one of the time. */
 #define TINY_TASK 250
 #define SHORT_TASK (2 * TPOOL_USEC)
-enum { TINY_TASKS_PER_GLANCE = 32, GLANCES_PER_LOOK = 4 };
+enum { TINY_TASKS_PER_TICK_READ = 32, TICK_READS_PER_CLOCK_READ = 4 };
 
 static int64_t watch_time(struct tpool *pool, int64_t due)
 {
@@ -60,22 +60,22 @@ struct tpool_worker *tpool_watch_needs(struct tpool *pool)
 }
 
 /* Reading the time costs more than a tiny task does, and reading the tick about as much. So when
- * long tasks follow a run of tiny ones, a timer may wait for a tick, or for TINY_TASKS_PER_GLANCE
- * of them. */
-bool tpool_watch_look(struct clock_look *look, int64_t due)
+ * long tasks follow a run of tiny ones, a timer may wait for a tick, or for
+ * TINY_TASKS_PER_TICK_READ of them. */
+bool tpool_watch_is_due(struct clock_check *check, int64_t due)
 {
     long tick = tpool_tick();
-    look->tasks += look->stride;
-    if (tick != look->tick || due != look->due || look->until_time-- == 0) {
-        int64_t now = tpool_now(), each = (now - look->time) / (int64_t)MAX(look->tasks, 1);
-        *look = (struct clock_look){ .time = now, .due = due, .tick = tick, .stride = 1 };
+    check->tasks += check->stride;
+    if (tick != check->tick || due != check->due || check->until_time-- == 0) {
+        int64_t now = tpool_now(), each = (now - check->time) / (int64_t)MAX(check->tasks, 1);
+        *check = (struct clock_check){ .time = now, .due = due, .tick = tick, .stride = 1 };
         if (now >= due)
             return true;
-        look->stride = each < TINY_TASK ? TINY_TASKS_PER_GLANCE : 1;
-        look->until_time = due - now > FAR_AWAY ? UINT_MAX
-                           : each < SHORT_TASK  ? GLANCES_PER_LOOK
-                                                : 0;
+        check->stride = each < TINY_TASK ? TINY_TASKS_PER_TICK_READ : 1;
+        check->until_time = due - now > FAR_AWAY ? UINT_MAX
+                            : each < SHORT_TASK  ? TICK_READS_PER_CLOCK_READ
+                                                 : 0;
     }
-    look->until_tick = look->stride - 1;
+    check->until_tick = check->stride - 1;
     return false;
 }

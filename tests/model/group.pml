@@ -1,4 +1,4 @@
-/* A group's count of tasks, with credit (lib/group.h and group.c).
+/* A group's count of tasks, with credit (lib/run.h and group.c).
  *
  * Two threads run a tree of tasks. The waiter must return, not before the last task has ended, and
  * nobody may touch the group after that.

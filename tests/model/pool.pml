@@ -1,6 +1,6 @@
 /* libtpool's protocol for parking, waking, blocking and shutting down, for the Spin model checker.
  *
- * Each inline follows the C function of the same name (lib/ring.h, balance.c, worker.c, admit.c,
+ * Each inline follows the C function of the same name (lib/ring.h, balance.c, worker_loop.c, admit.c,
  * submit.c, shutdown.c). Every access to a word that is shared outside the lock is a step of its
  * own; Spin's sequential consistency is what the C code asks of those words. Left out: segments,
  * priorities and pausing. The other models here have the deques, timers and waits.
@@ -52,7 +52,7 @@ byte room_signal;
 /* Futexes. A wake-up is a step apart from the store before it, and is lost if nobody sleeps. */
 bool awake[WORKERS], asleep[WORKERS], submitter_asleep[2];
 
-/* How tpool_crew_add() starts a thread. */
+/* How tpool_worker_add() starts a thread. */
 bool alive[2];
 byte first_task[2];
 
@@ -88,7 +88,7 @@ inline pool_lock()
     credits = 0
 }
 
-inline crew_add(task)
+inline worker_add(task)
 {
     atomic {
         i = (alive[0] -> 1 : 0);
@@ -101,7 +101,7 @@ inline crew_add(task)
     }
 }
 
-inline crew_unpark(worker)
+inline worker_unpark(worker)
 {
     atomic {
         searchers++;
@@ -132,7 +132,7 @@ inline balance_workers()
            forget_load()
        };
        if
-       :: needs_worker -> crew_unpark(wake)
+       :: needs_worker -> worker_unpark(wake)
        :: !needs_worker && offered == 0 -> break
        :: else
        fi;
@@ -266,11 +266,11 @@ inline admit_by(mine)
           :: state != RUNNING
           :: state == RUNNING && (workers < CORE || (free_places == 0 && workers < WORKERS)) ->
              accepted[mine - 1] = true;
-             crew_add(mine)
+             worker_add(mine)
           :: state == RUNNING && workers >= CORE && free_places > 0 ->
              accepted[mine - 1] = true;
              if
-             :: workers == 0 -> crew_add(0)
+             :: workers == 0 -> worker_add(0)
              :: else
              fi;
              queue_add(mine)
@@ -377,7 +377,7 @@ end_parked:
        :: atomic { may_expire -> asleep[me] = false; timed_out = true };
           pool_lock();
           if
-          :: !awake[me] -> crew_unpark(me)
+          :: !awake[me] -> worker_unpark(me)
           :: else
           fi;
           break
@@ -523,7 +523,7 @@ init
 {
     atomic {
         do
-        :: workers < CORE -> crew_add(0)
+        :: workers < CORE -> worker_add(0)
         :: else -> break
         od;
         run worker(0);

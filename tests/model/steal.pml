@@ -1,4 +1,4 @@
-/* How work on a deque, or a timer, finds a worker (lib/steal.c, worker.c, balance.c, watch.c).
+/* How work on a deque, or a timer, finds a worker (lib/steal.c, worker_loop.c, balance.c, watch.c).
  *
  * There are two workers, which search or are parked. Another thread pushes two items, and whoever
  * takes an item never returns. Once nothing can move, no worker may be parked while an item waits,

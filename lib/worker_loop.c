@@ -7,9 +7,9 @@
 #define SPARES_KEPT_FOR TPOOL_SEC
 enum { SEGMENTS_KEPT = 4, JOBS_KEPT = 512 };
 enum { STREAM_TASKS = 2, STREAM_PAUSES = 128, JOB_STREAM_PAUSES = 320 };
-enum { MAX_SPIN_DOUBT = 63, LOOKS_BEFORE_RESTING = 32 };
+enum { MAX_SPIN_MISSES = 63, STEALS_BEFORE_GIVING_UP = 32 };
 /* A worker with tasks of its own gives the queue a turn after so many, and other deques after
- * POPS_PER_STEAL for each that it holds. Any oftener, and a tree of tasks would grow in breadth. */
+ * POPS_PER_STEAL for each that it holds. More often, and a tree of tasks would grow in breadth. */
 enum { TASKS_PER_QUEUE_TURN = 16, POPS_PER_STEAL = 16, LEAST_POPS = 64 };
 
 enum step { STEP_RUN, STEP_SEARCH, STEP_COME_BACK, STEP_EXIT };
@@ -28,8 +28,8 @@ struct tpool_future *tpool_worker_conclude(struct tpool_worker *worker, int code
 static inline bool timer_is_due(struct tpool_worker *worker)
 {
     int64_t due = load_relaxed(&worker->pool->unwatched_due);
-    return due != TPOOL_FOREVER && worker->clock_look.until_tick-- == 0 &&
-           tpool_watch_look(&worker->clock_look, due);
+    return due != TPOOL_FOREVER && worker->clock_check.until_tick-- == 0 &&
+           tpool_watch_is_due(&worker->clock_check, due);
 }
 
 static bool queue_wants_turn(struct tpool *pool)
@@ -94,7 +94,7 @@ static struct tpool_future *run_work(struct tpool_worker *worker)
 static void free_spares(struct tpool *pool)
 {
     tpool_ring_free_spares(&pool->ring);
-    tpool_depot_trim(pool->depot);
+    tpool_allocator_trim(pool->allocator);
 }
 
 /* The last worker to park gives back what a burst took. Returns when it should, if not yet. */
@@ -102,8 +102,8 @@ static int64_t trim_if_idle(struct tpool_worker *worker, int64_t now)
 {
     struct tpool *pool = worker->pool;
     if (load_relaxed(&pool->parked_count) < pool->worker_count ||
-        (pool->ring.spare_count <= SEGMENTS_KEPT && tpool_depot_size(pool->depot) <= JOBS_KEPT &&
-         !tpool_deques_have_grown(pool)))
+        (pool->ring.spare_count <= SEGMENTS_KEPT &&
+         tpool_allocator_size(pool->allocator) <= JOBS_KEPT && !tpool_deques_have_grown(pool)))
         return TPOOL_FOREVER;
     int64_t due = time_after(worker->idle_since, SPARES_KEPT_FOR);
     if (now < due)
@@ -114,24 +114,24 @@ static int64_t trim_if_idle(struct tpool_worker *worker, int64_t now)
     return TPOOL_FOREVER;
 }
 
-/* Spinning pays only if work comes before it ends. After each spin in vain, a worker goes straight
- * to sleep for twice as many turns. */
+/* Spinning pays only if work comes before it ends. After each spin that finds none, a worker sleeps
+ * without spinning for twice as many searches. */
 static struct spin plan_spin(struct tpool_worker *worker)
 {
     bool skips = worker->spin_skips > 0;
-    bool lingers = worker->stole_last && !load_relaxed(&worker->pool->idle_awaited);
+    bool is_long = worker->stole_last && !load_relaxed(&worker->pool->idle_awaited);
     worker->spin_skips -= skips;
     return (struct spin){ .progress = &worker->pool->ring.head,
-                          .time = lingers ? PARALLEL_SPIN_TIME : SPIN_TIME,
-                          .always_yields = lingers,
+                          .time = is_long ? PARALLEL_SPIN_TIME : SPIN_TIME,
+                          .always_yields = is_long,
                           .over = skips || worker->fired_last };
 }
 
-static void judge_spin(struct tpool_worker *worker, bool found)
+static void record_spin(struct tpool_worker *worker, bool found)
 {
-    worker->spin_doubt =
-        found ? worker->spin_doubt / 2 : MIN(2 * worker->spin_doubt + 1, MAX_SPIN_DOUBT);
-    worker->spin_skips = found ? 0 : worker->spin_doubt / 2;
+    worker->spin_misses =
+        found ? worker->spin_misses / 2 : MIN(2 * worker->spin_misses + 1, MAX_SPIN_MISSES);
+    worker->spin_skips = found ? 0 : worker->spin_misses / 2;
 }
 
 /* The kernel may end a sleep late by the thread's timer slack. Tasks, and the processes that they
@@ -150,7 +150,7 @@ static bool sleep_punctually(futex_t *awake, int64_t until)
 static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expiry)
 {
     struct tpool *pool = worker->pool;
-    tpool_crew_park(worker, now);
+    tpool_worker_park(worker, now);
     int64_t timer = tpool_watch_assign(worker), trim = trim_if_idle(worker, now);
     int64_t until = worker->wakes_at = MIN(expiry, MIN(timer, trim));
     tpool_pool_unlock(pool);
@@ -160,12 +160,12 @@ static bool sleep_parked(struct tpool_worker *worker, int64_t now, int64_t expir
                                    : !tpool_futex_wait(&worker->awake, 0, until)) {
             pool_lock(pool);
             if (!load_relaxed(&worker->awake))
-                tpool_crew_unpark(worker);
+                tpool_worker_unpark(worker);
             return true;
         }
     }
-    if (worker->spin_doubt > 0 && tpool_now() - now < SPIN_TIME)
-        judge_spin(worker, true);
+    if (worker->spin_misses > 0 && tpool_now() - now < SPIN_TIME)
+        record_spin(worker, true);
     return false;
 }
 
@@ -177,16 +177,16 @@ static void publish(struct tpool_worker *worker)
         tpool_job_publish(job);
 }
 
-static enum step leave_lock(struct tpool_worker *worker, enum step step, bool owes_room)
+static enum step leave_lock(struct tpool_worker *worker, enum step step, bool reports_room)
 {
     struct tpool *pool = worker->pool;
-    if (owes_room && step == STEP_SEARCH) {
-        tpool_crew_set_away(worker, true);
+    if (reports_room && step == STEP_SEARCH) {
+        tpool_worker_set_away(worker, true);
         step = STEP_COME_BACK;
     }
     tpool_pool_unlock(pool);
     publish(worker);
-    if (owes_room)
+    if (reports_room)
         pool->hooks.room(pool, pool->context);
     return step;
 }
@@ -194,10 +194,10 @@ static enum step leave_lock(struct tpool_worker *worker, enum step step, bool ow
 static enum step retire(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
-    tpool_crew_remove(worker);
+    tpool_worker_remove(worker);
     if (pool->worker_count == 0)
         free_spares(pool);
-    return leave_lock(worker, STEP_EXIT, tpool_crew_owes_room(pool));
+    return leave_lock(worker, STEP_EXIT, tpool_room_hook_is_due(pool));
 }
 
 /* Everything that a worker does under the lock. */
@@ -211,18 +211,18 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
     }
     pool_lock(pool);
     if (worker->away)
-        tpool_crew_set_away(worker, false);
+        tpool_worker_set_away(worker, false);
     for (;;) {
         struct load load = pool_load(pool);
-        if (pool_dismisses(pool, &load))
+        if (idle_worker_must_exit(pool, &load))
             return retire(worker);
-        if (UNLIKELY(worker->outdated) && tpool_crew_replace(worker))
-            return leave_lock(worker, STEP_EXIT, tpool_crew_owes_room(pool));
-        if (tpool_crew_take(worker))
-            return leave_lock(worker, STEP_RUN, tpool_crew_owes_room(pool));
-        bool owes_room = tpool_crew_owes_room(pool);
-        if (owes_room || !may_park)
-            return leave_lock(worker, STEP_SEARCH, owes_room);
+        if (UNLIKELY(worker->outdated) && tpool_worker_replace(worker))
+            return leave_lock(worker, STEP_EXIT, tpool_room_hook_is_due(pool));
+        if (tpool_worker_take(worker))
+            return leave_lock(worker, STEP_RUN, tpool_room_hook_is_due(pool));
+        bool reports_room = tpool_room_hook_is_due(pool);
+        if (reports_room || !may_park)
+            return leave_lock(worker, STEP_SEARCH, reports_room);
 
         int64_t now = tpool_now();
         load = pool_load(pool);
@@ -232,7 +232,7 @@ static enum step visit(struct tpool_worker *worker, bool may_park)
             tpool_nap();
             return STEP_SEARCH;
         }
-        int64_t expiry = tpool_crew_expiry(worker, &load, now);
+        int64_t expiry = tpool_worker_expiry(worker, &load, now);
         if (expiry <= now)
             return retire(worker);
         if (!sleep_parked(worker, now, expiry))
@@ -283,7 +283,7 @@ static void turn_searcher_into_thief(struct tpool_worker *worker)
         }
     }
     pool_lock(pool);
-    tpool_crew_set_role(worker, ROLE_THIEF);
+    tpool_worker_set_role(worker, ROLE_THIEF);
     tpool_pool_unlock(pool);
 }
 
@@ -305,7 +305,7 @@ static inline enum step look(struct tpool_worker *worker)
     } else {
         return STEP_SEARCH;
     }
-    worker->rested = worker->fired_last = false;
+    worker->has_parked = worker->fired_last = false;
     return STEP_RUN;
 }
 
@@ -320,17 +320,17 @@ static NOINLINE enum step search(struct tpool_worker *worker)
     enum step step = look(worker);
     if (step != STEP_SEARCH) {
         if (streamed)
-            judge_spin(worker, true);
+            record_spin(worker, true);
         return step;
     }
-    worker->clock_look = (struct clock_look){ 0 }; /* the next tasks may be of another kind */
+    worker->clock_check = (struct clock_check){ 0 }; /* the next tasks may be of another kind */
     struct spin spin = plan_spin(worker);
     if (spin.over)
         return visit(worker, true);
     while (step == STEP_SEARCH && tpool_spin(&spin))
         step = spin.now < load_relaxed(&worker->pool->unwatched_due) ? look(worker)
                                                                      : visit(worker, false);
-    judge_spin(worker, step != STEP_SEARCH);
+    record_spin(worker, step != STEP_SEARCH);
     return step == STEP_SEARCH ? visit(worker, true) : step;
 }
 
@@ -341,10 +341,10 @@ static NOINLINE bool steal_between_tasks(struct tpool_worker *worker)
     if (!pool_permits(pool, PERMIT_GOING_ON))
         return false;
     if (tpool_steal(worker)) {
-        tpool_crew_set_role(worker, ROLE_THIEF); /* no lock is needed, as it stays busy */
+        tpool_worker_set_role(worker, ROLE_THIEF); /* no lock is needed, as it stays busy */
         return true;
     }
-    if (++worker->looks_in_vain % LOOKS_BEFORE_RESTING == 0) {
+    if (++worker->failed_steals % STEALS_BEFORE_GIVING_UP == 0) {
         atomic_store(&pool->deques_used, false);
         if (tpool_deques_count_tasks(pool) > 0 || tpool_deques_offer(pool))
             note_deques_used(pool);
@@ -414,7 +414,7 @@ void tpool_worker_abandon(struct tpool_worker *worker)
         tpool_run_abandon(&worker->run, &worker->work.entry);
 
     pool_lock(pool);
-    if (pool_state(pool) >= POOL_STOPPING || !tpool_crew_replace(worker))
-        tpool_crew_remove(worker);
-    leave_lock(worker, STEP_EXIT, tpool_crew_owes_room(pool));
+    if (pool_state(pool) >= POOL_STOPPING || !tpool_worker_replace(worker))
+        tpool_worker_remove(worker);
+    leave_lock(worker, STEP_EXIT, tpool_room_hook_is_due(pool));
 }

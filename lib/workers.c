@@ -5,18 +5,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void tpool_crew_set_role(struct tpool_worker *worker, enum role role)
+void tpool_worker_set_role(struct tpool_worker *worker, enum role role)
 {
     if (role != worker->role)
         atomic_fetch_add(&worker->pool->ring.head, (uint64_t)role - worker->role);
     worker->role = role;
 }
 
-void tpool_crew_set_away(struct tpool_worker *worker, bool away)
+void tpool_worker_set_away(struct tpool_worker *worker, bool away)
 {
     worker->pool->away_count += away - worker->away;
     worker->away = away;
-    tpool_crew_set_role(worker, away ? ROLE_RUNNER : ROLE_SEARCHER);
+    tpool_worker_set_role(worker, away ? ROLE_RUNNER : ROLE_SEARCHER);
 }
 
 static struct tpool_worker *new_worker(struct tpool *pool, const struct entry *first)
@@ -37,7 +37,7 @@ static struct tpool_worker *new_worker(struct tpool *pool, const struct entry *f
     return worker;
 }
 
-int tpool_crew_add(struct tpool *pool, const struct entry *first)
+int tpool_worker_add(struct tpool *pool, const struct entry *first)
 {
     struct tpool_worker *worker = new_worker(pool, first);
     if (!worker)
@@ -47,7 +47,7 @@ int tpool_crew_add(struct tpool *pool, const struct entry *first)
     if (pool->stepped && first) {
         list_append(&pool->starters, &worker->queue);
     } else if (pool->stepped) {
-        tpool_crew_park(worker, pool_now(pool));
+        tpool_worker_park(worker, pool_now(pool));
     } else if (tpool_thread_start(worker) < 0) {
         free(worker);
         return -ECHILD;
@@ -62,22 +62,22 @@ int tpool_crew_add(struct tpool *pool, const struct entry *first)
 }
 
 /* Starts the threads that the waiting tasks would have started, had they come now. */
-void tpool_crew_staff(struct tpool *pool)
+void tpool_workers_add_for_queue(struct tpool *pool)
 {
     unsigned limit = pool->settings.grow_first ? pool->settings.max : pool->settings.core;
     while (pool_can_grow(pool) && pool->worker_count < limit && pool_state(pool) < POOL_STOPPING) {
         struct load load = pool_load(pool);
-        if (load.waiting <= load.takers || tpool_crew_add(pool, NULL) < 0)
+        if (load.waiting <= load.takers || tpool_worker_add(pool, NULL) < 0)
             return;
     }
 }
 
 /* A stepped worker is freed here, and a threaded one by its thread. */
-void tpool_crew_remove(struct tpool_worker *worker)
+void tpool_worker_remove(struct tpool_worker *worker)
 {
     if (!list_is_empty(&worker->queue))
-        tpool_crew_unpark(worker);
-    tpool_crew_set_role(worker, ROLE_RUNNER);
+        tpool_worker_unpark(worker);
+    tpool_worker_set_role(worker, ROLE_RUNNER);
     list_remove(&worker->member);
     worker->pool->worker_count--;
     worker->pool->starts += load_relaxed(&worker->extra_runs);
@@ -87,31 +87,31 @@ void tpool_crew_remove(struct tpool_worker *worker)
 }
 
 /* Swaps a worker that has no task for a new one. False if it has to go on instead. */
-bool tpool_crew_replace(struct tpool_worker *worker)
+bool tpool_worker_replace(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
     unsigned largest = pool->largest_count;
     pool->outdated_count -= worker->outdated;
     worker->outdated = false;
-    if (tpool_crew_add(pool, NULL) < 0)
+    if (tpool_worker_add(pool, NULL) < 0)
         return false;
-    tpool_crew_remove(worker);
+    tpool_worker_remove(worker);
     pool->largest_count = largest;
     return true;
 }
 
-void tpool_crew_park(struct tpool_worker *worker, int64_t now)
+void tpool_worker_park(struct tpool_worker *worker, int64_t now)
 {
-    if (!worker->rested)
+    if (!worker->has_parked)
         worker->idle_since = now;
-    worker->rested = true;
+    worker->has_parked = true;
     store_relaxed(&worker->awake, 0);
     list_append(&worker->pool->parked, &worker->queue);
     atomic_fetch_add(&worker->pool->parked_count, 1);
-    tpool_crew_set_role(worker, ROLE_RUNNER);
+    tpool_worker_set_role(worker, ROLE_RUNNER);
 }
 
-void tpool_crew_unpark(struct tpool_worker *worker)
+void tpool_worker_unpark(struct tpool_worker *worker)
 {
     struct tpool *pool = worker->pool;
     if (pool->watcher == worker)
@@ -119,27 +119,27 @@ void tpool_crew_unpark(struct tpool_worker *worker)
     if (pool->backup == worker)
         pool->backup = NULL;
     list_remove(&worker->queue);
-    tpool_crew_set_role(worker, ROLE_SEARCHER);
+    tpool_worker_set_role(worker, ROLE_SEARCHER);
     atomic_fetch_sub(&pool->parked_count, 1);
     store_release(&worker->awake, 1);
 }
 
 /* Has each parked worker work out anew how long it may sleep. */
-void tpool_crew_rouse_all(struct tpool *pool)
+void tpool_workers_wake_all(struct tpool *pool)
 {
     while (!pool->stepped && !list_is_empty(&pool->parked)) {
         struct tpool_worker *worker = worker_in_queue(pool->parked.next);
-        tpool_crew_unpark(worker);
+        tpool_worker_unpark(worker);
         tpool_futex_wake(&worker->awake, 1);
     }
 }
 
-void tpool_crew_restart_keep_alive(struct tpool *pool)
+void tpool_workers_restart_keep_alive(struct tpool *pool)
 {
     int64_t now = pool_now(pool);
     for (struct link *link = pool->parked.next; link != &pool->parked; link = link->next)
         worker_in_queue(link)->idle_since = now;
-    tpool_crew_rouse_all(pool);
+    tpool_workers_wake_all(pool);
 }
 
 /* Timers and the queue take turns, so that neither starves the other. */
@@ -151,7 +151,7 @@ static bool take_task(struct tpool_worker *worker)
                              tpool_queue_take(pool, &work->entry));
 }
 
-bool tpool_crew_take(struct tpool_worker *worker)
+bool tpool_worker_take(struct tpool_worker *worker)
 {
     worker->work.timer = 0;
     enum role role = take_task(worker)     ? ROLE_RUNNER
@@ -159,14 +159,14 @@ bool tpool_crew_take(struct tpool_worker *worker)
                                            : ROLE_SEARCHER;
     if (role != ROLE_SEARCHER) {
         worker->fired_last = worker->work.timer != 0;
-        worker->rested = false;
+        worker->has_parked = false;
     }
-    tpool_crew_set_role(worker, role);
+    tpool_worker_set_role(worker, role);
     return role != ROLE_SEARCHER;
 }
 
 /* When this idle worker's keep-alive ends. */
-int64_t tpool_crew_expiry(struct tpool_worker *worker, const struct load *load, int64_t now)
+int64_t tpool_worker_expiry(struct tpool_worker *worker, const struct load *load, int64_t now)
 {
     struct tpool *pool = worker->pool;
     if (!pool->settings.core_timeout && pool->worker_count <= pool->settings.core)
@@ -175,11 +175,11 @@ int64_t tpool_crew_expiry(struct tpool_worker *worker, const struct load *load, 
         pool->expiry_deferred = true;
         return TPOOL_FOREVER;
     }
-    return time_after(worker->rested ? worker->idle_since : now, pool->settings.keep_alive);
+    return time_after(worker->has_parked ? worker->idle_since : now, pool->settings.keep_alive);
 }
 
 /* True at most once for each arming: the caller must then call the room hook, after unlocking. */
-bool tpool_crew_owes_room(struct tpool *pool)
+bool tpool_room_hook_is_due(struct tpool *pool)
 {
     if (LIKELY(!pool->room_armed))
         return false;
@@ -189,12 +189,12 @@ bool tpool_crew_owes_room(struct tpool *pool)
 }
 
 /* Stepped workers cannot wake to be dismissed, so it is done for them. */
-void tpool_crew_dismiss_parked(struct tpool *pool)
+void tpool_workers_remove_surplus(struct tpool *pool)
 {
     while (!list_is_empty(&pool->parked)) {
         struct load load = pool_load(pool);
-        if (!pool_dismisses(pool, &load))
+        if (!idle_worker_must_exit(pool, &load))
             return;
-        tpool_crew_remove(worker_in_queue(pool->parked.previous));
+        tpool_worker_remove(worker_in_queue(pool->parked.previous));
     }
 }
