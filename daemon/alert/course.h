@@ -8,6 +8,9 @@
 #pragma once
 
 #include "model/alert.h"
+#include "schedule/usec.h"
+
+#include <stdbool.h>
 
 enum alert_step { STEP_TELL_FAILING, STEP_TELL_RECOVERED, STEP_FORGET };
 
@@ -37,3 +40,16 @@ static inline bool alert_is_of_task(const struct alert_record *alert)
 
 /* It tells of something that happened, and may never see a recovery. So it lapses. */
 bool alert_is_one_off(const struct alert_record *alert);
+
+/* When the news that has gathered may go out, so that a burst is one message and a storm is few.
+ * Times are on one clock that never steps. */
+
+struct alert_pace {
+    bool is_gathering;
+    usec_t first_news;
+    usec_t paid_until; /* each sending pushes it on, and time catches up with it */
+};
+
+/* Notes news, and returns when to send if no more comes. */
+usec_t pace_gather(struct alert_pace *pace, usec_t now);
+void pace_sent(struct alert_pace *pace, usec_t now);

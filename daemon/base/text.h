@@ -13,6 +13,11 @@
 /* An array of strings that ends with NULL. */
 #define STRING_LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+static inline size_t string_count(const char *const *list)
+{
+    return list ? g_strv_length((char **)list) : 0;
+}
+
 static inline void add_strings(GStrvBuilder *builder, const char *const *list)
 {
     FOR_EACH_STRING (item, list)

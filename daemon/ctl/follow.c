@@ -3,7 +3,7 @@
 #include "ctl/follow.h"
 
 #include "ctl/stream.h"
-#include "output/attempt_key.h"
+#include "output/outputs.h"
 
 #include <string.h>
 

@@ -295,8 +295,8 @@ void alerts_restore(struct engine *engine, const GArray *saved)
 
 static int by_age(const void *a, const void *b)
 {
-    usec_t x = ((const struct alert *)a)->record.since, y = ((const struct alert *)b)->record.since;
-    return (x > y) - (x < y);
+    return COMPARE(((const struct alert *)a)->record.since,
+                   ((const struct alert *)b)->record.since);
 }
 
 /* A tenure begins only in the start or the reload that has just been made. */

@@ -45,7 +45,7 @@ void run_answer(struct run *run, const char *error)
         .status = error ? REQUEST_REJECTED : REQUEST_OK,
         .id = run->spec.id,
         .error = error,
-        .holds_client = run->host && run->host != run->pool,
+        .holds_client = run->placed_in && run->placed_in != run->pool,
     };
 
     /* A submitted run was stored before it was made. */

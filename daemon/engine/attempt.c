@@ -126,7 +126,7 @@ void attempt_start(struct run *run)
         .wall_time = engine->now_wall,
         .late = MAX(engine->now - run->due, 0),
         .lease = run->lease.id,
-        .is_outside_pool = run->host != run->pool,
+        .is_outside_pool = run->placed_in != run->pool,
     };
     engine->unsupervised += !run_is_supervised(run);
 

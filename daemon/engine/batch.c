@@ -85,12 +85,6 @@ void batch_add_portion(struct batch *batch, struct portion *portion)
     batch_changed(batch);
 }
 
-static int compare_with_command(const void *id, const void *command)
-{
-    uint64_t wanted = *(const uint64_t *)id, found = ((const struct queued_command *)command)->id;
-    return (wanted > found) - (wanted < found);
-}
-
 /* A submission's runs have the ids from its own on, so only the last one before can have this. */
 static struct batch *batch_before(struct engine *engine, uint64_t id)
 {
@@ -106,7 +100,7 @@ struct command_place command_find(struct engine *engine, uint64_t id)
         struct portion *portion = link->data;
         const struct queued_command *first = command_list_at(portion->commands, 0);
         const struct queued_command *command =
-            bsearch(&id, first, portion->commands->items->len, sizeof *first, compare_with_command);
+            bsearch(&id, first, portion->commands->items->len, sizeof *first, compare_ids);
         if (command && !portion->taken[command - first])
             return (struct command_place){ batch, portion, command - first };
     }
@@ -162,6 +156,6 @@ void batch_list(struct batch *batch, GQueue *list)
 
 void batch_changed(struct batch *batch)
 {
-    if (!batch->list && (batch->commands || batch->sweep_from))
+    if (!batch->list && (batch->commands || batch->cancel_from))
         batch_list(batch, &batch->engine->changed_batches);
 }

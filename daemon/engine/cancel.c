@@ -58,7 +58,7 @@ void batch_cancel(struct batch *batch, const char *origin)
     g_free(batch->saved.cancelled_by);
     batch->saved.cancelled_by = who;
     batch->failed = true; /* so that fail-fast does not start on the same work */
-    batch->sweep_from = batch->saved.last_run;
+    batch->cancel_from = batch->saved.last_run;
     records_save_batch(batch);
     records_require(batch->engine, COMMIT_WRITTEN);
     batch_changed(batch);
@@ -75,10 +75,10 @@ void batch_cancel(struct batch *batch, const char *origin)
 /* Newest first, so that cancelling one does not make room for the next. */
 void batch_cancel_next(struct batch *batch)
 {
-    cancel_id(batch->engine, batch->sweep_from, batch->saved.cancelled_by);
-    if (--batch->sweep_from > batch->id)
+    cancel_id(batch->engine, batch->cancel_from, batch->saved.cancelled_by);
+    if (--batch->cancel_from > batch->id)
         return;
-    batch->sweep_from = 0;
+    batch->cancel_from = 0;
     g_clear_pointer(&batch->saved.cancelled_by, g_free);
     records_save_batch(batch);
 }

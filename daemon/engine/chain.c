@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "engine/conditions.h"
 #include "engine/flow.h"
+#include "engine/messages.h"
 #include "engine/run.h"
-#include "engine/sending.h"
 #include "engine/tally.h"
 #include "report/mail.h"
 
@@ -115,6 +115,6 @@ void chain_follow(struct task *task, const struct event *cause, enum run_result 
         struct event about = {
             .origin = origin, .task = cause->task, .run = cause->run, .result = result
         };
-        sending_start(task->engine->mail, &about, message);
+        message_start(task->engine->mail, &about, message);
     }
 }

@@ -170,48 +170,48 @@ static void alert_missed(struct task *task, uint64_t count, usec_t latest)
 }
 
 /* A stretch of quiet time, on the schedule's own clock. The end is not part of it. */
-struct lull {
+struct quiet_span {
     usec_t start, end;
 };
 
 /* From the first due time on. Those that are to be put off count as any other. */
-static GArray *find_lulls(const struct task *task, usec_t now)
+static GArray *find_quiet_spans(const struct task *task, usec_t now)
 {
     const struct schedule *schedule = &task->conf->schedule;
-    GArray *lulls = g_array_new(FALSE, FALSE, sizeof(struct lull));
+    GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct quiet_span));
     usec_t offset = due_as_wall(task, now) - now;
     for (usec_t time = task->due, until;
          schedule->quiet && task->conf->when_quiet == QUIET_SKIP && time <= now;
          time = until - offset)
         if (quiet_covers(schedule->quiet, schedule->zone, time + offset, &until))
-            g_array_append_val(lulls, ((struct lull){ time, until - offset }));
-    return lulls;
+            g_array_append_val(spans, ((struct quiet_span){ time, until - offset }));
+    return spans;
 }
 
-static uint64_t count_quiet(const struct task *task, const GArray *lulls, usec_t until)
+static uint64_t count_quiet(const struct task *task, const GArray *spans, usec_t until)
 {
     uint64_t count = 0;
-    for (unsigned i = 0; i < lulls->len; i++) {
-        const struct lull *lull = &g_array_index(lulls, struct lull, i);
-        usec_t last = MIN(lull->end - 1, until);
+    for (unsigned i = 0; i < spans->len; i++) {
+        const struct quiet_span *span = &g_array_index(spans, struct quiet_span, i);
+        usec_t last = MIN(span->end - 1, until);
         if (follows_wall(task))
-            count += schedule_count(&task->conf->schedule, lull->start - 1, last);
-        else if (last >= lull->start)
-            count += count_until(task, last) - count_until(task, lull->start - 1);
+            count += schedule_count(&task->conf->schedule, span->start - 1, last);
+        else if (last >= span->start)
+            count += count_until(task, last) - count_until(task, span->start - 1);
     }
     return count;
 }
 
 /* The cursor, if there is none. */
-static usec_t latest_outside(const struct task *task, const GArray *lulls, usec_t until)
+static usec_t latest_outside(const struct task *task, const GArray *spans, usec_t until)
 {
-    for (unsigned i = lulls->len; until >= task->due;) {
+    for (unsigned i = spans->len; until >= task->due;) {
         until = latest_until(task, until);
-        while (i > 0 && g_array_index(lulls, struct lull, i - 1).start > until)
+        while (i > 0 && g_array_index(spans, struct quiet_span, i - 1).start > until)
             i--;
-        if (i == 0 || g_array_index(lulls, struct lull, i - 1).end <= until)
+        if (i == 0 || g_array_index(spans, struct quiet_span, i - 1).end <= until)
             return until;
-        until = g_array_index(lulls, struct lull, i - 1).start - 1;
+        until = g_array_index(spans, struct quiet_span, i - 1).start - 1;
     }
     return task->cursor;
 }
@@ -219,31 +219,31 @@ static usec_t latest_outside(const struct task *task, const GArray *lulls, usec_
 /* Returns whether any run was made. */
 static bool catch_up(struct task *task, usec_t now)
 {
-    g_autoptr(GArray) lulls = find_lulls(task, now);
-    uint64_t quiet = count_quiet(task, lulls, now);
+    g_autoptr(GArray) spans = find_quiet_spans(task, now);
+    uint64_t quiet = count_quiet(task, spans, now);
     if (quiet)
         pass_over(task, EVENT_SKIPPED, "quiet", quiet, latest_until(task, now), 0);
     uint64_t total = count_until(task, now);
     if (total <= quiet)
         return false;
     total -= quiet;
-    usec_t latest = latest_outside(task, lulls, now);
+    usec_t latest = latest_outside(task, spans, now);
     uint64_t missed =
-        count_until(task, now - MISSED_AGE) - count_quiet(task, lulls, now - MISSED_AGE);
+        count_until(task, now - MISSED_AGE) - count_quiet(task, spans, now - MISSED_AGE);
     uint64_t wanted = runs_wanted(task, total, missed);
 
     usec_t kept[BACKLOG_LIMIT];
     usec_t before = latest; /* ends as the latest due time that gets no run */
     for (uint64_t i = wanted; i-- > 0;) {
         kept[i] = before;
-        before = latest_outside(task, lulls, before - 1);
+        before = latest_outside(task, spans, before - 1);
     }
 
     uint64_t passed = total - wanted;
     missed = MIN(missed, passed);
     if (missed)
         pass_over(task, EVENT_MISSED, "down", missed,
-                  MIN(before, latest_outside(task, lulls, now - MISSED_AGE)), 0);
+                  MIN(before, latest_outside(task, spans, now - MISSED_AGE)), 0);
     /* One run makes up for any number, unless each is to have its own. */
     if (missed && (!wanted || missed_policy_of(task) == MISSED_RUN_ALL))
         alert_missed(task, missed, before);

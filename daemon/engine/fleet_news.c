@@ -11,7 +11,6 @@
 #include "engine/health.h"
 #include "engine/intake.h"
 #include "engine/lease.h"
-#include "engine/pause.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 #include "engine/timers.h"

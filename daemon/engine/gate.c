@@ -91,7 +91,7 @@ void gate_enter(struct run *run)
     if (!run->start_commit || run->locks) { /* the store must know its locks */
         record_start(run);
         if (run->batch)
-            record_ahead(run, &run->host->displaceable, run->batch->last_duration);
+            record_ahead(run, &run->placed_in->displaceable, run->batch->last_duration);
         else if (run->flow && run->task->engine->phase == PHASE_RUNNING)
             record_ahead(run, &run->flow->runs, run->flow->last_duration);
         else if (run->spec.cause == CAUSE_FILE && run->start_commit &&

@@ -18,7 +18,6 @@ struct lock_claim {
 };
 
 struct lock_claims {
-    char **exclusive, **shared;
     unsigned count, missing;
     struct lock_claim each[];
 };
@@ -43,20 +42,15 @@ static void claim(struct run *run, const char *name, bool is_exclusive)
     run->locks->missing++;
 }
 
-static unsigned length_of(const char *const *names)
-{
-    return names ? g_strv_length((char **)names) : 0;
-}
-
 /* Returns how many claims it has made. */
 static unsigned claim_all(struct run *run, const char *const *exclusive, const char *const *shared)
 {
-    unsigned most = length_of(exclusive) + length_of(shared);
+    unsigned most = string_count(exclusive) + string_count(shared);
     if (!most)
         return 0;
     run->locks = g_malloc0(sizeof *run->locks + most * sizeof *run->locks->each);
-    run->locks->exclusive = g_strdupv((char **)exclusive);
-    run->locks->shared = g_strdupv((char **)shared);
+    run->exclusive_locks = g_strdupv((char **)exclusive);
+    run->shared_locks = g_strdupv((char **)shared);
     FOR_EACH_STRING (name, exclusive)
         claim(run, *name, true);
     FOR_EACH_STRING (name, shared)
@@ -123,18 +117,8 @@ void locks_give_back(struct run *run)
         g_free(lock->name);
         g_free(lock);
     }
-    g_strfreev(claims->exclusive);
-    g_strfreev(claims->shared);
-}
-
-char **locks_exclusive(const struct run *run)
-{
-    return run->locks ? run->locks->exclusive : NULL;
-}
-
-char **locks_shared(const struct run *run)
-{
-    return run->locks ? run->locks->shared : NULL;
+    g_clear_pointer(&run->exclusive_locks, g_strfreev);
+    g_clear_pointer(&run->shared_locks, g_strfreev);
 }
 
 static bool are_same(char **names, const char *const *others)
@@ -145,8 +129,8 @@ static bool are_same(char **names, const char *const *others)
 bool locks_are_current(const struct run *run)
 {
     const struct task_conf *conf = run->task->conf;
-    return are_same(locks_exclusive(run), conf->locks) &&
-           are_same(locks_shared(run), conf->shared_locks);
+    return are_same(run->exclusive_locks, conf->locks) &&
+           are_same(run->shared_locks, conf->shared_locks);
 }
 
 const char *locks_obstacle(const struct run *run, uint64_t *blocked_by)

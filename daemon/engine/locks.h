@@ -16,9 +16,5 @@ void locks_give_back(struct run *run);
 /* Whether those that it has asked for are its task's, which a reload may have changed. */
 bool locks_are_current(const struct run *run);
 
-/* The names, which are NULL for none. */
-char **locks_exclusive(const struct run *run);
-char **locks_shared(const struct run *run);
-
 /* The first lock that a LOCKING run lacks, and the run that is in its way there. */
 const char *locks_obstacle(const struct run *run, uint64_t *blocked_by);

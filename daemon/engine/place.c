@@ -52,21 +52,21 @@ static void release_schedule(struct run *run)
         run->task->held_back = 0;
 }
 
-bool place_offer(struct run *run, struct pool *host)
+bool place_offer(struct run *run, struct pool *placed_in)
 {
-    if (host->settings.max > host->settings.core || host->settings.core_timeout)
-        tpool_step_expire(host->places);
+    if (placed_in->settings.max > placed_in->settings.core || placed_in->settings.core_timeout)
+        tpool_step_expire(placed_in->places);
     struct tpool_task task = task_for(run);
-    int r = tpool_offer(host->places, &task, &run->ticket);
+    int r = tpool_offer(placed_in->places, &task, &run->ticket);
     if (r == -EAGAIN)
         return false;
     if (r < 0)
         g_error("out of memory for a run"); /* as for any other allocation in the daemon */
 
-    run->host = host;
+    run->placed_in = placed_in;
     run_move(run, ON_ADMITTED);
-    pool_changed(host);
-    if (host == run->pool)
+    pool_changed(placed_in);
+    if (placed_in == run->pool)
         release_schedule(run);
     run_answer(run, NULL);
     return true;
@@ -74,16 +74,16 @@ bool place_offer(struct run *run, struct pool *host)
 
 static void wait_first(struct run *run)
 {
-    run->host = NULL;
+    run->placed_in = NULL;
     run_move(run, ON_POOL_FULL);
     run_move_to_front(run);
 }
 
 bool place_withdraw(struct run *run)
 {
-    if (!tpool_withdraw(run->host->places, run->ticket))
+    if (!tpool_withdraw(run->placed_in->places, run->ticket))
         return false;
-    pool_changed(g_steal_pointer(&run->host));
+    pool_changed(g_steal_pointer(&run->placed_in));
     return true;
 }
 
@@ -117,23 +117,23 @@ struct run *place_take_next(struct pool *pool)
     return run;
 }
 
-void place_adopt(struct run *run, struct pool *host)
+void place_adopt(struct run *run, struct pool *placed_in)
 {
     struct tpool_task task = task_for(run);
-    if (tpool_step_adopt(host->places, &task, &run->step) < 0)
+    if (tpool_step_adopt(placed_in->places, &task, &run->step) < 0)
         g_error("out of memory for a run");
-    run->host = host;
+    run->placed_in = placed_in;
 }
 
 void place_give_back(struct run *run)
 {
-    struct pool *host = g_steal_pointer(&run->host), *pool = g_steal_pointer(&run->pool);
+    struct pool *placed_in = g_steal_pointer(&run->placed_in), *pool = g_steal_pointer(&run->pool);
     release_schedule(run);
     locks_give_back(run);
-    if (host) {
+    if (placed_in) {
         tpool_step_finish(&run->step, 0);
         run->step = (struct tpool_step){ 0 };
-        pool_changed(host);
+        pool_changed(placed_in);
     }
     if (pool)
         pool_changed(pool);

@@ -12,7 +12,7 @@ int priority_of(const struct run *run);
 void place_choose_pool(struct run *run, struct pool *pool);
 
 /* Offers the run to its own pool or to the overflow pool. False if that is full. */
-bool place_offer(struct run *run, struct pool *host);
+bool place_offer(struct run *run, struct pool *placed_in);
 
 /* Takes a queued run out of the queue, just before it ends or is kept. False if it has been handed
  * to a new worker: then place_take_next() is about to return it. */
@@ -27,7 +27,7 @@ struct run *place_displace_oldest(struct pool *pool);
 struct run *place_take_next(struct pool *pool);
 
 /* Gives an adopted run its place back, even in a pool that is paused or full. */
-void place_adopt(struct run *run, struct pool *host);
+void place_adopt(struct run *run, struct pool *placed_in);
 
 /* Its locks, and whatever it has of its pool but for a place in the queue. Call it just before the
  * run moves. */

@@ -1,7 +1,5 @@
 #include "engine/records.h"
 
-#include "engine/locks.h"
-
 void records_require(struct engine *engine, enum durability durability)
 {
     engine->staged = engine->options.store != NULL;
@@ -77,8 +75,8 @@ void records_save_run(const struct run *run, enum saved_state state)
         .cancelled = run->cancelled && state != SAVED_FAILED,
         .is_handed_off = run->is_handed_off,
         .lease = run->lease.id,
-        .locks = locks_exclusive(run),
-        .shared_locks = locks_shared(run),
+        .locks = run->exclusive_locks,
+        .shared_locks = run->shared_locks,
         .spec = run->spec,
     };
     store->save_run(store, &saved);

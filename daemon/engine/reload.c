@@ -103,16 +103,11 @@ static char *summarise(const GPtrArray *changes)
     return g_string_free(text, FALSE);
 }
 
-static void free_pool(void *pool)
-{
-    pool_unref(pool);
-}
-
 /* By index in the new config: a pool for each name that the old one lacks, else NULL. */
 static GPtrArray *make_new_pools(struct engine *engine, const struct config *old,
                                  const struct config *new, char **error)
 {
-    g_autoptr(GPtrArray) pools = g_ptr_array_new_with_free_func(free_pool);
+    g_autoptr(GPtrArray) pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_unref);
     for (size_t i = 0; i < new->pool_count; i++) {
         struct pool *pool = NULL;
         if (!config_find_pool(old, new->pools[i].name) &&

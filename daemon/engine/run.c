@@ -61,7 +61,7 @@ static GQueue *list_for(const struct run *run)
     case RUN_BLOCKED:
         return &run->pool->blocked;
     case RUN_QUEUED:
-        return run->waits_for_room ? &run->host->displaceable : NULL;
+        return run->waits_for_room ? &run->placed_in->displaceable : NULL;
     case RUN_CLAIMING:
         return &engine->claiming;
     case RUN_STARTING:

@@ -2,7 +2,8 @@
  * runner and the fleet have locks that nest inside it, and hold none when they call back. */
 #pragma once
 
-#include "alert/pace.h"
+#include "alert/course.h"
+#include "base/numbers.h"
 #include "engine/engine.h"
 #include "engine/fleet_state.h"
 
@@ -113,8 +114,8 @@ struct batch {
 
     GQueue *list; /* engine.changed_batches, engine.resting_batches or NULL */
     GList link;
-    unsigned page_used;  /* runs made or cancelled since it last rested */
-    uint64_t sweep_from; /* while it is being cancelled: the highest id not yet seen to */
+    unsigned page_used;   /* runs made or cancelled since it last rested */
+    uint64_t cancel_from; /* while it is being cancelled: the highest id not yet seen to */
     usec_t last_duration;
 };
 
@@ -165,9 +166,10 @@ struct run {
 
     /* What it has taken, in this order */
     bool has_turn;
-    struct lock_claims *locks; /* NULL if it wants none */
+    struct lock_claims *locks;              /* NULL if it wants none */
+    char **exclusive_locks, **shared_locks; /* their names */
     struct pool *pool;
-    struct pool *host;          /* whose place it has: pool's, or the overflow pool's */
+    struct pool *placed_in;     /* whose place it has: pool's, or the overflow pool's */
     struct tpool_ticket ticket; /* in the queue */
     struct tpool_step step;     /* from the queue on */
     struct fleet_lease lease;
@@ -278,9 +280,3 @@ struct engine {
     tpool_timer stop_timer;
     tpool_timer pause_timer; /* for the first pause to end */
 };
-
-static inline int compare_ids(const void *a, const void *b)
-{
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}

@@ -46,7 +46,7 @@ static void keep(struct run *run)
 static void log_kept(struct run *run)
 {
     const struct batch *batch = run->batch;
-    if (batch && (batch->runs[RUN_KEPT] || batch->sweep_from))
+    if (batch && (batch->runs[RUN_KEPT] || batch->cancel_from))
         return;
     uint64_t count = !batch ? 1
                             : batch->commands + batch->runs[RUN_READY] + batch->runs[RUN_BLOCKED] +

@@ -3,9 +3,9 @@
 #include "engine/answers.h"
 #include "engine/batch.h"
 #include "engine/conditions.h"
+#include "engine/feeding.h"
 #include "engine/pool.h"
 #include "engine/run.h"
-#include "engine/storing.h"
 #include "engine/timers.h"
 
 #include <inttypes.h>
@@ -104,9 +104,9 @@ static void begin_retry(struct engine *engine, const struct saved_batch *failed,
                         const GArray *unfinished, struct client client)
 {
     struct batch *batch = batch_find(engine, failed->submission->id);
-    if (batch && (batch->sweep_from || batch->saved.failed_parent)) {
+    if (batch && (batch->cancel_from || batch->saved.failed_parent)) {
         client_refuse(&client, "the batch is still being %s",
-                      batch->sweep_from ? "cancelled" : "skipped");
+                      batch->cancel_from ? "cancelled" : "skipped");
     } else if (batch && (batch->storing || batch->client.done)) {
         client_refuse(&client, "it is being retried already");
     } else if (may_submit(engine, failed->submission, failed->commands->items->len, &client) &&

@@ -187,7 +187,7 @@ struct ranked {
 static int by_rank(const void *a, const void *b)
 {
     const struct ranked *x = a, *y = b;
-    return (x->rank > y->rank) - (x->rank < y->rank);
+    return COMPARE(x->rank, y->rank);
 }
 
 /* Returns the rank that a later task must be below to be among them. The sort is stable. */
@@ -381,7 +381,7 @@ static int running_then_oldest(const void *left, const void *right)
 {
     const struct run_view *a = left, *b = right;
     int order = (b->state == RUN_RUNNING) - (a->state == RUN_RUNNING);
-    return order ? order : (a->id > b->id) - (a->id < b->id);
+    return order ? order : COMPARE(a->id, b->id);
 }
 
 GArray *engine_runs_of(struct engine *engine, size_t limit, task_filter *test, const void *context)

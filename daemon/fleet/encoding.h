@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/fleet.h"
-#include "model/command_list.h"
+#include "model/submission.h"
 
 #include <jansson.h>
 

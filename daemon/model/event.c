@@ -1,5 +1,9 @@
 #include "model/event.h"
 
+#include "base/numbers.h"
+#include "base/text.h"
+
+#include <pthread.h>
 #include <string.h>
 
 static size_t string_size(const char *text)
@@ -7,15 +11,13 @@ static size_t string_size(const char *text)
     return text ? strlen(text) + 1 : 0;
 }
 
-static size_t list_slots(const char *const *list)
-{
-    return list ? g_strv_length((char **)list) + 1 : 0;
-}
+/* With its NULL. */
+#define SLOTS(list) (string_count(list) + ((list) != NULL))
 
 static size_t list_size(const char *const *list)
 {
     size_t size = 0;
-    for (size_t i = list_slots(list); i-- > 0;)
+    for (size_t i = SLOTS(list); i-- > 0;)
         size += sizeof(char *) + string_size(list[i]);
     return size;
 }
@@ -42,7 +44,7 @@ static const char *place_string(char **space, const char *text)
 static const char *const *place_list(const char ***slots, char **space, const char *const *list)
 {
     const char **start = *slots;
-    for (size_t i = 0, count = list_slots(list); i < count; i++)
+    for (size_t i = 0, count = SLOTS(list); i < count; i++)
         *(*slots)++ = place_string(space, list[i]);
     return list ? start : NULL;
 }
@@ -54,8 +56,7 @@ struct event *event_copy(const struct event *event)
     *copy = *event;
 
     const char **slots = (const char **)(copy + 1);
-    char *space = (char *)(slots + list_slots(event->argv) + list_slots(event->after) +
-                           list_slots(event->params));
+    char *space = (char *)(slots + SLOTS(event->argv) + SLOTS(event->after) + SLOTS(event->params));
     copy->argv = place_list(&slots, &space, event->argv);
     copy->after = place_list(&slots, &space, event->after);
     copy->params = place_list(&slots, &space, event->params);
@@ -132,28 +133,117 @@ bool event_is_routine(const struct event *event)
            (event->kind == EVENT_FINISHED && !event_is_failure(event));
 }
 
-static uint64_t mix(uint64_t hash, uint32_t value)
-{
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t mix_text(uint64_t hash, const char *text)
 {
     for (; text && *text; text++)
-        hash = mix(hash, (unsigned char)*text);
-    return mix(hash, 0);
+        hash = hash_mix(hash, (unsigned char)*text);
+    return hash_mix(hash, 0);
 }
 
 uint64_t event_likeness(const struct event *event)
 {
-    uint64_t hash = mix(1, event->kind);
+    uint64_t hash = hash_mix(1, event->kind);
     if (event->kind == EVENT_FINISHED)
-        hash = mix(mix(mix(hash, event->result << 1 | event->ends_run), event->exit_status),
-                   event->limit << 8 | event->signal);
+        hash = hash_mix(
+            hash_mix(hash_mix(hash, event->result << 1 | event->ends_run), event->exit_status),
+            event->limit << 8 | event->signal);
     else if (event->kind == EVENT_REJECTED)
-        hash = mix(hash, event->policy << 1 | event->dropped);
+        hash = hash_mix(hash, event->policy << 1 | event->dropped);
     else if (event->kind == EVENT_OUTPUT)
-        hash = mix(hash, event->stream);
+        hash = hash_mix(hash, event->stream);
     return mix_text(mix_text(hash, event->reason), event->pool);
+}
+
+/* The bus */
+
+struct listener {
+    event_sink *sink;
+    void *context;
+};
+
+struct event_bus {
+    pthread_mutex_t lock; /* guards listeners, and is held across each call to a sink */
+    GArray *listeners;
+};
+
+struct event_bus *event_bus_new(void)
+{
+    struct event_bus *bus = g_new(struct event_bus, 1);
+    pthread_mutex_init(&bus->lock, NULL);
+    bus->listeners = g_array_new(FALSE, FALSE, sizeof(struct listener));
+    return bus;
+}
+
+void event_bus_free(struct event_bus *bus)
+{
+    if (!bus)
+        return;
+    g_array_unref(bus->listeners);
+    pthread_mutex_destroy(&bus->lock);
+    g_free(bus);
+}
+
+void event_bus_add(struct event_bus *bus, event_sink *sink, void *context)
+{
+    struct listener listener = { sink, context };
+    pthread_mutex_lock(&bus->lock);
+    g_array_append_val(bus->listeners, listener);
+    pthread_mutex_unlock(&bus->lock);
+}
+
+void event_bus_remove(struct event_bus *bus, event_sink *sink, void *context)
+{
+    pthread_mutex_lock(&bus->lock);
+    for (guint i = 0; i < bus->listeners->len; i++) {
+        const struct listener *listener = &g_array_index(bus->listeners, struct listener, i);
+        if (listener->sink == sink && listener->context == context) {
+            g_array_remove_index(bus->listeners, i);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&bus->lock);
+}
+
+void event_bus_emit(struct event_bus *bus, const struct event *event)
+{
+    pthread_mutex_lock(&bus->lock);
+    for (guint i = 0; i < bus->listeners->len; i++) {
+        const struct listener *listener = &g_array_index(bus->listeners, struct listener, i);
+        listener->sink(listener->context, event);
+    }
+    pthread_mutex_unlock(&bus->lock);
+}
+
+G_GNUC_PRINTF(4, 0)
+static void say(struct event_bus *bus, enum event_kind kind, const char *topic, const char *format,
+                va_list arguments)
+{
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    event_bus_emit(
+        bus,
+        &(struct event){ .kind = kind, .time = g_get_real_time(), .reason = topic, .text = text });
+}
+
+void event_bus_say(struct event_bus *bus, enum event_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(bus, kind, NULL, format, arguments);
+    va_end(arguments);
+}
+
+void event_bus_trouble(struct event_bus *bus, const char *topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(bus, EVENT_TROUBLE, topic, format, arguments);
+    va_end(arguments);
+}
+
+void event_bus_recovery(struct event_bus *bus, const char *topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(bus, EVENT_NOTICE, topic, format, arguments);
+    va_end(arguments);
 }

@@ -28,3 +28,7 @@ uint64_t output_printed(struct output *output);
 /* Where the last so many lines of a stretch begin. stream may be STREAM_COUNT, for both. */
 uint64_t output_last_lines(struct output *output, uint64_t first, uint64_t end, uint64_t lines,
                            enum output_stream stream);
+
+/* All that an attempt wrote to its standard output, for another task to read. printed is what it
+ * is known to have printed. Returns NULL if any of that is missing. */
+GBytes *output_whole_stdout(struct output *output, uint64_t printed);

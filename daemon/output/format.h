@@ -2,6 +2,8 @@
  * Numbers are in the host's byte order. */
 #pragma once
 
+#include "base/numbers.h"
+
 #include <stdint.h>
 
 #define OUTPUT_MAGIC "tpoutput"
@@ -36,10 +38,8 @@ static inline uint64_t output_header_check(const struct output_header *header)
     const uint64_t fields[] = { header->block_size, header->printed, header->length,
                                 header->head_blocks, header->ring_blocks };
     uint64_t check = OUTPUT_VERSION;
-    for (unsigned i = 0; i < sizeof fields / sizeof *fields; i++) {
-        check = (check ^ fields[i]) * UINT64_C(0x9e3779b97f4a7c15);
-        check ^= check >> 32;
-    }
+    for (unsigned i = 0; i < sizeof fields / sizeof *fields; i++)
+        check = hash_mix(check, fields[i]);
     return check;
 }
 

@@ -1,7 +1,6 @@
 /* One attempt's output, for its feed and for those who read it. Safe from any thread. */
 #pragma once
 
-#include "output/attempt_key.h"
 #include "output/chunk.h"
 #include "output/outputs.h"
 

@@ -105,11 +105,9 @@ static void unlock_entry(struct entry *entry)
 
 /* Chunks in memory */
 
-static int compare_positions(const void *a, const void *b, void *context)
+static int compare_positions(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
-    (void)context;
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
+    return compare_ids(a, b);
 }
 
 static void recent_free(void *recent)

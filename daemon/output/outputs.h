@@ -2,7 +2,40 @@
  * Everything here is safe from any thread. */
 #pragma once
 
+#include "base/numbers.h"
 #include "model/event.h"
+
+#include <glib.h>
+#include <stdint.h>
+
+/* What names an attempt, for tables of things that begin with one. */
+
+struct attempt_key {
+    uint64_t run;
+    unsigned attempt;
+};
+
+static inline int attempt_key_compare(const struct attempt_key *a, const struct attempt_key *b)
+{
+    return a->run != b->run ? COMPARE(a->run, b->run) : COMPARE(a->attempt, b->attempt);
+}
+
+static inline guint attempt_key_hash(const void *key)
+{
+    return (guint)((const struct attempt_key *)key)->run * 31 +
+           ((const struct attempt_key *)key)->attempt;
+}
+
+static inline gboolean attempt_key_equal(const void *a, const void *b)
+{
+    return attempt_key_compare(a, b) == 0;
+}
+
+/* A set, for g_hash_table_add(). */
+static inline GHashTable *attempt_table_new(GDestroyNotify free_item)
+{
+    return g_hash_table_new_full(attempt_key_hash, attempt_key_equal, free_item, NULL);
+}
 
 struct outputs;
 

@@ -3,7 +3,7 @@
  * each write, so a busy daemon wakes it at a steady rate and an idle one not at all. */
 #include "report/log.h"
 #include "base/clock.h"
-#include "base/writer_thread.h"
+#include "base/thread.h"
 #include "report/format.h"
 #include "report/journal.h"
 #include "report/log_queue.h"

@@ -172,8 +172,6 @@ static void describe_rejected(GString *out, const struct event *event)
                                             : ": shutting down, so kept for the next start");
     else
         add_if_set(out, ": ", reject_policy_names[event->policy]);
-    if (g_strcmp0(event->reason, "no_thread") == 0)
-        g_string_append(out, ", as no thread could be started");
     g_string_append_printf(out,
                            " [pool size = %" PRIu64 ", active threads = %" PRIu64
                            ", queued tasks = %" PRIu64 ", completed tasks = %" PRIu64 "]",

@@ -4,7 +4,6 @@
 #include "config/model.h"
 #include "model/alert.h"
 #include "model/run_spec.h"
-#include "model/run_state.h"
 
 /* Since the daemon started. At every moment
  * due = sum of finished - retried + dropped + skipped + missed + unfinished. */

@@ -317,9 +317,8 @@ void changes_add_event(struct changes *changes, const struct event *event)
 
 static int compare_order(const void *a, const void *b)
 {
-    uint64_t first = (*(struct event_change *const *)a)->order;
-    uint64_t second = (*(struct event_change *const *)b)->order;
-    return (first > second) - (first < second);
+    return COMPARE((*(struct event_change *const *)a)->order,
+                   (*(struct event_change *const *)b)->order);
 }
 
 void changes_sort_events(struct changes *changes)

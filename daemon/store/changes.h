@@ -2,7 +2,7 @@
  * there is much of it, so their size is bounded by the number of tasks and stored runs. */
 #pragma once
 
-#include "model/event.h"
+#include "output/outputs.h"
 #include "store/store.h"
 
 #define CHANGES_EVENTS_UNFOLDED 2000 /* and as many again for failures */
@@ -14,11 +14,6 @@ struct event_change {
     uint64_t likeness, count, order;
     bool has_output; /* and so a file, even if the event has had to do without its own copy */
     struct event_change *older_unlike; /* the task's latest event of another sort */
-};
-
-struct attempt_key {
-    uint64_t run;
-    unsigned attempt;
 };
 
 struct task_change {

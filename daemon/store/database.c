@@ -7,7 +7,7 @@
  * woken only if it would otherwise sleep past its work. */
 #include "store/database.h"
 
-#include "base/writer_thread.h"
+#include "base/thread.h"
 #include "store/backup.h"
 #include "store/disk.h"
 #include "store/state_file.h"

@@ -4,9 +4,9 @@
 #include "store/history_rows.h"
 #include "store/migrations.h"
 #include "store/run_rows.h"
-#include "store/seen_files.h"
 #include "store/state_file.h"
 #include "store/state_folder.h"
+#include "store/state_rows.h"
 
 #define SHELF(shelf) (1U << (shelf))
 #define ALL_SHELVES (SHELF(SHELF_COUNT) - 1)
@@ -75,11 +75,6 @@ static sqlite3_stmt *select_rows(struct sql *sql, const struct history_query *qu
                             NUMBER(query->limit ? query->limit : INT64_MAX)));
 }
 
-static void free_entry(void *event)
-{
-    event_free(event);
-}
-
 static void add_entries(struct sql *sql, const struct history_query *query, GPtrArray *events)
 {
     sqlite3_stmt *select =
@@ -93,7 +88,7 @@ static void add_entries(struct sql *sql, const struct history_query *query, GPtr
 
 GPtrArray *history_list(struct database *database, const struct history_query *query, char **error)
 {
-    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
+    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free);
     struct sql sql;
     if (begin(&sql, database))
         add_entries(&sql, query, events);
@@ -111,8 +106,7 @@ bool history_seen_files(struct database *database, const char *task, seen_file_f
 
 static int newest_first(const void *left, const void *right)
 {
-    usec_t a = (*(struct event *const *)left)->time, b = (*(struct event *const *)right)->time;
-    return (a < b) - (a > b);
+    return COMPARE((*(struct event *const *)right)->time, (*(struct event *const *)left)->time);
 }
 
 /* Nothing older than what it then drops is worth reading. */
@@ -128,7 +122,7 @@ static void keep_newest(GPtrArray *events, struct history_query *query)
 GPtrArray *history_list_of_tasks(struct database *database, struct history_query query,
                                  const char *const *tasks, char **error)
 {
-    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
+    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free);
     struct sql sql;
     for (bool has_rows = begin(&sql, database); has_rows && (query.task = *tasks++);) {
         add_entries(&sql, &query, events);
@@ -157,7 +151,7 @@ GPtrArray *history_flow(struct database *database, uint64_t id, char **error)
                                 " UNION ALL SELECT * FROM history WHERE flow = ?1 AND flow > 0"
                                 " UNION ALL SELECT * FROM history WHERE run = ?1 AND run > 0"
                                 " ORDER BY run, id DESC";
-    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(free_entry);
+    g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free);
     struct sql sql;
     sqlite3_stmt *select =
         begin(&sql, database) ? sql_query(&sql, query, VALUES(NUMBER(id))) : NULL;

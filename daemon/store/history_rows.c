@@ -232,7 +232,7 @@ void history_rows_prune(struct sql *sql, usec_t before, int limit)
 }
 
 /* A shelf that is to give up room. */
-struct giver {
+struct shrinking_shelf {
     char *task;
     int shelf;
     int64_t rows;
@@ -245,7 +245,7 @@ struct oldest_row {
     int64_t bytes; /* what it would give up */
 };
 
-static struct oldest_row oldest_row_of(struct sql *sql, const struct giver *giver)
+static struct oldest_row oldest_row_of(struct sql *sql, const struct shrinking_shelf *shelf)
 {
     static const char with_file[] =
         "SELECT id, stored_at, file_bytes FROM history INDEXED BY history_with_file"
@@ -253,8 +253,8 @@ static struct oldest_row oldest_row_of(struct sql *sql, const struct giver *give
     static const char any[] =
         "SELECT id, stored_at, row_bytes + file_bytes FROM history INDEXED BY history_by_task"
         " WHERE task = ? AND shelf = ? ORDER BY id LIMIT 1";
-    sqlite3_stmt *select = sql_query(sql, giver->keeps_rows ? with_file : any,
-                                     VALUES(STRING(giver->task), NUMBER(giver->shelf)));
+    sqlite3_stmt *select = sql_query(sql, shelf->keeps_rows ? with_file : any,
+                                     VALUES(STRING(shelf->task), NUMBER(shelf->shelf)));
     struct oldest_row row = { 0 };
     while (sql_next(sql, select))
         row = (struct oldest_row){ sqlite3_column_int64(select, 0), sqlite3_column_int64(select, 1),
@@ -280,9 +280,10 @@ static char *find_greedy_user(struct sql *sql, uint64_t size)
 
 /* By its bytes times their age. So a busy task does not push out the few rows of a daily one, and a
  * large output is not lost as soon as it is made. */
-static struct giver choose_giver(struct sql *sql, const char *start, bool of_failures, usec_t now)
+static struct shrinking_shelf choose_shelf(struct sql *sql, const char *start, bool of_failures,
+                                           usec_t now)
 {
-    struct giver chosen = { 0 };
+    struct shrinking_shelf chosen = { 0 };
     double most = -1;
     sqlite3_stmt *select = sql_query(
         sql,
@@ -290,16 +291,17 @@ static struct giver choose_giver(struct sql *sql, const char *start, bool of_fai
         " WHERE (shelf = ?) = ? AND instr(task, ?) = 1 ORDER BY 5 DESC LIMIT 32",
         VALUES(NUMBER(SHELF_FAILED), NUMBER(of_failures), STRING(start)));
     while (sql_next(sql, select)) {
-        struct giver giver = { (char *)sqlite3_column_text(select, 0),
-                               sqlite3_column_int(select, 1), sqlite3_column_int64(select, 2),
-                               sqlite3_column_int(select, 3) };
-        usec_t age = now - oldest_row_of(sql, &giver).stored_at;
+        struct shrinking_shelf shelf = { (char *)sqlite3_column_text(select, 0),
+                                         sqlite3_column_int(select, 1),
+                                         sqlite3_column_int64(select, 2),
+                                         sqlite3_column_int(select, 3) };
+        usec_t age = now - oldest_row_of(sql, &shelf).stored_at;
         double weight = sqlite3_column_double(select, 4) * (double)MAX(age, 1);
         if (weight > most) {
             most = weight;
             g_free(chosen.task);
-            chosen = giver;
-            chosen.task = g_strdup(giver.task);
+            chosen = shelf;
+            chosen.task = g_strdup(shelf.task);
         }
     }
     return chosen;
@@ -315,21 +317,21 @@ bool history_rows_shrink(struct sql *sql, uint64_t size, usec_t now, int limit)
     uint64_t routine = sql_number(sql, bytes_but, VALUES(NUMBER(SHELF_FAILED)));
     g_autofree char *start = find_greedy_user(sql, size);
     bool of_failures = !*start && routine <= size / ROUTINE_SHARE;
-    struct giver giver = choose_giver(sql, start, of_failures, now);
-    if (!giver.task)
-        giver = choose_giver(sql, start, !of_failures, now);
+    struct shrinking_shelf shelf = choose_shelf(sql, start, of_failures, now);
+    if (!shelf.task)
+        shelf = choose_shelf(sql, start, !of_failures, now);
 
     /* After a part of its rows, another shelf may be the one to give. */
-    int64_t most = MIN(limit, giver.rows / 8 + 1), count = 0;
-    for (struct oldest_row row; excess > 0 && count < most && (row = oldest_row_of(sql, &giver)).id;
+    int64_t most = MIN(limit, shelf.rows / 8 + 1), count = 0;
+    for (struct oldest_row row; excess > 0 && count < most && (row = oldest_row_of(sql, &shelf)).id;
          count++) {
         sql_run(sql,
-                giver.keeps_rows ? "UPDATE history SET file_bytes = 0 WHERE id = ?"
+                shelf.keeps_rows ? "UPDATE history SET file_bytes = 0 WHERE id = ?"
                                  : "DELETE FROM history WHERE id = ?",
                 VALUES(NUMBER(row.id)));
         excess -= row.bytes;
     }
-    g_free(giver.task);
+    g_free(shelf.task);
     return count > 0;
 }
 

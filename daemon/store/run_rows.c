@@ -236,10 +236,11 @@ void run_rows_load_failed(struct sql *sql, uint64_t id, size_t limit, struct sav
 /* Writing */
 
 /* Notes a submission that may have nothing left. */
-static void suspect(GArray *suspects, uint64_t id)
+static void note_maybe_empty(GArray *maybe_empty, uint64_t id)
 {
-    if (id && (!suspects->len || g_array_index(suspects, uint64_t, suspects->len - 1) != id))
-        g_array_append_val(suspects, id);
+    if (id &&
+        (!maybe_empty->len || g_array_index(maybe_empty, uint64_t, maybe_empty->len - 1) != id))
+        g_array_append_val(maybe_empty, id);
 }
 
 /* It has nothing left if the first run and command from its id on belong to something else. */
@@ -254,12 +255,12 @@ static bool delete_if_empty(struct sql *sql, uint64_t id)
 }
 
 /* Consumes the array. Returns true if it deleted any. */
-static bool delete_empty(struct sql *sql, GArray *suspects)
+static bool delete_empty(struct sql *sql, GArray *maybe_empty)
 {
     bool deleted = false;
-    for (guint i = 0; i < suspects->len; i++)
-        deleted |= delete_if_empty(sql, g_array_index(suspects, uint64_t, i));
-    g_array_unref(suspects);
+    for (guint i = 0; i < maybe_empty->len; i++)
+        deleted |= delete_if_empty(sql, g_array_index(maybe_empty, uint64_t, i));
+    g_array_unref(maybe_empty);
     return deleted;
 }
 
@@ -313,38 +314,36 @@ static void put_run(struct sql *sql, const struct run_change *change, usec_t now
         put_batch(sql, &(struct saved_batch){ submission, change->id, .accepted = true });
 }
 
-static void delete_run(struct sql *sql, uint64_t id, GArray *suspects)
+static void delete_run(struct sql *sql, uint64_t id, GArray *maybe_empty)
 {
-    suspect(suspects, submission_of(sql, id));
+    note_maybe_empty(maybe_empty, submission_of(sql, id));
     sql_run(sql, "DELETE FROM runs WHERE id = ?", VALUES(NUMBER(id)));
 }
 
-static void forget_run(struct sql *sql, const struct run_change *change, GArray *suspects)
+static void forget_run(struct sql *sql, const struct run_change *change, GArray *maybe_empty)
 {
-    delete_run(sql, change->id, suspects);
+    delete_run(sql, change->id, maybe_empty);
     uint64_t submission =
         sql_number(sql, "SELECT submission FROM commands WHERE id = ?", VALUES(NUMBER(change->id)));
-    suspect(suspects, submission);
+    note_maybe_empty(maybe_empty, submission);
     if (submission && !change->keeps_command)
         delete_command(sql, change->id);
 }
 
-static int compare_ids(const void *a, const void *b)
+static int by_id(const void *a, const void *b)
 {
-    uint64_t first = (*(struct run_change *const *)a)->id;
-    uint64_t second = (*(struct run_change *const *)b)->id;
-    return (first > second) - (first < second);
+    return compare_ids(*(void *const *)a, *(void *const *)b);
 }
 
 bool run_rows_write(struct sql *sql, const struct changes *changes, usec_t now)
 {
-    GArray *suspects = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *maybe_empty = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, changes->batches);
     for (struct saved_batch *batch; g_hash_table_iter_next(&iterator, NULL, (void **)&batch);) {
         put_batch(sql, batch);
         if (batch->accepted)
-            suspect(suspects, batch->submission->id);
+            note_maybe_empty(maybe_empty, batch->submission->id);
     }
 
     for (guint i = 0; i < changes->commands->len; i++) {
@@ -354,34 +353,34 @@ bool run_rows_write(struct sql *sql, const struct changes *changes, usec_t now)
             put_commands(sql, change);
         } else {
             delete_commands(sql, change->first, change->count);
-            suspect(suspects, change->submission);
+            note_maybe_empty(maybe_empty, change->submission);
         }
     }
 
-    g_autoptr(GPtrArray) run_changes = changes_in_order(changes->runs, compare_ids);
+    g_autoptr(GPtrArray) run_changes = changes_in_order(changes->runs, by_id);
     for (guint i = 0; i < run_changes->len; i++) {
         const struct run_change *change = run_changes->pdata[i];
         if (change->kind == CHANGE_SAVE)
             put_run(sql, change, now);
         else
-            forget_run(sql, change, suspects);
+            forget_run(sql, change, maybe_empty);
     }
-    return delete_empty(sql, suspects);
+    return delete_empty(sql, maybe_empty);
 }
 
 /* Tidying */
 
 bool run_rows_prune_failed(struct sql *sql, usec_t before, int limit)
 {
-    GArray *suspects = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *maybe_empty = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (int i = 0; i < limit; i++) {
         uint64_t id = sql_number(sql, "SELECT id FROM runs WHERE failed_at > 0 AND failed_at < ?",
                                  VALUES(NUMBER(before)));
         if (!id)
             break;
-        delete_run(sql, id, suspects);
+        delete_run(sql, id, maybe_empty);
     }
-    return delete_empty(sql, suspects);
+    return delete_empty(sql, maybe_empty);
 }
 
 bool run_rows_discard(struct sql *sql, uint64_t before)

@@ -1,10 +1,17 @@
 /* What the engine keeps across restarts, and the interface that it keeps it through. */
 #pragma once
 
-#include "model/command_list.h"
 #include "model/run_spec.h"
-#include "model/seen_file.h"
+#include "model/submission.h"
 #include "report/view.h"
+
+/* What is remembered of a watched file, so that it gets no second run. */
+struct seen_file {
+    const char *path;
+    uint64_t stamp; /* of the file as it was when it got its run; 0: forget it */
+};
+
+typedef void seen_file_found(void *context, const struct seen_file *file);
 
 struct task_record {
     uint64_t schedule;      /* schedule_identity() */

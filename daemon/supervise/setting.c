@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "config/paths.h"
+#include "output/cursor.h"
 #include "output/feed.h"
-#include "output/whole.h"
 #include "plugin/plugin_task.h"
 #include "supervise/sandbox.h"
 

@@ -191,8 +191,7 @@ static gboolean was_not_listed(G_GNUC_UNUSED void *name, void *value, void *set)
 static int oldest_first(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
     const struct file *x = a, *y = b;
-    return x->time != y->time ? (x->time > y->time) - (x->time < y->time)
-                              : strcmp(x->name, y->name);
+    return x->time != y->time ? COMPARE(x->time, y->time) : strcmp(x->name, y->name);
 }
 
 bool file_set_scan(struct file_set *set)

@@ -1,5 +1,7 @@
 #include "watch/probe.h"
 
+#include "base/numbers.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -21,10 +23,8 @@ static uint64_t stamp_of(const struct statx *status)
                                status->stx_mask & STATX_BTIME ? nanoseconds(status->stx_btime)
                                                               : 0 };
     uint64_t stamp = 0;
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
-        stamp = (stamp ^ parts[i]) * 0x9e3779b97f4a7c15;
-        stamp ^= stamp >> 32;
-    }
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        stamp = hash_mix(stamp, parts[i]);
     return stamp ? stamp : 1;
 }
 
