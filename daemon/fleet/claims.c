@@ -12,7 +12,7 @@ enum { CLAIMS_PER_REQUEST = 500 };
 /* A request costs the database as much as ten claims in it. So when claims keep coming thick, a
  * host rests after each request for some times as long as that took, and the next has more of them.
  * A burst goes without a rest. */
-enum { REST_PER_REQUEST = 16 };
+enum { REST_PER_REQUEST = 16, CLAIMS_WORTH_A_REQUEST = 100 };
 #define LONGEST_REST (100 * USEC_MS)
 #define REST_SAVED_UP (500 * USEC_MS)
 
@@ -109,7 +109,8 @@ void exchange_claims(struct fleet_link *link, char **error)
     link->rests_until = USEC_NEVER; /* for an urgent claim to lower meanwhile */
     g_autoptr(GPtrArray) rows = link->session ? send_claims(link, claims, error) : NULL;
 
-    bool rests = rows && rows->len > 1 && link->claims.length < CLAIMS_PER_REQUEST;
+    bool rests = rows && rows->len > 1 && rows->len < CLAIMS_WORTH_A_REQUEST &&
+                 link->claims.length < CLAIMS_WORTH_A_REQUEST;
     usec_t rest_end = rests ? owe_rest(link, sent) : 0;
     link->rests_until = MIN(link->rests_until, rest_end);
 
