@@ -49,7 +49,7 @@ static void connect_session(struct fleet_link *link, char **error)
 }
 
 /* Consumes error. */
-static void suffer(struct fleet_link *link, char *error)
+static void drop_connection(struct fleet_link *link, char *error)
 {
     /* A connection that was working is made again at once. */
     bool was_working = link->session && link_now(link) >= link->tidies_from;
@@ -178,7 +178,7 @@ static void disconnect(struct fleet_link *link)
     link->next_visit = 0;
 }
 
-static void say_last_words(struct fleet_link *link, char **error)
+static void send_what_is_left(struct fleet_link *link, char **error)
 {
     while (link->claims.length)
         json_decref(g_queue_pop_head(&link->claims));
@@ -207,10 +207,10 @@ void *keep_link(void *arg)
         else
             go_on_connected(link, &error);
         if (error)
-            suffer(link, g_steal_pointer(&error));
+            drop_connection(link, g_steal_pointer(&error));
     }
     if (link->session)
-        say_last_words(link, &error);
+        send_what_is_left(link, &error);
     g_clear_pointer(&link->session, session_close);
 
     link->has_ended = true;
