@@ -60,14 +60,13 @@ static char *what_to_say(struct fleet_link *link, json_t *pauses)
         json_array_append_new(is_fleet_id(*lease) ? taken : held, json_integer(*lease));
     g_autofree const char **alerts =
         (const char **)g_hash_table_get_keys_as_array(link->watched, NULL);
-    json_t *said =
-        json_pack("{so so so sO sO sI sI}", "held", held, "taken", taken, "alerts",
-                  json_from_names(alerts), "logged", link->logged, "pauses", pauses, "epoch",
-                  (json_int_t)link->epoch, "since", (json_int_t)link->heard_until);
     json_t *flows = json_array(), *flow;
     const char *key;
     json_object_foreach(link->flows, key, flow) json_array_append(flows, flow);
-    json_object_set_new(said, "flows", flows);
+    json_t *said =
+        json_pack("{so so so so sO sO sI sI}", "held", held, "taken", taken, "flows", flows,
+                  "alerts", json_from_names(alerts), "logged", link->logged, "pauses", pauses,
+                  "epoch", (json_int_t)link->epoch, "since", (json_int_t)link->heard_until);
     char *text = json_dumps(said, JSON_COMPACT);
     json_decref(said);
     return text;
@@ -85,7 +84,7 @@ enum news_kind {
     NEWS_AGAIN,
     NEWS_UNTIDY,
     NEWS_FLOW_REPLACED,
-    NEWS_UNKNOWN,
+    NEWS_OTHER, /* calls for nothing */
 };
 
 struct news {

@@ -157,8 +157,19 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
 {
     struct fleet_link *link = g_new(struct fleet_link, 1);
     *link = (struct fleet_link){
-        .interface = { claim, adopt, release, ask_mark, set_pause, want_runs, start_run, report,
-                       watch, claim_alert, hand_off, hold_turn, end_turn },
+        .interface = { .claim = claim,
+                       .adopt = adopt,
+                       .release = release,
+                       .ask_mark = ask_mark,
+                       .pause = set_pause,
+                       .want = want_runs,
+                       .start = start_run,
+                       .report = report,
+                       .watch = watch,
+                       .claim_alert = claim_alert,
+                       .hand_off = hand_off,
+                       .hold_turn = hold_turn,
+                       .end_turn = end_turn },
         .clock = options->clock,
         .events = options->events,
         .module_dir = g_strdup(options->module_dir),

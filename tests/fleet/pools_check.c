@@ -288,6 +288,10 @@ START_TEST(a_pool_is_counted_and_cancelled_as_a_whole_from_any_host)
     const char *batch = submit_batch(hosts[0], "@GATE@", 5, NULL);
     wait_for_starts(3);
     WAIT_UNTIL(strstr(rig_ctl_ok(hosts[1], "pools"), "fleet: 2, with 3"));
+    json_t *shown;
+    WAIT_UNTIL(json_array_size(shown = json_object_get(rig_ctl_json(hosts[1], "top"), "runs")) ==
+               5);
+    ck_assert(g_str_has_prefix(field_text(json_array_get(shown, 2), "host"), g_get_host_name()));
     ck_assert_int_eq(cancel_pool(hosts[1]), 5);
     ck_assert_ptr_nonnull(strstr(rig_ctl(hosts[2], "wait", batch)->err, "5 cancelled"));
 

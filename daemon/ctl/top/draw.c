@@ -72,7 +72,11 @@ static const char *trouble_of(const struct top *top)
         return "tpoold is not answering";
     if (top->outage)
         return top->outage;
-    return top->board ? wire_text(top->board->status, "trouble") : NULL;
+    if (!top->board)
+        return NULL;
+    const char *trouble = wire_text(top->board->status, "trouble");
+    return trouble ? trouble
+                   : wire_text(json_object_get(top->board->answers, "runs"), "fleet_trouble");
 }
 
 static void draw_counts(const json_t *status)

@@ -3,6 +3,7 @@
 #include "ctl/client.h"
 #include "ctl/stream.h"
 #include "ctl/top/board.h"
+#include "model/run_spec.h"
 #include "report/shown_line.h"
 
 #include <inttypes.h>
@@ -126,7 +127,10 @@ void pager_fill(struct pager *pager, const json_t *answer)
     if (!wire_flag(answer, "ok"))
         add_line(pager, TONE_BAD, wire_text(answer, "message"));
     if (!pager->lines->len)
-        add_line(pager, TONE_FAINT, "No output yet.");
+        add_line(pager, TONE_FAINT,
+                 is_fleet_id(wire_number(pager->request, "run"))
+                     ? "No output yet. What another host runs shows here once it has ended."
+                     : "No output yet.");
 }
 
 void pager_scroll(struct pager *pager, int rows)

@@ -132,7 +132,7 @@ begin
             update tpoold_runs set lease_until = v_later + a_lease
             where fleet = a_fleet and ended is null and host = a_host and run = any (v_said.flows)
               and lease_until > v_now
-            returning case when replaced then 'flow_replaced' end, run, '', '';
+            returning case when replaced then 'flow_replaced' else 'flow_renewed' end, run, '', '';
     end if;
 
     select * into strict v_fleet from tpoold_fleets where fleet = a_fleet;

@@ -144,7 +144,8 @@ begin
             'cancelled by ' || (a ->> 'origin'), tpoold_now());
     end loop;
     perform tpoold_follow_ends(tpoold_now());
-    return jsonb_build_object('count', v_count, 'has_pool', tpoold_has_pool(a_fleet, a ->> 'pool'));
+    return jsonb_build_object('count', v_count,
+                              'has_pool', tpoold_has_pool(a_fleet, a ->> 'pool'));
 end $$;
 
 -- Queues a page of failed runs again: of those that had ended by the serial number `until`, which
