@@ -89,7 +89,7 @@ static void bring_up_to_date(struct sql *sql, int format)
 
 void state_file_check_pages(struct sql *sql)
 {
-    if (sql_number(sql, "SELECT quick_check != 'ok' FROM pragma_quick_check(1)", NULL))
+    if (sql_number(sql, "SELECT quick_check != 'ok' FROM pragma_quick_check LIMIT 1", NULL))
         sql_fail(sql, SQLITE_CORRUPT, "its integrity check fails");
 }
 
