@@ -16,6 +16,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+/* Without "tpoold" in it, so that it is there to clean up after `pkill -9 tpoold`. */
+#define PARENT_NAME "tpool-reaper"
+
 enum { KILL_ROUNDS = 500, KILL_PAUSE_USEC = 2000 };
 
 struct parent {
@@ -28,6 +31,14 @@ struct parent {
 static void tell(int socket, enum message_kind kind, int number)
 {
     message_send(socket, &(struct envelope){ .message = { .kind = kind, .number = number } });
+}
+
+/* Its command line is SUPERVISOR_NAME alone at the start. */
+static void set_name(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    size_t room = strlen(SUPERVISOR_NAME);
+    memcpy(memset(program_invocation_name, 0, room), name, strnlen(name, room));
 }
 
 /* Not exit(): a fork has nothing to clean up, and ThreadSanitizer would sleep in it. */
@@ -87,6 +98,7 @@ static void hear_daemon(struct parent *parent)
         pid_t pid = fork();
         if (pid == 0) {
             close(parent->daemon);
+            set_name(SUPERVISOR_NAME);
             supervisor_serve(&parent->setup, envelope.fds[0]);
             leave();
         }
@@ -163,7 +175,7 @@ int main(void)
         fputs(SUPERVISOR_NAME " is a part of tpoold, which starts it when needed\n", stderr);
         return 2;
     }
-    prctl(PR_SET_NAME, SUPERVISOR_NAME);
+    set_name(PARENT_NAME);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ setup.message.position, setup.message.length });
 
     /* The fork is not the daemon's child, which the daemon's next program would know nothing of. */

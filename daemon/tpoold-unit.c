@@ -36,7 +36,7 @@ struct stand_in {
     int starter_status;
     int complaints; /* a file with its standard error */
 
-    struct unit_state state;
+    struct unit_state state, heard;
     struct unit_report report;
 };
 
@@ -151,16 +151,36 @@ static void take_signals(struct stand_in *self)
             self->asked = (int)signal.ssi_signo;
 }
 
+/* Without an open bus, it waits for a signal to this process. */
+static void await_news(struct stand_in *self, sd_bus *bus)
+{
+    if (bus && sd_bus_is_open(bus) > 0) {
+        struct pollfd polled[] = { { self->signal_fd, POLLIN, 0 },
+                                   { sd_bus_get_fd(bus), POLLIN, 0 } };
+        gint64 look_at = g_get_monotonic_time() + LOOK_INTERVAL_MS * USEC_MS;
+        while (!unit_has_news(bus, self->unit, &self->heard) && !polled[0].revents &&
+               g_get_monotonic_time() < look_at)
+            poll(polled, G_N_ELEMENTS(polled), LOOK_INTERVAL_MS);
+    } else {
+        fd_wait_readable(self->signal_fd, LOOK_INTERVAL_MS);
+    }
+    take_signals(self);
+}
+
 /* The starter ends with the unit's start job. It must be gone before a stop, or it could start the
  * unit after that. */
-static void await_starter(struct stand_in *self)
+static void await_starter(struct stand_in *self, sd_bus *bus)
 {
     while (waitpid(self->starter, &self->starter_status, self->asked ? 0 : WNOHANG) == 0) {
-        fd_wait_readable(self->signal_fd, -1);
-        take_signals(self);
+        await_news(self, bus);
         if (self->asked)
             kill(self->starter, SIGKILL);
     }
+
+    /* The answer comes after the signals about the start. */
+    g_autofree char *error = NULL;
+    if (bus && unit_state_read(bus, self->unit, &self->state, &error))
+        unit_has_news(bus, self->unit, &self->heard);
 }
 
 /* systemd refuses these for a unit that has gone already, which the next look shows. */
@@ -183,16 +203,6 @@ static void grant_wish(struct stand_in *self, sd_bus *bus)
     if (self->asked == UNIT_SIGNAL_KILL)
         tell_systemd(bus, "KillUnit", "ssi", self->unit, "all", SIGKILL);
     self->granted = self->asked;
-}
-
-static void await_news(struct stand_in *self, sd_bus *bus)
-{
-    struct pollfd polled[] = { { self->signal_fd, POLLIN, 0 }, { sd_bus_get_fd(bus), POLLIN, 0 } };
-    gint64 look_at = g_get_monotonic_time() + LOOK_INTERVAL_MS * USEC_MS;
-    while (!unit_has_news(bus, self->unit) && !polled[0].revents &&
-           g_get_monotonic_time() < look_at)
-        poll(polled, G_N_ELEMENTS(polled), LOOK_INTERVAL_MS);
-    take_signals(self);
 }
 
 struct watch {
@@ -258,8 +268,12 @@ static void explain_failure(struct stand_in *self)
     if (state->main_status)
         self->report.status =
             has_exited ? W_EXITCODE(state->main_status, 0) : W_EXITCODE(0, state->main_status);
+    const char *properties = self->request.strings[REQUEST_ARGS];
+    bool has_only_a_budget =
+        self->request.header->traits.process_limits.memory && !strstr(properties, "\nMemoryMax=");
     if (g_str_equal(state->result, "oom-kill"))
-        self->report.usage.limit = MET_MEMORY;
+        self->report.usage.limit =
+            self->is_sandbox && has_only_a_budget ? MET_POOL_MEMORY : MET_MEMORY;
 }
 
 /* systemd unloads a sandbox that has not run, and keeps one that has. */
@@ -279,8 +293,9 @@ static void judge(struct stand_in *self)
         return;
     else if (self->starter_status != 0)
         pass_on_complaint(self);
-    else if (self->is_sandbox)
-        dprintf(STDERR_FILENO, "[tpoold: a condition in `systemd` is not met, so nothing ran]\n");
+    else
+        self->report.is_skipped =
+            self->is_sandbox || unit_was_skipped(state->conditions_tried_at ? state : &self->heard);
 }
 
 static bool forget_unit(sd_bus *bus, void *unit, G_GNUC_UNUSED char **error)
@@ -313,6 +328,19 @@ static void choose_own_manager(void)
     g_setenv("MANAGERPID", "", true);
 }
 
+/* It listens from before the start, to hear of the conditions of a unit that exists already. */
+static bool start_and_wait(struct stand_in *self)
+{
+    g_autofree char *error = NULL;
+    g_autoptr(sd_bus) bus = self->is_sandbox ? NULL : manager_connect(&error);
+    if (bus)
+        unit_state_read(bus, self->unit, &self->state, &error);
+    if (!start(self))
+        return false;
+    await_starter(self, bus);
+    return true;
+}
+
 static void run(struct stand_in *self)
 {
     self->is_sandbox = self->request.header->verb == REQUEST_SANDBOX;
@@ -325,8 +353,7 @@ static void run(struct stand_in *self)
     } else if (self->is_sandbox && geteuid() != 0) {
         /* A user's manager leaves out in silence what it has no right to set up. */
         fail(self, "only a daemon that root runs can make a sandbox");
-    } else if (start(self)) {
-        await_starter(self);
+    } else if (start_and_wait(self)) {
         if (await_end(self))
             judge(self);
         if (self->is_sandbox)

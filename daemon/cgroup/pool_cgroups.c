@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#define PREFIX "pool-"
 #define SHORTEST_SAMPLE (500 * USEC_MS)
 
 struct pool_cgroup {
@@ -27,7 +26,7 @@ struct pool_cgroups {
 
     GMutex lock; /* for the rest; nothing is emitted under it */
     char *root;
-    GHashTable *pools; /* by name */
+    GHashTable *pools, *slices; /* by the pool's name */
     bool has_trouble;
 };
 
@@ -60,6 +59,7 @@ struct pool_cgroups *pool_cgroups_new(struct event_bus *events)
     struct pool_cgroups *cgroups = g_new0(struct pool_cgroups, 1);
     cgroups->events = events;
     cgroups->pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    cgroups->slices = g_hash_table_new(g_str_hash, g_str_equal);
     g_mutex_init(&cgroups->lock);
     return cgroups;
 }
@@ -70,6 +70,7 @@ void pool_cgroups_free(struct pool_cgroups *cgroups)
         return;
     g_mutex_clear(&cgroups->lock);
     g_hash_table_unref(cgroups->pools);
+    g_hash_table_unref(cgroups->slices);
     g_free(cgroups->root);
     g_free(cgroups);
 }
@@ -84,9 +85,27 @@ unsigned pool_cgroups_lacking(struct pool_cgroups *cgroups)
     return cgroups ? cgroups->needed & ~cgroups->controllers : 0;
 }
 
+void pool_slice_free(void *slice)
+{
+    g_free(((struct pool_slice *)slice)->name);
+    g_free(((struct pool_slice *)slice)->scope_folder);
+    g_free(slice);
+}
+
+char *pool_cgroups_slice(struct pool_cgroups *cgroups, const char *pool)
+{
+    if (!cgroups)
+        return NULL;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    const struct pool_slice *slice = g_hash_table_lookup(cgroups->slices, pool);
+    return slice ? g_strdup(slice->name) : NULL;
+}
+
 static char *folder_of(const struct pool_cgroups *cgroups, const char *pool)
 {
-    return g_strconcat(cgroups->root, "/" PREFIX, pool, NULL);
+    const struct pool_slice *slice = g_hash_table_lookup(cgroups->slices, pool);
+    return slice ? g_strdup(slice->scope_folder)
+                 : g_strconcat(cgroups->root, "/" POOL_PREFIX, pool, NULL);
 }
 
 /* One that is refused shows when its limit cannot be set. */
@@ -107,6 +126,8 @@ static bool make_ready(struct pool_cgroups *cgroups, const char *name, struct po
         return false;
     hand_down_controllers(cgroups->root);
     hand_down_controllers(path);
+    if (g_hash_table_contains(cgroups->slices, name))
+        return pool->is_ready = true; /* systemd has set the budget */
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     pool->is_ready = folder >= 0 && cgroup_set_limits(folder, &pool->budget, cgroups->controllers);
     fd_close(&folder);
@@ -133,16 +154,21 @@ char *pool_cgroups_folder(struct pool_cgroups *cgroups, const struct pool_conf *
     return is_ready ? folder_of(cgroups, conf->name) : NULL;
 }
 
+static void mark_all_unready(struct pool_cgroups *cgroups)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, cgroups->pools);
+    for (void *pool; g_hash_table_iter_next(&each, NULL, &pool);)
+        ((struct pool_cgroup *)pool)->is_ready = false;
+}
+
 void pool_cgroups_set_root(struct pool_cgroups *cgroups, const char *root)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
     g_free(cgroups->root);
     cgroups->root = g_strdup(root);
     cgroups->controllers = root ? controllers_of(root) : 0;
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, cgroups->pools);
-    for (void *pool; g_hash_table_iter_next(&each, NULL, &pool);)
-        ((struct pool_cgroup *)pool)->is_ready = false;
+    mark_all_unready(cgroups);
 }
 
 /* A supervisor that was killed has left its run's. The kernel removes none that is in use. */
@@ -163,11 +189,11 @@ static void remove_unused(struct pool_cgroups *cgroups)
 {
     g_autoptr(GDir) listing = g_dir_open(cgroups->root, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
-        if (!g_str_has_prefix(name, PREFIX))
+        if (!g_str_has_prefix(name, POOL_PREFIX))
             continue;
         g_autofree char *path = g_build_filename(cgroups->root, name, NULL);
         remove_abandoned_runs(path);
-        if (!g_hash_table_contains(cgroups->pools, name + strlen(PREFIX)))
+        if (!g_hash_table_contains(cgroups->pools, name + strlen(POOL_PREFIX)))
             rmdir(path);
     }
 }
@@ -180,6 +206,8 @@ static char *apply_budget(struct pool_cgroups *cgroups, const struct pool_conf *
     if (!cgroups->controllers)
         return NULL;
     g_autofree char *path = folder_of(cgroups, conf->name);
+    if (g_hash_table_contains(cgroups->slices, conf->name))
+        remove_abandoned_runs(path);
     bool is_wanted = controllers_for(&conf->limits) || access(path, F_OK) == 0;
     if (!is_wanted || make_ready(cgroups, conf->name, pool))
         return NULL;
@@ -187,7 +215,8 @@ static char *apply_budget(struct pool_cgroups *cgroups, const struct pool_conf *
                            g_strerror(errno));
 }
 
-void pool_cgroups_apply(struct pool_cgroups *cgroups, const struct config *config)
+void pool_cgroups_apply(struct pool_cgroups *cgroups, const struct config *config,
+                        GHashTable *slices)
 {
     unsigned needed = 0;
     for (size_t i = 0; i < config->task_count; i++)
@@ -196,6 +225,9 @@ void pool_cgroups_apply(struct pool_cgroups *cgroups, const struct config *confi
 
     g_autofree char *trouble = NULL;
     g_mutex_lock(&cgroups->lock);
+    g_hash_table_unref(cgroups->slices);
+    cgroups->slices = slices;
+    mark_all_unready(cgroups);
     for (size_t i = 0; i < config->pool_count; i++) {
         needed |= controllers_for(&config->pools[i].limits);
         g_autofree char *fault = apply_budget(cgroups, &config->pools[i]);
@@ -218,13 +250,15 @@ void pool_cgroups_apply(struct pool_cgroups *cgroups, const struct config *confi
 static void measure(struct pool_cgroups *cgroups, struct pool_cgroup *pool, struct pool_view *view)
 {
     g_autofree char *path = folder_of(cgroups, view->name);
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = budget_cgroup_open(path);
     view->use = (struct pool_use){
         .memory = cgroup_count(folder, "memory.current", ""),
         .processes = cgroup_count(folder, "pids.current", ""),
         .cpu_time = (usec_t)cgroup_count(folder, "cpu.stat", "usage_usec "),
     };
     fd_close(&folder);
+    if (view->use.processes && g_hash_table_contains(cgroups->slices, view->name))
+        view->use.processes--; /* the one that keeps its scope */
 
     usec_t now = g_get_monotonic_time();
     if (now - pool->sampled_at >= SHORTEST_SAMPLE) {

@@ -29,16 +29,28 @@ static int open_folder(int parent, const char *name)
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+int budget_cgroup_open(const char *pool_folder)
+{
+    int folder = open_folder(AT_FDCWD, pool_folder);
+    const char *name = strrchr(pool_folder, '/');
+    if (folder < 0 || !name || strncmp(name, "/" POOL_PREFIX, strlen("/" POOL_PREFIX)) == 0 ||
+        !strstr(name, ".scope"))
+        return folder;
+    int slice = open_folder(folder, "..");
+    close(folder);
+    return slice;
+}
+
 /* These two count what the pool's own limit has done, and not the limits of its runs. */
 
 static uint64_t pool_ooms(const struct run_cgroup *cgroup)
 {
-    return cgroup_count(cgroup->pool, "memory.events.local", "oom ");
+    return cgroup_count(cgroup->budget, "memory.events.local", "oom ");
 }
 
 static uint64_t pool_refused_forks(const struct run_cgroup *cgroup)
 {
-    return cgroup_count(cgroup->pool, "pids.events.local", "max ");
+    return cgroup_count(cgroup->budget, "pids.events.local", "max ");
 }
 
 bool run_cgroup_make(struct run_cgroup *cgroup, const char *pool_folder, uint64_t run,
@@ -49,6 +61,7 @@ bool run_cgroup_make(struct run_cgroup *cgroup, const char *pool_folder, uint64_
     cgroup->pool = open_folder(AT_FDCWD, pool_folder);
     if (cgroup->pool < 0 || mkdirat(cgroup->pool, cgroup->name, 0755) < 0)
         return false;
+    cgroup->budget = budget_cgroup_open(pool_folder);
     cgroup->pool_ooms = pool_ooms(cgroup);
     cgroup->pool_refused_forks = pool_refused_forks(cgroup);
     cgroup->own = open_folder(cgroup->pool, cgroup->name);
@@ -86,7 +99,7 @@ static enum limit_met process_limit_met(const struct run_cgroup *cgroup, uint64_
                    : MET_NONE;
     if (cgroup->limits.processes && (!peak || peak >= cgroup->limits.processes))
         return MET_PROCESSES;
-    return cgroup_count(cgroup->pool, "pids.max", "") ? MET_POOL_PROCESSES : MET_NONE;
+    return cgroup_count(cgroup->budget, "pids.max", "") ? MET_POOL_PROCESSES : MET_NONE;
 }
 
 struct run_usage run_cgroup_usage(const struct run_cgroup *cgroup, bool has_failed)
@@ -113,4 +126,5 @@ void run_cgroup_remove(struct run_cgroup *cgroup)
     if (cgroup->pool >= 0)
         unlinkat(cgroup->pool, cgroup->name, AT_REMOVEDIR);
     fd_close(&cgroup->pool);
+    fd_close(&cgroup->budget);
 }

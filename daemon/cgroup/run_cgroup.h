@@ -6,18 +6,23 @@
 
 #include <sys/types.h>
 
+#define POOL_PREFIX "pool-"
+
 struct run_cgroup {
-    int pool, own; /* their folders; -1 while there is none */
+    int pool, budget, own; /* their folders; -1 while there is none */
     char name[64];
     struct tree_limits limits;
     uint64_t pool_ooms, pool_refused_forks; /* as at the start */
 };
 
-#define RUN_CGROUP_NONE ((struct run_cgroup){ .pool = -1, .own = -1 })
+#define RUN_CGROUP_NONE ((struct run_cgroup){ .pool = -1, .budget = -1, .own = -1 })
 
 /* Makes it, with its limits. Sets errno on failure. Remove it whatever this returns. */
 bool run_cgroup_make(struct run_cgroup *cgroup, const char *pool_folder, uint64_t run,
                      unsigned attempt, const struct tree_limits *limits);
+
+/* Opens the cgroup that has a pool's budget: its folder or, if that is a scope, the slice above. */
+int budget_cgroup_open(const char *pool_folder);
 
 /* Opens the one that a supervisor has made. Returns its folder, or -1. */
 int run_cgroup_open(const char *pool_folder, uint64_t run, unsigned attempt, pid_t supervisor);

@@ -408,11 +408,12 @@ static void lint_budget(struct loader *loader, const struct place *place,
     if (task->action == ACTION_UNIT || (task->action == ACTION_PLUGIN && task->in_process))
         key_warning(loader, place, task->action == ACTION_UNIT ? KEY_UNIT : KEY_IN_PROCESS,
                     "the limits of pool \"%s\" do not hold for this task", task->pool);
-    else if (task->sandbox)
-        key_warning(loader, place, KEY_SYSTEMD,
-                    "the limits of pool \"%s\" bound each run of this task apart from the pool's "
-                    "other runs; to share a budget, give such tasks one Slice",
-                    task->pool);
+    FOR_EACH_STRING (property, task->sandbox)
+        if (g_str_has_prefix(*property, "Slice="))
+            key_warning(loader, place, KEY_SYSTEMD,
+                        "with a Slice of its own, the limits of pool \"%s\" bound each run of this "
+                        "task apart from the pool's other runs",
+                        task->pool);
 }
 
 void limits_lint(struct loader *loader)

@@ -280,6 +280,15 @@ void attempt_conclude(struct run *run, struct event *finished, GBytes *output)
         run_end(run, finished, finished->result, output);
 }
 
+static void skip_for_condition(struct run *run, const char *text, struct receipt receipt)
+{
+    struct event skip = run_event(run, EVENT_SKIPPED);
+    skip.reason = "condition";
+    skip.text = text;
+    skip.receipt = receipt;
+    run_end(run, &skip, RESULT_NONE, NULL);
+}
+
 static void finish_condition(struct run *run, struct event *event, GBytes *output)
 {
     int status = event->exit_status;
@@ -293,11 +302,7 @@ static void finish_condition(struct run *run, struct event *event, GBytes *outpu
     } else if (event->result == RESULT_FAILED && status > 0 && status < SHELL_TROUBLE &&
                !event->text) {
         g_autofree char *text = g_strdup_printf("only_if exited with status %d", status);
-        struct event skip = run_event(run, EVENT_SKIPPED);
-        skip.reason = "condition";
-        skip.text = text;
-        skip.receipt = event->receipt;
-        run_end(run, &skip, RESULT_NONE, NULL);
+        skip_for_condition(run, text, event->receipt);
     } else {
         g_autofree char *text = g_strjoin(": ", "in only_if", event->text, NULL);
         event->text = text;
@@ -318,7 +323,11 @@ static void finish_run(struct run *run, GBytes *output)
         if (run->start_commit)
             records_require(engine, COMMIT_WRITTEN);
     }
-    (run->attempt->job.spec->attempt ? attempt_conclude : finish_condition)(run, &event, output);
+    const struct job *job = &run->attempt->job;
+    if (job->outcome.is_skipped && event.result == RESULT_OK)
+        skip_for_condition(run, "a condition of its unit is not met", event.receipt);
+    else
+        (job->spec->attempt ? attempt_conclude : finish_condition)(run, &event, output);
 }
 
 void attempt_finish(struct attempt *attempt)

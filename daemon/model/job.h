@@ -22,6 +22,7 @@ struct job_start {
 
 struct job_outcome {
     bool ok;
+    bool is_skipped;            /* a condition of its unit was not met, so nothing ran */
     enum run_result stopped_as; /* NONE unless it was stopped; LOST too if its supervisor died */
     int exit_status;            /* -1 if there is none */
     int signal;                 /* 0 if there is none */

@@ -63,7 +63,9 @@ static gid_t find_control_group(struct event_bus *events, const char *name)
 static void apply_settings(struct service *service, const struct config *config)
 {
     database_set_retention(service->database, config->history, config->history_size);
-    pool_cgroups_apply(service->cgroups, config);
+    bool has_cgroups = pool_cgroups_controllers(service->cgroups);
+    pool_cgroups_apply(service->cgroups, config,
+                       runs_scope_make_slices(has_cgroups ? service->scope : NULL, config));
     fleet_link_configure(service->fleet, service->engine, config);
     service->control_group = find_control_group(service->events, config->control_group);
     service->admits_users = config_has_users(config);

@@ -155,6 +155,7 @@ struct job_outcome record_outcome(struct record *record)
     bool has_error = *record_text(record, RECORD_ERROR, &room);
     return (struct job_outcome){
         .ok = record->ok,
+        .is_skipped = record->is_skipped,
         .stopped_as = record->level ? MIN(record->stopped_as, RESULT_LOST) : RESULT_NONE,
         .exit_status = record->exit_status,
         .signal = record->signal,

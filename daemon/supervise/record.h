@@ -92,8 +92,7 @@ struct record {
     uint8_t failed_step, refused_pool_step; /* enum start_step */
     uint16_t failed_errno, refused_pool_errno;
 
-    uint8_t limit_met; /* the supervisor's, with the outcome */
-    uint8_t reserved_2;
+    uint8_t limit_met, is_skipped; /* the supervisor's, with the outcome */
     uint64_t last_receipt; /* the daemon's: `receipt` once all is logged, or 0 if not known */
     uint64_t max_processes, read_bytes, written_bytes; /* likewise the supervisor's */
     uint8_t reserved_3[8];

@@ -16,12 +16,18 @@ static void add_limit(GString *lines, const char *name, uint64_t limit, const ch
         g_string_append_printf(lines, "%s=%" PRIu64 "%s\n", name, limit, unit);
 }
 
-static void add_limits(GString *lines, const struct task_conf *task, const struct pool_conf *pool)
+static void add_limits(GString *lines, const struct task_conf *task, const struct pool_conf *pool,
+                       const char *slice)
 {
-    struct tree_limits tree = tighter_limits(&task->limits.tree, &pool->limits, CONTROLLERS_ALL);
+    FOR_EACH_STRING (assignment, task->sandbox)
+        if (g_str_has_prefix(*assignment, "Slice="))
+            slice = NULL;
+    struct tree_limits whole = tighter_limits(&task->limits.tree, &pool->limits, CONTROLLERS_ALL);
+    struct tree_limits tree = slice ? task->limits.tree : whole;
+    add_text(lines, "Slice", slice);
     add_limit(lines, "MemoryMax", tree.memory, "");
     add_text(lines, "MemorySwapMax", tree.memory ? "0" : NULL);
-    add_text(lines, "OOMPolicy", tree.memory ? "kill" : NULL);
+    add_text(lines, "OOMPolicy", whole.memory ? "kill" : NULL);
     add_limit(lines, "CPUQuota", tree.cpu, "%");
     add_limit(lines, "TasksMax", tree.processes, "");
     add_limit(lines, "LimitNOFILE", task->limits.open_files, "");
@@ -30,7 +36,7 @@ static void add_limits(GString *lines, const struct task_conf *task, const struc
         g_string_append_printf(lines, "LimitCPU=%" PRId64 ":%" PRId64 "\n", seconds, seconds + 1);
 }
 
-char *sandbox_properties(const struct job *job)
+char *sandbox_properties(const struct job *job, const char *slice)
 {
     static const char *const io_classes[] = { NULL, "realtime", "best-effort", "idle" };
     const struct task_conf *task = job->task;
@@ -48,7 +54,7 @@ char *sandbox_properties(const struct job *job)
         if (CPU_ISSET(cpu, pool->cpus))
             g_string_append_printf(lines, "CPUAffinity=%d\n", cpu);
     add_text(lines, "IOSchedulingClass", io_classes[task->io_class]);
-    add_limits(lines, task, pool);
+    add_limits(lines, task, pool, slice);
     FOR_EACH_STRING (assignment, task->sandbox)
         g_string_append_printf(lines, "%s\n", *assignment);
     return g_string_free(g_string_truncate(lines, lines->len - 1), false);

@@ -3,5 +3,6 @@
 
 #include "model/job.h"
 
-/* A new string, with a NAME=value on each line. The task's own properties come last, and win. */
-char *sandbox_properties(const struct job *job);
+/* A new string, with a NAME=value on each line. The task's own properties come last, and win.
+ * `slice` is the one that has the pool's budget, or NULL. */
+char *sandbox_properties(const struct job *job, const char *slice);

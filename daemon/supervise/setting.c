@@ -315,11 +315,14 @@ static enum request_verb verb_of(const struct task_conf *task)
                                  : REQUEST_COMMAND;
 }
 
-static void append_args(GString *request, const struct job *job)
+static void append_args(GString *request, const struct daemon_setting *daemon,
+                        const struct job *job)
 {
     enum request_verb verb = verb_of(job->task);
+    g_autofree char *slice =
+        verb == REQUEST_SANDBOX ? pool_cgroups_slice(daemon->cgroups, job->pool->name) : NULL;
     g_autofree char *made = verb == REQUEST_SESSION   ? pam_folder()
-                            : verb == REQUEST_SANDBOX ? sandbox_properties(job)
+                            : verb == REQUEST_SANDBOX ? sandbox_properties(job, slice)
                                                       : NULL;
     append_string(request, has_go_between(verb) ? made : job->task->plugin_args);
 }
@@ -352,7 +355,7 @@ GString *request_new(const struct daemon_setting *daemon, const struct job *job,
     append_string(request, account->name);
     append_string(request, directory ? directory : home_of(task, account));
     append_string(request, task->name);
-    append_args(request, job);
+    append_args(request, daemon, job);
 
     /* With no folder, the run fails to start. */
     bool has_cgroup = needs_cgroup(daemon, job);

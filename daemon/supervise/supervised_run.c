@@ -176,6 +176,7 @@ static void hear_unit(struct supervised_run *run)
         };
     fd_close(&run->go_between);
     note_status(run, report.status);
+    run->record->is_skipped = report.is_skipped;
     note_usage(run->record, &report.usage);
     record_set_text(run->record, RECORD_ERROR, report.error);
     note_limit(run->record, report.usage.limit);

@@ -12,6 +12,7 @@ enum { UNIT_SIGNAL_STOP = SIGTERM, UNIT_SIGNAL_KILL = SIGUSR1 };
 /* Sent on its channel when the unit has gone. */
 struct unit_report {
     int status; /* as from wait() */
+    bool is_skipped;
     struct run_usage usage;
     char error[START_FAILURE_SIZE];
 };

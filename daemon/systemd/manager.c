@@ -31,7 +31,7 @@ static bool succeeded(int r, const sd_bus_error *failure, const char *what, char
 
 /* The manager's own socket needs no dbus. It sends every signal to whoever is connected, so no
  * connection is kept. Only a user's manager sets MANAGERPID. */
-static sd_bus *connect_to_manager(char **error)
+sd_bus *manager_connect(char **error)
 {
     const char *runtime = g_getenv("MANAGERPID") ? g_get_user_runtime_dir() : "/run";
     g_autofree char *path = g_build_filename(runtime, "systemd", "private", NULL);
@@ -55,7 +55,7 @@ bool manager_try(manager_work *work, void *context, char **error)
 {
     usec_t deadline = g_get_monotonic_time() + RETRY_LIMIT;
     for (usec_t delay = FIRST_RETRY_DELAY;; delay += delay / 2) {
-        g_autoptr(sd_bus) bus = connect_to_manager(error);
+        g_autoptr(sd_bus) bus = manager_connect(error);
         if (!bus && errno == EACCES)
             return false;
         if (bus && work(bus, context, error))

@@ -16,6 +16,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_message, sd_bus_message_unref)
 /* Whether systemd executed this very process, and not one of its ancestors. */
 bool manager_started_us(void);
 
+sd_bus *manager_connect(char **error);
+
 /* Connects, and calls work, again and again for a few seconds until it succeeds: the manager hangs
  * up while it executes itself anew, and units come and go between two calls. */
 typedef bool manager_work(sd_bus *bus, void *context, char **error);

@@ -5,7 +5,7 @@
  * The calls are safe from any thread, wait for systemd, and tell their troubles on the bus. */
 #pragma once
 
-#include "model/event.h"
+#include "cgroup/pool_cgroups.h"
 
 #include <sys/types.h>
 
@@ -21,6 +21,10 @@ char *runs_scope_place(struct runs_scope *scope, pid_t pid);
 
 /* For when the service's limits may have changed. */
 void runs_scope_copy_limits(struct runs_scope *scope);
+
+/* Gives a slice to each pool that has both a budget and sandboxes, for pool_cgroups_apply(). One
+ * thread at a time may call it. */
+GHashTable *runs_scope_make_slices(struct runs_scope *scope, const struct config *config);
 
 /* After a SIGTERM: whether systemd is restarting the service, and will leave the runs alone. */
 bool runs_scope_outlives_signal(struct runs_scope *scope);
