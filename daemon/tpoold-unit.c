@@ -25,23 +25,23 @@
 /* A unit that systemd unloads as it ends may send no last signal. */
 enum { LOOK_INTERVAL_MS = 1000 };
 
-struct stand_in {
+struct unit_run {
     struct start_request request;
     bool is_sandbox;
     char *unit;
     int signal_fd;
-    int asked, granted; /* the strongest signal of the supervisor's so far, or 0 */
+    int asked, passed_on; /* the strongest signal of the supervisor's so far, or 0 */
 
     GPid starter; /* 0 once it is reaped */
     int starter_status;
-    int complaints; /* a file with its standard error */
+    int starter_errors; /* a file with its standard error */
 
     struct unit_state state, heard;
     struct unit_report report;
 };
 
 G_GNUC_PRINTF(2, 3)
-static void fail(struct stand_in *self, const char *format, ...)
+static void fail(struct unit_run *self, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -77,7 +77,7 @@ static void add_own_file(GPtrArray *argv, const char *property, int fd)
     g_ptr_array_add(argv, g_strdup_printf("--property=%s/proc/%d/fd/%d", property, getpid(), fd));
 }
 
-static void add_sandbox(GPtrArray *argv, const struct stand_in *self)
+static void add_sandbox(GPtrArray *argv, const struct unit_run *self)
 {
     const struct start_request *request = &self->request;
     g_ptr_array_add(argv, g_strdup(SYSTEMD_RUN));
@@ -111,7 +111,7 @@ static void add_sandbox(GPtrArray *argv, const struct stand_in *self)
     }
 }
 
-static void add_existing(GPtrArray *argv, const struct stand_in *self)
+static void add_existing(GPtrArray *argv, const struct unit_run *self)
 {
     FOR_EACH_STRING (word,
                      STRING_LIST(SYSTEMCTL, "--no-ask-password", geteuid() ? "--user" : "--system",
@@ -119,7 +119,7 @@ static void add_existing(GPtrArray *argv, const struct stand_in *self)
         g_ptr_array_add(argv, g_strdup(*word));
 }
 
-static bool start(struct stand_in *self)
+static bool start(struct unit_run *self)
 {
     g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
     (self->is_sandbox ? add_sandbox : add_existing)(argv, self);
@@ -133,17 +133,17 @@ static bool start(struct stand_in *self)
     const char *path = g_environ_getenv(self->request.envp, "PATH");
     g_auto(GStrv) envp = g_environ_setenv(g_get_environ(), "PATH", path ? path : "", true);
     g_autoptr(GError) error = NULL;
-    self->complaints = memory_file_new("complaints", "", 0);
+    self->starter_errors = memory_file_new("starter_errors", "", 0);
     if (!g_spawn_async_with_fds("/", (char **)argv->pdata, envp, G_SPAWN_DO_NOT_REAP_CHILD, NULL,
-                                NULL, &self->starter, -1, self->complaints, self->complaints,
-                                &error))
+                                NULL, &self->starter, -1, self->starter_errors,
+                                self->starter_errors, &error))
         fail(self, "%s", error->message);
     return !error;
 }
 
 /* Watching */
 
-static void take_signals(struct stand_in *self)
+static void take_signals(struct unit_run *self)
 {
     struct signalfd_siginfo signal;
     while (read(self->signal_fd, &signal, sizeof signal) > 0)
@@ -152,7 +152,7 @@ static void take_signals(struct stand_in *self)
 }
 
 /* Without an open bus, it waits for a signal to this process. */
-static void await_news(struct stand_in *self, sd_bus *bus)
+static void await_news(struct unit_run *self, sd_bus *bus)
 {
     if (bus && sd_bus_is_open(bus) > 0) {
         struct pollfd polled[] = { { self->signal_fd, POLLIN, 0 },
@@ -169,7 +169,7 @@ static void await_news(struct stand_in *self, sd_bus *bus)
 
 /* The starter ends with the unit's start job. It must be gone before a stop, or it could start the
  * unit after that. */
-static void await_starter(struct stand_in *self, sd_bus *bus)
+static void await_starter(struct unit_run *self, sd_bus *bus)
 {
     while (waitpid(self->starter, &self->starter_status, self->asked ? 0 : WNOHANG) == 0) {
         await_news(self, bus);
@@ -195,28 +195,28 @@ static void tell_systemd(sd_bus *bus, const char *method, const char *types, ...
     manager_send(call, filled, NULL, &refusal);
 }
 
-static void grant_wish(struct stand_in *self, sd_bus *bus)
+static void pass_on_stop(struct unit_run *self, sd_bus *bus)
 {
-    if (self->asked == self->granted)
+    if (self->asked == self->passed_on)
         return;
     tell_systemd(bus, "StopUnit", "ss", self->unit, "replace");
     if (self->asked == UNIT_SIGNAL_KILL)
         tell_systemd(bus, "KillUnit", "ssi", self->unit, "all", SIGKILL);
-    self->granted = self->asked;
+    self->passed_on = self->asked;
 }
 
 struct watch {
-    struct stand_in *self;
+    struct unit_run *self;
     bool was_answered;
 };
 
 static bool watch_unit(sd_bus *bus, void *context, char **error)
 {
     struct watch *watch = context;
-    struct stand_in *self = watch->self;
-    self->granted = 0;
+    struct unit_run *self = watch->self;
+    self->passed_on = 0;
     for (;; await_news(self, bus)) {
-        grant_wish(self, bus);
+        pass_on_stop(self, bus);
         if (!unit_state_read(bus, self->unit, &self->state, error))
             return false;
         watch->was_answered = true;
@@ -226,7 +226,7 @@ static bool watch_unit(sd_bus *bus, void *context, char **error)
 }
 
 /* systemd hangs up when it executes itself anew, and the unit goes on. */
-static bool await_end(struct stand_in *self)
+static bool await_end(struct unit_run *self)
 {
     for (;;) {
         struct watch watch = { self, false };
@@ -242,15 +242,15 @@ static bool await_end(struct stand_in *self)
 
 /* Ending */
 
-static void pass_on_complaint(struct stand_in *self)
+static void fail_as_starter(struct unit_run *self)
 {
     char text[START_FAILURE_SIZE] = "";
-    if (pread(self->complaints, text, sizeof text - 1, 0) < 0)
+    if (pread(self->starter_errors, text, sizeof text - 1, 0) < 0)
         *text = '\0';
     fail(self, "%s did not start: %s", self->unit, g_strdelimit(g_strchomp(text), "\n", ' '));
 }
 
-static void explain_failure(struct stand_in *self)
+static void explain_failure(struct unit_run *self)
 {
     enum { FIRST_STATUS_OF_SYSTEMD = 200, LAST_STATUS_OF_SYSTEMD = 245 };
     const struct unit_state *state = &self->state;
@@ -277,7 +277,7 @@ static void explain_failure(struct stand_in *self)
 }
 
 /* systemd unloads a sandbox that has not run, and keeps one that has. */
-static void judge(struct stand_in *self)
+static void judge(struct unit_run *self)
 {
     const struct unit_state *state = &self->state;
     self->report.usage = (struct run_usage){
@@ -292,7 +292,7 @@ static void judge(struct stand_in *self)
     else if (self->asked || has_succeeded)
         return;
     else if (self->starter_status != 0)
-        pass_on_complaint(self);
+        fail_as_starter(self);
     else
         self->report.is_skipped =
             self->is_sandbox || unit_was_skipped(state->conditions_tried_at ? state : &self->heard);
@@ -305,7 +305,7 @@ static bool forget_unit(sd_bus *bus, void *unit, G_GNUC_UNUSED char **error)
 }
 
 /* Ends what the command has left in the background, too. */
-static void remove_sandbox(struct stand_in *self)
+static void remove_sandbox(struct unit_run *self)
 {
     g_autofree char *error = NULL;
     self->asked = self->asked ? self->asked : UNIT_SIGNAL_STOP;
@@ -329,7 +329,7 @@ static void choose_own_manager(void)
 }
 
 /* It listens from before the start, to hear of the conditions of a unit that exists already. */
-static bool start_and_wait(struct stand_in *self)
+static bool start_and_wait(struct unit_run *self)
 {
     g_autofree char *error = NULL;
     g_autoptr(sd_bus) bus = self->is_sandbox ? NULL : manager_connect(&error);
@@ -341,7 +341,7 @@ static bool start_and_wait(struct stand_in *self)
     return true;
 }
 
-static void run(struct stand_in *self)
+static void run(struct unit_run *self)
 {
     self->is_sandbox = self->request.header->verb == REQUEST_SANDBOX;
     self->unit = self->is_sandbox ? name_sandbox(&self->request) : self->request.argv[0];
@@ -365,7 +365,7 @@ static void run(struct stand_in *self)
 int main(void)
 {
     static struct message_buffer buffer;
-    static struct stand_in self;
+    static struct unit_run self;
     if (!request_receive(&self.request, HOST_CHANNEL_FD, &buffer)) {
         fputs(UNIT_NAME " is for tpoold alone\n", stderr);
         return EXIT_FAILURE;

@@ -2,11 +2,10 @@
 
 #include "base/clock.h"
 
-struct assignment *assignment_new(struct dispatcher *dispatcher, GQueue *changed)
+struct assignment *assignment_new(struct inbox *inbox)
 {
     struct assignment *assignment = g_new0(struct assignment, 1);
-    assignment->dispatcher = dispatcher;
-    assignment->changed = changed;
+    assignment->inbox = inbox;
     assignment->link.data = assignment->inbox_link.data = assignment;
     assignment->changed_link.data = assignment->queue_link.data = assignment;
     return assignment;
@@ -58,19 +57,19 @@ void assignment_note_end(struct assignment *assignment)
     assignment_mark_changed(assignment);
 }
 
-void record_set_wishes(struct record *record, const struct wishes *wishes)
+void record_set_orders(struct record *record, const struct orders *orders)
 {
-    record->lease_kill_at = wishes->lease_kill_at;
-    record->lease_term_at = wishes->lease_term_at;
-    record->hold_renewed = wishes->hold_renewed;
-    record->hold_position = wishes->hold_position;
-    record->asked_reason = wishes->reason;
-    record->asked_level = wishes->level;
+    record->lease_kill_at = orders->lease_kill_at;
+    record->lease_term_at = orders->lease_term_at;
+    record->hold_renewed = orders->hold_renewed;
+    record->hold_position = orders->hold_position;
+    record->asked_reason = orders->reason;
+    record->asked_level = orders->level;
 }
 
-struct wishes record_wishes(const struct record *record)
+struct orders record_orders(const struct record *record)
 {
-    return (struct wishes){
+    return (struct orders){
         .level = MIN(record->asked_level, STOP_KILL),
         .reason = MIN(record->asked_reason, RESULT_LOST),
         .lease_term_at = record->lease_term_at,
@@ -80,7 +79,7 @@ struct wishes record_wishes(const struct record *record)
     };
 }
 
-void record_offer(struct record *record, const struct job *job, const struct wishes *wishes,
+void record_offer(struct record *record, const struct job *job, const struct orders *orders,
                   pid_t supervisor)
 {
     struct feed_options output = feed_options_of(job);
@@ -104,7 +103,7 @@ void record_offer(struct record *record, const struct job *job, const struct wis
     record->exit_status = -1;
     record_set_text(record, RECORD_TASK, job->task->name);
     record_set_text(record, RECORD_POOL, job->pool->name);
-    record_set_wishes(record, wishes);
+    record_set_orders(record, orders);
     record_set_state(record, RECORD_OFFERED);
 }
 

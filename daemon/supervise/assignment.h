@@ -7,7 +7,7 @@
 #include "supervise/setting.h"
 
 /* What the engine and the feed ask of an attempt, from any thread. */
-struct wishes {
+struct orders {
     enum stop_level level;
     enum run_result reason;
     usec_t lease_term_at, lease_kill_at;
@@ -17,21 +17,20 @@ struct wishes {
 
 struct assignment {
     bool is_in_process; /* false; an in-process run's handle starts likewise */
-    struct dispatcher *dispatcher;
+    struct inbox *inbox;
 
     /* Under the inbox's lock. */
-    struct wishes posted;
+    struct orders posted;
     GList inbox_link;
     bool is_in_inbox;
 
-    bool has_begun;
     struct job *job; /* NULL before its adoption, and once its end has been reported */
     bool is_reported;
-    struct wishes wishes;
+    struct orders orders;
     GList link; /* among all attempts */
 
-    /* It is in this queue while the dispatcher has something to do for it. */
-    GQueue *changed;
+    /* It is in this queue while there is something to do for it. */
+    GQueue *changed; /* NULL until the runner's thread has seen it */
     GList changed_link;
     bool is_changed;
 
@@ -40,7 +39,7 @@ struct assignment {
     GQueue *queue; /* the one that it waits in, if any */
     GList queue_link;
     usec_t queued_at;
-    unsigned setbacks;
+    unsigned supervisors_lost;
     GString *request;
     bool has_preface; /* its output begins with a remark of the daemon's */
     char *error;      /* why it cannot start */
@@ -56,7 +55,7 @@ struct assignment {
     bool has_ended;                /* the feed knows of the end */
 };
 
-struct assignment *assignment_new(struct dispatcher *dispatcher, GQueue *changed);
+struct assignment *assignment_new(struct inbox *inbox);
 void assignment_free(struct assignment *assignment);
 
 void assignment_mark_changed(struct assignment *assignment);
@@ -70,10 +69,10 @@ void assignment_fail(struct assignment *assignment, char *error);
 void assignment_note_end(struct assignment *assignment);
 
 /* Fills a new record for the job, and makes the offer. */
-void record_offer(struct record *record, const struct job *job, const struct wishes *wishes,
+void record_offer(struct record *record, const struct job *job, const struct orders *orders,
                   pid_t supervisor);
-void record_set_wishes(struct record *record, const struct wishes *wishes);
-struct wishes record_wishes(const struct record *record);
+void record_set_orders(struct record *record, const struct orders *orders);
+struct orders record_orders(const struct record *record);
 
 /* For a supervisor that has died. */
 void record_give_up(struct record *record);

@@ -27,7 +27,7 @@ struct check_batch {
     char *path;
 
     /* The first task, less what only its runs need. */
-    struct task_conf stand_in;
+    struct task_conf sample;
     struct lookup lookup;
 };
 
@@ -49,10 +49,10 @@ static char *locate(const char *helper_dir, const struct task_conf *task)
     return g_canonicalize_filename(task->plugin, absolute);
 }
 
-static bool try_setting(struct check_batch *batch, char **error)
+static bool try_lookup(struct check_batch *batch, char **error)
 {
     lookup_clear(&batch->lookup);
-    lookup_init(&batch->lookup, &(struct job){ .task = &batch->stand_in }, NULL);
+    lookup_init(&batch->lookup, &(struct job){ .task = &batch->sample }, NULL);
     lookup_perform(&batch->lookup);
     g_free(*error);
     *error = g_strdup(batch->lookup.error);
@@ -60,9 +60,9 @@ static bool try_setting(struct check_batch *batch, char **error)
 }
 
 /* An env_file or a user that is missing now may be there by the time of the run. */
-static bool find_setting(struct check_batch *batch, char **error)
+static bool find_user_and_env(struct check_batch *batch, char **error)
 {
-    struct task_conf *task = &batch->stand_in;
+    struct task_conf *task = &batch->sample;
     *task = *(struct task_conf *)batch->tasks->pdata[0];
     task->limits = (struct task_limits){ 0 };
     task->has_nice = false;
@@ -70,14 +70,14 @@ static bool find_setting(struct check_batch *batch, char **error)
     if (geteuid() != 0 &&
         !batch->checker->how->daemon->socket_path) /* --check, perhaps of root's config */
         task->user = task->group = NULL;
-    if (try_setting(batch, error))
+    if (try_lookup(batch, error))
         return true;
     task->env_file = NULL;
-    if (try_setting(batch, error))
+    if (try_lookup(batch, error))
         return true;
     task->user = geteuid() == 0 ? "nobody" : NULL;
     task->group = NULL;
-    return try_setting(batch, error);
+    return try_lookup(batch, error);
 }
 
 static char *describe_shortage(int error)
@@ -148,19 +148,19 @@ static char *ask(struct check_batch *batch, int plugin_fd, enum request_verb ver
         return error;
     }
 
-    batch->stand_in.plugin_args = args;
+    batch->sample.plugin_args = args;
     struct job job = {
-        .task = &batch->stand_in,
+        .task = &batch->sample,
         .spec = &(struct run_spec){ 0 },
-        .pool = &(struct pool_conf){ .name = batch->stand_in.pool },
+        .pool = &(struct pool_conf){ .name = batch->sample.pool },
         .deadlines.timeout_at = boot_time() + ANSWER_TIME,
     };
     g_autoptr(GString) request = request_new(checker->how->daemon, &job, &batch->lookup, NULL);
     request_header_of(request)->verb = verb;
-    struct wishes wishes = { .lease_term_at = USEC_NEVER,
+    struct orders orders = { .lease_term_at = USEC_NEVER,
                              .lease_kill_at = USEC_NEVER,
                              .hold_position = OUTPUT_POSITION_NONE };
-    record_offer(record, &job, &wishes, 0);
+    record_offer(record, &job, &orders, 0);
     record->keep_output = 0;
 
     struct start_failure failure =
@@ -182,7 +182,7 @@ static struct plugin_file *read_file(const struct check_batch *batch, char **err
 {
     const struct account *account = &batch->lookup.account;
     const struct task_conf *task = batch->tasks->pdata[0];
-    bool has_own_user = task->user && g_strcmp0(task->user, batch->stand_in.user) == 0;
+    bool has_own_user = task->user && g_strcmp0(task->user, batch->sample.user) == 0;
     int fd = trusted_open(batch->path,
                           has_own_user ? &(struct task_user){ account->uid, account->gid } : NULL,
                           error);
@@ -238,7 +238,7 @@ static void attach_tasks(const struct check_batch *batch, struct plugin_file *fi
 
 static bool load_batch(struct check_batch *batch, char **error)
 {
-    if (!find_setting(batch, error))
+    if (!find_user_and_env(batch, error))
         return false;
     g_autoptr(GHashTable) faults = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     struct plugin_file *file = read_file(batch, error);

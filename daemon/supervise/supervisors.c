@@ -9,64 +9,20 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "supervise/shortcut.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-enum { FORKS_AT_ONCE = 4, SETBACKS_MAX = 4 * FORKS_AT_ONCE };
+enum { FORKS_AT_ONCE = 4, SUPERVISORS_LOST_MAX = 4 * FORKS_AT_ONCE };
 
-#define HOST_PATIENCE (5 * USEC_MS)
-#define LINE_PATIENCE (2 * USEC_MS)
+#define HOST_WAIT (5 * USEC_MS)
+#define LINE_STANDSTILL (2 * USEC_MS)
 #define SPARE_HOST_LIFETIME (30 * USEC_SEC)
 #define SPARE_LIFETIME (75 * USEC_SEC) /* past the next turn of jobs that run each minute */
 #define TRIM_INTERVAL (30 * USEC_SEC)
-#define SILENT_INTERVAL (20 * USEC_MS)
-#define REAP_PATIENCE (2 * USEC_SEC)
 
-struct supervisor {
-    int fd;          /* -1 while it is silent: it has a run, and no connection */
-    pid_t pid;       /* 0 until it is ready */
-    unsigned parent; /* the count of parents when it was forked; 0 if it was adopted */
-    struct assignment *assignment;
-    GString *signature; /* set if it has a host */
-    struct shortcut shortcut;
-    uint64_t sequence; /* of its latest request */
-
-    GQueue *queue; /* of idle ones, longest idle first, or of silent ones; or NULL */
-    GList link;
-    usec_t queued_at;
-};
-
-/* The hosts of one plugin group. */
-struct host_set {
-    int plugin_fd;
-    GQueue idle;
-    unsigned busy; /* those being started too */
-    GQueue line;
-    usec_t line_moved;
-};
-
-struct supervisors {
-    struct supervisors_options options;
-    unsigned cpu_count;
-    int parent_fd;
-    unsigned parent_count; /* rises when a parent starts and when it goes */
-    bool are_dismissed;
-
-    GHashTable *all;
-    GQueue idle, silent;
-    unsigned forks;
-    GQueue waiting; /* attempts */
-
-    GHashTable *host_sets; /* by plugin group */
-    GPtrArray *lines;      /* the host sets in which some run may be waiting */
-    usec_t trim_at, silent_at;
-    struct message_buffer buffer;
-};
-
-static void move_to(struct supervisor *supervisor, GQueue *queue)
+void supervisor_move_to(struct supervisor *supervisor, GQueue *queue)
 {
     if (supervisor->queue)
         g_queue_unlink(supervisor->queue, &supervisor->link);
@@ -77,7 +33,7 @@ static void move_to(struct supervisor *supervisor, GQueue *queue)
     }
 }
 
-static bool watch(const struct supervisors *supervisors, int *fd, void *source)
+bool supervisors_watch(const struct supervisors *supervisors, int *fd, void *source)
 {
     struct epoll_event event = { .events = EPOLLIN, .data.ptr = source };
     if (*fd >= 0 && epoll_ctl(supervisors->options.epoll_fd, EPOLL_CTL_ADD, *fd, &event) < 0)
@@ -86,14 +42,14 @@ static bool watch(const struct supervisors *supervisors, int *fd, void *source)
 }
 
 /* Closing would not end the watch while a plugin's fork has a copy of the descriptor. */
-static void unwatch(const struct supervisors *supervisors, int *fd)
+void supervisors_unwatch(const struct supervisors *supervisors, int *fd)
 {
     if (*fd >= 0)
         epoll_ctl(supervisors->options.epoll_fd, EPOLL_CTL_DEL, *fd, NULL);
     fd_close(fd);
 }
 
-static struct supervisor *add(struct supervisors *supervisors)
+struct supervisor *supervisors_add(struct supervisors *supervisors)
 {
     struct supervisor *supervisor = g_new(struct supervisor, 1);
     *supervisor =
@@ -105,7 +61,7 @@ static struct supervisor *add(struct supervisors *supervisors)
 static void free_supervisor(void *data)
 {
     struct supervisor *supervisor = data;
-    move_to(supervisor, NULL);
+    supervisor_move_to(supervisor, NULL);
     fd_close(&supervisor->fd);
     shortcut_close(&supervisor->shortcut);
     if (supervisor->signature)
@@ -114,7 +70,7 @@ static void free_supervisor(void *data)
 }
 
 /* A message that finds no room has others ahead of it, which do as well. */
-static void poke(const struct supervisor *supervisor)
+void supervisor_ask_to_look(const struct supervisor *supervisor)
 {
     if (supervisor->fd >= 0)
         message_send(supervisor->fd, &(struct envelope){ .message.kind = MESSAGE_LOOK });
@@ -125,7 +81,7 @@ static void poke(const struct supervisor *supervisor)
 /* It is freed when it hangs up. */
 static void dismiss(struct supervisor *supervisor)
 {
-    move_to(supervisor, NULL);
+    supervisor_move_to(supervisor, NULL);
     shutdown(supervisor->fd, SHUT_WR);
 }
 
@@ -160,17 +116,16 @@ static void fail(struct assignment *assignment, char *error)
     assignment_fail(assignment, error);
 }
 
-static void fail_for(const struct supervisors *supervisors, struct assignment *assignment,
-                     struct start_failure failure)
+void supervisors_fail(const struct supervisors *supervisors, struct assignment *assignment,
+                      struct start_failure failure)
 {
     const char *subject = assignment->hosts ? supervisors->options.daemon->host_path : "the run";
     fail(assignment, describe_start_failure(failure, subject));
 }
 
-/* Returns false if supervisors have died on the attempt so often that it has failed. */
-static bool note_setback(struct assignment *assignment)
+bool supervisors_try_another(struct assignment *assignment)
 {
-    if (++assignment->setbacks <= SETBACKS_MAX)
+    if (++assignment->supervisors_lost <= SUPERVISORS_LOST_MAX)
         return true;
     fail(assignment, g_strdup("cannot start the run: each new supervisor dies"));
     return false;
@@ -225,7 +180,7 @@ static bool send_by_shortcut(struct supervisors *supervisors, struct supervisor 
     unsigned number = records_number(supervisors->options.records, assignment->record);
     if (!shortcut_send(&supervisor->shortcut, assignment->record, number, request->str,
                        request->len))
-        poke(supervisor);
+        supervisor_ask_to_look(supervisor);
     return true;
 }
 
@@ -235,7 +190,7 @@ static void offer(struct supervisors *supervisors, struct supervisor *supervisor
 {
     struct record *record = assignment->record;
     bool starts_host = assignment->hosts && !supervisor->signature;
-    record_offer(record, assignment->job, &assignment->wishes, supervisor->pid);
+    record_offer(record, assignment->job, &assignment->orders, supervisor->pid);
     request_header_of(assignment->request)->sequence = ++supervisor->sequence;
     struct start_failure failure = { START_DONE, 0 };
     if (!send_by_shortcut(supervisors, supervisor, assignment))
@@ -247,11 +202,11 @@ static void offer(struct supervisors *supervisors, struct supervisor *supervisor
         if (failure.error == EPIPE || failure.error == ECONNRESET)
             dismiss(supervisor);
         else
-            fail_for(supervisors, assignment, failure);
+            supervisors_fail(supervisors, assignment, failure);
         return;
     }
     assignment_dequeue(assignment);
-    move_to(supervisor, NULL);
+    supervisor_move_to(supervisor, NULL);
     assignment->supervisor = supervisor;
     supervisor->assignment = assignment;
     if (assignment->hosts)
@@ -276,7 +231,7 @@ static usec_t serve_line(struct supervisors *supervisors, struct host_set *hosts
     while (hosts->line.head) {
         struct assignment *assignment = hosts->line.head->data;
         struct supervisor *host = find_host(hosts->idle.tail, assignment->signature);
-        usec_t due = MAX(assignment->queued_at + HOST_PATIENCE, hosts->line_moved + LINE_PATIENCE);
+        usec_t due = MAX(assignment->queued_at + HOST_WAIT, hosts->line_moved + LINE_STANDSTILL);
         if (host) {
             offer(supervisors, host, assignment);
         } else if (hosts->busy < supervisors->cpu_count || now >= due) {
@@ -298,7 +253,7 @@ char *supervisors_start_parent(struct supervisors *supervisors)
     char *error = NULL;
     pid_t pid;
     supervisors->parent_fd = parent_start(options->helpers, options->records, &pid, &error);
-    if (!error && !watch(supervisors, &supervisors->parent_fd, supervisors))
+    if (!error && !supervisors_watch(supervisors, &supervisors->parent_fd, supervisors))
         error = g_strdup_printf("cannot watch " SUPERVISOR_NAME ": %s", g_strerror(errno));
     if (error)
         return error;
@@ -309,9 +264,9 @@ char *supervisors_start_parent(struct supervisors *supervisors)
 }
 
 /* Nothing would kill the processes of its supervisors if they died, so they take no more runs. */
-static void lose_parent(struct supervisors *supervisors)
+void supervisors_lose_parent(struct supervisors *supervisors)
 {
-    unwatch(supervisors, &supervisors->parent_fd);
+    supervisors_unwatch(supervisors, &supervisors->parent_fd);
     supervisors->parent_count++;
     dismiss_idle(supervisors);
 }
@@ -324,19 +279,19 @@ static void ask_for_fork(struct supervisors *supervisors, struct assignment *fir
         fail(first, error);
         return;
     }
-    struct supervisor *supervisor = add(supervisors);
+    struct supervisor *supervisor = supervisors_add(supervisors);
     supervisor->parent = supervisors->parent_count;
     supervisor->fd = parent_fork(supervisors->parent_fd);
-    if (watch(supervisors, &supervisor->fd, supervisor)) {
+    if (supervisors_watch(supervisors, &supervisor->fd, supervisor)) {
         supervisors->forks++;
         return;
     }
     int failure = errno;
     g_hash_table_remove(supervisors->all, supervisor);
     if (failure != EPIPE && failure != ECONNRESET)
-        fail_for(supervisors, first, (struct start_failure){ START_RESOURCES, failure });
-    else if (note_setback(first))
-        lose_parent(supervisors);
+        supervisors_fail(supervisors, first, (struct start_failure){ START_RESOURCES, failure });
+    else if (supervisors_try_another(first))
+        supervisors_lose_parent(supervisors);
 }
 
 /* Spares */
@@ -379,237 +334,27 @@ static void trim(struct supervisors *supervisors, usec_t now)
         trim_queue(supervisors, &((struct host_set *)hosts)->idle, now - SPARE_HOST_LIFETIME);
 }
 
-static void make_idle(struct supervisors *supervisors, struct supervisor *supervisor, GQueue *idle)
+void supervisors_make_idle(struct supervisors *supervisors, struct supervisor *supervisor,
+                           struct host_set *hosts)
 {
-    if (supervisor->parent != supervisors->parent_count || supervisors->are_dismissed) {
+    GQueue *idle = hosts ? &hosts->idle : &supervisors->idle;
+    bool has_dropped_plugin = supervisor->signature && !hosts;
+    if (supervisor->parent != supervisors->parent_count || supervisors->are_dismissed ||
+        has_dropped_plugin) {
         dismiss(supervisor);
         return;
     }
     if (supervisor->signature ? find_host(idle->tail, supervisor->signature) != NULL : idle->length)
         plan_trim(supervisors);
-    move_to(supervisor, idle);
-}
-
-/* Hearing from supervisors */
-
-static struct assignment *detach(struct supervisor *supervisor)
-{
-    struct assignment *assignment = g_steal_pointer(&supervisor->assignment);
-    assignment->supervisor = NULL;
-    supervisors_withdraw(assignment);
-    return assignment;
-}
-
-static void take_chunk(struct assignment *assignment, const struct output_chunk *chunk,
-                       bool is_stored)
-{
-    if (record_state(assignment->record) >= RECORD_ENDED &&
-        chunk->position >= assignment->record->printed)
-        assignment_note_end(assignment);
-    if (feed_take(assignment->feed, chunk, is_stored))
-        assignment_mark_changed(assignment);
-}
-
-static void hear_output(struct assignment *assignment, const struct envelope *envelope)
-{
-    const struct message *message = &envelope->message;
-    if ((uint32_t)message->number >= STREAM_COUNT || message->length > MESSAGE_DATA_MAX)
-        return;
-    struct output_chunk chunk = {
-        .position = message->position,
-        .length = message->length,
-        .data = envelope->data_length == message->length ? envelope->data : NULL,
-        .stream = message->number,
-        .time = message->time,
-    };
-    take_chunk(assignment, &chunk, message->flags & MESSAGE_IS_STORED);
-}
-
-static void hear_state(struct supervisors *supervisors, struct supervisor *supervisor,
-                       const struct message *message)
-{
-    struct assignment *assignment = supervisor->assignment;
-    if (record_state(assignment->record) < RECORD_TAKEN)
-        return;
-    take_chunk(assignment, &(struct output_chunk){ .position = message->position }, true);
-    if (message->number != RECORD_DONE || !assignment->has_ended)
-        return;
-    assignment_mark_changed(detach(supervisor));
-    if (message->flags & MESSAGE_IS_REUSABLE && supervisor->parent)
-        make_idle(supervisors, supervisor,
-                  assignment->hosts ? &assignment->hosts->idle : &supervisors->idle);
-}
-
-/* Returns false if the host had nothing to say. */
-static bool hear_host(struct supervisors *supervisors, struct supervisor *supervisor)
-{
-    struct host_reply reply;
-    enum message_arrival arrival = shortcut_receive(&supervisor->shortcut, &reply);
-    if (arrival == MESSAGE_NONE)
-        return false;
-    struct assignment *assignment = supervisor->assignment;
-    if (arrival == MESSAGE_HUNG_UP)
-        unwatch(supervisors, &supervisor->shortcut.socket);
-    if (!assignment || record_state(assignment->record) != RECORD_SENT)
-        return true;
-    if (arrival == MESSAGE_ARRIVED && reply.sequence == supervisor->sequence &&
-        shortcut_end_run(&supervisor->shortcut, assignment->record, &reply)) {
-        assignment_note_end(detach(supervisor));
-        make_idle(supervisors, supervisor, &assignment->hosts->idle);
-    } else {
-        poke(supervisor);
-    }
-    return true;
-}
-
-static void hear_greeting(struct supervisors *supervisors, struct supervisor *supervisor,
-                          const struct message *message)
-{
-    struct assignment *first = g_queue_peek_head(&supervisors->waiting);
-    supervisors->forks--;
-    if (message->kind == MESSAGE_READY) {
-        supervisor->pid = message->number;
-        make_idle(supervisors, supervisor, &supervisors->idle);
-        return;
-    }
-    if (first && message->kind == MESSAGE_REFUSED)
-        fail_for(supervisors, first, (struct start_failure){ START_RESOURCES, message->number });
-    else if (first)
-        note_setback(first);
-    unwatch(supervisors, &supervisor->fd);
-    g_hash_table_remove(supervisors->all, supervisor);
-}
-
-static void catch_up(struct assignment *assignment)
-{
-    feed_take_file(assignment->feed);
-    assignment_note_end(assignment);
-    assignment_mark_changed(assignment);
-}
-
-static void forget(struct supervisors *supervisors, struct supervisor *supervisor)
-{
-    records_remove_socket(supervisors->options.records, supervisor->pid);
-    g_hash_table_remove(supervisors->all, supervisor);
-}
-
-static bool reconnect(struct supervisors *supervisors, struct supervisor *supervisor)
-{
-    supervisor->fd = records_connect(supervisors->options.records, supervisor->pid);
-    if (watch(supervisors, &supervisor->fd, supervisor))
-        move_to(supervisor, NULL);
-    return supervisor->fd >= 0;
-}
-
-/* A silent supervisor has exited, has died, or cannot be reached: its socket was deleted, or there
- * is no descriptor for it. A dead one's parent reaps it only once its processes have gone. */
-static void look_at_silent(struct supervisors *supervisors, struct supervisor *supervisor,
-                           usec_t now)
-{
-    struct assignment *assignment = supervisor->assignment;
-    struct record *record = assignment->record;
-    if (assignment->request &&
-        record_move(record, record_ticket(record), RECORD_OFFERED, RECORD_FREE)) {
-        detach(supervisor);
-        forget(supervisors, supervisor);
-        if (note_setback(assignment))
-            supervisors_queue(supervisors, assignment);
-        return;
-    }
-    bool is_alive = records_supervisor_is_alive(supervisors->options.records, supervisor->pid);
-    bool is_reaped = supervisor->pid <= 0 || kill(supervisor->pid, 0) < 0 ||
-                     now - supervisor->queued_at >= REAP_PATIENCE;
-    if (record_state(record) == RECORD_DONE || (!is_alive && is_reaped)) {
-        record_give_up(record);
-        detach(supervisor);
-        forget(supervisors, supervisor);
-    } else if (is_alive) {
-        supervisor->queued_at = now;
-        reconnect(supervisors, supervisor);
-    }
-    catch_up(assignment);
-}
-
-static void look_at_all_silent(struct supervisors *supervisors, usec_t now)
-{
-    supervisors->silent_at = now + SILENT_INTERVAL;
-    for (GList *link = supervisors->silent.head, *next; link; link = next) {
-        next = link->next;
-        look_at_silent(supervisors, link->data, now);
-    }
-}
-
-static void hear_hang_up(struct supervisors *supervisors, struct supervisor *supervisor)
-{
-    unwatch(supervisors, &supervisor->fd);
-    unwatch(supervisors, &supervisor->shortcut.socket);
-    if (!supervisor->assignment) {
-        forget(supervisors, supervisor);
-        return;
-    }
-    move_to(supervisor, &supervisors->silent);
-    look_at_silent(supervisors, supervisor, boot_time());
-}
-
-void supervisors_hear(struct supervisors *supervisors, void *source)
-{
-    if (source == supervisors) {
-        lose_parent(supervisors);
-        return;
-    }
-    /* It has two sockets, and may have been freed on hearing the other. */
-    struct supervisor *supervisor = source;
-    if (!g_hash_table_contains(supervisors->all, supervisor) || supervisor->fd < 0 ||
-        (supervisor->shortcut.socket >= 0 && hear_host(supervisors, supervisor)))
-        return;
-    struct envelope envelope;
-    enum message_arrival arrival = message_receive(supervisor->fd, &supervisors->buffer, &envelope);
-    if (envelope.message.kind == MESSAGE_SHORTCUT && supervisor->parent &&
-        !supervisor->shortcut.memory) {
-        shortcut_accept(&supervisor->shortcut, &envelope);
-        watch(supervisors, &supervisor->shortcut.socket, supervisor);
-    }
-    envelope_close(&envelope);
-    if (arrival == MESSAGE_NONE)
-        return;
-    if (supervisor->parent && !supervisor->pid)
-        hear_greeting(supervisors, supervisor, &envelope.message);
-    else if (arrival == MESSAGE_HUNG_UP)
-        hear_hang_up(supervisors, supervisor);
-    else if (supervisor->assignment && envelope.message.kind == MESSAGE_OUTPUT)
-        hear_output(supervisor->assignment, &envelope);
-    else if (supervisor->assignment && envelope.message.kind == MESSAGE_STATE)
-        hear_state(supervisors, supervisor, &envelope.message);
-}
-
-void supervisors_adopt(struct supervisors *supervisors, struct assignment *assignment)
-{
-    struct record *record = assignment->record;
-    if (record_state(record) != RECORD_DONE) {
-        struct supervisor *supervisor = assignment->supervisor = add(supervisors);
-        supervisor->pid = record->supervisor;
-        supervisor->assignment = assignment;
-        if (!reconnect(supervisors, supervisor)) {
-            move_to(supervisor, &supervisors->silent);
-            look_at_silent(supervisors, supervisor, boot_time());
-        }
-    }
-    catch_up(assignment);
-}
-
-void supervisors_poke(const struct assignment *assignment)
-{
-    poke(assignment->supervisor);
+    supervisor_move_to(supervisor, idle);
 }
 
 usec_t supervisors_serve(struct supervisors *supervisors, usec_t now)
 {
-    if (supervisors->silent.head && now >= supervisors->silent_at)
-        look_at_all_silent(supervisors, now);
     if (now >= supervisors->trim_at)
         trim(supervisors, now);
 
-    usec_t next = supervisors->silent.head ? supervisors->silent_at : USEC_NEVER;
+    usec_t next = USEC_NEVER;
     for (guint i = supervisors->lines->len; i-- > 0;) {
         usec_t due = serve_line(supervisors, supervisors->lines->pdata[i], now);
         if (due == USEC_NEVER)
@@ -629,6 +374,17 @@ void supervisors_drop_hosts(struct supervisors *supervisors, const struct plugin
     if (!hosts)
         return;
     dismiss_queue(&hosts->idle);
+
+    /* An end may be reported, and its plugin go, before its supervisor has said that it is done. */
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, supervisors->all);
+    for (void *supervisor; hosts->busy && g_hash_table_iter_next(&each, &supervisor, NULL);) {
+        struct assignment *assignment = ((struct supervisor *)supervisor)->assignment;
+        if (assignment && assignment->hosts == hosts) {
+            supervisors_withdraw(assignment);
+            assignment->hosts = NULL;
+        }
+    }
     g_ptr_array_remove_fast(supervisors->lines, hosts);
     g_hash_table_remove(supervisors->host_sets, group);
 }

@@ -19,7 +19,7 @@ struct runs_scope {
     struct event_bus *events;
     char *socket_path;
     atomic_bool is_in_use;
-    int keepers_input; /* see start_keeper(); -1 if no pool has a slice */
+    int placeholders_input; /* see start_placeholder(); -1 if no pool has a slice */
 };
 
 struct names {
@@ -55,7 +55,7 @@ struct runs_scope *runs_scope_new(const char *socket_path, struct event_bus *eve
         return NULL;
     struct runs_scope *scope = g_new0(struct runs_scope, 1);
     scope->events = events;
-    scope->keepers_input = -1;
+    scope->placeholders_input = -1;
     scope->socket_path = g_strdup(socket_path);
     return scope;
 }
@@ -64,7 +64,7 @@ void runs_scope_free(struct runs_scope *scope)
 {
     if (!scope)
         return;
-    fd_close(&scope->keepers_input);
+    fd_close(&scope->placeholders_input);
     g_free(scope->socket_path);
     g_free(scope);
 }
@@ -231,7 +231,7 @@ void runs_scope_copy_limits(struct runs_scope *scope)
 
 struct slicing {
     const struct pool_conf *pool;
-    pid_t keeper;
+    pid_t placeholder;
     struct pool_slice *slice;
 };
 
@@ -260,7 +260,7 @@ static void name_for_pool(struct names *names, const char *pool)
 static bool set_budget(sd_bus *bus, const char *slice, const struct tree_limits *budget,
                        char **error)
 {
-    const uint64_t none = UINT64_MAX, keepers = 1;
+    const uint64_t none = UINT64_MAX, placeholders = 1;
     const int until_reboot = true;
     g_autoptr(sd_bus_message) call = manager_new_call(bus, "SetUnitProperties");
     /* clang-format off */
@@ -268,7 +268,7 @@ static bool set_budget(sd_bus *bus, const char *slice, const struct tree_limits 
         "MemoryMax", "t", budget->memory ? budget->memory : none,
         "MemorySwapMax", "t", budget->memory ? 0 : none,
         "CPUQuotaPerSecUSec", "t", budget->cpu ? (uint64_t)budget->cpu * USEC_SEC / 100 : none,
-        "TasksMax", "t", budget->processes ? budget->processes + keepers : none);
+        "TasksMax", "t", budget->processes ? budget->processes + placeholders : none);
     /* clang-format on */
     return manager_send(call, r, NULL, error);
 }
@@ -283,13 +283,13 @@ static bool try_to_make_slice(sd_bus *bus, void *context, char **error)
     g_free(slicing->slice->name);
     slicing->slice->name = g_strdup(names.slice);
     return set_budget(bus, names.slice, &slicing->pool->limits, error) &&
-           join_scope(bus, &names, slicing->keeper, &slicing->slice->scope_folder, error) &&
+           join_scope(bus, &names, slicing->placeholder, &slicing->slice->scope_folder, error) &&
            limits_copy(bus, names.service, names.scope, error);
 }
 
 /* A scope ends with its last process. Between runs, this one waits in it for the end of its input,
  * which comes with the next reload or the daemon's end. */
-static bool start_keeper(int input, pid_t *pid, char **error)
+static bool start_placeholder(int input, pid_t *pid, char **error)
 {
     g_autoptr(GError) failure = NULL;
     if (!g_spawn_async_with_fds("/", (char *[]){ (char *)"/bin/cat", NULL }, (char *[]){ NULL },
@@ -304,7 +304,7 @@ static void add_slice(struct runs_scope *scope, GHashTable *slices, const struct
 {
     struct slicing slicing = { pool, .slice = g_new0(struct pool_slice, 1) };
     g_autofree char *error = NULL;
-    if (start_keeper(input, &slicing.keeper, &error) &&
+    if (start_placeholder(input, &slicing.placeholder, &error) &&
         manager_try(try_to_make_slice, &slicing, &error) && slicing.slice->scope_folder) {
         g_hash_table_insert(slices, g_strdup(pool->name), slicing.slice);
         return;
@@ -333,8 +333,8 @@ GHashTable *runs_scope_make_slices(struct runs_scope *scope, const struct config
         if (needs_slice(config, &config->pools[i]) && (ends[0] >= 0 || pipe2(ends, O_CLOEXEC) == 0))
             add_slice(scope, slices, &config->pools[i], ends[0]);
     fd_close(&ends[0]);
-    fd_close(&scope->keepers_input);
-    scope->keepers_input = ends[1];
+    fd_close(&scope->placeholders_input);
+    scope->placeholders_input = ends[1];
     return slices;
 }
 
