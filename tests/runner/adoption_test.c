@@ -5,10 +5,14 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #define WAITER "command = \"echo $PPID; " UNTIL("go") "; echo bye; exit 7\";"
+
+/* The same without polling, which from many runs would starve a hand-over of its two seconds. */
+#define SLEEPER "command = \"echo $PPID; flock -s @DIR@/env echo bye; exit 7\";"
 
 static const struct found_attempt *found_at(const GArray *found, guint index)
 {
@@ -115,12 +119,14 @@ START_TEST(leaving_hands_over_every_job)
 {
     enum { COUNT = 30 };
     lab_write("env", "", 0600);
-    lab_load("{ name = \"a\"; " WAITER " }, { name = \"b\"; env_file = \"@DIR@/env\"; " WAITER "}");
+    lab_load("{ name = \"a\"; " SLEEPER " }, { name = \"b\"; env_file = \"@DIR@/env\"; " SLEEPER "}");
+    int gate = open(lab_expand("@DIR@/env"), O_RDONLY | O_CLOEXEC);
+    ck_assert_int_eq(flock(gate, LOCK_EX), 0);
     struct attempt *attempts[COUNT];
     for (int i = 0; i < COUNT; i++)
         attempts[i] = attempt_start(attempt_new(i % 2));
     const GArray *found = hand_over();
-    go();
+    close(gate);
     for (int i = 0; i < COUNT; i++) {
         ck_assert_uint_eq(found_at(found, i)->run, i + 1);
         assert_waiter_ends(attempts[i]);

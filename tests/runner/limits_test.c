@@ -94,7 +94,7 @@ START_TEST(tells_whose_limit_was_met)
         lab_write(name, accounts[_i].files[i][1], 0644);
     }
     struct run_cgroup cgroup = {
-        .pool = open(lab_expand("@DIR@/pool"), O_RDONLY | O_CLOEXEC),
+        .budget = open(lab_expand("@DIR@/pool"), O_RDONLY | O_CLOEXEC),
         .own = open(lab_expand("@DIR@/pool/run"), O_RDONLY | O_CLOEXEC),
         .limits = { .memory = 1 << 20, .cpu = 50, .processes = 20 },
     };
