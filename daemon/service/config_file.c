@@ -1,6 +1,8 @@
 #include "service/config_file.h"
 
+#include "base/fd.h"
 #include "cgroup/pool_cgroups.h"
+#include "config/trust.h"
 #include "fleet/module.h"
 #include "supervise/init.h"
 #include "supervise/system_runner.h"
@@ -76,4 +78,121 @@ void config_file_alert(struct engine *engine, const GPtrArray *diagnostics, cons
     if (count > 1)
         g_string_append_printf(text, " (and %zu more)", count - 1);
     engine_alert(engine, ALERT_OF_CONFIG, ALERT_CONFIG, text->str);
+}
+
+/* The last accepted config */
+
+static char *copy_path(const char *state_dir)
+{
+    return g_build_filename(state_dir, "accepted-config", NULL);
+}
+
+static GBytes *read_copy(const char *path, char **distrust)
+{
+    int fd = trusted_open(path, NULL, distrust);
+    g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, FALSE, NULL);
+    fd_close(&fd);
+    return file ? g_mapped_file_get_bytes(file) : NULL;
+}
+
+void accepted_config_keep(const struct options *options, const GString *text,
+                          struct event_bus *events)
+{
+    if (!options->config_path)
+        return;
+    g_autofree char *path = copy_path(options->state_dir);
+    g_autofree char *distrust = NULL;
+    g_autoptr(GBytes) old = read_copy(path, &distrust);
+    g_autoptr(GBytes) new = g_bytes_new_static(text->str, text->len);
+    g_autoptr(GError) error = NULL;
+    if ((old && g_bytes_equal(old, new)) ||
+        g_file_set_contents_full(path, text->str, (gssize)text->len, G_FILE_SET_CONTENTS_CONSISTENT,
+                                 0600, &error))
+        return;
+
+    /* An older one could bring back a task that was removed on purpose. */
+    unlink(path);
+    event_bus_say(events, EVENT_CONFIG_WARNING,
+                  "no copy of the config is kept for a start that finds errors in it: %s",
+                  error->message);
+}
+
+static struct config *load_copy(const struct options *options, struct runner *runner,
+                                GPtrArray **diagnostics, char **distrust)
+{
+    const char *path = options->config_path;
+    g_autofree char *copy = copy_path(options->state_dir);
+    g_autoptr(GBytes) text = read_copy(copy, distrust);
+    struct load_options how = config_file_options(options, runner);
+    return text && path ? config_load_copy(path, text, &how, diagnostics) : NULL;
+}
+
+struct config *accepted_config_load(const struct options *options, struct runner *runner,
+                                    struct event_bus *events)
+{
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    g_autofree char *distrust = NULL;
+    struct config *config = load_copy(options, runner, &diagnostics, &distrust);
+    if (distrust)
+        event_bus_say(events, EVENT_CONFIG_ERROR, "the last accepted config is not used: %s",
+                      distrust);
+    if (config)
+        event_bus_say(events, EVENT_NOTICE, "%s has errors, so the last accepted config runs",
+                      options->config_path);
+    else if (diagnostics)
+        event_bus_say(events, EVENT_CONFIG_ERROR, "the last accepted config has errors too");
+    return config;
+}
+
+struct config *accepted_config_read(const struct options *options, struct runner *runner)
+{
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    g_autofree char *distrust = NULL;
+    return options->config_path ? load_copy(options, runner, &diagnostics, &distrust)
+                                : config_file_load(options, runner, NULL, &diagnostics);
+}
+
+/* Crontabs */
+
+struct config *crontabs_load(struct crontab_set *set, struct config *base, struct event_bus *events,
+                             GPtrArray *diagnostics)
+{
+    if (!base)
+        return NULL;
+    g_autoptr(GPtrArray) own = diagnostics_new();
+    struct config *config = crontab_set_load(set, base, own);
+    config_unref(base);
+    config_file_report(events, own);
+    for (unsigned i = 0; diagnostics && i < own->len; i++)
+        diagnostics_add(diagnostics, false, "%s", ((struct diagnostic *)own->pdata[i])->text);
+    return config;
+}
+
+static void mail_owner(void *engine, const char *owner, const char *path, const char *errors)
+{
+    g_autofree char *subject =
+        g_strdup_printf("tpoold on %s: errors in %s", g_get_host_name(), path);
+    g_autofree char *body =
+        g_strconcat("What is listed here is left out. All else runs as usual.\n\n", errors, NULL);
+    engine_mail(engine, owner, subject, body);
+}
+
+void crontabs_settle(struct crontab_set *set, struct engine *engine)
+{
+    crontab_set_settle(set, mail_owner, engine);
+}
+
+void crontabs_follow(struct crontab_set *set, struct engine *engine, struct event_bus *events)
+{
+    g_autoptr(GPtrArray) diagnostics = diagnostics_new();
+    struct config *config = crontab_set_refresh(set, diagnostics);
+    config_file_report(events, diagnostics);
+
+    /* With the same pools, only a daemon that is stopping can refuse it. */
+    g_autofree char *error = NULL;
+    G_GNUC_UNUSED g_autoptr(GPtrArray) changes =
+        config ? engine_reload(engine, config, false, &error) : NULL;
+    if (!error)
+        crontabs_settle(set, engine);
+    config_unref(config);
 }

@@ -49,7 +49,7 @@ bool helper_thread_wait(struct helper_thread *thread, usec_t limit)
     return goes_on;
 }
 
-bool helper_thread_rest(struct helper_thread *thread, usec_t time)
+void helper_thread_rest(struct helper_thread *thread, usec_t time)
 {
     usec_t deadline = usec_add(time, g_get_monotonic_time());
     pthread_mutex_lock(&thread->lock);
@@ -57,7 +57,5 @@ bool helper_thread_rest(struct helper_thread *thread, usec_t time)
     while (!thread->ending && cond_wait_until(&thread->wake, &thread->lock, deadline))
         continue;
     thread->resting = false;
-    bool goes_on = !thread->ending;
     pthread_mutex_unlock(&thread->lock);
-    return goes_on;
 }

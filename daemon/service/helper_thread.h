@@ -27,5 +27,5 @@ void helper_thread_end(struct helper_thread *thread, usec_t limit);
 /* For the body: waits for a poke, at most limit (or USEC_NEVER). False when it should return. */
 bool helper_thread_wait(struct helper_thread *thread, usec_t limit);
 
-/* For the body: lets time pass; false when it should return. Pokes are kept for the next wait. */
-bool helper_thread_rest(struct helper_thread *thread, usec_t time);
+/* For the body: lets time pass, unless it should return. Pokes are kept for the next wait. */
+void helper_thread_rest(struct helper_thread *thread, usec_t time);

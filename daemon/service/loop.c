@@ -1,13 +1,13 @@
-/* The main loop: signals, the watchdog and requests about the daemon itself. It waits only to ask
- * systemd what a SIGTERM means. */
+/* The main loop: signals, the watchdog, memory and requests about the daemon itself. It waits only
+ * to ask systemd what a SIGTERM means. */
 #include "base/fd.h"
 #include "service/parts.h"
 #include "service/reloader.h"
-#include "service/trouble_relay.h"
 #include "store/database.h"
 #include "systemd/scope.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <systemd/sd-daemon.h>
@@ -17,6 +17,12 @@
 
 /* An update of tzdata replaces its files one by one. */
 #define ZONES_SETTLE_TIME (2 * USEC_SEC)
+
+/* The log and the store free their copies of a run a little after its end. */
+#define TRIM_DELAY (2 * USEC_SEC)
+
+/* Memory is given back when the runs have been this many, and have fallen by this factor. */
+enum { MANY_RUNS = 500, FALL_FACTOR = 4 };
 
 static bool is_ending(const struct service *service)
 {
@@ -223,6 +229,63 @@ void loop_wake(struct service *service)
     eventfd_write(service->wake_fd, 1);
 }
 
+/* A sink may not call the engine, so what it learns waits for the loop. */
+static void on_event(void *context, const struct event *event)
+{
+    struct service *service = context;
+    if (event->kind == EVENT_TROUBLE || event_is_recovery(event)) {
+        g_async_queue_push(service->troubles, event_copy(event));
+        loop_wake(service);
+    } else if (event->ends_run && atomic_fetch_add(&service->runs_ended, event_count(event)) == 0) {
+        loop_wake(service);
+    }
+}
+
+static void alert_of_troubles(struct service *service)
+{
+    for (struct event *event; (event = g_async_queue_try_pop(service->troubles));
+         event_free(event)) {
+        g_autofree char *name =
+            event->reason ? g_strconcat("@", event->reason, NULL) : g_strdup(ALERT_OF_DAEMON);
+        if (event->kind == EVENT_TROUBLE)
+            engine_alert(service->engine, name, ALERT_TROUBLE, event->text);
+        else
+            engine_end_alert(service->engine, name, event->text);
+    }
+}
+
+static void plan_trim(struct service *service);
+
+static int on_trim_time(sd_event_source *source, uint64_t now G_GNUC_UNUSED, void *context)
+{
+    struct service *service = context;
+    service->trim_timer = sd_event_source_unref(source);
+    uint64_t ended = atomic_exchange(&service->runs_ended, 0);
+    struct status_view status;
+    engine_status(service->engine, &status);
+    uint64_t left = status.counts.unfinished;
+
+    service->peak_runs = MAX(service->peak_runs, left + ended);
+    service->had_many_runs |= service->peak_runs >= MANY_RUNS;
+    if (!service->had_many_runs || left > service->peak_runs / FALL_FACTOR)
+        return 0;
+    malloc_trim(0);
+    service->peak_runs = left;
+
+    /* One more look follows, for what had not been freed yet. */
+    service->had_many_runs = ended || left >= FALL_FACTOR;
+    if (ended)
+        plan_trim(service);
+    return 0;
+}
+
+static void plan_trim(struct service *service)
+{
+    if (!service->trim_timer)
+        sd_event_add_time_relative(service->loop, &service->trim_timer, CLOCK_MONOTONIC, TRIM_DELAY,
+                                   TIMER_ACCURACY, on_trim_time, service);
+}
+
 static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t events G_GNUC_UNUSED,
                    void *context)
 {
@@ -231,7 +294,9 @@ static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t event
     eventfd_read(fd, &count);
     control_server_admit(service->control, service->control_group, service->admits_users);
     listen_for_crontabs(service);
-    trouble_relay_pass_on(service->troubles, service->engine);
+    alert_of_troubles(service);
+    if (service->runs_ended)
+        plan_trim(service);
     advance_restart(service);
     return service->engine_stopped ? sd_event_exit(service->loop, 0) : 0;
 }
@@ -303,6 +368,8 @@ static int add_sources(struct service *service)
     service->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (service->wake_fd < 0)
         return -errno;
+    service->troubles = g_async_queue_new_full((GDestroyNotify)event_free);
+    event_bus_add(service->events, on_event, service);
     int r = sd_event_add_io(service->loop, NULL, service->wake_fd, EPOLLIN, on_wake, service);
     for (size_t i = 0; r >= 0 && i < G_N_ELEMENTS(signals); i++)
         r = sd_event_add_signal(service->loop, NULL, signals[i].number, signals[i].handler,
@@ -337,6 +404,10 @@ void loop_watch_state(struct service *service)
 
 void loop_close(struct service *service)
 {
+    if (service->troubles)
+        event_bus_remove(service->events, on_event, service);
+    g_clear_pointer(&service->troubles, g_async_queue_unref);
+    sd_event_source_unref(service->trim_timer);
     sd_event_source_unref(service->zones_timer);
     sd_event_unref(service->loop);
     fd_close(&service->wake_fd);

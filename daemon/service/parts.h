@@ -34,14 +34,13 @@ struct service {
     struct notifier *notifier;
     sd_event *loop;
     int wake_fd;
+    GAsyncQueue *troubles; /* struct event, on their way to become alerts */
     struct crontab_set *crontabs;
-    struct trouble_relay *troubles;
     struct database *database;
     struct ticker *ticker;
     struct fleet_link *fleet;
     struct engine *engine;
     struct publisher *publisher;
-    struct trimmer *trimmer;
     struct reloader *reloader;
     struct sweep *sweep;
     struct watcher *watcher;
@@ -51,11 +50,15 @@ struct service {
     _Atomic(enum recheck) recheck;
     _Atomic(gid_t) control_group;
     atomic_bool admits_users;
+    _Atomic uint64_t runs_ended; /* since the last look at memory */
     atomic_int crontabs_fd; /* readable when a crontab may have changed; -1 until there are any */
 
     /* The main thread's own */
     usec_t watchdog_interval;
     sd_event_source *zones_timer; /* NULL until a time zone has changed */
+    sd_event_source *trim_timer;  /* NULL unless a look at memory is due */
+    uint64_t peak_runs;           /* since memory was last given back */
+    bool had_many_runs;
     bool engine_started;
     bool follows_crontabs;
     enum phase phase;

@@ -1,8 +1,6 @@
 #include "service/reloader.h"
 
-#include "service/accepted_config.h"
 #include "service/config_file.h"
-#include "service/crontabs.h"
 #include "service/helper_thread.h"
 
 #include <malloc.h>

@@ -6,15 +6,11 @@
 #include "control/own_tasks.h"
 #include "fleet/link.h"
 #include "output/outputs.h"
-#include "service/accepted_config.h"
 #include "service/config_file.h"
-#include "service/crontabs.h"
 #include "service/parts.h"
 #include "service/publisher.h"
 #include "service/reloader.h"
 #include "service/ticker.h"
-#include "service/trimmer.h"
-#include "service/trouble_relay.h"
 #include "store/database.h"
 #include "store/sweep.h"
 #include "supervise/account.h"
@@ -105,11 +101,6 @@ static void on_alerts_changed(void *context)
     publisher_poke(service->publisher);
 }
 
-static void on_trouble(void *service)
-{
-    loop_wake(service);
-}
-
 static void on_engine_stopped(void *context)
 {
     struct service *service = context;
@@ -147,10 +138,7 @@ static bool open_base(struct service *service, char **error)
         return false;
 
     service->notifier = notifier_new(error);
-    if (*error || !loop_open(service, error))
-        return false;
-    service->troubles = trouble_relay_new(service->events, on_trouble, service);
-    return true;
+    return !*error && loop_open(service, error);
 }
 
 static struct fleet_link *new_fleet_link(const struct service *service)
@@ -216,9 +204,7 @@ static bool open_helpers(struct service *service, char **error)
 {
     service->publisher =
         publisher_new(service->engine, service->cgroups, service->events, service->notifier, error);
-    if (service->publisher)
-        service->trimmer = trimmer_new(service->engine, service->events, error);
-    if (!service->trimmer)
+    if (!service->publisher)
         return false;
 
     struct reloader_options options = {
@@ -385,7 +371,6 @@ static bool take_apart(struct service *service)
 {
     bool is_unused = disconnect_engine(service);
     publisher_free(service->publisher); /* after the state is safe: its disk may hang */
-    trimmer_free(service->trimmer);
     if (is_unused)
         g_clear_pointer(&service->engine, engine_free);
     if (!close_log(service, LOG_LIMIT_AT_STOP) || !is_unused)
@@ -398,7 +383,6 @@ static bool take_apart(struct service *service)
     g_clear_pointer(&service->scope, runs_scope_free);
     g_clear_pointer(&service->cgroups, pool_cgroups_free);
     g_clear_pointer(&service->outputs, outputs_free);
-    trouble_relay_free(service->troubles);
     loop_close(service);
     notifier_free(service->notifier);
     event_bus_free(service->events);
