@@ -15,6 +15,7 @@
 #include "engine/turn.h"
 #include "schedule/shared.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
 
@@ -222,12 +223,24 @@ static struct event finished_event(const struct run *run)
     return event;
 }
 
+/* A webhook's 4xx, but for those that speak of the URL or the moment, and so of every message. */
+static bool server_refuses_message(const char *error)
+{
+    static const char answered[] = "the server answered with status "; /* as the http plugin says */
+    long status =
+        error && g_str_has_prefix(error, answered) ? strtol(error + strlen(answered), NULL, 10) : 0;
+    return status / 100 == 4 && status != 401 && status != 404 && status != 408 && status != 429;
+}
+
+/* A refusal may yet be the URL's fault, so the message is tried again until it holds up another. */
 static bool may_yet_be_delivered(const struct run *run, const struct event *end)
 {
     const struct engine *engine = run->task->engine;
     int status = end->exit_status;
-    bool is_refused = run->task == engine->mail &&
-                      (status == EX_DATAERR || status == EX_NOUSER || status == STATUS_NO_PROGRAM);
+    bool is_refused =
+        run->task == engine->mail
+            ? status == EX_DATAERR || status == EX_NOUSER || status == STATUS_NO_PROGRAM
+            : run->task->line.length && server_refuses_message(end->text);
     bool is_test = run->spec.cause == CAUSE_REQUEST;
     return event_is_failure(end) && !is_refused && !is_test &&
            engine->now_wall - run->spec.scheduled < MESSAGE_LIFE;

@@ -100,6 +100,20 @@ START_TEST(nothing_is_lost_while_the_receiver_is_down_and_the_daemon_is_killed)
                       "%.1000s", views[i]);
 }
 
+START_TEST(a_message_that_the_receiver_refuses_gives_way_to_the_next)
+{
+    g_autoptr(Receiver) receiver = receiver_new();
+    receiver_open(receiver);
+    receiver_answer(receiver, 413);
+    configure(receiver, "", FAILS_UNTIL_MENDED);
+    rig_start(rig);
+    rig_ctl_ok(rig, "run", "a");
+    rig_wait(rig, "event=finished task=@webhook error~'status 413' message~retrying");
+    rig_write(rig, "mended", "");
+    rig_ctl_ok(rig, "run", "a", "--wait");
+    rig_wait(rig, "event=started task=@webhook origin='a: recovered'");
+}
+
 START_TEST(a_mail_that_sendmail_puts_off_is_tried_again)
 {
     if (!fake_sendmail("mkdir @DIR@/tried 2>/dev/null && exit 75; cat >>@DIR@/mail"))
@@ -215,6 +229,7 @@ Suite *test_suite(void)
     Suite *suite = suite_with_rig("e2e: alerts", &tests);
     tcase_add_test(tests, a_failure_and_its_end_are_posted_and_listed);
     tcase_add_test(tests, nothing_is_lost_while_the_receiver_is_down_and_the_daemon_is_killed);
+    tcase_add_test(tests, a_message_that_the_receiver_refuses_gives_way_to_the_next);
     tcase_add_test(tests, a_mail_that_sendmail_puts_off_is_tried_again);
     tcase_add_test(tests, a_long_mail_has_the_start_and_the_end_and_names_the_rest);
     tcase_add_test(tests, hostile_text_stays_text);
