@@ -270,7 +270,7 @@ static void submit(struct call *call)
 {
     const struct start *start = call->state;
     struct submission *submission = submission_from(call);
-    usec_t delay = wire_number(call->request, "delay_usec");
+    usec_t delay = submission->delay = wire_number(call->request, "delay_usec");
     usec_t not_before = delay ? g_get_real_time() + delay : wire_number(call->request, "at_usec");
 
     const char *fault = find_fault(call->request, submission);

@@ -99,6 +99,33 @@ void run_wake_at(struct run *run, usec_t deadline)
     timer_set(run->task->engine, &run->timer, deadline, on_delay_over, run);
 }
 
+void waits_follow_clock(struct engine *engine, usec_t step)
+{
+    for (GTreeNode *node = g_tree_node_first(engine->batches); node && step;
+         node = g_tree_node_next(node)) {
+        struct batch *batch = g_tree_node_value(node);
+        if (batch->saved.submission->delay && batch->saved.not_before) {
+            batch->saved.not_before += step;
+            batch->saved.scheduled += step;
+            records_save_batch(batch);
+        }
+    }
+    for (GList *link = engine->unfinished.head; link; link = link->next) {
+        struct run *run = link->data;
+        if (run->state > RUN_DELAYED || !run->spec.not_before)
+            continue;
+        bool is_delay = run_is_retrying(run) || (run->batch && run->spec.submission->delay);
+        if (is_delay && step) {
+            run->spec.not_before += step;
+            run->spec.scheduled += run_is_retrying(run) ? 0 : step;
+            records_save_run(run, SAVED_OWED);
+        } else if (!is_delay && run->state == RUN_DELAYED) {
+            run->due = to_elapsed(engine, run->spec.not_before);
+            run_wake_at(run, run->due);
+        }
+    }
+}
+
 static void stop_waiting(struct run *run)
 {
     run->due = run->task->engine->now;

@@ -12,6 +12,9 @@ void run_proceed(struct run *run);
 /* Has a DELAYED run proceed at an elapsed time. */
 void run_wake_at(struct run *run, usec_t deadline);
 
+/* The wall clock has moved by step. A wait for a time follows it, and a delay keeps its length. */
+void waits_follow_clock(struct engine *engine, usec_t step);
+
 /* A task has ended in the flow: the steps that are after it go on, or are skipped. */
 void step_resolve(struct flow *flow, const char *task);
 

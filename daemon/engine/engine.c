@@ -180,18 +180,14 @@ static void follow_clock(struct engine *engine)
         tally_say(engine, EVENT_NOTICE, NULL, NULL, "the wall clock was set %s by %s",
                   step > 0 ? "forward" : "back", amount);
     }
+    if (llabs(step) < USEC_MS)
+        step = 0;
     for (unsigned i = 0; i < engine->tasks->len; i++)
-        due_follow_clock(engine->tasks->pdata[i], llabs(step) >= USEC_MS ? step : 0);
+        due_follow_clock(engine->tasks->pdata[i], step);
 
     pauses_end_due(engine);
 
-    for (GList *link = engine->unfinished.head; link; link = link->next) {
-        struct run *run = link->data;
-        if (run->state != RUN_DELAYED || !run->spec.not_before || run_is_retrying(run))
-            continue;
-        run->due = to_elapsed(engine, run->spec.not_before);
-        run_wake_at(run, run->due);
-    }
+    waits_follow_clock(engine, step);
 }
 
 static int by_deadline_then_order(const void *a, const void *b)

@@ -73,9 +73,16 @@ void recover_tasks(struct engine *engine, const struct saved *saved, const GArra
     }
 }
 
+/* The clock may have been set back while the daemon was down. A delay of 0 is none. */
+static usec_t within_delay(const struct engine *engine, usec_t not_before, usec_t delay)
+{
+    return delay ? MIN(not_before, engine->now_wall + delay) : not_before;
+}
+
 static void restore_batch(struct engine *engine, const struct saved_batch *saved)
 {
     struct batch *batch = batch_new(engine, saved);
+    batch->saved.not_before = within_delay(engine, saved->not_before, saved->submission->delay);
     if (saved->commands && saved->commands->items->len)
         batch_add_portion(batch, portion_new(saved->commands));
 }

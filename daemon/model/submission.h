@@ -21,6 +21,7 @@ struct submission {
     char *pool;
     int priority;
     usec_t timeout; /* 0: none */
+    usec_t delay;   /* 0: none. Unlike a time to start at, it counts elapsed time. */
     char *directory;
     unsigned umask;
     char **env;

@@ -85,6 +85,7 @@ static const struct column submission_columns[] = {
     { "after_runs", COLUMN_STRINGS, SUBMISSION(after) },
     { "name", COLUMN_TEXT, SUBMISSION(name) },
     { "retries", COLUMN_INT, SUBMISSION(retries) },
+    { "delay", COLUMN_INT64, SUBMISSION(delay) },
     { 0 },
 };
 

@@ -255,6 +255,32 @@ START_TEST(runs_recorded_ahead_that_did_not_start_soon_are_not_lost_in_a_crash)
     assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:lost 4:ok 5:ok");
 }
 
+START_TEST(a_delay_keeps_its_length_when_the_clock_is_set)
+{
+    begin("tasks = ({ name = 'a'; command = 'fail-on-1'; retries = 1; retry_delay = '90s'; });");
+    run_by_hand("a");
+    submit("0,0", (struct order){ .batch = true, .delay = SEC(100) });
+    submit("0", (struct order){ .delay = SEC(110) });
+    pass(SEC(10));
+    step_clock(_i % 2 ? HOURS(5) : -HOURS(5));
+    pass(SEC(10));
+    if (_i >= 2) {
+        restart_daemon();
+        start_daemon(0);
+    }
+    pass(HOURS(10));
+    assert_starts(NULL, "0 90 100 100 110");
+}
+
+START_TEST(a_time_to_start_at_follows_the_clock)
+{
+    begin("");
+    submit("0", (struct order){ .at = world.origin + SEC(100) });
+    step_clock(SEC(30));
+    pass(SEC(100));
+    assert_trace(STARTED, NULL, "%t=%w", "70=00:01:40");
+}
+
 START_TEST(a_run_by_hand_follows_overlap)
 {
     begin("tasks = ({ name = 'a'; command = '1s'; });");
@@ -291,6 +317,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, short_runs_share_their_syncs_and_long_ones_are_not_recorded_ahead);
     tcase_add_test(tests, runs_recorded_ahead_that_did_not_start_soon_are_not_lost_in_a_crash);
     tcase_add_loop_test(tests, the_rest_of_a_batch_stays_cancelled_or_skipped_through_a_kill, 0, 2);
+    tcase_add_loop_test(tests, a_delay_keeps_its_length_when_the_clock_is_set, 0, 4);
+    tcase_add_test(tests, a_time_to_start_at_follows_the_clock);
     tcase_add_test(tests, a_run_by_hand_follows_overlap);
     return suite;
 }

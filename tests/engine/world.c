@@ -274,6 +274,7 @@ struct request_result *submit(const char *scripts, struct order order)
     submission->fail_fast = order.fail_fast;
     submission->priority = order.priority;
     submission->timeout = order.timeout;
+    submission->delay = order.delay;
 
     g_auto(GStrv) each = g_strsplit(scripts, ",", -1);
     struct command_list *commands = command_list_new();
@@ -281,7 +282,7 @@ struct request_result *submit(const char *scripts, struct order order)
         command_list_add_argv(commands, submission, 0, 1, (char *[]){ *script, NULL });
 
     struct request_result *answer = new_answer();
-    usec_t not_before = order.delay ? rehearsal_wall(world.rehearsal) + order.delay : 0;
+    usec_t not_before = order.delay ? rehearsal_wall(world.rehearsal) + order.delay : order.at;
     g_autoptr(GArray) parents = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     if (order.after) {
         g_array_append_val(parents, order.after);

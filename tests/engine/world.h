@@ -80,7 +80,7 @@ struct order {
     const char *pool;
     bool batch, fail_fast;
     int priority;
-    usec_t delay, timeout;
+    usec_t delay, at, timeout;
     unsigned retries;
     uint64_t after;
     const char *store_error;
