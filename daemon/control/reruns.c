@@ -8,20 +8,15 @@
 
 enum { BACKFILL_MAX = 10000 };
 
-/* A date alone as the end means the end of that day. */
 static bool read_span(const json_t *request, const struct zone *zone, usec_t *from, usec_t *to,
                       char **error)
 {
     const char *start = wire_text(request, "from"), *end = wire_text(request, "to");
-    g_autofree char *whole_end = end && strlen(end) <= strlen("2027-03-01")
-                                     ? g_strconcat(end, " 23:59:59", NULL)
-                                     : g_strdup(end);
     *to = USEC_NEVER;
     if (!start)
         *error = g_strdup("backfill needs \"from\"");
     return start && zone_parse_time(zone, start, from, error) &&
-           (!end ||
-            (zone_parse_time(zone, end, to, error) && zone_parse_time(zone, whole_end, to, error)));
+           (!end || zone_parse_end_time(zone, end, to, error));
 }
 
 char *backfill_times(const json_t *request, struct task_view task, GArray *times)

@@ -23,6 +23,9 @@ const char *zone_name(const struct zone *zone);
 /* Reads "2027-03-01 09:00" and its usual spellings. Without an offset the time is in zone. */
 bool zone_parse_time(const struct zone *zone, const char *text, usec_t *time, char **error);
 
+/* The same, but a date alone means the last instant of that day. */
+bool zone_parse_end_time(const struct zone *zone, const char *text, usec_t *time, char **error);
+
 /* ISO 8601 to the second, with the zone's offset: "2027-03-01T09:00:00+01:00". */
 char *zone_format_time(const struct zone *zone, usec_t time);
 

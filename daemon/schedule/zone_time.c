@@ -170,19 +170,31 @@ static bool resolve_offset(const struct zone *zone, int64_t local, struct writte
                      time->hour, time->minute, zone_name(zone), first, second);
 }
 
-bool zone_parse_time(const struct zone *zone, const char *text, usec_t *time, char **error)
+static bool parse_time(const struct zone *zone, const char *text, bool is_end, usec_t *time,
+                       char **error)
 {
     struct written_time written = { 0 };
     if (!read_whole(text, &written, error) || !check_ranges(&written, error))
         return false;
 
-    int64_t day = calendar_day(written.date.year, written.date.month, written.date.day);
+    bool ends_day = is_end && !written.has_clock;
+    int64_t day = calendar_day(written.date.year, written.date.month, written.date.day) + ends_day;
     int64_t local = day * SECONDS_PER_DAY + written.hour * SECONDS_PER_HOUR + written.minute * 60 +
                     written.second;
     if (!written.has_offset && !resolve_offset(zone, local, &written, error))
         return false;
-    *time = (local - written.offset) * USEC_SEC + written.fraction;
+    *time = (local - written.offset) * USEC_SEC + written.fraction - ends_day;
     return true;
+}
+
+bool zone_parse_time(const struct zone *zone, const char *text, usec_t *time, char **error)
+{
+    return parse_time(zone, text, false, time, error);
+}
+
+bool zone_parse_end_time(const struct zone *zone, const char *text, usec_t *time, char **error)
+{
+    return parse_time(zone, text, true, time, error);
 }
 
 char *zone_format_time(const struct zone *zone, usec_t time)

@@ -97,6 +97,18 @@ START_TEST(a_date_is_its_first_instant)
 }
 END_TEST
 
+START_TEST(a_date_as_an_end_is_its_last_instant)
+{
+    g_autoptr(Zone) zone = open_zone("America/Santiago"); /* 23:59 came twice on that day */
+    char *error = NULL;
+    usec_t time = 0;
+    ck_assert(zone_parse_end_time(zone, " 2024-04-06 ", &time, &error));
+    assert_time(zone, time + 1, "2024-04-07T00:00:00-04:00");
+    ck_assert(zone_parse_end_time(zone, "2024-04-06 12:00", &time, &error));
+    assert_time(zone, time, "2024-04-06T12:00:00-03:00");
+}
+END_TEST
+
 static const char *const bad_names[][2] = {
     { "europe/berlin", "did you mean \"Europe/Berlin\"" },
     { "New York", "did you mean \"America/New_York\"" },
@@ -194,6 +206,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, reads_a_time, 0, G_N_ELEMENTS(spellings));
     tcase_add_loop_test(tcase, refuses_a_time, 0, G_N_ELEMENTS(bad_times));
     tcase_add_test(tcase, a_date_is_its_first_instant);
+    tcase_add_test(tcase, a_date_as_an_end_is_its_last_instant);
     tcase_add_loop_test(tcase, refuses_a_name, 0, G_N_ELEMENTS(bad_names));
     tcase_add_loop_test(tcase, the_host_zone_follows_tz, 0, G_N_ELEMENTS(host_settings));
     tcase_add_test(tcase, a_misspelt_tz_is_not_utc);
