@@ -13,7 +13,7 @@
  * not, and so that is undone for any that has not started a little later. */
 #define RECORD_AHEAD (50 * USEC_MS)
 #define RECORD_AHEAD_UNDONE USEC_SEC
-enum { RECORD_AHEAD_MOST = 256 };
+enum { RECORD_AHEAD_MOST = 256, RECORD_AHEAD_SEARCH = 4096 };
 
 static bool comes_round_soon(const struct run *run)
 {
@@ -62,22 +62,50 @@ void gate_undo_ahead(void *arg)
     g_array_set_size(engine->recorded_ahead, 0);
 }
 
-/* Records the first of a list of runs that belong with this one. */
-static void record_ahead(const struct run *run, const GQueue *list, usec_t last_duration)
+static bool belongs_with(const struct run *next, const struct run *run)
+{
+    return run->flow ? next->flow == run->flow
+                     : next->batch == run->batch && next->task == run->task;
+}
+
+/* Of those that belong with it. Others in its pool say nothing of how long the next will take. */
+static usec_t last_duration_of(const struct run *run)
+{
+    const struct task_health *health = &run->task->record.health;
+    return run->batch                                               ? run->batch->last_duration
+           : run->flow                                              ? run->flow->last_duration
+           : run->spec.cause == CAUSE_FILE && health->last_finished ? health->last_duration
+                                                                    : USEC_NEVER;
+}
+
+static bool may_be_recorded_ahead(const struct run *run)
+{
+    const struct task_conf *conf = run->task->conf;
+    return !run->start_commit && run->state <= RUN_QUEUED && run->state != RUN_DELAYED &&
+           !conf->locks && !conf->shared_locks && run_is_supervised(run) &&
+           !is_fleet_task(run->task);
+}
+
+/* Records the runs that were made after this one and belong with it, as many as its pool will soon
+ * have places for. */
+static void record_ahead(const struct run *run)
 {
     struct engine *engine = run->task->engine;
-    int64_t places = run->batch ? run->batch->runs[RUN_STARTING] + run->batch->runs[RUN_RUNNING]
-                                : engine->starting.length + engine->running.length;
-    int64_t count = MIN(RECORD_AHEAD / MAX(last_duration, 1) * places, RECORD_AHEAD_MOST);
-
-    for (GList *link = list->head; link && count-- > 0; link = link->next) {
+    int64_t count = RECORD_AHEAD / MAX(last_duration_of(run), 1);
+    if (!count || engine->phase != PHASE_RUNNING)
+        return;
+    count *= tpool_get_stats(run->placed_in->places).active;
+    count = MIN(count, RECORD_AHEAD_MOST);
+    GList *link = run->engine_link.next;
+    for (int seen = 0; link && count && seen < RECORD_AHEAD_SEARCH; link = link->next, seen++) {
         struct run *next = link->data;
-        if (next->batch != run->batch || next->start_commit || next->state > RUN_QUEUED ||
-            next->state == RUN_DELAYED || next->task->conf->locks ||
-            next->task->conf->shared_locks || !run_is_supervised(next) || is_fleet_task(next->task))
+        if (!belongs_with(next, run))
             continue;
-        record_start(next);
-        g_array_append_val(engine->recorded_ahead, next->spec.id);
+        count--;
+        if (may_be_recorded_ahead(next)) {
+            record_start(next);
+            g_array_append_val(engine->recorded_ahead, next->spec.id);
+        }
     }
     if (engine->recorded_ahead->len && !engine->recorded_ahead_timer)
         timer_set(engine, &engine->recorded_ahead_timer, engine->now + RECORD_AHEAD_UNDONE,
@@ -90,13 +118,8 @@ void gate_enter(struct run *run)
     due_run_is_stored(run);
     if (!run->start_commit || run->locks) { /* the store must know its locks */
         record_start(run);
-        if (run->batch)
-            record_ahead(run, &run->placed_in->displaceable, run->batch->last_duration);
-        else if (run->flow && run->task->engine->phase == PHASE_RUNNING)
-            record_ahead(run, &run->flow->runs, run->flow->last_duration);
-        else if (run->spec.cause == CAUSE_FILE && run->start_commit &&
-                 run->task->record.health.last_finished)
-            record_ahead(run, &run->task->runs, run->task->record.health.last_duration);
+        if (run->start_commit)
+            record_ahead(run);
     }
     if (records_are_written(run->task->engine, run->start_commit))
         run_move_to_front(run);

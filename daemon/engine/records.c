@@ -68,10 +68,11 @@ void records_save_run(const struct run *run, enum saved_state state)
     struct store *store = staging(engine);
     if (!store || is_fleet_id(run->spec.id))
         return;
+    bool has_started = state == SAVED_STARTING || state == SAVED_STARTED;
     struct saved_run saved = {
         .task = run->task->name,
         .state = state,
-        .started = state == SAVED_STARTING || state == SAVED_STARTED ? engine->now_wall : 0,
+        .started = has_started && run->state > RUN_QUEUED ? engine->now_wall : 0,
         .cancelled = run->cancelled && state != SAVED_FAILED,
         .is_handed_off = run->is_handed_off,
         .lease = run->lease.id,

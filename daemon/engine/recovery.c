@@ -168,7 +168,9 @@ static void report_lost(struct run *run, const struct saved_run *saved)
     event.result = RESULT_LOST;
     event.started = saved->started;
     event.text = saved->state == SAVED_STARTED ? "the daemon ended while it was running"
-                                               : "the host went down, or its supervisor is gone";
+                 : !saved->started
+                     ? "the host went down when it was next in line, and it may not have started"
+                     : "the host went down, or its supervisor is gone";
     run->lease.id = saved->lease;
     turn_take(run);
     run_move(run, ON_ADOPTED);

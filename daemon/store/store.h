@@ -46,7 +46,7 @@ enum saved_state {
 struct saved_run {
     char *task;
     enum saved_state state;
-    usec_t started; /* STARTING, STARTED: wall time */
+    usec_t started; /* STARTING, STARTED: wall time; 0 if it was recorded ahead */
     bool cancelled;
     bool is_handed_off;             /* OWED: a step that is in a fleet pool's queue */
     uint64_t lease;                 /* the fleet's, or 0 */

@@ -255,6 +255,21 @@ START_TEST(runs_recorded_ahead_that_did_not_start_soon_are_not_lost_in_a_crash)
     assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:lost 4:ok 5:ok");
 }
 
+START_TEST(a_lost_run_that_was_recorded_ahead_claims_no_start)
+{
+    begin("pools = ({ name = 'p'; max = 1; });");
+    submit("1ms,1h,0", batch_in_p);
+    pass(SEC(0.5));
+    crash_daemon();
+    start_daemon(0);
+    assert_trace(FINISHED, NULL, "%i:%r", "2:ok 3:lost 4:lost");
+    for (unsigned i = 0; i < world.seen->len; i++) {
+        const struct event *event = &g_array_index(world.seen, struct seen, i).event;
+        if (event->kind == EVENT_FINISHED)
+            ck_assert_int_eq(event->started == 0, event->run == 4);
+    }
+}
+
 START_TEST(a_delay_keeps_its_length_when_the_clock_is_set)
 {
     begin("tasks = ({ name = 'a'; command = 'fail-on-1'; retries = 1; retry_delay = '90s'; });");
@@ -317,6 +332,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, short_runs_share_their_syncs_and_long_ones_are_not_recorded_ahead);
     tcase_add_test(tests, runs_recorded_ahead_that_did_not_start_soon_are_not_lost_in_a_crash);
     tcase_add_loop_test(tests, the_rest_of_a_batch_stays_cancelled_or_skipped_through_a_kill, 0, 2);
+    tcase_add_test(tests, a_lost_run_that_was_recorded_ahead_claims_no_start);
     tcase_add_loop_test(tests, a_delay_keeps_its_length_when_the_clock_is_set, 0, 4);
     tcase_add_test(tests, a_time_to_start_at_follows_the_clock);
     tcase_add_test(tests, a_run_by_hand_follows_overlap);
