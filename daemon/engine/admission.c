@@ -72,7 +72,7 @@ static enum reject_policy policy_now(const struct pool *pool)
     /* Nothing of a paused pool may run, so these two wait instead. */
     enum reject_policy policy = pool->conf->on_reject;
     bool runs_at_once = policy == REJECT_CALLER_RUNS || policy == REJECT_GROW;
-    return pool->paused && runs_at_once ? REJECT_BLOCK : policy;
+    return pool->record.paused && runs_at_once ? REJECT_BLOCK : policy;
 }
 
 /* A due time that this host has no room for is not a failure while another host may take it. */

@@ -151,7 +151,7 @@ struct pause_order {
 bool engine_pause(struct engine *engine, const struct pause_order *order, size_t *count,
                   char **error);
 
-/* A negative size is left as it is. Holds until a reload changes the pool, or a restart. */
+/* A negative size is left as it is. Holds until a reload changes the pool, or a stop. */
 bool engine_resize_pool(struct engine *engine, const char *name, int core, int max,
                         const char *origin, char **error);
 

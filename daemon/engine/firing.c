@@ -265,7 +265,7 @@ static bool catch_up(struct task *task, usec_t now)
 static bool is_paused(const struct task *task)
 {
     return task->record.health.paused != PAUSE_NONE ||
-           (task->pool->paused && task->runs.length > task->running);
+           (task->pool->record.paused && task->runs.length > task->running);
 }
 
 void fire(struct task *task)

@@ -174,7 +174,7 @@ void pause_task(struct task *task, enum pause_reason reason, usec_t until, const
 
 void pause_pool(struct pool *pool, bool paused, usec_t until, const char *origin)
 {
-    if (paused == pool->paused && until == pool->paused_until)
+    if (paused == pool->record.paused && until == pool->record.until)
         return;
     g_autofree char *text = describe_end(pool->engine, until);
     struct event event = {
@@ -219,7 +219,7 @@ void pauses_end_due(struct engine *engine)
     }
     for (unsigned i = 0; i < engine->pools->len; i++) {
         struct pool *pool = engine->pools->pdata[i];
-        if (has_come(engine, pool->paused_until, &next))
+        if (has_come(engine, pool->record.until, &next))
             pause_pool(pool, false, 0, AT_ITS_END);
     }
     timer_set(engine, &engine->pause_timer, to_elapsed(engine, next), on_pause_timer, engine);

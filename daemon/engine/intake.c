@@ -16,7 +16,7 @@ enum { TAKE_AHEAD_MOST = 256 };
 
 static bool takes_runs(const struct pool *pool)
 {
-    return pool->conf->scope == SCOPE_FLEET && !pool->paused && !pool->draining &&
+    return pool->conf->scope == SCOPE_FLEET && !pool->record.paused && !pool->draining &&
            pool->engine->phase == PHASE_RUNNING;
 }
 

@@ -129,6 +129,32 @@ static int configure(struct pool *pool, const struct tpool_settings *settings)
     return r;
 }
 
+static void save(struct pool *pool)
+{
+    const struct pool_record *record = &pool->record;
+    records_save_pool(pool->engine, pool->name, record->paused || record->max ? record : NULL);
+}
+
+void pool_keep_size(struct pool *pool, bool keeps)
+{
+    struct pool_record *record = &pool->record;
+    if (!keeps && !record->max)
+        return;
+    record->core = pool->settings.core;
+    record->max = keeps ? pool->settings.max : 0;
+    record->configured_core = pool->conf->core;
+    record->configured_max = pool->conf->max;
+    save(pool);
+}
+
+void pool_restore(struct pool *pool, const struct pool_record *record)
+{
+    pool_keep_size(pool, record->max && record->configured_core == pool->conf->core &&
+                             record->configured_max == pool->conf->max &&
+                             pool_resize(pool, record->core, record->max));
+    pool_set_paused(pool, record->paused, record->until);
+}
+
 void pool_load(struct pool *pool, const struct pool_conf *conf)
 {
     g_autofree char *changes = pool_conf_diff(pool->conf, conf);
@@ -141,6 +167,7 @@ void pool_load(struct pool *pool, const struct pool_conf *conf)
         complain(pool, "change its size or queue", configure(pool, &settings));
         pool_conf_unref(pool->conf);
         pool->conf = pool_conf_copy(conf);
+        pool_keep_size(pool, false);
     }
     pool->draining = false;
     if (conf->prestart)
@@ -157,17 +184,18 @@ bool pool_resize(struct pool *pool, unsigned core, unsigned max)
 
 void pool_set_paused(struct pool *pool, bool paused, usec_t until)
 {
-    pool->paused = paused;
-    pool->paused_until = until;
+    pool->record.paused = paused;
+    pool->record.until = until;
     (paused ? tpool_pause : tpool_resume)(pool->places);
-    records_save_pool(pool->engine, pool->name, paused, until);
+    save(pool);
     pool_changed(pool);
 }
 
 void pool_drain(struct pool *pool)
 {
-    if (pool->paused)
+    if (pool->record.paused)
         pool_set_paused(pool, false, 0);
+    pool_keep_size(pool, false);
     pool->draining = true;
     pool_changed(pool);
 }

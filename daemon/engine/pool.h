@@ -25,6 +25,10 @@ struct tpool_stats pool_stats(struct pool *pool);
 /* Applies a loaded config, which undoes `grow` and resizing only if the pool's keys changed. */
 void pool_load(struct pool *pool, const struct pool_conf *conf);
 
+/* A size that was asked for holds across restarts, until a stop or a change of its config. */
+void pool_keep_size(struct pool *pool, bool keeps);
+void pool_restore(struct pool *pool, const struct pool_record *record);
+
 bool pool_resize(struct pool *pool, unsigned core, unsigned max);
 void pool_set_paused(struct pool *pool, bool paused, usec_t until);
 

@@ -34,11 +34,11 @@ void records_forget_task(struct engine *engine, const char *name)
         store->forget_task(store, name);
 }
 
-void records_save_pool(struct engine *engine, const char *name, bool paused, usec_t until)
+void records_save_pool(struct engine *engine, const char *name, const struct pool_record *record)
 {
     struct store *store = staging(engine);
     if (store)
-        store->save_pool(store, name, paused, until);
+        store->save_pool(store, name, record);
 }
 
 void records_save_alert(struct engine *engine, const char *name, const struct alert_record *record)

@@ -18,7 +18,7 @@ static inline bool records_are_written(const struct engine *engine, uint64_t com
 
 void records_save_task(struct task *task);
 void records_forget_task(struct engine *engine, const char *name);
-void records_save_pool(struct engine *engine, const char *name, bool paused, usec_t until);
+void records_save_pool(struct engine *engine, const char *name, const struct pool_record *record);
 void records_save_alert(struct engine *engine, const char *name, const struct alert_record *record);
 void records_save_marks(struct engine *engine);
 void records_save_file(const struct task *task, const struct seen_file *file);

@@ -33,14 +33,13 @@ static void restore_saved_tasks(struct engine *engine, const struct saved *saved
         task->record = entry->record;
         task->record.tenure.first_run = MAX(entry->record.tenure.first_run, 1); /* 0 in format 1 */
     }
-    for (unsigned i = 0; i < saved->paused_pools->len; i++) {
-        const struct saved_pause *pause =
-            &g_array_index(saved->paused_pools, struct saved_pause, i);
-        struct pool *pool = pool_find(engine, pause->pool);
+    for (unsigned i = 0; i < saved->pools->len; i++) {
+        const struct saved_pool *entry = &g_array_index(saved->pools, struct saved_pool, i);
+        struct pool *pool = pool_find(engine, entry->name);
         if (pool)
-            pool_set_paused(pool, true, pause->until);
+            pool_restore(pool, &entry->record);
         else
-            records_save_pool(engine, pause->pool, false, 0);
+            records_save_pool(engine, entry->name, NULL);
     }
 }
 

@@ -198,6 +198,8 @@ static bool resize(struct pool *pool, int core, int max, const char *origin, cha
                                  new_core, new_max, TPOOL_MAX_THREADS);
         return false;
     }
+    pool_keep_size(pool, true);
+    records_require(pool->engine, COMMIT_WRITTEN);
     tally_say(pool->engine, EVENT_NOTICE, pool->name, origin,
               "pool %s resized to core %u, max %u by %s", pool->name, new_core, new_max, origin);
     return true;

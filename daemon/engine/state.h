@@ -24,8 +24,8 @@ struct pool {
     struct pool_conf *conf;         /* as last loaded */
     struct tpool_settings settings; /* as now: `grow` and resizing change them */
     uint64_t generation;            /* of the last config that had it */
-    bool paused, draining;
-    usec_t paused_until; /* wall time, or 0 */
+    struct pool_record record;
+    bool draining;
 
     GQueue blocked;
     GQueue displaceable; /* queued runs that give their place to one that cannot wait for room */

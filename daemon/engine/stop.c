@@ -132,9 +132,12 @@ static void complete(struct engine *engine)
                       "%s (run %" PRIu64 ") will not stop, and is left to the next start",
                       run->task->name, run->spec.id);
     }
-    for (unsigned i = 0; !engine->restart && i < engine->pools->len; i++)
-        if (!pool_stats(engine->pools->pdata[i]).active)
-            pool_announce_end(engine->pools->pdata[i]);
+    for (unsigned i = 0; !engine->restart && i < engine->pools->len; i++) {
+        struct pool *pool = engine->pools->pdata[i];
+        pool_keep_size(pool, false);
+        if (!pool_stats(pool).active)
+            pool_announce_end(pool);
+    }
 
     engine->marks.restarted_at = engine->restart ? engine->now_wall : 0;
     records_save_marks(engine);

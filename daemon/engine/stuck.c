@@ -54,7 +54,7 @@ static void declare_stuck(const struct run *run)
 static void check_run(const struct run *run, usec_t gap)
 {
     bool awaits_pool =
-        (run->state == RUN_BLOCKED || run->state == RUN_QUEUED) && !run->pool->paused;
+        (run->state == RUN_BLOCKED || run->state == RUN_QUEUED) && !run->pool->record.paused;
     usec_t limit = allowance(run->task, gap);
     if (awaits_pool || run->state == RUN_LOCKING)
         limit = MAX(limit, WAITING_ALLOWANCE);

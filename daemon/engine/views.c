@@ -76,8 +76,8 @@ static struct pool_view view_pool(struct pool *pool)
     return (struct pool_view){
         .name = g_strdup(pool->name),
         .work_stealing = pool->conf->type == POOL_WORK_STEALING,
-        .paused = pool->paused,
-        .paused_until = pool->paused_until,
+        .paused = pool->record.paused,
+        .paused_until = pool->record.until,
         .draining = pool->draining,
         .core = pool->settings.core,
         .max = pool->settings.max,
@@ -131,7 +131,7 @@ static struct task_view peek_task(const struct task *task)
         .last_late = task->last_late,
         .running = task->running,
         .waiting = task->counts.unfinished - task->running,
-        .pool_paused = task->pool && task->pool->paused,
+        .pool_paused = task->pool && task->pool->record.paused,
     };
 }
 

@@ -267,7 +267,7 @@ static void prevent_repeats(struct sql *sql, uint64_t next_id, struct restored *
         now);
     while (sql_next(sql, select)) {
         const char *pool = (const char *)sqlite3_column_text(select, 0);
-        sql_run(sql, "REPLACE INTO paused_pools VALUES (?, 0)", VALUES(STRING(pool)));
+        sql_run(sql, "REPLACE INTO pools (name, paused) VALUES (?, 1)", VALUES(STRING(pool)));
         g_ptr_array_add(restored->paused_pools, g_strdup(pool));
         restored->doubtful += sqlite3_column_int64(select, 1);
     }

@@ -157,9 +157,9 @@ void changes_set_task(struct changes *changes, const char *name, const struct ta
         change->record = *record;
 }
 
-void changes_set_pool(struct changes *changes, const char *name, const usec_t *until)
+void changes_set_pool(struct changes *changes, const char *name, const struct pool_record *record)
 {
-    g_hash_table_insert(changes->pools, g_strdup(name), g_memdup2(until, sizeof *until));
+    g_hash_table_insert(changes->pools, g_strdup(name), g_memdup2(record, sizeof *record));
 }
 
 void changes_set_alert(struct changes *changes, const char *name, const struct alert_record *record)
@@ -344,9 +344,9 @@ static void merge_task(void *name, void *value, void *changes)
         changes_set_task(changes, name, change->kind == CHANGE_SAVE ? &change->record : NULL);
 }
 
-static void merge_pool(void *name, void *until, void *changes)
+static void merge_pool(void *name, void *record, void *changes)
 {
-    changes_set_pool(changes, name, until);
+    changes_set_pool(changes, name, record);
 }
 
 static void merge_alert(void *name, void *record, void *changes)

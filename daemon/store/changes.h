@@ -53,7 +53,7 @@ struct changes {
     GArray *commands;       /* struct command_change, in order; they are written before the runs */
     GHashTable *tasks;      /* struct task_change, by name */
     GHashTable *runs;       /* struct run_change, by id */
-    GHashTable *pools;      /* by name: the end of its pause, or NULL */
+    GHashTable *pools;      /* struct pool_record, or NULL to forget it, by name */
     GHashTable *alerts;     /* struct alert_record, or NULL to forget it, by name */
     GHashTable *files;      /* a set of struct file_change */
     GPtrArray *events;      /* struct event_change */
@@ -74,8 +74,7 @@ bool changes_are_large(const struct changes *changes);
 
 /* A NULL record forgets the task. */
 void changes_set_task(struct changes *changes, const char *name, const struct task_record *record);
-void changes_set_pool(struct changes *changes, const char *name,
-                      const usec_t *until); /* NULL: resumed */
+void changes_set_pool(struct changes *changes, const char *name, const struct pool_record *record);
 void changes_set_alert(struct changes *changes, const char *name,
                        const struct alert_record *record);
 void changes_set_file(struct changes *changes, const char *task, const struct seen_file *file);

@@ -83,9 +83,9 @@ static void forget_task(struct store *store, const char *name)
     save_task(store, name, NULL);
 }
 
-static void save_pool(struct store *store, const char *name, bool paused, usec_t until)
+static void save_pool(struct store *store, const char *name, const struct pool_record *record)
 {
-    changes_set_pool(begin_staging(store), name, paused ? &until : NULL);
+    changes_set_pool(begin_staging(store), name, record);
     end_staging(store);
 }
 

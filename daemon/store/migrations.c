@@ -3,7 +3,8 @@
 #include "store/migrations.h"
 
 static const char to_format_2[] =
-    "ALTER TABLE paused_pools ADD COLUMN until INTEGER;"
+    "ALTER TABLE paused_pools RENAME TO pools;"
+    "ALTER TABLE pools ADD COLUMN paused INTEGER DEFAULT 1;"
     "ALTER TABLE runs ADD COLUMN cause TEXT;"
     "CREATE TABLE batches (id INTEGER PRIMARY KEY, last_run INTEGER, scheduled INTEGER,"
     " not_before INTEGER, failed_parent INTEGER, accepted INTEGER);"

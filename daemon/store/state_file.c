@@ -127,9 +127,9 @@ static void saved_task_clear(void *task)
     g_free(((struct saved_task *)task)->name);
 }
 
-static void saved_pause_clear(void *pause)
+static void saved_pool_clear(void *pool)
 {
-    g_free(((struct saved_pause *)pause)->pool);
+    g_free(((struct saved_pool *)pool)->name);
 }
 
 bool state_file_load(const char *path, struct saved *saved, char **error)
@@ -140,11 +140,11 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
         .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
         .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
-        .paused_pools = g_array_new(FALSE, FALSE, sizeof(struct saved_pause)),
+        .pools = g_array_new(FALSE, FALSE, sizeof(struct saved_pool)),
     };
     g_array_set_clear_func(saved->tasks, saved_task_clear);
     g_array_set_clear_func(saved->alerts, alert_record_clear);
-    g_array_set_clear_func(saved->paused_pools, saved_pause_clear);
+    g_array_set_clear_func(saved->pools, saved_pool_clear);
     g_array_set_clear_func(saved->runs, saved_run_clear);
     g_array_set_clear_func(saved->batches, saved_batch_clear);
 
@@ -172,7 +172,7 @@ void saved_clear(struct saved *saved)
     g_clear_pointer(&saved->runs, g_array_unref);
     g_clear_pointer(&saved->batches, g_array_unref);
     g_clear_pointer(&saved->alerts, g_array_unref);
-    g_clear_pointer(&saved->paused_pools, g_array_unref);
+    g_clear_pointer(&saved->pools, g_array_unref);
 }
 
 /* SQLite would create the file for all to read. A restored backup may be so too. */

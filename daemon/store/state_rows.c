@@ -62,6 +62,7 @@ struct marks_row {
 };
 
 #define TASK(field) .offset = offsetof(struct saved_task, field)
+#define POOL(field) .offset = offsetof(struct saved_pool, field)
 #define ALERT(field) .offset = offsetof(struct alert_record, field)
 #define MARKS(field) .offset = offsetof(struct marks_row, field)
 
@@ -88,6 +89,17 @@ static const struct column task_columns[] = {
     { "began", COLUMN_INT64, TASK(record.tenure.began) },
     { "owner", COLUMN_INT, TASK(record.tenure.owner) },
     { "follows_other_owner", COLUMN_BOOL, TASK(record.tenure.follows_other_owner) },
+    { 0 },
+};
+
+static const struct column pool_columns[] = {
+    { "name", COLUMN_TEXT, POOL(name) },
+    { "paused", COLUMN_BOOL, POOL(record.paused) },
+    { "until", COLUMN_INT64, POOL(record.until) },
+    { "core", COLUMN_INT, POOL(record.core) },
+    { "max", COLUMN_INT, POOL(record.max) },
+    { "configured_core", COLUMN_INT, POOL(record.configured_core) },
+    { "configured_max", COLUMN_INT, POOL(record.configured_max) },
     { 0 },
 };
 
@@ -120,6 +132,7 @@ static const struct column alert_columns[] = {
 
 static struct table alerts = { "alerts", .columns = alert_columns };
 static struct table tasks = { "tasks", .columns = task_columns };
+static struct table pools = { "pools", .columns = pool_columns };
 static struct table marks = { "marks", .columns = marks_columns };
 
 void state_rows_complete(struct sql *sql)
@@ -127,11 +140,19 @@ void state_rows_complete(struct sql *sql)
     table_complete(sql, &tasks);
     table_complete(sql, &marks);
     table_complete(sql, &alerts);
-    sql_script(sql, "CREATE TABLE IF NOT EXISTS paused_pools (name TEXT PRIMARY KEY, until INTEGER)"
-                    " WITHOUT ROWID;"
-                    "CREATE TABLE IF NOT EXISTS ids (next INTEGER)");
+    table_complete(sql, &pools);
+    sql_script(sql, "CREATE TABLE IF NOT EXISTS ids (next INTEGER)");
     seen_files_complete(sql);
     run_rows_complete(sql);
+}
+
+static void load_all(struct sql *sql, const char *query, const struct table *table, GArray *rows)
+{
+    size_t size = g_array_get_element_size(rows);
+    g_autofree void *row = g_malloc(size);
+    sqlite3_stmt *select = sql_query(sql, query, NULL);
+    while (table_next(sql, select, table, memset(row, 0, size)))
+        g_array_append_vals(rows, row, 1);
 }
 
 void state_rows_load(struct sql *sql, struct saved *saved)
@@ -144,22 +165,9 @@ void state_rows_load(struct sql *sql, struct saved *saved)
     table_get(sql, &marks, 0, &row);
     saved->marks = row.marks;
 
-    sqlite3_stmt *select = sql_query(sql, "SELECT * FROM tasks", NULL);
-    for (struct saved_task task = { 0 }; table_next(sql, select, &tasks, &task);
-         task = (struct saved_task){ 0 })
-        g_array_append_val(saved->tasks, task);
-
-    select = sql_query(sql, "SELECT * FROM alerts", NULL);
-    for (struct alert_record alert = { 0 }; table_next(sql, select, &alerts, &alert);
-         alert = (struct alert_record){ 0 })
-        g_array_append_val(saved->alerts, alert);
-
-    select = sql_query(sql, "SELECT name, until FROM paused_pools", NULL);
-    while (sql_next(sql, select))
-        g_array_append_val(saved->paused_pools,
-                           ((struct saved_pause){ g_strdup((char *)sqlite3_column_text(select, 0)),
-                                                  sqlite3_column_int64(select, 1) }));
-
+    load_all(sql, "SELECT * FROM tasks", &tasks, saved->tasks);
+    load_all(sql, "SELECT * FROM pools", &pools, saved->pools);
+    load_all(sql, "SELECT * FROM alerts", &alerts, saved->alerts);
     run_rows_load(sql, saved);
 }
 
@@ -179,13 +187,12 @@ static void write_task(void *item, void *sql)
     }
 }
 
-static void write_pool(void *name, void *until, void *sql)
+static void write_pool(void *name, void *record, void *sql)
 {
-    if (until)
-        sql_run(sql, "REPLACE INTO paused_pools VALUES (?, ?)",
-                VALUES(STRING(name), NUMBER(*(usec_t *)until)));
+    if (record)
+        table_put(sql, &pools, &(struct saved_pool){ name, *(struct pool_record *)record });
     else
-        sql_run(sql, "DELETE FROM paused_pools WHERE name = ?", VALUES(STRING(name)));
+        sql_run(sql, "DELETE FROM pools WHERE name = ?", VALUES(STRING(name)));
 }
 
 static void write_alert(void *name, void *record, void *sql)

@@ -30,9 +30,17 @@ struct saved_task {
     struct task_record record;
 };
 
-struct saved_pause {
-    char *pool;
-    usec_t until; /* wall time, or 0 */
+/* What has been asked of a pool. */
+struct pool_record {
+    bool paused;
+    usec_t until;                             /* wall time, or 0 */
+    unsigned core, max;                       /* 0 unless it has been resized */
+    unsigned configured_core, configured_max; /* what its config said then */
+};
+
+struct saved_pool {
+    char *name;
+    struct pool_record record;
 };
 
 enum saved_state {
@@ -86,11 +94,11 @@ struct saved_marks {
 struct saved {
     uint64_t next_id; /* above every id ever given out, even if the daemon was killed */
     struct saved_marks marks;
-    GArray *tasks;        /* struct saved_task */
-    GArray *runs;         /* struct saved_run, all but FAILED, by id */
-    GArray *batches;      /* struct saved_batch, by id: those with a command or such a run */
-    GArray *alerts;       /* struct alert_record */
-    GArray *paused_pools; /* struct saved_pause */
+    GArray *tasks;   /* struct saved_task */
+    GArray *runs;    /* struct saved_run, all but FAILED, by id */
+    GArray *batches; /* struct saved_batch, by id: those with a command or such a run */
+    GArray *alerts;  /* struct alert_record */
+    GArray *pools;   /* struct saved_pool */
 };
 
 void saved_clear(struct saved *saved);
@@ -110,7 +118,8 @@ typedef void store_done(void *context, const char *error);
 struct store {
     void (*save_task)(struct store *store, const char *name, const struct task_record *record);
     void (*forget_task)(struct store *store, const char *name);
-    void (*save_pool)(struct store *store, const char *name, bool paused, usec_t until);
+    void (*save_pool)(struct store *store, const char *name,
+                      const struct pool_record *record); /* NULL forgets it */
     void (*save_marks)(struct store *store, const struct saved_marks *marks);
 
     /* Both also remove the command of that id, if there is one. */

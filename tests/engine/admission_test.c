@@ -164,6 +164,25 @@ START_TEST(resizing_starts_queued_runs)
     ck_assert_uint_eq(pool_named("p").max, 3);
 }
 
+START_TEST(a_resize_holds_until_a_stop_or_a_change_of_the_pool)
+{
+    begin("pools = ({ name = 'p'; threads = 1; });");
+    ck_assert(engine_resize_pool(world.engine, "p", 3, -1, "tester", NULL));
+    kill_daemon();
+    start_daemon(0);
+    restart_daemon();
+    start_daemon(0);
+    ck_assert_uint_eq(pool_named("p").max, 3);
+
+    if (_i == 2)
+        reload("pools = ({ name = 'p'; threads = 1; queue_size = 7; });");
+    (_i == 0 ? stop_daemon : restart_daemon)();
+    if (_i == 1)
+        world.config = "pools = ({ name = 'p'; threads = 2; });";
+    start_daemon(0);
+    ck_assert_uint_eq(pool_named("p").max, _i == 1 ? 2 : 1);
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("engine: admission");
@@ -183,5 +202,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, lateness_is_logged);
     tcase_add_test(tests, a_paused_pool_runs_nothing_even_under_caller_runs);
     tcase_add_test(tests, resizing_starts_queued_runs);
+    tcase_add_loop_test(tests, a_resize_holds_until_a_stop_or_a_change_of_the_pool, 0, 3);
     return suite;
 }

@@ -15,7 +15,7 @@ struct waiter {
 
 struct memory_store {
     struct store interface;
-    GTree *tasks, *runs, *paused_pools, *batches, *commands, *marks, *alerts;
+    GTree *tasks, *runs, *pools, *batches, *commands, *marks, *alerts;
     GArray *changes, *waiters;
     unsigned written_waiters, syncs;
     uint64_t next_id;
@@ -88,10 +88,10 @@ static void forget_task(struct store *store, const char *name)
     save_task(store, name, NULL);
 }
 
-static void save_pool(struct store *store, const char *name, bool paused, usec_t until)
+static void save_pool(struct store *store, const char *name, const struct pool_record *record)
 {
-    usec_t *value = paused ? g_memdup2(&until, sizeof until) : NULL;
-    stage(store, (struct change){ self(store)->paused_pools, g_strdup(name), value, g_free });
+    void *value = g_memdup2(record, sizeof *record);
+    stage(store, (struct change){ self(store)->pools, g_strdup(name), value, g_free });
 }
 
 static void save_alert(struct store *store, const char *name, const struct alert_record *record)
@@ -180,7 +180,7 @@ struct memory_store *memory_store_new(void)
                        save_batch, save_commands, forget_commands, save_alert, save_file, commit },
         .tasks = g_tree_new_full(by_key, NULL, g_free, g_free),
         .runs = g_tree_new_full(by_key, NULL, g_free, free_run),
-        .paused_pools = g_tree_new_full(by_key, NULL, g_free, g_free),
+        .pools = g_tree_new_full(by_key, NULL, g_free, g_free),
         .batches = g_tree_new_full(by_key, NULL, g_free, free_batch),
         .commands = g_tree_new_full(by_key, NULL, g_free, free_command),
         .alerts = g_tree_new_full(by_key, NULL, g_free, alert_record_free),
@@ -196,7 +196,7 @@ void memory_store_free(struct memory_store *store)
 {
     g_array_unref(store->waiters);
     g_array_unref(store->changes);
-    g_tree_unref(store->paused_pools);
+    g_tree_unref(store->pools);
     g_tree_unref(store->marks);
     g_tree_unref(store->alerts);
     g_tree_unref(store->commands);
@@ -284,7 +284,7 @@ struct saved memory_store_load(struct memory_store *store)
         .runs = g_array_new(FALSE, FALSE, sizeof(struct saved_run)),
         .batches = g_array_new(FALSE, FALSE, sizeof(struct saved_batch)),
         .alerts = g_array_new(FALSE, FALSE, sizeof(struct alert_record)),
-        .paused_pools = g_array_new(FALSE, FALSE, sizeof(struct saved_pause)),
+        .pools = g_array_new(FALSE, FALSE, sizeof(struct saved_pool)),
     };
     g_array_set_clear_func(saved.runs, saved_run_clear);
     g_array_set_clear_func(saved.batches, saved_batch_clear);
@@ -301,11 +301,11 @@ struct saved memory_store_load(struct memory_store *store)
         struct saved_run run = saved_run_copy(g_tree_node_value(node));
         g_array_append_val(saved.runs, run);
     }
-    EACH_NODE(node, store->paused_pools)
+    EACH_NODE(node, store->pools)
     {
-        g_array_append_val(
-            saved.paused_pools,
-            ((struct saved_pause){ g_tree_node_key(node), *(usec_t *)g_tree_node_value(node) }));
+        g_array_append_val(saved.pools,
+                           ((struct saved_pool){ g_tree_node_key(node),
+                                                 *(struct pool_record *)g_tree_node_value(node) }));
     }
     EACH_NODE(node, store->alerts)
     {

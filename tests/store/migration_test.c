@@ -61,7 +61,8 @@ static void assert_loaded_whole(void)
                                 " 15.1 /bin/sh,-c,echo b\n 16.1 /bin/sh,-c,echo c\n"
                                 "17-17 submitted after 0\n"
                                 "18-18 held after 0\n");
-    ck_assert_str_eq(g_array_index(the.saved.paused_pools, struct saved_pause, 0).pool, "held");
+    ck_assert_str_eq(g_array_index(the.saved.pools, struct saved_pool, 0).name, "held");
+    ck_assert(g_array_index(the.saved.pools, struct saved_pool, 0).record.paused);
     ck_assert_uint_gt(the.saved.next_id, 18);
     ck_assert_uint_eq(count_events((struct history_query){ 0 }), 7);
 }
@@ -109,13 +110,13 @@ START_TEST(format_1_opens_on_a_full_disk)
     open_database();
     assert_runs_loaded();
     ck_assert_int_eq(the.troubles, 1);
-    the.store->save_pool(the.store, "later", true, 77);
+    the.store->save_pool(the.store, "later", &(struct pool_record){ true, 77, 1, 2, 3, 4 });
     ck_assert(!commit(COMMIT_SYNCED));
 
     disk_is_full = false;
     WAIT_UNTIL(the.recoveries == 1);
     assert_migrated();
-    ck_assert_uint_eq(the.saved.paused_pools->len, 2);
+    ck_assert_uint_eq(the.saved.pools->len, 2);
 }
 
 START_TEST(a_kill_in_the_middle_of_a_migration_loses_nothing)

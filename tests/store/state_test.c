@@ -51,13 +51,13 @@ START_TEST(tasks_and_pauses_survive_a_restart)
     };
     the.store->save_task(the.store, "a", &records[1]);
     save_position("gone", 1);
-    the.store->save_pool(the.store, "io", true, 77);
-    the.store->save_pool(the.store, "resumed", true, 77);
+    the.store->save_pool(the.store, "io", &(struct pool_record){ true, 77, 1, 2, 3, 4 });
+    the.store->save_pool(the.store, "resumed", &(struct pool_record){ true, 77, 1, 2, 3, 4 });
     ck_assert(commit(COMMIT_WRITTEN));
     the.store->save_task(the.store, "a", &records[0]);
     the.store->save_task(the.store, "b", &records[1]);
     the.store->forget_task(the.store, "gone");
-    the.store->save_pool(the.store, "resumed", false, 77);
+    the.store->save_pool(the.store, "resumed", NULL);
     the.store->save_marks(the.store, &(struct saved_marks){ UINT64_MAX, 2, 3 });
     commit_behind();
     reopen_database();
@@ -68,9 +68,10 @@ START_TEST(tasks_and_pauses_survive_a_restart)
         ck_assert_str_eq(task->name, i ? "b" : "a");
         assert_same_record(&task->record, &records[i]);
     }
-    ck_assert_uint_eq(the.saved.paused_pools->len, 1);
-    ck_assert_str_eq(g_array_index(the.saved.paused_pools, struct saved_pause, 0).pool, "io");
-    ck_assert_int_eq(g_array_index(the.saved.paused_pools, struct saved_pause, 0).until, 77);
+    ck_assert_uint_eq(the.saved.pools->len, 1);
+    ck_assert_str_eq(g_array_index(the.saved.pools, struct saved_pool, 0).name, "io");
+    ck_assert_int_eq(g_array_index(the.saved.pools, struct saved_pool, 0).record.until, 77);
+    ck_assert_int_eq(g_array_index(the.saved.pools, struct saved_pool, 0).record.configured_max, 4);
     struct saved_marks marks = the.saved.marks;
     ck_assert(marks.records == UINT64_MAX && marks.last_end == 2 && marks.restarted_at == 3);
 }
