@@ -91,6 +91,7 @@ void answer_resize(struct call *call)
     char *error = NULL;
     bool ok = engine_resize_pool(call->daemon->engine, wire_text(call->request, "pool"), core, max,
                                  call->origin, &error);
+    database_flush(call->daemon->database);
     conclude(call, ok, error);
 }
 

@@ -81,9 +81,9 @@ static usec_t last_duration_of(const struct run *run)
 static bool may_be_recorded_ahead(const struct run *run)
 {
     const struct task_conf *conf = run->task->conf;
-    return !run->start_commit && run->state <= RUN_QUEUED && run->state != RUN_DELAYED &&
-           !conf->locks && !conf->shared_locks && run_is_supervised(run) &&
-           !is_fleet_task(run->task);
+    bool awaits_others = run->state == RUN_DELAYED || (run->state == RUN_AFTER && !run->flow);
+    return !run->start_commit && run->state <= RUN_QUEUED && !awaits_others && !conf->locks &&
+           !conf->shared_locks && run_is_supervised(run) && !is_fleet_task(run->task);
 }
 
 /* Records the runs that were made after this one and belong with it, as many as its pool will soon

@@ -186,10 +186,10 @@ static void resume_run(struct run *run, const struct saved_run *saved)
     if (run_is_due_time(run))
         run->due = MIN(to_elapsed(engine, run->spec.scheduled), engine->now);
 
-    /* The clock may have been set back while the daemon was down. */
-    usec_t longest = MAX(task->conf->retry_delay, task->conf->retry_max_delay);
+    usec_t delay = run->batch ? run->spec.submission->delay : 0;
     if (run_is_retrying(run))
-        run->spec.not_before = MIN(run->spec.not_before, engine->now_wall + longest);
+        delay = MAX(task->conf->retry_delay, MAX(task->conf->retry_max_delay, 1));
+    run->spec.not_before = within_delay(engine, run->spec.not_before, delay);
 
     if (run->cancelled && !run->is_handed_off)
         run_finish_unstarted(run, RESULT_CANCELLED, NULL);

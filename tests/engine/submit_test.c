@@ -115,10 +115,10 @@ START_TEST(after_a_batch_waits_for_all_of_it)
     assert_starts(NULL, "0 1 2 3");
 }
 
-START_TEST(a_delayed_run_follows_the_wall_clock_across_a_restart)
+START_TEST(a_time_to_start_at_follows_the_wall_clock_across_a_restart)
 {
     begin("");
-    submit("hang", (struct order){ .delay = HOURS(2), .timeout = MINUTES(1) });
+    submit("hang", (struct order){ .at = world.origin + HOURS(2), .timeout = MINUTES(1) });
     crash_daemon();
     start_daemon(MINUTES(10));
     step_clock(HOURS(1));
@@ -287,13 +287,14 @@ START_TEST(a_delay_keeps_its_length_when_the_clock_is_set)
     assert_starts(NULL, "0 90 100 100 110");
 }
 
-START_TEST(a_time_to_start_at_follows_the_clock)
+START_TEST(a_delay_is_no_longer_after_the_clock_was_set_back_while_down)
 {
     begin("");
-    submit("0", (struct order){ .at = world.origin + SEC(100) });
-    step_clock(SEC(30));
+    submit("0", (struct order){ .delay = SEC(100) });
+    stop_daemon();
+    start_daemon(-HOURS(5));
     pass(SEC(100));
-    assert_trace(STARTED, NULL, "%t=%w", "70=00:01:40");
+    ck_assert_uint_eq(count_of(EVENT_STARTED, NULL), 1);
 }
 
 START_TEST(a_run_by_hand_follows_overlap)
@@ -322,7 +323,7 @@ Suite *test_suite(void)
                         0, 2);
     tcase_add_test(tests, after_waits_for_success);
     tcase_add_test(tests, after_a_batch_waits_for_all_of_it);
-    tcase_add_test(tests, a_delayed_run_follows_the_wall_clock_across_a_restart);
+    tcase_add_test(tests, a_time_to_start_at_follows_the_wall_clock_across_a_restart);
     tcase_add_test(tests, after_a_crash_owed_runs_wait_for_room_and_started_ones_are_lost);
     tcase_add_test(tests, a_stop_keeps_a_batch_and_logs_it_once);
     tcase_add_test(tests, large_batches_and_a_single_run_keep_their_order);
@@ -334,7 +335,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_rest_of_a_batch_stays_cancelled_or_skipped_through_a_kill, 0, 2);
     tcase_add_test(tests, a_lost_run_that_was_recorded_ahead_claims_no_start);
     tcase_add_loop_test(tests, a_delay_keeps_its_length_when_the_clock_is_set, 0, 4);
-    tcase_add_test(tests, a_time_to_start_at_follows_the_clock);
+    tcase_add_test(tests, a_delay_is_no_longer_after_the_clock_was_set_back_while_down);
     tcase_add_test(tests, a_run_by_hand_follows_overlap);
     return suite;
 }
