@@ -24,30 +24,11 @@ struct allocator {
     _Alignas(CACHE_LINE) _Atomic(struct tpool *) pool;
     pid_t process;
 
-    _Alignas(CACHE_LINE) atomic_bool locked; /* guards the rest */
+    _Alignas(CACHE_LINE) struct lock lock; /* guards the rest */
     struct slab *stock;
     struct slab *current;
     uint64_t claimed; /* the current slab's blocks that are still to go out */
 };
-
-/* Nobody sleeps on it, so that letting go is a plain store. */
-static NOINLINE void wait_for_lock(struct allocator *allocator)
-{
-    for (struct spin spin = { 0 };
-         load_relaxed(&allocator->locked) || atomic_exchange(&allocator->locked, true);)
-        spin_or_nap(&spin);
-}
-
-static inline void lock(struct allocator *allocator)
-{
-    if (UNLIKELY(atomic_exchange_explicit(&allocator->locked, true, memory_order_acquire)))
-        wait_for_lock(allocator);
-}
-
-static inline void unlock(struct allocator *allocator)
-{
-    store_release(&allocator->locked, false);
-}
 
 static char *block_at(struct slab *slab, unsigned place)
 {
@@ -153,14 +134,14 @@ void *tpool_allocator_take(struct allocator *allocator, uint8_t *place)
     if (asan_is_present())
         return take_alone(allocator, place);
     char *block = NULL;
-    lock(allocator);
+    lock_acquire(&allocator->lock);
     if (LIKELY(allocator->claimed) || claim_slab(allocator)) {
         unsigned first = __builtin_ctzll(allocator->claimed);
         allocator->claimed &= allocator->claimed - 1;
         block = block_at(allocator->current, first);
         *place = first;
     }
-    unlock(allocator);
+    lock_release(&allocator->lock);
     return block;
 }
 
@@ -213,13 +194,13 @@ size_t tpool_allocator_size(struct allocator *allocator)
 static void clear_out(struct allocator *allocator, struct slab *top,
                       void (*visit)(struct slab *slab))
 {
-    lock(allocator);
+    lock_acquire(&allocator->lock);
     if (allocator->claimed && set_bits(allocator->current, allocator->claimed))
         push(allocator->current);
     struct slab *stacks[] = { allocator->stock, atomic_exchange(&allocator->returned, top) };
     allocator->stock = NULL;
     allocator->claimed = 0;
-    unlock(allocator);
+    lock_release(&allocator->lock);
 
     for (size_t i = 0; i < sizeof stacks / sizeof *stacks; i++) {
         for (struct slab *slab = stacks[i], *next; slab; slab = next) {

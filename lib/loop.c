@@ -9,21 +9,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PIECES_PER_THREAD = 8, MAX_SHARES = 32, MAX_HELPERS = 15 };
+enum { GRAINS_PER_THREAD = 8, MAX_SHARES = 32, MAX_HELPERS = 15 };
 _Static_assert(TPOOL_MAX_THREADS >> MAX_HELPERS == 0, "each helper halves the threads to find");
 
 /* Of many small pieces, a few are claimed at once. */
 enum { MAX_CLAIM = 16, CLAIMS_PER_SHARE = 64 };
 
+/* A grain that the library picks is cut further, into this many pieces. They run in one call until
+ * threads meet at the end of a share, where smaller calls let them finish together. */
+enum { PIECES_PER_GRAIN = 4 };
+
 struct share {
     _Alignas(CACHE_LINE) atomic_size_t next; /* a piece's number */
-    size_t end;
+    size_t first, end;
 };
 
 struct loop {
     _Alignas(CACHE_LINE) tpool_range_fn *body;
     void *arg;
     size_t begin, end, grain;
+    bool joins_pieces;
     unsigned share_count;
     atomic_int code; /* of the first piece to fail */
     struct share shares[MAX_SHARES];
@@ -57,33 +62,48 @@ static void fail(struct loop *loop, const struct run *run, int code)
 }
 
 /* False once the loop has failed. */
-static bool run_piece(struct loop *loop, struct run *run, size_t piece)
+static bool run_pieces(struct loop *loop, struct run *run, size_t first, size_t count)
 {
     if (load_relaxed(&loop->code))
         return false;
-    size_t begin = loop->begin + piece * loop->grain;
+    size_t begin = loop->begin + first * loop->grain;
+    size_t end = begin + MIN(count * loop->grain, loop->end - begin);
     run->message[0] = '\0';
-    int code = tpool_stop_requested()
-                   ? -ECANCELED
-                   : loop->body(begin, begin + MIN(loop->grain, loop->end - begin), loop->arg);
+    int code = tpool_stop_requested() ? -ECANCELED : loop->body(begin, end, loop->arg);
     if (code)
         fail(loop, run, code);
     return !code;
 }
 
+static size_t claim_size(const struct loop *loop, size_t left, bool is_alone)
+{
+    if (!loop->joins_pieces)
+        return MIN(left / CLAIMS_PER_SHARE + 1, MAX_CLAIM);
+    return MIN(is_alone ? left : divide_up(left, 2), PIECES_PER_GRAIN);
+}
+
+/* False once the loop has failed. */
+static bool run_share(struct loop *loop, struct run *run, struct share *share)
+{
+    bool is_alone = true;
+    for (size_t next, expected = share->first; (next = load_relaxed(&share->next)) < share->end;) {
+        is_alone &= next == expected;
+        size_t claim = claim_size(loop, share->end - next, is_alone);
+        if (!atomic_compare_exchange_weak(&share->next, &next, next + claim))
+            continue;
+        size_t step = loop->joins_pieces ? claim : 1;
+        for (expected = next + claim; next < expected; next += step)
+            if (!run_pieces(loop, run, next, step))
+                return false;
+    }
+    return true;
+}
+
 static void run_shares(struct loop *loop, struct run *run, unsigned first)
 {
-    for (unsigned i = 0; i < loop->share_count; i++) {
-        struct share *share = &loop->shares[(first + i) % loop->share_count];
-        for (size_t next; (next = load_relaxed(&share->next)) < share->end;) {
-            size_t claim = MIN((share->end - next) / CLAIMS_PER_SHARE + 1, MAX_CLAIM);
-            if (!atomic_compare_exchange_weak(&share->next, &next, next + claim))
-                continue;
-            while (claim-- > 0)
-                if (!run_piece(loop, run, next++))
-                    return;
-        }
-    }
+    for (unsigned i = 0; i < loop->share_count; i++)
+        if (!run_share(loop, run, &loop->shares[(first + i) % loop->share_count]))
+            return;
 }
 
 /* Every piece has been claimed by now, so a helper that has not begun has nothing to do. */
@@ -131,7 +151,7 @@ static int help(void *arg)
 
 static size_t choose_grain(struct tpool *pool, size_t length, size_t grain)
 {
-    return grain ? grain : divide_up(length, (size_t)PIECES_PER_THREAD * pool_width(pool));
+    return grain ? grain : divide_up(length, (size_t)GRAINS_PER_THREAD * pool_width(pool));
 }
 
 /* Returns how many threads can take part. */
@@ -143,6 +163,7 @@ static unsigned deal(struct loop *loop, struct tpool *pool)
     size_t each = pieces / shares, extra = pieces % shares, next = 0;
     for (unsigned i = 0; i < shares; i++) {
         atomic_init(&loop->shares[i].next, next);
+        loop->shares[i].first = next;
         loop->shares[i].end = next += each + (i < extra);
     }
     return threads;
@@ -164,7 +185,8 @@ int tpool_parallel_for(struct tpool *pool, size_t begin, size_t end, size_t grai
     loop.arg = arg;
     loop.begin = begin;
     loop.end = end;
-    loop.grain = choose_grain(pool, end - begin, grain);
+    loop.joins_pieces = grain == 0;
+    loop.grain = grain ? grain : divide_up(choose_grain(pool, end - begin, 0), PIECES_PER_GRAIN);
     atomic_init(&loop.code, 0);
     struct helper caller = { .loop = &loop, .count = deal(&loop, pool) };
 

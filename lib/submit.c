@@ -18,8 +18,6 @@ static bool push(struct ring *ring, const struct entry *entry)
  * workers each time. Returns for how many pauses it should stay away. Needs the lock. */
 static unsigned back_off(struct tpool *pool)
 {
-    if (pool->backlog.count > 0) /* the workers need the lock anyway */
-        return 0;
     struct load load = pool_load(pool);
     if (pool_free_places(pool, &load) >= load.waiting / NEARLY_FULL)
         return 0;
