@@ -1,5 +1,5 @@
-/* Allocates a pool's jobs from slabs. Blocks go out in the order of their addresses, so a
- * burst of jobs moves through the caches as a stream, which a free list's would not.
+/* Allocates a pool's jobs from slabs. Blocks go out in the order of their addresses, so a burst
+ * of jobs moves through the caches as a stream, which a free list's would not.
  *
  * A slab has a bit for each block that has come back. Whoever sets the first pushes the slab on the
  * allocator's `returned`. Takers go one at a time, under the allocator's lock. They move that whole

@@ -5,7 +5,6 @@
  * then, and the pool does not terminate while any is, so the claimer may use the pool. */
 #include "pool.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 struct input {
@@ -206,15 +205,6 @@ const struct tpool_outcome *tpool_follower_previous(const struct tpool_future *j
 const struct tpool_outcome *tpool_previous(void)
 {
     return tpool_follower_previous(tpool_current_run ? tpool_current_run->root->job : NULL);
-}
-
-int tpool_follower_skip(struct run *run)
-{
-    if (!job_is_skipped(run->job))
-        return 0;
-    const struct tpool_outcome *failure = &run->job->follower->outcome;
-    snprintf(run->message, sizeof run->message, "%s", failure->message);
-    return failure->code;
 }
 
 int tpool_combine(const char *origin, struct tpool *pool, enum follow_rule rule,

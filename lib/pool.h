@@ -560,7 +560,6 @@ int tpool_combine(const char *origin, struct tpool *pool, enum follow_rule rule,
                   struct tpool_future *const *futures, size_t count, struct tpool_future **future);
 bool tpool_follower_cancel(struct tpool_future *job); /* false if it has been claimed */
 const struct tpool_outcome *tpool_follower_previous(const struct tpool_future *job); /* or NULL */
-int tpool_follower_skip(struct run *run); /* the failure that its job passes on, if any */
 void tpool_follower_release(struct follower *follower);
 struct tpool_future *tpool_followers_take_one(struct tpool *pool);
 
@@ -609,11 +608,17 @@ static inline bool run_start(struct run *run, const struct entry *entry)
     return !job || LIKELY(job_move(job, TPOOL_RUNNING) && !job_is_skipped(job));
 }
 
+/* The code of a task that run_start() has refused. */
+static inline int code_without_call(struct tpool_future *job)
+{
+    return job_is_skipped(job) ? tpool_follower_previous(job)->code : 0;
+}
+
 /* Starts and calls a task, and returns its code. */
 static inline int run_call(struct run *run, const struct entry *entry, bool with_hooks)
 {
     if (!run_start(run, entry))
-        return tpool_follower_skip(run);
+        return code_without_call(run->job);
     return with_hooks && pool_is_hooked(run->pool) ? tpool_run_with_hooks(run, entry)
                                                    : entry_call(entry);
 }

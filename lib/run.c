@@ -99,6 +99,11 @@ void tpool_run_conclude(struct tpool *pool, const struct entry *entry, struct tp
 {
     struct tpool_future *job = entry_job(entry);
     struct tpool_task task = entry_task(entry);
+    if (job_is_skipped(job)) { /* however it left the queue, the failure must not be lost */
+        const struct tpool_outcome *failure = tpool_follower_previous(job);
+        *outcome = entry_outcome(entry, TPOOL_FAILED, failure->code);
+        outcome->message = failure->message;
+    }
     bool held = job && tpool_job_decide(job, outcome);
 
     const struct tpool_future *outer = tpool_ending_job;
@@ -120,11 +125,6 @@ void tpool_run_end(struct run *run, const struct entry *entry, int code)
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state)
 {
     struct tpool_outcome outcome = entry_outcome(entry, state, 0);
-    if (job_is_skipped(entry_job(entry))) {
-        const struct tpool_outcome *failure = tpool_follower_previous(entry_job(entry));
-        outcome = entry_outcome(entry, TPOOL_FAILED, failure->code);
-        outcome.message = failure->message;
-    }
     tpool_run_conclude(pool, entry, NULL, &outcome);
     tpool_job_publish(entry_job(entry));
 }

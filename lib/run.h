@@ -109,7 +109,7 @@ void tpool_run_conclude(struct tpool *pool, const struct entry *entry, struct tp
 /* The same for a task that has run. */
 void tpool_run_end(struct run *run, const struct entry *entry, int code);
 
-/* Ends, and publishes, a task that will not run. One that is skipped fails, whatever the state. */
+/* Ends, and publishes, a task that will not run. */
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state);
 
 /* Ends an accepted job that could not be queued, for this reason, and returns it to be published.

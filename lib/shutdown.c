@@ -1,14 +1,14 @@
 /* The way from running to terminated. */
 #include "pool.h"
 
-struct hand_back {
+struct handed_back {
     enum tpool_state state;
     void (*each)(const struct tpool_task *task, void *context);
     void *context;
     size_t count;
 };
 
-static void hand_back(struct tpool *pool, const struct entry *entry, struct hand_back *back)
+static void hand_back(struct tpool *pool, const struct entry *entry, struct handed_back *back)
 {
     struct tpool_future *job = entry_job(entry);
     struct tpool_outcome outcome = entry_outcome(entry, back->state, 0);
@@ -25,7 +25,7 @@ static void hand_back(struct tpool *pool, const struct entry *entry, struct hand
 }
 
 /* Ends a task that has been taken out of the pool, letting go of the lock meanwhile. */
-static void give_up(struct tpool *pool, const struct work *work, struct hand_back *back)
+static void give_up(struct tpool *pool, const struct work *work, struct handed_back *back)
 {
     pool_hold_and_unlock(pool);
     if (job_is_skipped(entry_job(&work->entry))) /* nobody must run it elsewhere */
@@ -39,7 +39,7 @@ static void give_up(struct tpool *pool, const struct work *work, struct hand_bac
     pool_lock_and_let_go(pool);
 }
 
-static bool give_up_local_task(struct tpool *pool, struct hand_back *back)
+static bool give_up_local_task(struct tpool *pool, struct handed_back *back)
 {
     struct work work;
     if (!tpool_deques_drain_one(pool, &work))
@@ -53,14 +53,14 @@ static bool give_up_follower(struct tpool *pool)
     struct tpool_future *job = tpool_followers_take_one(pool);
     if (job)
         give_up(pool, &(struct work){ .entry = job_entry(job) },
-                &(struct hand_back){ .state = TPOOL_CANCELLED });
+                &(struct handed_back){ .state = TPOOL_CANCELLED });
     return job;
 }
 
 void tpool_give_up_local_tasks(struct tpool *pool)
 {
     pool_lock(pool);
-    while (give_up_local_task(pool, &(struct hand_back){ .state = TPOOL_CANCELLED }))
+    while (give_up_local_task(pool, &(struct handed_back){ .state = TPOOL_CANCELLED }))
         continue;
     tpool_pool_unlock_and_tidy(pool);
 }
@@ -81,7 +81,7 @@ static bool clear_leftover(struct tpool *pool)
     if (tpool_deques_count_tasks(pool) == 0)
         return give_up_follower(pool);
     if (pool_state(pool) != POOL_DRAINING || tpool_worker_add(pool, NULL) < 0)
-        give_up_local_task(pool, &(struct hand_back){ .state = TPOOL_CANCELLED });
+        give_up_local_task(pool, &(struct handed_back){ .state = TPOOL_CANCELLED });
     return true;
 }
 
@@ -105,7 +105,7 @@ void tpool_pool_unlock_and_tidy(struct tpool *pool)
 }
 
 /* Gives up the pending timers, but for one-shots that are due by `spared_until`. */
-static void give_up_timers(struct tpool *pool, int64_t spared_until, struct hand_back *back)
+static void give_up_timers(struct tpool *pool, int64_t spared_until, struct handed_back *back)
 {
     size_t index = 0;
     for (tpool_timer timer; (timer = tpool_heap_next_pending(&pool->timers, &index));) {
@@ -147,7 +147,7 @@ void tpool_shutdown(struct tpool *pool)
     if (!begin(pool, POOL_DRAINING))
         return;
     tpool_workers_add_for_queue(pool); /* a pause may have held threads back */
-    give_up_timers(pool, pool_now(pool), &(struct hand_back){ .state = TPOOL_CANCELLED });
+    give_up_timers(pool, pool_now(pool), &(struct handed_back){ .state = TPOOL_CANCELLED });
     end(pool);
 }
 
@@ -160,7 +160,7 @@ size_t tpool_shutdown_now(struct tpool *pool,
     atomic_store(&pool->stops_all, true);
     tpool_wake_stopped(pool);
 
-    struct hand_back back = { TPOOL_HANDED_BACK, each, context, 0 };
+    struct handed_back back = { TPOOL_HANDED_BACK, each, context, 0 };
     for (struct work work = { 0 }; tpool_queue_drain_one(pool, &work.entry);)
         give_up(pool, &work, &back);
     while (give_up_local_task(pool, &back) || give_up_follower(pool))

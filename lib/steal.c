@@ -202,8 +202,8 @@ void tpool_guest_leave(struct tpool *pool)
         tpool_call_thief(pool);
 }
 
-/* One set of deques is kept at hand, so that a run of short loops needs no lock. A guest can do
- * without any, if memory has run out. */
+/* One set of deques is kept for the next guest, so that a run of short loops needs no lock. A guest
+ * can do without any, if memory has run out. */
 static struct deques *obtain_for_guest(struct tpool *pool, bool holds_pool)
 {
     struct deques *deques = atomic_exchange(&pool->guest_deques, NULL);

@@ -74,7 +74,7 @@ bool tpool_step_take(struct tpool *pool, struct tpool_step *step)
 
         if (begin(worker, step))
             return true;
-        finish(worker, tpool_follower_skip(&worker->run));
+        finish(worker, code_without_call(worker->run.job));
     }
     return false;
 }

@@ -367,8 +367,8 @@ int tpool_invoke_any_from(const char *origin, struct tpool *pool, const struct t
  *
  * A task may wait for other tasks of its pool. With no timeout, it runs the awaited one itself if
  * that has not started. If all workers wait for their own pool while it has work, the pool starts a
- * spare one above max, up to 256 of them. A task that waits for itself, or for a later task of its
- * serial queue, gets -EDEADLK. */
+ * spare one above max, up to 256 of them; then the work waits. A task that waits for itself, or for
+ * a later task of its serial queue, gets -EDEADLK. */
 
 enum tpool_state tpool_future_state(const struct tpool_future *future);
 

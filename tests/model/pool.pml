@@ -1,9 +1,9 @@
 /* libtpool's protocol for parking, waking, blocking and shutting down, for the Spin model checker.
  *
- * Each inline follows the C function of the same name (lib/ring.h, balance.c, worker_loop.c, admit.c,
- * submit.c, shutdown.c). Every access to a word that is shared outside the lock is a step of its
- * own; Spin's sequential consistency is what the C code asks of those words. Left out: segments,
- * priorities and pausing. The other models here have the deques, timers and waits.
+ * Each inline follows the C function of the same name (lib/ring.h, balance.c, worker_loop.c,
+ * admit.c, submit.c, shutdown.c). Every access to a word that is shared outside the lock is a step
+ * of its own; Spin's sequential consistency is what the C code asks of those words. Left out:
+ * segments, priorities and pausing. The other models here have the deques, timers and waits.
  *
  * Two submitters send tasks to a pool whose queue has one place, waiting for room if they must.
  * Whenever nothing can move any more, the judge at the end checks that nothing was lost.
