@@ -15,3 +15,7 @@ const char *syntax_find_bashism(const char *syntax);
 
 /* The first character that looks like ASCII where it stands and is not, or 0. */
 gunichar find_lookalike(const char *text);
+
+#define LOOKALIKE_WARNING                                                                        \
+    "holds U+%04X, which only looks like a plain character, as in text pasted from a web page; " \
+    "type it again"

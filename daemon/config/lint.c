@@ -192,10 +192,7 @@ static void lint_lookalike(struct loader *loader, const struct place *place, uns
 {
     gunichar character = text ? find_lookalike(text) : 0;
     if (character)
-        key_warning(loader, place, key,
-                    "holds U+%04X, which only looks like a plain character, as in text pasted from "
-                    "a web page; type it again",
-                    character);
+        key_warning(loader, place, key, LOOKALIKE_WARNING, character);
 }
 
 static void lint_percent(struct loader *loader, const struct place *place, unsigned key,

@@ -135,6 +135,8 @@ static void read_text(struct crontab_reader *reader, const char *text, size_t le
         crontab_error(reader, "larger than %d MB, the limit", CRONTAB_MB_MAX);
     } else if (memchr(text, '\0', length)) {
         crontab_error(reader, "it holds NUL bytes: it is UTF-16 or not text; save it as UTF-8");
+    } else if (memchr(text, '\r', length) && !memchr(text, '\n', length)) {
+        crontab_error(reader, "its lines end with a carriage return alone; save it with LF");
     } else {
         g_autofree char *copy = g_strndup(text, length);
         read_lines(reader, copy + (g_str_has_prefix(copy, UTF8_BOM) ? strlen(UTF8_BOM) : 0));

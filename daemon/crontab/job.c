@@ -2,6 +2,7 @@
 #include "crontab/reader.h"
 
 #include "config/checks.h"
+#include "config/command_lint.h"
 #include "schedule/scan.h"
 #include "supervise/account.h"
 
@@ -89,13 +90,13 @@ static bool read_user(struct crontab_reader *reader, const char **cursor, struct
     return true;
 }
 
-/* Stops at the first bare %, or at the end. */
-static char *take_command(const char **cursor)
+/* Stops at the end or, where % is special, at the first bare one. */
+static char *take_command(const char **cursor, bool has_percent)
 {
     GString *command = g_string_new("");
     size_t kept = 0; /* up to the blanks at its end, which mean nothing to a shell */
-    for (; **cursor && **cursor != '%'; ++*cursor) {
-        if (**cursor == '\\' && ((*cursor)[1] == '%' || (*cursor)[1] == '\\'))
+    for (; **cursor && !(has_percent && **cursor == '%'); ++*cursor) {
+        if (has_percent && **cursor == '\\' && ((*cursor)[1] == '%' || (*cursor)[1] == '\\'))
             ++*cursor;
         bool escaped = command->len && command->str[command->len - 1] == '\\';
         g_string_append_c(command, **cursor);
@@ -142,8 +143,7 @@ static bool read_command(struct crontab_reader *reader, const char *text, struct
     read_mail_option(reader, &text, job);
 
     const char *start = text;
-    g_autofree char *command =
-        reader->dialect == DIALECT_CONTAINER ? g_strdup(text) : take_command(&text);
+    g_autofree char *command = take_command(&text, reader->dialect != DIALECT_CONTAINER);
     if (*command == '\0') {
         crontab_warning(reader, "the job has no command, and is left out");
         return false;
@@ -170,6 +170,14 @@ static bool is_anacron_line(const struct crontab_reader *reader, const char *lin
            g_regex_match_simple(ANACRON_LINE, line, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
+static void warn_of_lookalike(struct crontab_reader *reader, const char *line)
+{
+    g_autofree char *syntax = g_str_is_ascii(line) ? NULL : shell_syntax(line);
+    gunichar character = syntax ? find_lookalike(syntax) : 0;
+    if (character)
+        crontab_warning(reader, "the line " LOOKALIKE_WARNING, character);
+}
+
 bool crontab_read_job(struct crontab_reader *reader, const char *line, struct crontab_job *job)
 {
     if (g_str_has_prefix(line, "export "))
@@ -178,6 +186,7 @@ bool crontab_read_job(struct crontab_reader *reader, const char *line, struct cr
     if (scan_char(&line, '-') && !crontab_tolerate(reader, "the leading \"-\" is cronie's"))
         return false;
 
+    warn_of_lookalike(reader, line);
     const char *rest = line;
     unsigned errors = reader->crontab->errors;
     if (crontab_read_times(reader, &rest, job) && read_user(reader, &rest, job) &&

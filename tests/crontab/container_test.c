@@ -91,7 +91,7 @@ START_TEST(reads_seconds_years_and_zones)
         { "30 2 1 3 * 2031 a", "a", "2031-03-01T02:30:00+09:00" },
         { "5 4 3 2 1 * 2020,2040-2050/5 7z x", "7z x", "2040-01-02T03:04:05+09:00" },
         { "0 0 L 2 * date +%F", "date +%F", "2027-02-28T00:00:00+09:00" },
-        { "0 0 * * * 2026 a", "a", NULL },
+        { "0 0 * * * 2026 a \t", "a", NULL },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(lines); i++) {
         g_autofree char *text = g_strconcat("CRON_TZ=Asia/Tokyo\n", lines[i][0], NULL);

@@ -269,7 +269,7 @@ static const struct {
     { false, "MAILTO=a b\n", "tab:1: warning: MAILTO takes plain addresses" },
     { false, "CRON_TZ=Berlin\n", "tab:1: warning: unknown time zone" },
     { false, "RANDOM_DELAY=5m\n", "tab:1: warning: RANDOM_DELAY takes minutes" },
-    { false, "# c\r@daily a\r", "tab:1: warning: a carriage return" },
+    { false, "# c\r@daily a\n", "tab:1: warning: a carriage return" },
     { false, "A=\xe9\n@daily a\n", "tab: a variable is not UTF-8" },
     { false, "x\n@daily a\ny\n", "tab:3: neither" },
     { true, "7 10 weekly.job run it\n", "an anacrontab line" },
@@ -290,6 +290,8 @@ static const struct {
     { false, "MAILFROM=a\n", "tab:1: warning: this variable shaped" },
     { false, "HOME=~\n", "tab:1: warning: HOME is not a full path" },
     { false, "@daily a\r\n", "tab:1: warning: lines end with CRLF" },
+    { false, "# jobs\r@daily a\r", "tab: its lines end with a carriage return alone" },
+    { false, "@daily rm\u00a0x\n", "tab:1: warning: the line holds U+00A0" },
     { false, "@daily a", "tab:1: warning: no final newline" },
     { false, "", "tab: warning: it has no jobs" },
 };
