@@ -12,6 +12,9 @@
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
+/* A client that connects in a loop keeps this many ahead of every other. */
+enum { BACKLOG = 256 };
+
 /* The lock file stays for good: removing it would let two daemons lock two files. */
 static const char *take_lock(struct listener *listener, const char *path)
 {
@@ -52,7 +55,7 @@ static const char *start_listening(struct listener *listener, const struct socka
         bind(listener->fd, (const struct sockaddr *)address, sizeof *address) < 0)
         return g_strerror(errno);
     if (chmod(listener->path, 0666) < 0 || lstat(listener->path, &listener->file) < 0 ||
-        listen(listener->fd, SOMAXCONN) < 0)
+        listen(listener->fd, BACKLOG) < 0)
         return g_strerror(errno);
     return NULL;
 }

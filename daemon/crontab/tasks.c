@@ -9,6 +9,9 @@
 /* Each job has its own copy of the variables above it. */
 #define USER_TASKS_MB_MAX 16
 #define USER_KEEP_OUTPUT MEGABYTE
+#define USER_OUTPUT_LIMIT                                                   \
+    (32 * 1024) /* each line that is logged takes some of the daemon's time \
+                 */
 
 /* Else one failing job could keep the daemon and its log busy. */
 #define USER_RETRY_DELAY_MIN (10 * USEC_SEC)
@@ -75,8 +78,10 @@ static void set_host_meaning(struct task_conf *draft, const struct crontab_job *
     draft->mail_on = MAIL_ON_OUTPUT;
     draft->merge_stderr = true;
     draft->pam_session = true;
-    if (draft->owner)
+    if (draft->owner) {
         draft->keep_output = USER_KEEP_OUTPUT;
+        draft->output_limit = USER_OUTPUT_LIMIT;
+    }
     draft->source = SOURCE_HOST_CRONTAB;
 }
 

@@ -60,6 +60,9 @@ START_TEST(a_user_asks_the_daemon)
     ck_assert_str_eq(ok(ctl_as(rig, USER, "run", "--wait", "who")), USER "\n");
     assert_refused(crontab_as(rig, USER, NULL, "-u", OTHER, "-l"), 1, "must be privileged");
 
+    json_t *keys = json_object_get(rig_ctl_json(rig, "show", USER "/who"), "config");
+    ck_assert_str_eq(field_text(keys, "output_limit"), "32K");
+
     g_setenv("TMPDIR", rig_path(rig, "tmp"), true);
     ck_assert(mkdir(rig_path(rig, "tmp"), 0) == 0 && chmod(rig_path(rig, "tmp"), 01777) == 0);
     g_setenv("VISUAL", "sed -i s/who/whom/", true);
