@@ -56,6 +56,7 @@ struct database {
     bool files_have_changed;
     char *trouble; /* this and the next are as last told */
     atomic_bool is_behind;
+    bool has_told_behind;
     bool closing;
 };
 
@@ -227,8 +228,11 @@ static void tell_trouble(struct database *database)
         event_bus_say(database->bus, EVENT_TROUBLE, "%s", mended);
 
     bool is_behind = disk->unwritten ? database->is_behind || disk_is_behind(disk) : false;
-    bool is_news =
-        g_strcmp0(disk->trouble, database->trouble) != 0 || is_behind > database->is_behind;
+    bool has_changed = g_strcmp0(disk->trouble, database->trouble) != 0;
+    /* On a full disk writes fail and succeed by turns, which is told once. */
+    bool is_news = has_changed || is_behind > database->has_told_behind;
+    if (is_news)
+        database->has_told_behind = is_behind;
     if (!is_news && is_behind == database->is_behind)
         return;
     pthread_mutex_lock(&database->thread.lock);
