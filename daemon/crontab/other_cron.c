@@ -18,6 +18,19 @@ static bool exists(const char *cron_file)
     return access(path, F_OK) == 0;
 }
 
+/* A cron leaves its process id in the file. The package tpoold-cron, which stops cron some seconds
+ * before it starts tpoold, replaces that with "ended SECONDS". */
+static usec_t read_end(int fd)
+{
+    static const char word[] = "ended ";
+    char text[32] = "";
+    gint64 seconds = 0;
+    if (pread(fd, text, sizeof text - 1, 0) > 0 && g_str_has_prefix(text, word))
+        g_ascii_string_to_signed(g_strchomp(text + strlen(word)), 10, 0,
+                                 g_get_real_time() / USEC_SEC, &seconds, NULL);
+    return seconds * USEC_SEC;
+}
+
 char *cron_lock_take(struct cron_lock *lock)
 {
     if (lock->is_held)
@@ -37,7 +50,7 @@ char *cron_lock_take(struct cron_lock *lock)
                    ? g_strdup_printf("another cron is running, and holds %s", path)
                    : g_strdup_printf("cannot lock %s: %s", path, g_strerror(errno));
 
-    /* A cron leaves its process id there. */
+    lock->other_ended = read_end(lock->fd);
     lock->follows_other = status.st_size > 0 && ftruncate(lock->fd, 0) == 0;
     lock->is_held = true;
     /* Else any user could take the lock during a restart, and so stop all crontabs. */

@@ -2,6 +2,8 @@
  * from running a job twice. */
 #pragma once
 
+#include "schedule/usec.h"
+
 #include <stdbool.h>
 
 #define CRON_LOCK_FILE "/run/crond.pid"
@@ -10,6 +12,7 @@ struct cron_lock {
     int fd; /* -1 at first */
     bool is_held;
     bool follows_other; /* another cron has held it since tpoold last did */
+    usec_t other_ended; /* when that stopped; 0 if not known */
 };
 
 /* Returns NULL once it is held, and else a new message that says why not. While it is held, no

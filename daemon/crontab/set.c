@@ -3,6 +3,7 @@
 #include "config/derive.h"
 #include "crontab/changes.h"
 #include "crontab/entry.h"
+#include "crontab/imported.h"
 #include "crontab/other_cron.h"
 #include "crontab/users.h"
 
@@ -24,7 +25,8 @@ struct crontab_set {
     GTree *entries;      /* struct crontab_entry, by path */
     GHashTable *links;   /* the paths in the system's folder that are symbolic links */
     GHashTable *orphans; /* the names in the spool that are no user's */
-    GHashTable *clashes; /* the names that were taken twice, and have been reported */
+    GHashTable *clashes; /* why jobs are left out, as has been reported */
+    GHashTable *imported;
     bool has_changed;
 
     struct users users;
@@ -75,6 +77,7 @@ void crontab_set_free(struct crontab_set *set)
     g_hash_table_unref(set->links);
     g_hash_table_unref(set->orphans);
     g_hash_table_unref(set->clashes);
+    g_clear_pointer(&set->imported, g_hash_table_unref);
     users_clear(&set->users);
     changes_close(&set->changes);
     cron_lock_release(&set->lock);
@@ -207,6 +210,7 @@ static bool take_over(struct crontab_set *set, bool says_why)
     }
     set->retries_lock = false;
     set->context.plan.has_taken_over = set->lock.follows_other;
+    set->context.plan.other_cron_ended = set->lock.other_ended;
     set->context.plan.has_booted = cron_has_booted();
     set->changes.has_other = true;
     return true;
@@ -230,6 +234,26 @@ static void read_changes(struct crontab_set *set, bool is_first, GPtrArray *diag
     set->changes.failure = 0;
 }
 
+/* Consumes the text. */
+static void report_clash(struct crontab_set *set, GHashTable *clashes, bool is_error, char *text)
+{
+    if (!g_hash_table_contains(set->clashes, text))
+        diagnostics_add(set->context.diagnostics, is_error, "%s", text);
+    g_hash_table_add(clashes, text);
+}
+
+static bool was_imported(struct crontab_set *set, const struct task_conf *job, GHashTable *clashes)
+{
+    const struct task_conf *task = imported_find(set->imported, job);
+    if (task)
+        report_clash(
+            set, clashes, false,
+            g_strdup_printf("%s: this job is left out, since the task \"%s\" (%s) runs the "
+                            "same command at the same times",
+                            job->origin, task->name, task->origin));
+    return task;
+}
+
 /* A job whose comment gives it a name that is taken goes without that comment. */
 static struct task_conf *claim_name(struct crontab_set *set, GHashTable *names,
                                     struct task_conf *task, GHashTable *clashes)
@@ -240,9 +264,7 @@ static struct task_conf *claim_name(struct crontab_set *set, GHashTable *names,
         char *text = g_strdup_printf(
             "%s: another task is named \"%s\", so this job %s", task->origin, task->name,
             task_conf_defaults(task) ? "goes without its `# tpoold:` line" : "is left out");
-        if (!g_hash_table_contains(set->clashes, text))
-            diagnostics_add(set->context.diagnostics, true, "%s", text);
-        g_hash_table_add(clashes, text);
+        report_clash(set, clashes, true, text);
     }
     return NULL;
 }
@@ -261,8 +283,8 @@ static struct config *compose(struct crontab_set *set)
     for (GTreeNode *node = g_tree_node_first(set->entries); node; node = g_tree_node_next(node)) {
         const struct crontab_entry *entry = g_tree_node_value(node);
         for (unsigned i = 0; i < entry->tasks->len; i++) {
-            struct task_conf *task = claim_name(set, names, entry->tasks->pdata[i], clashes);
-            if (task)
+            struct task_conf *task = entry->tasks->pdata[i];
+            if (!was_imported(set, task, clashes) && (task = claim_name(set, names, task, clashes)))
                 g_ptr_array_add(tasks, task);
         }
     }
@@ -281,6 +303,7 @@ struct config *crontab_set_load(struct crontab_set *set, struct config *base,
     set->entries = entries_new();
     g_hash_table_remove_all(set->orphans);
     g_hash_table_remove_all(set->clashes);
+    g_clear_pointer(&set->imported, g_hash_table_unref);
     set->retries_lock = false;
     if (!base->crontabs)
         cron_lock_release(&set->lock);
@@ -294,6 +317,7 @@ struct config *crontab_set_load(struct crontab_set *set, struct config *base,
     set->changes.has_other = true;
     for (int folder = 0; folder < FOLDER_COUNT; folder++)
         set->changes.is_folder_stale[folder] = true;
+    set->imported = imported_index(base);
     entry_context_prepare(&set->context, base);
     read_changes(set, true, diagnostics);
     return compose(set);
@@ -332,6 +356,7 @@ void crontab_set_settle(struct crontab_set *set, crontab_teller *tell, void *con
     if (set->lock.is_held && !set->is_cron)
         cron_mark_booted();
     set->is_cron = set->lock.is_held;
+    set->context.plan.other_cron_ended = 0;
 
     GPtrArray *news = set->context.news;
     for (unsigned i = 0; i < news->len; i++) {

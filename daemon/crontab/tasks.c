@@ -69,6 +69,7 @@ static void set_schedule(struct task_conf *draft, const struct crontab_job *job,
     draft->jitter = job->schedule ? job->settings.jitter_minutes * USEC_MIN : 0;
     draft->missed = MISSED_SKIP;
     draft->is_taken_over = job->cron ? plan->has_taken_over : plan->has_booted;
+    draft->other_cron_ended = plan->other_cron_ended;
 }
 
 static void set_host_meaning(struct task_conf *draft, const struct crontab_job *job)

@@ -12,6 +12,7 @@ struct task_plan {
 
     /* Another cron may have run what was due until now, or since the host booted. */
     bool has_taken_over, has_booted;
+    usec_t other_cron_ended; /* 0 if not known, and after the first load */
 };
 
 /* A new array of struct task_conf, which releases them. A job whose comment is faulty goes without

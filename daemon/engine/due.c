@@ -122,8 +122,9 @@ static void begin_anew(struct task *task)
     struct engine *engine = task->engine;
     task->record.high_mark = task->last_due = 0;
     memset(task->record.stretch_ends, 0, sizeof task->record.stretch_ends);
+    usec_t handed_over = task->conf->other_cron_ended;
     if (follows_wall(task))
-        resume_wall_schedule(task, engine->now_wall);
+        resume_wall_schedule(task, handed_over ? handed_over : engine->now_wall);
     else
         resume_interval(task, engine->now + first_wait(&task->conf->schedule));
     save_position(task, due_as_wall(task, task->cursor), 0);

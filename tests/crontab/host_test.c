@@ -196,6 +196,48 @@ START_TEST(waits_for_another_cron_and_repeats_none_of_its_work)
 }
 END_TEST
 
+START_TEST(runs_what_fell_due_since_the_other_cron_ended)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autoptr(GDateTime) before = g_date_time_add_minutes(now, -1);
+    /* A minute that is nearly over may count as missed by the time that the daemon starts. */
+    const char *job = "# tpoold: missed = \"run_once\";\n%M %H * * * @ME@ true %M\n";
+    g_autofree char *this_minute = g_date_time_format(now, job);
+    g_autofree char *last_minute = g_date_time_format(before, job);
+    g_autofree char *jobs = g_strconcat(last_minute, this_minute, NULL);
+    write_file(rig, "etc/crontab", 0644, jobs);
+    g_autofree char *end =
+        g_strdup_printf("ended %" G_GINT64_FORMAT "\n", g_date_time_to_unix(now) / 60 * 60 - 1);
+    rig_write(rig, "run/crond.pid", end);
+    rig_start(rig);
+    rig_wait(rig, "event=finished result=ok origin~crontab:4");
+
+    /* A job that comes later is owed nothing. */
+    edit(rig, "etc/cron.d/later", this_minute);
+    rig_stop(rig);
+    ck_assert_uint_eq(rig_count(rig, "event=started"), 1);
+}
+END_TEST
+
+START_TEST(leaves_out_the_jobs_that_were_imported)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    const char *imported = "A=1\n5 4 * * sun @ME@ cat%in\n@reboot @ME@ true\n";
+    write_file(rig, "etc/crontab", 0644, imported);
+    const char *tasks = rig_ctl_ok(rig, "import-crontab", "--system", rig_path(rig, "etc/crontab"));
+    g_autofree char *config = g_strconcat("crontabs = true;\n", tasks, NULL);
+    rig_config(rig, "%s", config);
+    write_file(rig, "etc/cron.d/other", 0644,
+               "A=1\n6 4 * * sun @ME@ cat%in\n5 4 * * sun @ME@ cat%more\n"
+               "A=2\n5 4 * * sun @ME@ cat%in\n");
+    rig_start(rig);
+
+    ck_assert_uint_eq(rig_count(rig, "event=config_warning 'message~this job is left out'"), 2);
+    ck_assert_ptr_null(strstr(task_names(rig), "etc/crontab/"));
+}
+END_TEST
+
 START_TEST(reboot_jobs_run_once_and_say_so_to_other_crons)
 {
     g_autoptr(Rig) rig = cron_rig_new();
@@ -270,11 +312,12 @@ END_TEST
 Suite *test_suite(void)
 {
     bool is_root = geteuid() == 0;
-    return SUITE_OF("host", reads_all_three_places, follows_every_kind_of_change,
-                    refuses_what_cron_refuses_and_nothing_else, an_owner_is_told_of_errors_once,
-                    a_job_keeps_its_name_and_history, a_comment_sets_keys,
-                    waits_for_another_cron_and_repeats_none_of_its_work,
-                    reboot_jobs_run_once_and_say_so_to_other_crons,
-                    is_root ? a_job_passes_pam : NULL,
-                    a_session_outlives_the_daemon_and_is_closed_after_a_cancel);
+    return SUITE_OF(
+        "host", reads_all_three_places, follows_every_kind_of_change,
+        refuses_what_cron_refuses_and_nothing_else, an_owner_is_told_of_errors_once,
+        a_job_keeps_its_name_and_history, a_comment_sets_keys,
+        waits_for_another_cron_and_repeats_none_of_its_work,
+        runs_what_fell_due_since_the_other_cron_ended, leaves_out_the_jobs_that_were_imported,
+        reboot_jobs_run_once_and_say_so_to_other_crons, is_root ? a_job_passes_pam : NULL,
+        a_session_outlives_the_daemon_and_is_closed_after_a_cancel);
 }
