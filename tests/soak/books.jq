@@ -7,6 +7,7 @@ def add_event($event):
     | if $event.event == "finished" then .[$event.result] += $n else . end
     | if $event.retry_in_usec then .retried += $n else . end
     | if $event.dropped then .dropped += $n else . end
+    | if $event.result == "ok" and ($event.task | IN("joined", "@mail", "@webhook")) then .[$event.task] = 1 else . end
     | if $event.task == "metronome" then .first_due //= $event.scheduled_usec else . end;
 
 reduce inputs as $event ({}; add_event($event))
@@ -20,4 +21,5 @@ reduce inputs as $event ({}; add_event($event))
       | "metronome was due \($beats) times, but the counters say \($metronome.counts.due)"),
   (select(.trouble) | "the daemon logged trouble \(.trouble) times"),
   ("ok", "failed", "timeout", "cancelled", "retried", "dropped", "skipped", "overdue", "reloaded",
-   "config_error", "pool_terminated" | select($log[.] | not) | "the load caused no \(.)")
+   "config_error", "pool_terminated", "joined", "@mail", "@webhook"
+      | select($log[.] | not) | "the load caused no \(.)")

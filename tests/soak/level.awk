@@ -5,7 +5,7 @@ BEGIN {
     noise["mapped_kb"] = 65536 # one malloc arena
     noise["descriptors"] = 8
     noise["threads"] = 3
-    noise["children"] = 3
+    noise["processes"] = 3
     noise["state_kb"] = 256
     noise["zombies"] = 0
 }
