@@ -9,9 +9,9 @@
 /* Each job has its own copy of the variables above it. */
 #define USER_TASKS_MB_MAX 16
 #define USER_KEEP_OUTPUT MEGABYTE
-#define USER_OUTPUT_LIMIT                                                   \
-    (32 * 1024) /* each line that is logged takes some of the daemon's time \
-                 */
+
+/* Each line that is logged takes some of the daemon's time. */
+#define USER_OUTPUT_LIMIT (32 * 1024)
 
 /* Else one failing job could keep the daemon and its log busy. */
 #define USER_RETRY_DELAY_MIN (10 * USEC_SEC)

@@ -1,6 +1,8 @@
 /* Quiet times, one item a line: for whatever is read, the answers must agree with each other. */
 #include "schedule/quiet.h"
 
+#include <glib.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_from(const struct quiet *quiet, const struct zone *zone, usec_t time)
