@@ -3,6 +3,8 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -350,8 +352,28 @@ static bool is_terminated_for_child(struct tpool_group *group)
            tpool_get_stats(pool).pool_size == 0 && tpool_destroy(pool) == 0;
 }
 
+/* qemu-user accepts MADV_WIPEONFORK and does nothing. */
+static bool fork_wipes_memory(void)
+{
+    char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert(page != MAP_FAILED);
+    madvise(page, 1, MADV_WIPEONFORK);
+    *page = 1;
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(*page);
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    munmap(page, 1);
+    return status == 0;
+}
+
 START_TEST(in_a_forked_child_a_pool_is_terminated)
 {
+    if (!fork_wipes_memory()) {
+        puts("SKIP in_a_forked_child_a_pool_is_terminated: MADV_WIPEONFORK does nothing here");
+        return;
+    }
     struct tpool_group *group;
     int status;
     open_pool(sized(1, 1, 100), THREADED);
