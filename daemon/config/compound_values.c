@@ -229,7 +229,8 @@ static json_t *describe_params(const struct key *key, const void *conf)
     json_t *object = key_pointer(key, conf) ? json_object() : NULL;
     FOR_EACH_STRING (entry, key_pointer(key, conf)) {
         size_t length = strcspn(*entry, "=");
-        json_object_setn_new(object, *entry, length, json_string(*entry + length + 1));
+        g_autofree char *name = g_strndup(*entry, length);
+        json_object_set_new(object, name, json_string(*entry + length + 1));
     }
     return object;
 }

@@ -44,7 +44,8 @@ static bool term_holds(const char *term, const json_t *event)
     size_t length = strcspn(term, "=~");
     if (!term[length])
         ck_abort_msg("not FIELD=VALUE or FIELD~TEXT: %s", term);
-    g_autofree char *value = value_as_text(json_object_getn(event, term, length));
+    g_autofree char *name = g_strndup(term, length);
+    g_autofree char *value = value_as_text(json_object_get(event, name));
     if (!value)
         return false;
     const char *wanted = term + length + 1;
