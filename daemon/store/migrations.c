@@ -5,7 +5,6 @@
 static const char to_format_2[] =
     "ALTER TABLE paused_pools RENAME TO pools;"
     "ALTER TABLE pools ADD COLUMN paused INTEGER DEFAULT 1;"
-    "ALTER TABLE runs ADD COLUMN cause TEXT;"
     "CREATE TABLE batches (id INTEGER PRIMARY KEY, last_run INTEGER, scheduled INTEGER,"
     " not_before INTEGER, failed_parent INTEGER, accepted INTEGER);"
     "CREATE TABLE commands (id INTEGER PRIMARY KEY, submission INTEGER, attempt INTEGER, text "
@@ -36,11 +35,18 @@ static const char to_format_2[] =
     " CROSS JOIN submissions ON submissions.id = submission"
     " WHERE state = 'owed' AND attempt = 1 AND runs.not_before = batches.not_before;"
     "DELETE FROM runs WHERE id IN (SELECT id FROM commands);"
-    "ALTER TABLE runs DROP COLUMN after_run;"
 
-    "UPDATE runs SET cause = CASE WHEN submission > 0 THEN 'submission'"
-    " WHEN parent_task NOT NULL THEN 'chain' WHEN origin NOT NULL THEN 'request'"
-    " ELSE 'schedule' END;"
+    /* A copy without after_run: DROP COLUMN needs a later SQLite than RHEL 9 has. */
+    "ALTER TABLE runs RENAME TO old_runs;"
+    "CREATE TABLE runs (id INTEGER, submission INTEGER, task TEXT, state TEXT, started INTEGER,"
+    " failed_at INTEGER, scheduled INTEGER, not_before INTEGER, attempt INTEGER, origin TEXT,"
+    " parent_task TEXT, parent_run INTEGER, parent_result TEXT, argv BLOB, input BLOB, cause TEXT,"
+    " PRIMARY KEY (id));"
+    "INSERT INTO runs SELECT id, submission, task, state, started, failed_at, scheduled,"
+    " not_before, attempt, origin, parent_task, parent_run, parent_result, argv, input,"
+    " CASE WHEN submission > 0 THEN 'submission' WHEN parent_task NOT NULL THEN 'chain'"
+    " WHEN origin NOT NULL THEN 'request' ELSE 'schedule' END FROM old_runs;"
+    "DROP TABLE old_runs;"
 
     /* Ages now count on a clock that starts here, and history is bounded in bytes. */
     "UPDATE runs SET failed_at = 1 WHERE failed_at > 0;"
