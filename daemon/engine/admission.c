@@ -27,6 +27,7 @@ struct event rejection_event(struct run *run, const char *reason, uint64_t count
 
 void rejection_drop(struct run *run, struct event *event, enum run_result result)
 {
+    run->task->duty.stands_in = false; /* so it first looks whether another host took the next */
     event->dropped = true;
     run_end(run, event, result, NULL);
 }
@@ -78,7 +79,8 @@ static enum reject_policy policy_now(const struct pool *pool)
 /* A due time that this host has no room for is not a failure while another host may take it. */
 static enum run_result aborted_result(const struct run *run)
 {
-    return is_fleet_task(run->task) && run_is_due_time(run) ? RESULT_NONE : RESULT_REJECTED;
+    bool is_left = is_fleet_task(run->task) && run_is_due_time(run) && !run->task->duty.is_last;
+    return is_left ? RESULT_NONE : RESULT_REJECTED;
 }
 
 static void reject(struct run *run)

@@ -1,7 +1,6 @@
 #include "engine/alerts.h"
 
 #include "alert/notice.h"
-#include "engine/fleet_alerts.h"
 #include "engine/records.h"
 #include "engine/timers.h"
 #include "report/format.h"
@@ -90,6 +89,36 @@ static void on_gathered(void *arg)
     struct alert_book *book = arg;
     book->timer = 0;
     book->is_due = true;
+}
+
+static struct fleet *fleet_of(const struct alert *alert)
+{
+    return alert->conf && alert->conf->scope == SCOPE_FLEET ? alert->engine->options.fleet : NULL;
+}
+
+/* Of the hosts that have an alert for a fleet task, one tells people. If this returns false, the
+ * fleet's answer has the alert planned again. */
+static bool fleet_lets_tell(struct alert *alert, bool is_recovery)
+{
+    struct alert_claim *claim = &alert->claim;
+    struct fleet *fleet = fleet_of(alert);
+    bool is_granted = claim->is_granted && claim->is_for_recovery == is_recovery;
+    claim->is_granted = false;
+    if (!fleet || is_granted || (is_recovery && claim->was_told_alone))
+        return true;
+    if (!claim->is_asking) {
+        claim->is_asking = true;
+        claim->is_for_recovery = is_recovery;
+        fleet->claim_alert(fleet, alert->record.name, is_recovery);
+    }
+    return false;
+}
+
+static void fleet_watch_alert(const struct alert *alert, bool is_wrong)
+{
+    struct fleet *fleet = fleet_of(alert);
+    if (fleet)
+        fleet->watch(fleet, alert->record.name, is_wrong);
 }
 
 static void announce(struct alert *alert, enum alert_step step)
@@ -213,7 +242,7 @@ static bool find_reason(const struct task *task, const struct event *event,
     case EVENT_REJECTED:
         /* The next daemon, or another host, may still run these. */
         return event->dropped && g_strcmp0(event->reason, "shutdown") != 0 &&
-               task->conf->scope != SCOPE_FLEET;
+               (task->conf->scope != SCOPE_FLEET || task->duty.is_last);
     case EVENT_SKIPPED:
         return g_strcmp0(event->reason, "backlog") == 0;
     case EVENT_OVERDUE:

@@ -3,8 +3,8 @@
 #include "engine/chain.h"
 #include "engine/conditions.h"
 #include "engine/ending.h"
+#include "engine/fleet_runs.h"
 #include "engine/flow.h"
-#include "engine/intake.h"
 #include "engine/locks.h"
 #include "engine/place.h"
 #include "engine/pool.h"
@@ -118,7 +118,7 @@ void attempt_start(struct run *run)
     if (is_condition)
         replace_task(job, task_conf_for_condition(run->task->conf));
     else if (is_fleet_id(run->spec.id))
-        replace_task(job, intake_start(run));
+        replace_task(job, fleet_run_starts(run));
     job->deadlines = deadlines_of(run);
     if (run->step_conf)
         job->deadlines.kill_after = run->step_conf->kill_after;

@@ -2,7 +2,7 @@
 
 #include "engine/batch.h"
 #include "engine/ending.h"
-#include "engine/fleet_flows.h"
+#include "engine/fleet_runs.h"
 #include "engine/place.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -22,8 +22,8 @@ void run_cancel(struct run *run, const char *origin)
         records_save_run(run, started_state(run));
         records_require(run->task->engine, COMMIT_WRITTEN);
         run_stop(run, RESULT_CANCELLED, STOP_TERM);
-    } else if (run->is_handed_off) {
-        fleet_step_update(run); /* it ends when its host has stopped it */
+    } else if (run->is_handed_off && fleet_step_update(run)) {
+        return; /* it ends when its host has stopped it */
     } else if (run->state == RUN_CLAIMING) {
         /* It ends with the fleet's answer, which may bring a lease to give back. */
         if (run_is_owed(run))

@@ -92,13 +92,14 @@ void duty_follow_mark(struct task *task, usec_t mark)
     duty->knows_mark = claims_at_once(task) && task->due <= now;
 }
 
-void duty_set_rank(struct task *task, unsigned rank)
+void duty_set_rank(struct task *task, unsigned rank, bool is_last)
 {
     task->duty.is_known = true;
+    task->duty.is_last = is_last;
     if (rank == task->duty.rank)
         return;
     bool is_held = task->due == USEC_NEVER;
-    task->duty = (struct duty){ .is_known = true, .rank = rank };
+    task->duty = (struct duty){ .is_known = true, .rank = rank, .is_last = is_last };
     if (is_held && rank < RANK_OFF_DUTY && has_fleet_schedule(task))
         duty_await_mark(task);
 }

@@ -15,7 +15,7 @@ bool duty_holds_schedule(struct task *task, bool is_on_time);
 void duty_await_mark(struct task *task);
 void duty_follow_mark(struct task *task, usec_t mark);
 
-void duty_set_rank(struct task *task, unsigned rank);
+void duty_set_rank(struct task *task, unsigned rank, bool is_last);
 
 /* As a wall time; 0 if there is none. A held schedule has one too. */
 usec_t duty_next_due(const struct task *task);

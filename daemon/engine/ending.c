@@ -1,8 +1,7 @@
 #include "engine/ending.h"
 
 #include "engine/answers.h"
-#include "engine/fleet_flows.h"
-#include "engine/intake.h"
+#include "engine/fleet_runs.h"
 #include "engine/place.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -16,14 +15,6 @@ void ending_free(struct ending *ending)
     event_free(ending->last);
     g_clear_pointer(&ending->output, g_bytes_unref);
     g_free(ending);
-}
-
-void run_release_lease(struct run *run, enum run_result result)
-{
-    struct fleet *fleet = run->task->engine->options.fleet;
-    if (run->lease.id && fleet)
-        fleet->release(fleet, run->lease.id, result);
-    run->lease.id = 0;
 }
 
 static void record_end(struct run *run, enum run_result result)
@@ -61,9 +52,7 @@ void run_end(struct run *run, struct event *last, enum run_result result, GBytes
         run->ending->output = output ? g_bytes_ref(output) : NULL;
     }
 
-    intake_report(run, last);
-    fleet_flow_run_ends(run, result);
-    run_release_lease(run, result == RESULT_NONE ? RESULT_CANCELLED : result);
+    fleet_run_ends(run, last, result);
     record_end(run, result);
     place_give_back(run);
     run_move(run, ON_LAST_EVENT);

@@ -22,6 +22,3 @@ void run_end(struct run *run, struct event *last, enum run_result result, GBytes
 /* text and blocked_by say more, and may be NULL and 0. */
 void run_skip(struct run *run, const char *reason, const char *text, uint64_t blocked_by);
 void run_finish_unstarted(struct run *run, enum run_result result, const char *text);
-
-/* At the end of an attempt or of the run. */
-void run_release_lease(struct run *run, enum run_result result);

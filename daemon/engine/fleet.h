@@ -97,8 +97,9 @@ void engine_fleet_took(struct engine *engine, struct taken_run *runs, size_t cou
 /* For a run whose claim was BUSY. */
 void engine_fleet_may_have_room(struct engine *engine, uint64_t id);
 
-/* The tasks that this host is on duty for: their names, and its rank for each as a pointer. */
-void engine_fleet_duties(struct engine *engine, GHashTable *ranks);
+/* The tasks that this host is on duty for: their names, and its rank for each as a pointer.
+ * `last` is the set of those for which no other host stands in. */
+void engine_fleet_duties(struct engine *engine, GHashTable *ranks, GHashTable *last);
 
 /* The fleet has dealt with the task's due times up to mark; 0 if with none. */
 void engine_fleet_mark(struct engine *engine, const char *name, usec_t mark);

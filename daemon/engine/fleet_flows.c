@@ -3,17 +3,12 @@
 #include "base/text.h"
 #include "engine/attempt.h"
 #include "engine/ending.h"
+#include "engine/fleet_runs.h"
 #include "engine/place.h"
-#include "engine/records.h"
 #include "engine/run.h"
 #include "engine/tally.h"
 
 #include <inttypes.h>
-
-static bool is_fleet_flow(const struct flow *flow)
-{
-    return flow && flow->first && flow->has_after && is_fleet_task(flow->first);
-}
 
 /* Whoever can write to the queue can start it, and so it must have no more rights than they do. */
 struct task_conf *fleet_step_conf(const struct pool *pool, const char *name)
@@ -44,32 +39,15 @@ static bool may_hand_off(const struct run *run)
            fleet_step_conf(pool_for(run), run->task->name) && !output_may_be_read(run);
 }
 
-static void send_step(const struct run *run, bool is_called_off)
-{
-    struct fleet *fleet = run->task->engine->options.fleet;
-    fleet->hand_off(fleet, &(struct fleet_step){ &run->spec, run->task->name, pool_for(run)->name,
-                                                 priority_of(run), is_called_off });
-}
-
-void fleet_step_update(struct run *run)
-{
-    if (!run->task->engine->config->fleet.name) {
-        run_finish_unstarted(run, run->cancelled ? RESULT_CANCELLED : RESULT_LOST,
-                             "it was in the queue of a fleet that this host has left");
-        return;
-    }
-    records_save_run(run, SAVED_OWED);
-    records_require(run->task->engine, COMMIT_WRITTEN);
-    send_step(run, run->cancelled);
-}
-
 bool fleet_hand_off(struct run *run)
 {
     if (!run->is_handed_off && !may_hand_off(run))
         return false;
     run_move(run, ON_FLEET_BUSY);
     run->is_handed_off = true;
-    fleet_step_update(run);
+    if (!fleet_step_update(run))
+        run_finish_unstarted(run, run->cancelled ? RESULT_CANCELLED : RESULT_LOST,
+                             "it was in the queue of a fleet that this host has left");
     return true;
 }
 
@@ -96,17 +74,6 @@ void fleet_step_ended(struct run *run, const struct event *end, const char *host
     event.duration = end->duration;
     event.last_output = end->last_output;
     attempt_conclude(run, &event, end->last_output);
-}
-
-void fleet_flow_run_ends(struct run *run, enum run_result result)
-{
-    struct fleet *fleet = run->task->engine->options.fleet;
-    if (run->is_handed_off)
-        send_step(run, true);
-    if (run->lease.id && !run->spec.flow && result == RESULT_OK && is_fleet_flow(run->flow)) {
-        fleet->hold_turn(fleet, run->flow->id, run->lease.id);
-        run->lease.id = 0;
-    }
 }
 
 void fleet_flow_goes_on(const struct flow *flow)

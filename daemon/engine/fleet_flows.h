@@ -7,15 +7,7 @@
 
 /* For a READY run. If it returns true, the run is DELAYED until fleet_step_ended(). */
 bool fleet_hand_off(struct run *run);
-
-/* Tells the fleet how a step that is handed off stands, and stores that. So the next daemon goes on
- * waiting for it, or cancelling it, whatever its config says. */
-void fleet_step_update(struct run *run);
-
 void fleet_step_ended(struct run *run, const struct event *end, const char *host);
-
-/* With the last event of any run, before its lease is released. */
-void fleet_flow_run_ends(struct run *run, enum run_result result);
 
 /* Both do nothing unless the flow holds its task's turn in the fleet. */
 void fleet_flow_goes_on(const struct flow *flow);

@@ -57,16 +57,16 @@ void engine_fleet_took(struct engine *engine, struct taken_run *runs, size_t cou
 
 /* It comes after each start and reload, and so is also the moment to say what the pools want
  * and which flows go on. */
-void engine_fleet_duties(struct engine *engine, GHashTable *ranks)
+void engine_fleet_duties(struct engine *engine, GHashTable *ranks, GHashTable *last)
 {
     engine_lock(engine);
     for (unsigned i = 0; engine->phase == PHASE_RUNNING && i < engine->tasks->len; i++) {
         struct task *task = engine->tasks->pdata[i];
         void *rank;
         if (g_hash_table_lookup_extended(ranks, task->name, NULL, &rank))
-            duty_set_rank(task, GPOINTER_TO_SIZE(rank));
+            duty_set_rank(task, GPOINTER_TO_SIZE(rank), g_hash_table_contains(last, task->name));
         else
-            duty_set_rank(task, is_fleet_task(task) ? RANK_OFF_DUTY : 0);
+            duty_set_rank(task, is_fleet_task(task) ? RANK_OFF_DUTY : 0, false);
     }
     for (unsigned i = 0; i < engine->pools->len; i++)
         intake_update(engine->pools->pdata[i]);

@@ -9,6 +9,7 @@ enum { RANK_OFF_DUTY = 3 };
 struct duty {
     bool is_known;
     unsigned rank;     /* 0 until it is known */
+    bool is_last;      /* no host stands in for this one */
     bool stands_in;    /* the hosts of lower rank have let a due time pass */
     bool knows_mark;   /* the fleet has just said how far the other hosts have got */
     bool is_mirroring; /* its pause is being set to the fleet's */

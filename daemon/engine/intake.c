@@ -3,6 +3,7 @@
 #include "engine/conditions.h"
 #include "engine/ending.h"
 #include "engine/fleet_flows.h"
+#include "engine/fleet_runs.h"
 #include "engine/place.h"
 #include "engine/pool.h"
 #include "engine/run.h"
@@ -11,23 +12,12 @@
 /* Short runs would spend their time waiting for the database. So while they keep ending, a pool
  * also takes those that are likely to start in this time. If they do not, it gives them back. */
 #define TAKE_AHEAD (100 * USEC_MS)
-#define TAKE_AHEAD_UNDONE (250 * USEC_MS)
 enum { TAKE_AHEAD_MOST = 256 };
 
 static bool takes_runs(const struct pool *pool)
 {
     return pool->conf->scope == SCOPE_FLEET && !pool->record.paused && !pool->draining &&
            pool->engine->phase == PHASE_RUNNING;
-}
-
-static bool is_flowing(const struct pool *pool)
-{
-    return pool->intake.last_end && pool->engine->now - pool->intake.last_end < TAKE_AHEAD_UNDONE;
-}
-
-usec_t intake_recent_duration(const struct pool *pool)
-{
-    return is_flowing(pool) ? pool->intake.duration : USEC_NEVER;
 }
 
 bool intake_give_back(struct run *run)
@@ -54,7 +44,7 @@ static void on_intake_timer(void *arg)
     engine->intake_timer = 0;
     for (unsigned i = 0; i < engine->pools->len; i++) {
         struct pool *pool = engine->pools->pdata[i];
-        if (!is_flowing(pool)) {
+        if (!pool_is_flowing(pool)) {
             give_back_waiting(&pool->blocked);
             give_back_waiting(&pool->displaceable);
         }
@@ -66,7 +56,7 @@ static size_t room_in(const struct pool *pool, size_t occupied)
 {
     /* A run that was taken ahead would count against fleet_max, and keep other hosts idle. */
     size_t max = pool->settings.max;
-    size_t ahead = is_flowing(pool) && !pool->conf->fleet_max
+    size_t ahead = pool_is_flowing(pool) && !pool->conf->fleet_max
                        ? MIN(TAKE_AHEAD / pool->intake.duration * max, TAKE_AHEAD_MOST)
                        : 0;
     return occupied < max + ahead / 3 ? max + ahead - occupied : 0;
@@ -88,9 +78,9 @@ void intake_update(struct pool *pool)
         intake->fleet_max = pool->conf->fleet_max;
         fleet->want(fleet, pool->name, wanted, intake->fleet_max);
     }
-    bool is_ahead = pool->displaceable.length || pool->blocked.length || is_flowing(pool);
+    bool is_ahead = pool->displaceable.length || pool->blocked.length || pool_is_flowing(pool);
     if (is_ahead && !engine->intake_timer)
-        timer_set(engine, &engine->intake_timer, engine->now + TAKE_AHEAD_UNDONE, on_intake_timer,
+        timer_set(engine, &engine->intake_timer, engine->now + FLOWING_TIME, on_intake_timer,
                   engine);
 }
 
@@ -140,33 +130,4 @@ void intake_accept(struct engine *engine, struct taken_run *taken)
     run->waits_for_room = true;
     if (!taken->is_step || take_step_settings(run, pool))
         run_proceed(run);
-}
-
-struct task_conf *intake_start(const struct run *run)
-{
-    struct fleet *fleet = run->task->engine->options.fleet;
-    fleet->start(fleet, run->spec.id);
-    return task_conf_ref(run->step_conf ? run->step_conf : run->pool->intake.conf);
-}
-
-static void note_duration(struct pool *pool, usec_t duration)
-{
-    struct intake *intake = &pool->intake;
-    intake->duration = MAX(is_flowing(pool) ? (intake->duration * 3 + duration) / 4 : duration, 1);
-    intake->last_end = pool->engine->now;
-}
-
-void intake_report(struct run *run, const struct event *last)
-{
-    struct fleet *fleet = run->task->engine->options.fleet;
-    if (run->lease.id && run->attempt)
-        note_duration(run->pool, last->duration);
-    if (!is_fleet_id(run->spec.id) || !run->lease.id || !fleet)
-        return;
-    if (last->kind != EVENT_FINISHED) {
-        run_release_lease(run, RESULT_NONE);
-        return;
-    }
-    fleet->report(fleet, last);
-    run->lease.id = 0;
 }

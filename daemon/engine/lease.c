@@ -4,6 +4,7 @@
 #include "engine/conditions.h"
 #include "engine/duty.h"
 #include "engine/ending.h"
+#include "engine/fleet_runs.h"
 #include "engine/gate.h"
 #include "engine/intake.h"
 #include "engine/locks.h"
@@ -88,8 +89,9 @@ static void on_answer_late(void *arg)
 static bool is_brief(const struct run *run)
 {
     const struct task_health *health = &run->task->record.health;
-    usec_t duration =
-        health->last_finished ? health->last_duration : intake_recent_duration(run->pool);
+    usec_t duration = health->last_finished        ? health->last_duration
+                      : pool_is_flowing(run->pool) ? run->pool->intake.duration
+                                                   : USEC_NEVER;
     return !run->spec.submission && duration < BRIEF;
 }
 

@@ -8,6 +8,7 @@
 #include "engine/due.h"
 #include "engine/ending.h"
 #include "engine/feeding.h"
+#include "engine/fleet_runs.h"
 #include "engine/gate.h"
 #include "engine/intake.h"
 #include "engine/locks.h"

@@ -152,13 +152,16 @@ static void tell_engine(struct fleet_link *link, const struct news *news)
 static void tell_duties(struct fleet_link *link, const GPtrArray *rows)
 {
     g_autoptr(GHashTable) ranks = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) last = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < rows->len; i++) {
         struct news news = news_in(rows, i);
         if (news.kind == NEWS_DUTY)
             g_hash_table_insert(ranks, (char *)news.task, GSIZE_TO_POINTER(news.number));
+        if (news.kind == NEWS_DUTY && g_str_equal(news.detail, "last"))
+            g_hash_table_add(last, (char *)news.task);
     }
     if (link_begin_call(link)) {
-        engine_fleet_duties(link->engine, ranks);
+        engine_fleet_duties(link->engine, ranks, last);
         link_end_call(link);
     }
 }

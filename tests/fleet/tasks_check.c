@@ -300,27 +300,42 @@ START_TEST(replace_stops_the_run_on_another_host)
     ck_assert_str_eq(rig_read(shared, "overlapped"), "");
 }
 
-START_TEST(a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_alarm)
+static void fill_pool(struct rig *host)
+{
+    const char *gate = rig_path(shared, "gate");
+    WAIT_UNTIL(rig_ctl(host, "submit", "-p", "p", "--", "flock", "-s", gate, "true")->status == 0);
+}
+
+START_TEST(a_host_with_a_full_pool_leaves_the_run_to_the_others_and_the_last_raises_the_alarm)
 {
     start_all("pools = ({ name = 'p'; max = 1; queue = 'direct'; });"
               "tasks = ({ name = 'tick'; pool = 'p'; fixed_rate = '1s'; on_failure = ['alert'];"
               "           missed = 'run_all'; command = 'true'; },"
               "         { name = 'alert'; scope = 'host'; command = 'true'; });");
     struct rig *full = host_of_rank("tick", 0);
-    WAIT_UNTIL(rig_ctl(full, "submit", "--pool", "p", "--", "flock", "-s", rig_path(shared, "gate"),
-                       "true")
-                   ->status == 0);
+
+    /* It hears of its duties no later than of a pause. */
+    rig_ctl_ok(host_of_rank("tick", 1), "pause", "tick");
+    rig_wait(full, "event=paused");
+    rig_ctl_ok(full, "resume", "tick");
+    fill_pool(full);
     json_t *rejected = rig_wait(full, "event=rejected task=tick");
     g_autofree char *same_time = g_strdup_printf("event=started scheduled_usec=%" G_GINT64_FORMAT,
                                                  field_number(rejected, "scheduled_usec"));
     ck_assert_ptr_ne(host_with(same_time), full);
-    ck_assert_uint_eq(count_all("task=alert"), 0);
+    ck_assert_uint_eq(rig_count(full, "task=alert"), 0);
 
     json_t *report = rig_ctl_json(hosts[0], "fleet", "tick");
     ck_assert_uint_eq(json_array_size(json_object_get(report, "hosts")), HOSTS);
     ck_assert_str_eq(field_text(json_array_get(json_object_get(report, "runs"), 0), "task"),
                      "tick");
     ck_assert_ptr_nonnull(strstr(rig_ctl_ok(hosts[0], "fleet"), g_get_host_name()));
+
+    fill_pool(host_of_rank("tick", 1));
+    struct rig *last = host_of_rank("tick", 2);
+    fill_pool(last);
+    rig_wait(last, "event=finished task=alert");
+    ck_assert_ptr_nonnull(strstr(rig_ctl_ok(last, "alerts", "--json"), "tick"));
     rig_open_gate(shared, "gate");
 }
 
@@ -442,7 +457,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_restart_does_not_wait_for_a_database_that_hangs);
     tcase_add_test(tests, a_run_whose_claim_finds_the_database_away_has_a_last_event);
     tcase_add_test(tests, replace_stops_the_run_on_another_host);
-    tcase_add_test(tests, a_host_with_a_full_pool_leaves_the_run_to_the_others_and_raises_no_alarm);
+    tcase_add_test(
+        tests, a_host_with_a_full_pool_leaves_the_run_to_the_others_and_the_last_raises_the_alarm);
     tcase_add_test(tests, the_mark_follows_the_databases_clock_and_outlives_pruning);
     tcase_add_test(tests, a_success_on_one_host_counts_on_all);
     tcase_add_test(tests, tables_of_a_later_version_are_left_alone);

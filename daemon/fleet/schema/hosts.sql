@@ -149,8 +149,12 @@ begin
 
         v_said.since := 0;
         return query select 'epoch', v_fleet.epoch, '', '';
-        return query select 'duty', rank::bigint, task, '' from tpoold_offers
-                     where fleet = a_fleet and host = a_host and rank is not null;
+        return query
+            select 'duty', rank::bigint, task,
+                case when rank = 2 or (select weight from tpoold_offers
+                                       where fleet = a_fleet and task = o.task and weight > o.weight
+                                       order by weight limit 1) is null then 'last' else '' end
+            from tpoold_offers o where fleet = a_fleet and host = a_host and rank is not null;
         return query select 'pause', 0::bigint, task, pause::text from tpoold_pauses
                      where fleet = a_fleet;
     end if;
