@@ -233,3 +233,11 @@ bool log_close(struct log *log, usec_t limit)
     log_free(log);
     return true;
 }
+
+size_t log_backlog(struct log *log)
+{
+    pthread_mutex_lock(&log->thread.lock);
+    size_t length = log_queue_length(log->queue);
+    pthread_mutex_unlock(&log->thread.lock);
+    return length;
+}

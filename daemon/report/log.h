@@ -23,3 +23,6 @@ void log_leave_output(struct log *log);
 /* Writes all that is queued or folded, for at most limit, and ends the log. Take it off the bus
  * first. Returns false if time ran out: then the thread is left behind, to die with the process. */
 bool log_close(struct log *log, usec_t limit);
+
+/* After log_close() has returned false: the entries that its thread has not begun to write. */
+size_t log_backlog(struct log *log);

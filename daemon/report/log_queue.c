@@ -337,6 +337,14 @@ void log_queue_drop_replayable(struct log_queue *queue)
     }
 }
 
+size_t log_queue_length(const struct log_queue *queue)
+{
+    size_t length = queue->entries.length;
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        length += queue->folds[rank].length;
+    return length;
+}
+
 /* When the oldest fold of a rank is old enough, and the rate allows one more entry. */
 static usec_t fold_due(const struct log_queue *queue, enum rank rank)
 {

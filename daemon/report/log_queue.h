@@ -31,5 +31,8 @@ void log_queue_shed_output(struct log_queue *queue, usec_t now);
 /* Drops the queued lines that the next daemon will find unsigned, and log. */
 void log_queue_drop_replayable(struct log_queue *queue);
 
+/* The entries that wait. One may stand for several lines or events. */
+size_t log_queue_length(const struct log_queue *queue);
+
 /* Passes on each event of a list that was taken, and empties it. Does not touch the queue. */
 void log_entries_consume(GQueue *entries, event_sink *sink, void *context);

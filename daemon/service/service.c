@@ -221,6 +221,32 @@ static bool open_helpers(struct service *service, char **error)
     return service->reloader != NULL;
 }
 
+static char *backlog_path(const struct service *service)
+{
+    return g_strconcat(service->options->socket_path, ".unlogged", NULL);
+}
+
+/* A restart does not wait for a stalled log, so the next daemon says what that has cost. */
+static void note_backlog(const struct service *service)
+{
+    size_t count = log_backlog(service->log);
+    g_autofree char *path = backlog_path(service);
+    g_autofree char *text = g_strdup_printf("%zu", count);
+    if (count)
+        g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
+}
+
+static void tell_backlog(const struct service *service)
+{
+    g_autofree char *path = backlog_path(service);
+    g_autofree char *text = NULL;
+    if (g_file_get_contents(path, &text, NULL, NULL) && unlink(path) == 0)
+        event_bus_say(service->events, EVENT_NOTICE,
+                      "the log was stalled at the restart, and lacks at least %" G_GUINT64_FORMAT
+                      " entries; `tpoolctl history` has the runs",
+                      g_ascii_strtoull(text, NULL, 10));
+}
+
 static bool is_cron(void *context)
 {
     const struct service *service = context;
@@ -258,6 +284,7 @@ static bool start_engine(struct service *service, const struct config *config,
     event_bus_say(service->events, EVENT_READY, "tpoold %s is ready, with %zu task%s from %s",
                   TPOOLD_VERSION, config_written_tasks(config),
                   plural(config_written_tasks(config)), options_main_file(service->options));
+    tell_backlog(service);
     crontabs_settle(service->crontabs, service->engine);
     service->watcher = watcher_new(service->engine, service->database, service->events);
     watcher_follow(service->watcher, config);
@@ -363,7 +390,8 @@ static void leave(struct service *service)
     disconnect_engine(service);
     publisher_leave(service->publisher);
     log_leave_output(service->log);
-    close_log(service, LOG_LIMIT_AT_RESTART);
+    if (!close_log(service, LOG_LIMIT_AT_RESTART))
+        note_backlog(service);
 }
 
 /* Returns false if a thread remains, and with it all that the thread may use. */

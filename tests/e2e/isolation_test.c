@@ -2,6 +2,7 @@
 #include "e2e/fixture.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -87,12 +88,34 @@ START_TEST(a_stalled_log_does_not_prevent_a_stop)
 }
 END_TEST
 
-START_TEST(a_stalled_log_does_not_prevent_a_restart)
+static bool is_full(int pipe)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", pipe);
+    struct pollfd writer = { .fd = open(path, O_WRONLY | O_CLOEXEC), .events = POLLOUT };
+    bool has_room = poll(&writer, 1, 0) != 0;
+    close(writer.fd);
+    return !has_room;
+}
+
+static bool log_comes_to(int fd, GString *text, const char *wanted)
+{
+    char bytes[4096];
+    for (ssize_t length; bytes_waiting(fd) > 0 && (length = read(fd, bytes, sizeof bytes)) > 0;)
+        g_string_append_len(text, bytes, length);
+    return strstr(text->str, wanted);
+}
+
+START_TEST(a_stalled_log_does_not_prevent_a_restart_which_counts_the_loss)
 {
     int stalled = start_with_stalled_log();
-    rig_ctl_ok(rig, "restart");
+    WAIT_UNTIL(is_full(stalled));
     size_t ticks = ticks_on_file();
+    WAIT_UNTIL(ticks_on_file() >= ticks + 30); /* more than the pipe's last page holds */
+    rig_ctl_ok(rig, "restart", "--wait");
+    ticks = ticks_on_file();
     WAIT_UNTIL(ticks_on_file() >= ticks + 5);
+    g_autoptr(GString) text = g_string_new(NULL);
+    WAIT_UNTIL(log_comes_to(stalled, text, "the log was stalled at the restart, and lacks"));
     close(stalled);
 }
 END_TEST
@@ -106,6 +129,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_stalled_log_delays_nothing_and_later_accounts_for_every_run);
     tcase_add_test(tests, a_log_whose_reader_has_left_delays_nothing);
     tcase_add_test(tests, a_stalled_log_does_not_prevent_a_stop);
-    tcase_add_test(tests, a_stalled_log_does_not_prevent_a_restart);
+    tcase_add_test(tests, a_stalled_log_does_not_prevent_a_restart_which_counts_the_loss);
     return suite;
 }

@@ -23,7 +23,7 @@ START_TEST(a_run_goes_on_and_keeps_its_id_its_place_its_status_and_its_follow_up
 {
     rig_config(rig,
                "tasks = ({ name = \"job\"; fixed_rate = \"100ms\"; on_failure = [\"alert\"];"
-               "command = \"echo $$; echo >>@DIR@/copies; flock -s @DIR@/gate true; exit 7\"; },"
+               "command = \"echo >>@DIR@/copies; echo $$; flock -s @DIR@/gate true; exit 7\"; },"
                "{ name = \"alert\"; command = \"echo $TPOOLD_PARENT_RUN\"; }, " TICK ");");
     rig_start(rig);
     pid_t job = await_printed_pid("job");
@@ -60,12 +60,12 @@ START_TEST(what_a_run_does_with_no_daemon_is_told_by_the_next)
 }
 END_TEST
 
+/* A stalled machine can use a run's time up before it has printed, so the task is run again. */
 START_TEST(a_timeout_holds_with_no_daemon)
 {
-    rig_config(rig, "tasks = ({ name = \"job\"; timeout = \"1s\";"
+    rig_config(rig, "tasks = ({ name = \"job\"; timeout = \"1s\"; fixed_delay = \"1ms\";"
                     "command = \"setsid sleep 999 & echo $!; wait\"; });");
     rig_start(rig);
-    rig_ctl_ok(rig, "run", "job");
     pid_t sleeper = await_printed_pid("job");
     rig_kill(rig);
     WAIT_UNTIL(!process_is_alive(sleeper));

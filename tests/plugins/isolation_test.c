@@ -45,7 +45,7 @@ START_TEST(a_neighbour_misses_no_run)
         field_number(json_array_get(starts, 0), "scheduled_usec");
     size_t due = (span + NEIGHBOUR_PERIOD_USEC / 2) / NEIGHBOUR_PERIOD_USEC + 1;
     ck_assert_uint_ge(rig_count(rig, "event=started task=good") +
-                          rig_count(rig, "event=missed task=good reason=late"),
+                          rig_count(rig, "event=skipped task=good reason=late"),
                       due);
 }
 
