@@ -81,9 +81,9 @@ static const struct {
     const char *kind;
     int most_runs;
 } leaks[] = {
-    { "memory", 12 }, { "addresses", 12 }, { "mappings", 12 },  { "high_descriptor", 40 },
-    { "thread", 20 }, { "zombie", 20 },    { "process", 20 },   { "detached", 20 },
-    { "timer", 20 },  { "alarm", 1 },      { "unseen", 10000 },
+    { "memory", 12 }, { "addresses", 12 }, { "mappings", 12 }, { "high_descriptor", 40 },
+    { "thread", 20 }, { "zombie", 20 },    { "process", 20 },  { "detached", 20 },
+    { "timer", 20 },  { "alarm", 1 },
 };
 
 START_TEST(a_host_that_leaks_is_replaced_with_all_that_it_has_started)
@@ -95,6 +95,17 @@ START_TEST(a_host_that_leaks_is_replaced_with_all_that_it_has_started)
     WAIT_UNTIL(kill(first, 0) < 0);
     if (lab_has("children"))
         WAIT_UNTIL(kill(lab_await_number("children"), 0) < 0);
+}
+
+START_TEST(a_host_is_replaced_after_ten_thousand_runs_for_what_no_gauge_shows)
+{
+    load_beside_a_witness(UNRULY("nothing", ""));
+    pid_t first = host_of(1);
+    for (int runs = 1; runs < 10000; runs++) {
+        ck_assert(attempt_run(attempt_new(0))->job.outcome.ok);
+        lab_store_ends();
+    }
+    ck_assert_int_ne(host_of(1), first);
 }
 
 START_TEST(a_host_that_leaks_memory_never_meets_its_limit)
@@ -182,6 +193,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_host_that_died_while_idle_fails_no_run);
     tcase_add_loop_test(tests, a_host_that_leaks_is_replaced_with_all_that_it_has_started, 0,
                         G_N_ELEMENTS(leaks));
+    tcase_add_test(tests, a_host_is_replaced_after_ten_thousand_runs_for_what_no_gauge_shows);
     tcase_add_test(tests, a_host_that_leaks_memory_never_meets_its_limit);
     tcase_add_test(tests, a_host_that_leaks_descriptors_never_runs_out);
     tcase_add_test(tests, a_thousand_tasks_share_a_host);

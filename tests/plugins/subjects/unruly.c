@@ -155,7 +155,7 @@ static bool leak(struct tpoold_call *call, const char *kind)
         return timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0;
     if (strcmp(kind, "alarm") == 0)
         return alarm(1000) == 0;
-    return strcmp(kind, "unseen") == 0 || leak_process(call, kind);
+    return leak_process(call, kind);
 }
 
 static void show_thread(struct tpoold_call *call)
