@@ -121,6 +121,14 @@ void engine_start(struct engine *engine, const struct saved *saved, const GArray
     engine_unlock(engine);
 }
 
+void engine_add_commands(struct engine *engine, const struct saved *saved)
+{
+    engine_lock(engine);
+    recover_commands(engine, saved);
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
 static void free_runs(struct engine *engine)
 {
     for (struct run *run; (run = g_queue_peek_head(&engine->unfinished)); run_free(run)) {

@@ -46,6 +46,11 @@ struct engine *engine_new(const struct engine_options *options, struct config *c
  * arguments may be NULL, and stay the caller's. */
 void engine_start(struct engine *engine, const struct saved *saved, const GArray *found);
 
+/* Unless the first says otherwise, it may be started with batches whose commands are yet to load,
+ * so that they hold up no schedule. The second must then come before any request. */
+bool engine_needs_commands(const struct saved *saved, const GArray *found);
+void engine_add_commands(struct engine *engine, const struct saved *saved);
+
 /* Starts no more runs; gives those running stop_timeout, then TERM, then KILL. Each further call
  * skips one wait. It takes the place of a restart that is under way. Emits `stopping`. */
 void engine_stop(struct engine *engine);

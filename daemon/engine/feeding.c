@@ -182,7 +182,7 @@ static void make_run(struct batch *batch)
 
 void batch_step(struct batch *batch)
 {
-    if (!batch->cancel_from && !wants_run(batch)) {
+    if (batch->awaits_commands || (!batch->cancel_from && !wants_run(batch))) {
         batch_list(batch, NULL);
     } else if (batch->page_used++ >= PAGE || (!batch->cancel_from && earlier_batch_rests(batch))) {
         rest(batch);

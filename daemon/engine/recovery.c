@@ -16,6 +16,8 @@
 #include "engine/timers.h"
 #include "engine/turn.h"
 
+#include <stdlib.h>
+
 static void restore_saved_tasks(struct engine *engine, const struct saved *saved)
 {
     for (unsigned i = 0; i < saved->tasks->len; i++) {
@@ -82,6 +84,7 @@ static void restore_batch(struct engine *engine, const struct saved_batch *saved
 {
     struct batch *batch = batch_new(engine, saved);
     batch->saved.not_before = within_delay(engine, saved->not_before, saved->submission->delay);
+    batch->unfinished = batch->awaits_commands = !saved->commands;
     if (saved->commands && saved->commands->items->len)
         batch_add_portion(batch, portion_new(saved->commands));
 }
@@ -243,4 +246,40 @@ void recover_runs(struct engine *engine, const struct saved *saved, const GArray
     g_autoptr(GList) flows = g_hash_table_get_values(engine->flows);
     for (GList *link = flows; link; link = link->next)
         flow_skip_if_stuck(link->data);
+}
+
+void recover_commands(struct engine *engine, const struct saved *saved)
+{
+    for (unsigned i = 0; i < saved->batches->len; i++) {
+        const struct saved_batch *entry = &g_array_index(saved->batches, struct saved_batch, i);
+        struct batch *batch = batch_find(engine, entry->submission->id);
+        if (!batch || !batch->awaits_commands)
+            continue;
+        batch->awaits_commands = false;
+        batch->unfinished--;
+        if (entry->commands->items->len)
+            batch_add_portion(batch, portion_new(entry->commands));
+        batch_free_if_done(batch);
+    }
+}
+
+static int compare_with_saved_run(const void *id, const void *run)
+{
+    return compare_ids(id, &((const struct saved_run *)run)->spec.id);
+}
+
+/* A command is looked for by its id if a submission waits for it, or if it started unrecorded. */
+bool engine_needs_commands(const struct saved *saved, const GArray *found)
+{
+    for (unsigned i = 0; i < saved->batches->len; i++)
+        if (g_array_index(saved->batches, struct saved_batch, i).submission->after)
+            return true;
+    for (unsigned i = 0; i < found->len; i++) {
+        const struct found_attempt *attempt = &g_array_index(found, struct found_attempt, i);
+        if (g_str_equal(attempt->task, TASK_SUBMITTED) && !is_fleet_id(attempt->run) &&
+            (!saved->runs->len || !bsearch(&attempt->run, saved->runs->data, saved->runs->len,
+                                           sizeof(struct saved_run), compare_with_saved_run)))
+            return true;
+    }
+    return false;
 }

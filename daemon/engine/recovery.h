@@ -8,3 +8,6 @@ void recover_tasks(struct engine *engine, const struct saved *saved, const GArra
 
 /* Adopts what was found, reports what is lost, and lets what is owed go ahead. */
 void recover_runs(struct engine *engine, const struct saved *saved, const GArray *found);
+
+/* For the batches that were recovered without them. */
+void recover_commands(struct engine *engine, const struct saved *saved);

@@ -97,6 +97,7 @@ struct batch {
     uint64_t id;
     struct saved_batch saved; /* but for the commands */
     bool failed;
+    bool awaits_commands;  /* they are still being loaded, and count as one unfinished */
     unsigned parents_left; /* of the submission's `after`: those that have not ended */
     GQueue held;           /* its runs that wait for them */
 

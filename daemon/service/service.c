@@ -254,8 +254,11 @@ static bool is_cron(void *context)
 }
 
 static bool start_engine(struct service *service, const struct config *config,
-                         const struct inheritance *left, char **error)
+                         struct inheritance *left, char **error)
 {
+    if (engine_needs_commands(&left->saved, left->attempts) &&
+        !database_load_commands(service->database, &left->saved, error))
+        return false;
     engine_start(service->engine, &left->saved, left->attempts);
     service->engine_started = true;
     service->sweep = sweep_start(service->database, service->outputs);
@@ -288,8 +291,12 @@ static bool start_engine(struct service *service, const struct config *config,
     crontabs_settle(service->crontabs, service->engine);
     service->watcher = watcher_new(service->engine, service->database, service->events);
     watcher_follow(service->watcher, config);
-    return system_runner_serve(service->runner, error) &&
-           ticker_start(service->ticker, service->engine, error);
+    if (!system_runner_serve(service->runner, error) ||
+        !ticker_start(service->ticker, service->engine, error) ||
+        !database_load_commands(service->database, &left->saved, error))
+        return false;
+    engine_add_commands(service->engine, &left->saved);
+    return true;
 }
 
 /* Only a started engine can end what an earlier daemon left running. */

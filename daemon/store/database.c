@@ -420,6 +420,11 @@ struct database *database_open(const char *state_dir, struct event_bus *bus,
     return database;
 }
 
+bool database_load_commands(struct database *database, struct saved *saved, char **error)
+{
+    return state_file_load_commands(database_path(database), saved, error);
+}
+
 struct store *database_store(struct database *database)
 {
     return &database->store;

@@ -14,6 +14,10 @@ struct database;
 struct database *database_open(const char *state_dir, struct event_bus *bus,
                                struct outputs *outputs, struct saved *saved, char **error);
 
+/* After a restart, saved lacks the batches' commands, since a million take a while to load. This
+ * adds any that are missing. */
+bool database_load_commands(struct database *database, struct saved *saved, char **error);
+
 struct store *database_store(struct database *database);
 
 /* For event_bus_add(), with the database as its context. */

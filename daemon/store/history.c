@@ -19,15 +19,6 @@ static int begin(struct sql *sql, struct database *database)
     return state_file_open_reader(sql, database_path(database));
 }
 
-static bool end(struct sql *sql, const char *path, char **error)
-{
-    bool ok = sql_ok(sql);
-    if (!ok)
-        *error = state_file_explain(sql, path);
-    sql_close(sql);
-    return ok;
-}
-
 /* Whose rows are wanted, and the index that finds them. ?1 is an id, and ?2 a task. */
 struct subject {
     const char *index, *condition;
@@ -92,7 +83,7 @@ GPtrArray *history_list(struct database *database, const struct history_query *q
     struct sql sql;
     if (begin(&sql, database))
         add_entries(&sql, query, events);
-    return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+    return state_file_close(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
 }
 
 bool history_seen_files(struct database *database, const char *task, seen_file_found *found,
@@ -101,7 +92,7 @@ bool history_seen_files(struct database *database, const char *task, seen_file_f
     struct sql sql;
     if (begin(&sql, database))
         seen_files_read(&sql, task, found, context);
-    return end(&sql, database_path(database), error);
+    return state_file_close(&sql, database_path(database), error);
 }
 
 static int newest_first(const void *left, const void *right)
@@ -130,7 +121,7 @@ GPtrArray *history_list_of_tasks(struct database *database, struct history_query
             keep_newest(events, &query);
     }
     keep_newest(events, &query);
-    return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+    return state_file_close(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
 }
 
 bool history_last_output(struct database *database, uint64_t run, const char *task,
@@ -142,7 +133,7 @@ bool history_last_output(struct database *database, uint64_t run, const char *ta
     *event = begin(&sql, database) && (run || task)
                  ? history_rows_next(&sql, select_rows(&sql, &query, shelves, true))
                  : NULL;
-    return end(&sql, database_path(database), error);
+    return state_file_close(&sql, database_path(database), error);
 }
 
 GPtrArray *history_flow(struct database *database, uint64_t id, char **error)
@@ -164,7 +155,7 @@ GPtrArray *history_flow(struct database *database, uint64_t id, char **error)
         last_run = event->run;
         g_ptr_array_add(events, event);
     }
-    return end(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
+    return state_file_close(&sql, database_path(database), error) ? g_steal_pointer(&events) : NULL;
 }
 
 static void add_up_ends(struct sql *sql, uint64_t id, struct history_totals *totals)
@@ -196,7 +187,7 @@ bool history_totals(struct database *database, uint64_t id, struct history_total
     struct sql sql;
     if (begin(&sql, database))
         add_up_ends(&sql, id, totals);
-    return end(&sql, database_path(database), error);
+    return state_file_close(&sql, database_path(database), error);
 }
 
 bool history_failed_runs(struct database *database, uint64_t id, size_t limit,
@@ -209,7 +200,7 @@ bool history_failed_runs(struct database *database, uint64_t id, size_t limit,
         run_rows_load_failed(&sql, id, limit, failed);
     else if (format)
         sql_fail(&sql, SQLITE_FULL, "it cannot be written, and so still has an earlier format");
-    return end(&sql, database_path(database), error);
+    return state_file_close(&sql, database_path(database), error);
 }
 
 static void add_typical_durations(struct sql *sql, GHashTable *durations)
@@ -245,5 +236,5 @@ GHashTable *history_typical_durations(const char *state_dir, char **error)
     struct sql sql;
     if (state_file_open_reader(&sql, path))
         add_typical_durations(&sql, durations);
-    return end(&sql, path, error) ? g_steal_pointer(&durations) : NULL;
+    return state_file_close(&sql, path, error) ? g_steal_pointer(&durations) : NULL;
 }

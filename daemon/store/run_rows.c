@@ -155,19 +155,14 @@ static uint64_t next_submission_with_commands(struct sql *sql, uint64_t after)
 /* Adds the batch, unless it was never accepted. Returns the last id that belongs to it. */
 static uint64_t add_batch(struct sql *sql, uint64_t id, GArray *loaded)
 {
-    struct saved_batch batch = { .commands = command_list_new() };
+    bool has_commands = next_submission_with_commands(sql, id - 1) == id;
+    struct saved_batch batch = { .commands = has_commands ? NULL : command_list_new() };
     load_batch(sql, id, &batch);
     uint64_t last = MAX(batch.last_run, id);
-    if (batch.accepted) {
-        load_commands(sql,
-                      sql_query(sql,
-                                "SELECT id, attempt, text FROM commands WHERE id BETWEEN ? AND ?",
-                                VALUES(NUMBER(id), NUMBER(last))),
-                      &batch);
+    if (batch.accepted)
         g_array_append_val(loaded, batch);
-    } else {
+    else
         saved_batch_clear(&batch);
-    }
     return last;
 }
 
@@ -207,6 +202,19 @@ void run_rows_load(struct sql *sql, struct saved *saved)
         g_array_append_val(saved->runs, row.run);
     }
     add_batches(sql, &done, INT64_MAX, saved->batches);
+}
+
+void run_rows_load_commands(struct sql *sql, struct saved *saved)
+{
+    static const char query[] = "SELECT id, attempt, text FROM commands WHERE id BETWEEN ? AND ?";
+    for (guint i = 0; i < saved->batches->len; i++) {
+        struct saved_batch *batch = &g_array_index(saved->batches, struct saved_batch, i);
+        uint64_t first = batch->submission->id, last = MAX(batch->last_run, first);
+        if (batch->commands)
+            continue;
+        batch->commands = command_list_new();
+        load_commands(sql, sql_query(sql, query, VALUES(NUMBER(first), NUMBER(last))), batch);
+    }
 }
 
 static uint64_t submission_of(struct sql *sql, uint64_t run)

@@ -7,8 +7,9 @@
 /* See table_complete(). */
 void run_rows_complete(struct sql *sql);
 
-/* Adds to saved's runs and batches. */
+/* The first adds to saved's runs and batches, and the second gives those their commands. */
 void run_rows_load(struct sql *sql, struct saved *saved);
+void run_rows_load_commands(struct sql *sql, struct saved *saved);
 
 /* See history_failed_runs(). failed->commands exists already. */
 void run_rows_load_failed(struct sql *sql, uint64_t id, size_t limit, struct saved_batch *failed);

@@ -1,7 +1,9 @@
 #include "store/state_file.h"
+
 #include "store/age_clock.h"
 #include "store/history_rows.h"
 #include "store/migrations.h"
+#include "store/run_rows.h"
 #include "store/state_folder.h"
 #include "store/state_rows.h"
 #include "store/table.h"
@@ -117,9 +119,20 @@ static void load(struct sql *sql, off_t size, struct saved *saved)
     sql_script(sql, "PRAGMA cache_spill = OFF");
     bring_up_to_date(sql, format);
     state_rows_load(sql, saved);
+    if (!saved->marks.restarted_at)
+        run_rows_load_commands(sql, saved);
     sql_script(sql, "ROLLBACK");
     if (size <= FULL_CHECK_BYTES && !saved->marks.restarted_at)
         state_file_check_pages(sql);
+}
+
+bool state_file_close(struct sql *sql, const char *path, char **error)
+{
+    bool ok = sql_ok(sql);
+    if (!ok)
+        *error = state_file_explain(sql, path);
+    sql_close(sql);
+    return ok;
 }
 
 static void saved_task_clear(void *task)
@@ -159,11 +172,17 @@ bool state_file_load(const char *path, struct saved *saved, char **error)
         open_for_loading(&sql, path);
         load(&sql, size, saved);
     }
-    bool ok = sql_ok(&sql);
-    if (!ok)
-        *error = state_file_explain(&sql, path);
-    sql_close(&sql);
-    return ok;
+    return state_file_close(&sql, path, error);
+}
+
+bool state_file_load_commands(const char *path, struct saved *saved, char **error)
+{
+    if (!saved->marks.restarted_at || !saved->batches->len)
+        return true;
+    struct sql sql;
+    open_for_loading(&sql, path);
+    run_rows_load_commands(&sql, saved);
+    return state_file_close(&sql, path, error);
 }
 
 void saved_clear(struct saved *saved)

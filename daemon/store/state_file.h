@@ -7,6 +7,12 @@
 /* Checks the file, and fills saved, without changing what it holds. It need not exist. */
 bool state_file_load(const char *path, struct saved *saved, char **error);
 
+/* See database_load_commands(). */
+bool state_file_load_commands(const char *path, struct saved *saved, char **error);
+
+/* Closes the connection. Returns false, and explains its error, if it had one. */
+bool state_file_close(struct sql *sql, const char *path, char **error);
+
 /* Creates the file, or brings it to today's format, if need be. */
 void state_file_open_writer(struct sql *sql, const char *path);
 

@@ -77,7 +77,7 @@ struct saved_batch {
     uint64_t failed_parent; /* the one of the submission's `after` that has failed, or 0 */
     bool accepted;          /* if not, the client got no answer: the next start discards it all */
     char *cancelled_by;     /* set while it is being cancelled */
-    struct command_list *commands; /* only when loaded; may be empty */
+    struct command_list *commands; /* only when loaded; may be empty; NULL: some are yet to load */
 };
 
 /* Frees what a batch holds. */

@@ -297,6 +297,21 @@ START_TEST(a_delay_is_no_longer_after_the_clock_was_set_back_while_down)
     ck_assert_uint_eq(count_of(EVENT_STARTED, NULL), 1);
 }
 
+START_TEST(commands_that_are_slow_to_load_hold_up_no_schedule_and_keep_their_batchs_fate)
+{
+    begin("pools = ({ name = 'p'; max = 1; });"
+          "tasks = ({ name = 'a'; cron = '2 0 * * * *'; command = '0'; });");
+    submit(many(5000, _i ? "2s fail" : "2s"), (struct order){ "p", true, .fail_fast = true });
+    pass(SEC(1));
+    restart_daemon();
+    world.commands_take = SEC(5);
+    start_daemon(0);
+    pass(HOURS(3));
+    assert_trace(STARTED, "a", "%t", "2 3602 7202 10802");
+    ck_assert_uint_eq(count_of(EVENT_STARTED, TASK_SUBMITTED), _i ? 1 : 5000);
+    ck_assert_uint_eq(count_of(EVENT_FINISHED, TASK_SUBMITTED), 5000);
+}
+
 START_TEST(a_run_by_hand_follows_overlap)
 {
     begin("tasks = ({ name = 'a'; command = '1s'; });");
@@ -336,6 +351,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_lost_run_that_was_recorded_ahead_claims_no_start);
     tcase_add_loop_test(tests, a_delay_keeps_its_length_when_the_clock_is_set, 0, 4);
     tcase_add_test(tests, a_delay_is_no_longer_after_the_clock_was_set_back_while_down);
+    tcase_add_loop_test(
+        tests, commands_that_are_slow_to_load_hold_up_no_schedule_and_keep_their_batchs_fate, 0, 2);
     tcase_add_test(tests, a_run_by_hand_follows_overlap);
     return suite;
 }

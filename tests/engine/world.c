@@ -131,6 +131,23 @@ static void make_engine(usec_t down_for)
     config_unref(config);
 }
 
+/* As the daemon does after a restart. */
+static void start_before_commands(struct saved *saved, const GArray *found)
+{
+    struct saved early = *saved;
+    g_autoptr(GArray) batches = early.batches =
+        g_array_new(FALSE, FALSE, sizeof(struct saved_batch));
+    for (unsigned i = 0; i < saved->batches->len; i++) {
+        struct saved_batch batch = g_array_index(saved->batches, struct saved_batch, i);
+        if (batch.commands->items->len)
+            batch.commands = NULL;
+        g_array_append_val(batches, batch);
+    }
+    engine_start(world.engine, &early, found);
+    pass(world.commands_take);
+    engine_add_commands(world.engine, saved);
+}
+
 void start_daemon(usec_t down_for)
 {
     make_engine(down_for);
@@ -138,7 +155,10 @@ void start_daemon(usec_t down_for)
     struct saved saved = memory_store_load(world.store);
     g_autoptr(GArray) found =
         rehearsed_runner_found(rehearsal_runner(world.rehearsal), saved.marks.last_end);
-    engine_start(world.engine, &saved, found);
+    if (saved.marks.restarted_at && !engine_needs_commands(&saved, found))
+        start_before_commands(&saved, found);
+    else
+        engine_start(world.engine, &saved, found);
     saved_clear(&saved);
     pass(0);
 }

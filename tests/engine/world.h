@@ -32,8 +32,9 @@ struct world {
     usec_t wall;   /* while the daemon is down */
     uint64_t boot;
     uint64_t crashes;
-    bool disk_is_slow;   /* the store's calls back wait */
-    struct fleet *fleet; /* set it before begin() */
+    usec_t commands_take; /* to load, after a restart */
+    bool disk_is_slow;    /* the store's calls back wait */
+    struct fleet *fleet;  /* set it before begin() */
     bool (*fleet_answer)(void);
     void (*overhear)(const char *task, const char *input); /* gets each input; may be NULL */
     const char *mail_script;                               /* NULL: mail takes a second */
