@@ -236,9 +236,19 @@ START_TEST(a_socket_that_is_deleted_is_put_back)
     }
 }
 
+/* A submission's end brings one, and then none is due. */
+static void await_checkpoint(void)
+{
+    rig_ctl_ok(rig, "submit", "--wait", "true");
+    rig_ctl_ok(rig, "history");
+    struct stat log;
+    WAIT_UNTIL(stat(rig_path(rig, "state/state.db-wal"), &log) == 0 && log.st_size == 0);
+}
+
 START_TEST(files_that_are_overwritten_end_all_writing)
 {
     rig_ctl_ok(rig, "backup", "copy");
+    await_checkpoint();
     rig_ctl_ok(rig, "pause", "a");
     shell(_i ? "cp copy state/state.db" : ": >state/state.db-wal");
     assert_has(rig_ctl(rig, "submit", "true")->err, "was overwritten");

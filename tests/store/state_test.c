@@ -143,6 +143,21 @@ START_TEST(a_batch_survives_a_kill)
     ck_assert(g_strv_equal((const char **)submission->env, ARGV("HOME=/root", "A=\xfe")));
 }
 
+START_TEST(after_a_restart_commands_are_loaded_on_request)
+{
+    uint64_t batch = submit(3, "A=b"), single = submit(1, "A=b");
+    save_submitted(single, single, SAVED_STARTING);
+    the.store->save_marks(the.store, &(struct saved_marks){ .restarted_at = 1 });
+    commit_behind();
+    reopen_database();
+    ck_assert(!saved_batch(0)->commands && saved_batch(1)->commands->items->len == 0);
+
+    char *error = NULL;
+    ck_assert(database_load_commands(the.database, &the.saved, &error));
+    ck_assert_uint_eq(saved_batch(0)->commands->items->len, 3);
+    ck_assert_uint_eq(command_list_at(saved_batch(0)->commands, 2)->id, batch + 3);
+}
+
 static void submit_without_accepting(void)
 {
     submit(2, "A=b");
@@ -329,7 +344,8 @@ START_TEST(closing_makes_every_call_back)
     ck_assert_int_eq(ask("SELECT position FROM tasks"), 3);
 }
 
-/* By another process: closing a file here would drop SQLite's locks on it. */
+/* By another process: closing a file here would drop SQLite's locks on it. One look may miss a
+ * text that a checkpoint is moving from one file to the other. */
 static bool files_hold(const char *text)
 {
     g_autoptr(Program) grep = program_run(ARGV("grep", "-rqaF", text, the.folder), NULL);
@@ -344,7 +360,7 @@ START_TEST(an_environment_is_erased_with_its_last_run)
         submit(1, i % 10 ? "TOKEN=swordfish" : "OTHER=stays");
     uint64_t batch = submit(2, "TOKEN=halibut");
     ck_assert(commit(COMMIT_SYNCED));
-    ck_assert(files_hold("swordfish"));
+    WAIT_UNTIL(files_hold("swordfish"));
 
     for (int i = 0; i < 300; i++)
         if (i % 10)
@@ -353,11 +369,11 @@ START_TEST(an_environment_is_erased_with_its_last_run)
     save_submitted(batch, batch + 2, SAVED_FAILED);
     ck_assert(commit(COMMIT_WRITTEN));
     WAIT_UNTIL(!files_hold("swordfish"));
-    ck_assert(files_hold("halibut"));
+    WAIT_UNTIL(files_hold("halibut"));
 
     database_set_retention(the.database, 1, 1 << 30);
     WAIT_UNTIL(!files_hold("halibut"));
-    ck_assert(files_hold("stays"));
+    WAIT_UNTIL(files_hold("stays"));
 }
 
 START_TEST(the_files_are_private)
@@ -383,6 +399,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, tasks_and_pauses_survive_a_restart);
     tcase_add_test(tests, a_chained_run_survives_a_restart);
     tcase_add_test(tests, a_batch_survives_a_kill);
+    tcase_add_test(tests, after_a_restart_commands_are_loaded_on_request);
     tcase_add_test(tests, a_batch_that_was_never_accepted_is_discarded);
     tcase_add_loop_test(tests, changes_take_effect_in_their_order, 0, 2);
     tcase_add_test(tests, half_a_unit_is_never_written);
