@@ -120,8 +120,7 @@ static void on_committed(void *arg, const char *error)
     }
     answers_send_written(engine);
     storing_continue(engine, error);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 /* The runner keeps the records of ended attempts until it hears that the store has them. */
@@ -166,6 +165,12 @@ void engine_advance(struct engine *engine)
         engine->options.stopped(engine->options.context);
 }
 
+void engine_leave(struct engine *engine)
+{
+    engine_advance(engine);
+    engine_unlock(engine);
+}
+
 /* An end that comes too late is the next daemon's, which finds it in the record. */
 void engine_job_ended(struct job *job)
 {
@@ -173,6 +178,5 @@ void engine_job_ended(struct job *job)
     struct engine *engine = attempt->engine;
     engine_lock(engine);
     (engine->phase == PHASE_STOPPED ? attempt_free : attempt_finish)(attempt);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }

@@ -145,7 +145,7 @@ void attempt_start(struct run *run)
         attempt_finish(run->attempt);
 }
 
-/* What an earlier daemon started as a process is one, whatever the config says now. */
+/* An adopted attempt has a supervisor, even if its task has since become an in-process plugin. */
 static void keep_supervised(struct job *job)
 {
     const struct task_conf *task = job->task;
@@ -332,7 +332,7 @@ static void finish_run(struct run *run, GBytes *output)
 
     if (!run_is_supervised(run)) {
         engine->unsupervised--;
-        /* Or a crash would report a finished run as lost. */
+        /* Otherwise a crash would report a finished run as lost. */
         if (run->start_commit)
             records_require(engine, COMMIT_WRITTEN);
     }

@@ -39,8 +39,8 @@ void due_arm(struct task *task, usec_t due)
     timer_set(engine, &task->due_timer, task->deadline, on_due_timer, task);
 }
 
-/* A clock that was once far ahead leaves a high mark that says nothing about today. So each stretch
- * of due times that ran without a jump leaves a mark too. */
+/* A clock that was once far ahead leaves a high mark that says nothing about today. So the last due
+ * time before each of the latest jumps of the clock is remembered too. */
 static void mark_as_run(struct task_record *record, usec_t due_time)
 {
     usec_t *ends = record->stretch_ends;

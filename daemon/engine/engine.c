@@ -115,18 +115,16 @@ void engine_start(struct engine *engine, const struct saved *saved, const GArray
 
     pauses_end_due(engine);
 
-    /* Or a crash would make these tasks new again, and hide what they miss. */
+    /* Otherwise a crash would make these tasks new again, and hide what they miss. */
     records_require(engine, COMMIT_WRITTEN);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 void engine_add_commands(struct engine *engine, const struct saved *saved)
 {
     engine_lock(engine);
     recover_commands(engine, saved);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 static void free_runs(struct engine *engine)
@@ -228,14 +226,12 @@ void engine_tick(struct engine *engine)
         run_timers(engine);
     else
         engine->options.clock->wake_at(engine->options.clock, engine->wake_at = USEC_NEVER);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 void engine_clock_changed(struct engine *engine)
 {
     engine_lock(engine);
     follow_clock(engine);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }

@@ -26,7 +26,7 @@ static bool comes_round_soon(const struct run *run)
 
 static enum durability gate_durability(const struct run *run)
 {
-    /* It ends in the commit that starts it. A client must be answered before that. */
+    /* A task with no action ends in the commit that starts it, so only a client needs the wait. */
     const struct task_conf *conf = run->task->conf;
     if (conf->action == ACTION_NONE && !conf->only_if && run->spec.cause != CAUSE_REQUEST)
         return COMMIT_BEHIND;

@@ -212,7 +212,7 @@ void pauses_end_due(struct engine *engine)
         struct task *task = engine->tasks->pdata[i];
         if (!has_come(engine, task->record.health.paused_until, &next))
             continue;
-        /* Or a host that was away would end a later pause for the whole fleet. */
+        /* Otherwise a host that was away would end a later pause for the whole fleet. */
         task->duty.is_mirroring = true;
         pause_task(task, PAUSE_NONE, 0, AT_ITS_END);
         task->duty.is_mirroring = false;

@@ -154,8 +154,8 @@ static void adopt_all(struct engine *engine, const GArray *found)
     }
 }
 
-/* With the same records, a start that left none never reached a supervisor. A lease that was won
- * for it is too old to start on. */
+/* If the file of records has survived, a start with no record never reached a supervisor. A lease
+ * that was won for it is too old to start on. */
 static bool is_lost(const struct engine *engine, const struct saved *saved,
                     const struct saved_run *run)
 {

@@ -110,8 +110,7 @@ uint64_t engine_cancel(struct engine *engine, uint64_t id, const char *origin)
 {
     engine_lock(engine);
     uint64_t count = engine->phase == PHASE_STOPPED ? 0 : cancel_whole(engine, id, origin);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
     return count;
 }
 
@@ -125,8 +124,7 @@ bool engine_cancel_task(struct engine *engine, const char *name, const char *ori
         *count += cancel_configured(engine, task, NULL, origin);
     else if (*count)
         g_clear_pointer(error, g_free);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
     return task || *count;
 }
 
@@ -138,8 +136,7 @@ bool engine_cancel_pool(struct engine *engine, const char *name, const char *ori
     if (pool)
         *count = cancel_submissions(engine, NULL, pool, origin) +
                  cancel_configured(engine, NULL, pool, origin);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
     return pool != NULL;
 }
 
@@ -182,8 +179,7 @@ bool engine_pause(struct engine *engine, const struct pause_order *order, size_t
         *count = pause_all(engine, order, error);
     if (order->until && !*error)
         pauses_end_due(engine);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
     return !*error;
 }
 
@@ -211,8 +207,7 @@ bool engine_resize_pool(struct engine *engine, const char *name, int core, int m
     engine_lock(engine);
     struct pool *pool = requested_pool(engine, name, error);
     bool resized = pool && resize(pool, core, max, origin, error);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
     return resized;
 }
 
@@ -220,8 +215,7 @@ void engine_stop(struct engine *engine)
 {
     engine_lock(engine);
     stop_request(engine);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 bool engine_prepare_restart(struct engine *engine)
@@ -236,16 +230,14 @@ void engine_cancel_restart(struct engine *engine)
 {
     engine_lock(engine);
     restart_cancel(engine);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 void engine_restart(struct engine *engine, bool interrupt)
 {
     engine_lock(engine);
     restart_request(engine, interrupt);
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 usec_t engine_stop_limit(struct engine *engine)
@@ -265,12 +257,6 @@ static bool enter(struct engine *engine)
     return engine->phase != PHASE_STOPPED;
 }
 
-static void leave(struct engine *engine)
-{
-    engine_advance(engine);
-    engine_unlock(engine);
-}
-
 void engine_alert(struct engine *engine, const char *name, enum alert_reason reason,
                   const char *text)
 {
@@ -280,13 +266,13 @@ void engine_alert(struct engine *engine, const char *name, enum alert_reason rea
     }
     if (enter(engine))
         alert_raise(engine, name, NULL, reason, text_printable(text, -1), &(struct event){ 0 });
-    leave(engine);
+    engine_leave(engine);
 }
 
 bool engine_end_alert(struct engine *engine, const char *name, const char *how)
 {
     bool has_ended = enter(engine) && alert_end(engine, name, USEC_NEVER, how);
-    leave(engine);
+    engine_leave(engine);
     return has_ended;
 }
 
@@ -295,14 +281,14 @@ void engine_mail(struct engine *engine, const char *to, const char *subject, con
     g_autoptr(GBytes) message = mail_compose_text((const char *[]){ to, NULL }, subject, body);
     if (enter(engine))
         message_start(engine->mail, &(struct event){ .origin = "the daemon" }, message);
-    leave(engine);
+    engine_leave(engine);
 }
 
 GArray *engine_test_alerts(struct engine *engine, const char *origin)
 {
     GArray *tests =
         enter(engine) && engine->phase == PHASE_RUNNING ? tell_test(engine, origin) : NULL;
-    leave(engine);
+    engine_leave(engine);
     return tests;
 }
 

@@ -81,8 +81,7 @@ void engine_run_task(struct engine *engine, const char *name, const char *const 
         else
             run_trigger(run);
     }
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 void engine_backfill(struct engine *engine, const char *name, const char *const *params,
@@ -99,8 +98,7 @@ void engine_backfill(struct engine *engine, const char *name, const char *const 
             run_trigger(
                 run_asked_for(task, CAUSE_RERUN, g_array_index(times, usec_t, i), values, origin));
     }
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 static bool may_retry(struct engine *engine, uint64_t id, const GArray *runs, struct client *client)
@@ -165,8 +163,7 @@ void engine_retry_flow(struct engine *engine, uint64_t id, const GArray *runs, r
         client_accept_when_stored(engine, &client, (struct request_result){ .id = id });
         take_up_again(engine, runs);
     }
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }
 
 /* Watched files */
@@ -210,7 +207,6 @@ bool engine_take_files(struct engine *engine, const struct task_conf *conf,
         if (files[i].stamp)
             run_for_file(task, files[i].path);
     }
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
     return task != NULL;
 }

@@ -11,7 +11,7 @@ enum { TIMES_USUAL = 5 };
 #define NEVER_STUCK_UNDER (30 * USEC_SEC)
 #define FIRST_RUN_ALLOWANCE USEC_HOUR
 
-/* A wait is another run's doing, and that one has its own alert if it has a schedule. */
+/* Long, since the run that it waits for has an alert of its own, if that has a schedule. */
 #define WAITING_ALLOWANCE (6 * USEC_HOUR)
 
 /* A long run counts at once, and is forgotten slowly: a weekly full backup is usual too. */

@@ -93,8 +93,7 @@ void engine_submit(struct engine *engine, struct submission *submission,
         };
         storing_begin(open_batch(engine, &saved), commands, client);
     }
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 
     command_list_unref(commands);
     submission_unref(submission);
@@ -129,6 +128,5 @@ void engine_retry(struct engine *engine, const struct saved_batch *failed, const
         begin_retry(engine, failed, unfinished, client);
     else
         client_refuse(&client, "there is no failed run to retry");
-    engine_advance(engine);
-    engine_unlock(engine);
+    engine_leave(engine);
 }

@@ -27,7 +27,7 @@ static void cancel_earlier(struct task *task)
             flow_cancel(link->data, NULL);
 }
 
-/* Or the runs of a user who is at their limit would pile up without end. */
+/* Otherwise the runs of a user who is at their limit would pile up without end. */
 static uint64_t newest_if_locked_out(struct task *task)
 {
     const struct run *newest = g_queue_peek_tail(&task->runs);

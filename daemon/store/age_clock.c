@@ -22,6 +22,11 @@ void age_clock_complete(struct sql *sql)
     table_complete(sql, &table);
 }
 
+static usec_t age_clock_now(const struct age_clock *clock)
+{
+    return clock->base + boot_time();
+}
+
 void age_clock_load(struct sql *sql, struct age_clock *clock)
 {
     *clock = (struct age_clock){ .saved = 1 };
@@ -32,11 +37,6 @@ void age_clock_load(struct sql *sql, struct age_clock *clock)
         clock->boot = boot.qwords[0];
         clock->base = clock->saved - boot_time();
     }
-}
-
-usec_t age_clock_now(const struct age_clock *clock)
-{
-    return clock->base + boot_time();
 }
 
 usec_t age_clock_save(struct sql *sql, struct age_clock *clock)

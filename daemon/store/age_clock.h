@@ -18,8 +18,6 @@ void age_clock_complete(struct sql *sql);
 /* Goes on from the file's clock. */
 void age_clock_load(struct sql *sql, struct age_clock *clock);
 
-usec_t age_clock_now(const struct age_clock *clock);
-
 /* Stores the time, and returns it. */
 usec_t age_clock_save(struct sql *sql, struct age_clock *clock);
 

@@ -1,5 +1,6 @@
 #include "store/backup.h"
 
+#include "base/text.h"
 #include "store/history_rows.h"
 #include "store/state_file.h"
 #include "store/state_folder.h"
@@ -127,8 +128,7 @@ static bool finish(struct sql *sql, const char *verb, const char *file, char **e
 /* Also removes what SQLite has left beside it. */
 static void remove_copy(const char *copy)
 {
-    for (const char *const *suffix = (const char *[]){ "", "-wal", "-shm", NULL }; *suffix;
-         suffix++)
+    FOR_EACH_STRING (suffix, state_file_suffixes)
         state_file_remove(copy, *suffix);
 }
 
@@ -139,8 +139,7 @@ static bool is_fit_target(const char *path, const char *file, char **error)
         return true;
     if (!S_ISREG(target.st_mode))
         *error = g_strdup_printf("%s is not a regular file", file);
-    for (const char *const *suffix = (const char *[]){ "", "-wal", "-shm", NULL }; *suffix;
-         suffix++) {
+    FOR_EACH_STRING (suffix, state_file_suffixes) {
         g_autofree char *name = g_strconcat(path, *suffix, NULL);
         if (stat(name, &own) == 0 && own.st_ino == target.st_ino && own.st_dev == target.st_dev)
             *error = g_strdup_printf("%s is the state itself", file);

@@ -38,7 +38,6 @@ struct database {
 
     /* The writer's own, but for the path and the watch, which never change. */
     struct disk disk;
-    GArray *spare_waiters;
 
     struct writer_thread thread; /* its lock guards the rest */
     pthread_cond_t written;
@@ -257,9 +256,8 @@ static void write_handed(struct database *database)
 {
     GQueue handed = database->handed;
     g_queue_init(&database->handed);
-    GArray *waiters = database->handed_waiters;
-    database->handed_waiters = database->spare_waiters;
-    database->spare_waiters = waiters;
+    g_autoptr(GArray) waiters = database->handed_waiters;
+    database->handed_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter));
     uint64_t hand_overs = database->hand_overs;
     pthread_mutex_unlock(&database->thread.lock);
 
@@ -278,7 +276,6 @@ static void write_handed(struct database *database)
         const struct waiter *waiter = &g_array_index(waiters, struct waiter, i);
         waiter->done(waiter->context, written ? NULL : disk->trouble);
     }
-    g_array_set_size(waiters, 0);
 
     pthread_mutex_lock(&database->thread.lock);
     database->behind_delay = CLAMP(delay, BEHIND_DELAY, BEHIND_DELAY_LONGEST);
@@ -354,7 +351,6 @@ static struct database *database_new(const char *path, int directory, struct eve
         .staged = changes_new(next_id),
         .staged_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
         .handed_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
-        .spare_waiters = g_array_new(FALSE, FALSE, sizeof(struct waiter)),
         .written = PTHREAD_COND_INITIALIZER,
         .behind_due = USEC_NEVER,
         .behind_delay = BEHIND_DELAY,
@@ -371,7 +367,6 @@ static void database_free(struct database *database)
     changes_free(database->staged);
     g_array_unref(database->staged_waiters);
     g_array_unref(database->handed_waiters);
-    g_array_unref(database->spare_waiters);
     pthread_cond_destroy(&database->written);
     writer_thread_destroy(&database->thread);
     g_free(database->trouble);

@@ -9,8 +9,6 @@
 
 enum { DATABASE, LOG, INDEX };
 
-static const char *const suffixes[OWN_FILE_COUNT] = { "", "-wal", "-shm" };
-
 static void watch_folder(const struct own_files *files)
 {
     g_autofree char *folder = g_path_get_dirname(files->path);
@@ -47,7 +45,7 @@ static bool is_same_file(struct stat a, struct stat b)
 
 static bool is_in_place(const struct own_files *files, int index)
 {
-    return is_same_file(look_at(files->path, suffixes[index]), files->seen[index]);
+    return is_same_file(look_at(files->path, state_file_suffixes[index]), files->seen[index]);
 }
 
 /* 0 before the first checkpoint, and -1 if the file is no state in use. Part of a checkpoint can
@@ -68,7 +66,7 @@ static usec_t read_file_time(const struct own_files *files, usec_t unknown)
 void own_files_note(struct own_files *files, bool are_new)
 {
     for (int i = 0; i < OWN_FILE_COUNT; i++) {
-        struct stat file = look_at(files->path, suffixes[i]);
+        struct stat file = look_at(files->path, state_file_suffixes[i]);
         if (are_new || is_same_file(file, files->seen[i]))
             files->seen[i] = file;
     }
@@ -79,7 +77,7 @@ enum files_state own_files_check(struct own_files *files, usec_t written)
 {
     struct stat now[OWN_FILE_COUNT];
     for (int i = 0; i < OWN_FILE_COUNT; i++) {
-        now[i] = look_at(files->path, suffixes[i]);
+        now[i] = look_at(files->path, state_file_suffixes[i]);
         if (!is_same_file(now[i], files->seen[i]))
             return FILES_MOVED;
     }

@@ -1,5 +1,6 @@
 #include "store/state_file.h"
 
+#include "base/text.h"
 #include "store/age_clock.h"
 #include "store/history_rows.h"
 #include "store/migrations.h"
@@ -200,8 +201,7 @@ static void make_private(const char *path)
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0)
         close(fd);
-    for (const char *const *suffix = (const char *[]){ "", "-wal", "-shm", NULL }; *suffix;
-         suffix++) {
+    FOR_EACH_STRING (suffix, state_file_suffixes) {
         g_autofree char *name = g_strconcat(path, *suffix, NULL);
         chmod(name, 0600);
     }

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+const char *const state_file_suffixes[] = { "", "-wal", "-shm", NULL };
+
 int state_folder_lock(const char *state_dir, char **error)
 {
     int fd = g_mkdir_with_parents(state_dir, 0700) == 0 && access(state_dir, W_OK) == 0

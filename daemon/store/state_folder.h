@@ -10,6 +10,9 @@ int state_folder_lock(const char *state_dir, char **error);
 /* The database's. Absolute, so that SQLite cannot take it for a URI. */
 char *state_file_path(const char *state_dir);
 
+/* Of the database, its log and the log's index; ending with NULL. */
+extern const char *const state_file_suffixes[];
+
 /* Of a database's file, by its suffix: "", "-wal" or "-shm". 0 if it is missing, and -1 with
  * errno if that is not known. */
 long long state_file_size(const char *path, const char *suffix);
