@@ -134,18 +134,34 @@ static const char *look_into_folder(struct watch *watch)
     return NULL;
 }
 
-static void end_visit(struct watch *watch, char *trouble)
+static void end_visit(struct watch *watch)
 {
-    watch->visit.trouble = trouble;
     watch->visit.is_under_way = false;
     eventfd_write(watch->watcher->wake_fd, 1);
 }
 
-static int make_visit(void *watch)
+static void give_up_visit(struct watch *watch, char *trouble)
 {
-    end_visit(watch, g_strdup(look_into_folder(watch)));
-    watch_unref(watch);
+    watch->visit.trouble = trouble;
+    watch->visit.scans = true; /* for the events that nobody has seen */
+    end_visit(watch);
+}
+
+static int make_visit(void *arg)
+{
+    struct watch *watch = arg;
+    watch->visit.trouble = g_strdup(look_into_folder(watch));
     return 0;
+}
+
+static void on_visit_done(void *arg, const struct tpool_outcome *outcome)
+{
+    struct watch *watch = arg;
+    if (outcome->state != TPOOL_SUCCEEDED)
+        give_up_visit(watch, g_strdup("no thread can be started"));
+    else
+        end_visit(watch);
+    watch_unref(watch);
 }
 
 /* The watcher's thread */
@@ -202,10 +218,10 @@ static char *start_visitor(struct watcher *watcher, struct watch *watch)
     if (watcher->inotify_fd < 0)
         return g_strdup_printf("%s; see the sysctl fs.inotify.max_user_instances",
                                g_strerror(errno));
-    if (tpool_execute(watcher->visitors, make_visit, shared_ref(watch)) == 0)
-        return NULL;
-    watch_unref(watch);
-    return g_strdup("no thread can be started");
+    struct tpool_task task = { .fn = make_visit, .arg = shared_ref(watch), .done = on_visit_done };
+    if (tpool_submit_task(watcher->visitors, &task, NULL) < 0)
+        g_error("out of memory for a visit"); /* as for any other allocation in the daemon */
+    return NULL;
 }
 
 static void begin_visit(struct watcher *watcher, struct watch *watch, size_t room, usec_t now)
@@ -226,10 +242,8 @@ static void begin_visit(struct watcher *watcher, struct watch *watch, size_t roo
         watch->attach_at = now + ATTACH_PERIOD;
 
     char *trouble = start_visitor(watcher, watch);
-    if (trouble) {
-        watch->visit.scans = true; /* for the events that nobody has seen */
-        end_visit(watch, trouble);
-    }
+    if (trouble)
+        give_up_visit(watch, trouble);
 }
 
 /* Returns when it next has something to do, unless a visit or a run ends first. */
@@ -404,6 +418,7 @@ static void start_thread(struct watcher *watcher)
     visitors.settings.max = VISITORS_MAX;
     visitors.settings.queue = TPOOL_QUEUE_UNBOUNDED;
     visitors.settings.grow_first = true;
+    visitors.settings.policy = TPOOL_DISCARD;
     visitors.threads.name = "tpoold-folder";
     if (watcher->wake_fd >= 0 &&
         (watcher->visitors || tpool_create(&visitors, &watcher->visitors) == 0)) {
