@@ -126,6 +126,7 @@ static int note_commit(void *context, G_GNUC_UNUSED sqlite3 *handle, G_GNUC_UNUS
 {
     struct disk *disk = context;
     disk->log_pages = log_pages;
+    own_files_note_commit(&disk->files, log_pages);
     disk->must_empty_log |= log_pages > OVERGROWN_PAGES;
     disk->written_at = disk->clock.saved;
     return SQLITE_OK;

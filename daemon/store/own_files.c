@@ -3,6 +3,7 @@
 #include "store/age_clock.h"
 #include "store/state_file.h"
 #include "store/state_folder.h"
+#include "store/table.h"
 
 #include <sys/inotify.h>
 #include <unistd.h>
@@ -71,6 +72,12 @@ void own_files_note(struct own_files *files, bool are_new)
             files->seen[i] = file;
     }
     files->file_time = read_file_time(files, 0);
+}
+
+void own_files_note_commit(struct own_files *files, int log_pages)
+{
+    off_t least_size = (off_t)log_pages * TABLE_PAGE_BYTES;
+    files->seen[LOG].st_size = MAX(files->seen[LOG].st_size, least_size);
 }
 
 enum files_state own_files_check(struct own_files *files, usec_t written)

@@ -23,6 +23,9 @@ void own_files_clear(struct own_files *files);
 /* Call it when the writer has opened the files, and after each of its checkpoints. */
 void own_files_note(struct own_files *files, bool are_new);
 
+/* And after each commit, with the pages that the log now has. */
+void own_files_note_commit(struct own_files *files, int log_pages);
+
 enum files_state {
     FILES_INTACT,
     FILES_MOVED,       /* deleted, renamed or replaced: what is open is still whole */
