@@ -66,7 +66,8 @@ struct watcher {
     pthread_t thread;
     struct tpool *visitors;
     int wake_fd, inotify_fd;
-    GAsyncQueue *configs; /* for each, a GPtrArray of the tasks that watch */
+    pthread_mutex_t lock; /* guards configs. ThreadSanitizer cannot see that of a GAsyncQueue. */
+    GQueue configs;       /* for each, a GPtrArray of the tasks that watch */
     atomic_bool ending;
     atomic_bool awaits_room; /* the end of a run is to wake the thread */
     GPtrArray *watches;      /* the thread's own */
@@ -360,11 +361,19 @@ static void sleep_until(struct watcher *watcher, usec_t deadline)
     eventfd_read(watcher->wake_fd, &(eventfd_t){ 0 });
 }
 
+static GPtrArray *next_config(struct watcher *watcher)
+{
+    pthread_mutex_lock(&watcher->lock);
+    GPtrArray *tasks = g_queue_pop_head(&watcher->configs);
+    pthread_mutex_unlock(&watcher->lock);
+    return tasks;
+}
+
 static void *keep_watching(void *context)
 {
     struct watcher *watcher = context;
     while (!watcher->ending) {
-        for (GPtrArray *tasks; (tasks = g_async_queue_try_pop(watcher->configs));) {
+        for (GPtrArray *tasks; (tasks = next_config(watcher));) {
             apply_config(watcher, tasks);
             g_ptr_array_unref(tasks);
         }
@@ -403,7 +412,7 @@ struct watcher *watcher_new(struct engine *engine, struct database *database,
         .database = database,
         .events = events,
         .wake_fd = -1,
-        .configs = g_async_queue_new_full((GDestroyNotify)g_ptr_array_unref),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
         .inotify_fd = -1,
         .watches = g_ptr_array_new_with_free_func(watch_unref),
     };
@@ -442,7 +451,9 @@ void watcher_follow(struct watcher *watcher, const struct config *config)
     if (tasks->len && !watcher->has_thread)
         start_thread(watcher);
     if (watcher->has_thread) {
-        g_async_queue_push(watcher->configs, g_steal_pointer(&tasks));
+        pthread_mutex_lock(&watcher->lock);
+        g_queue_push_tail(&watcher->configs, g_steal_pointer(&tasks));
+        pthread_mutex_unlock(&watcher->lock);
         eventfd_write(watcher->wake_fd, 1);
     }
 }
@@ -456,13 +467,12 @@ void watcher_free(struct watcher *watcher)
         watcher->ending = true;
         eventfd_write(watcher->wake_fd, 1);
         pthread_join(watcher->thread, NULL);
-        tpool_shutdown(watcher->visitors);
-        if (tpool_await(watcher->visitors, EXIT_PATIENCE) < 0)
+        if (tpool_wait_idle(watcher->visitors, EXIT_PATIENCE) < 0)
             return; /* what the visit uses is left to the end of the process */
     }
     tpool_destroy(watcher->visitors);
     g_ptr_array_unref(watcher->watches);
-    g_async_queue_unref(watcher->configs);
+    g_queue_clear_full(&watcher->configs, (GDestroyNotify)g_ptr_array_unref);
     fd_close(&watcher->inotify_fd);
     fd_close(&watcher->wake_fd);
     g_free(watcher);
