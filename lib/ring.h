@@ -83,7 +83,6 @@ static inline int sites_add(struct sites *sites, tpool_fn *fn, const char *origi
 
 enum {
     SEGMENT_CELLS = 2048,
-    RING_PREFETCH_JOBS = 16,
     RING_GUARDED = 1,
     RING_CALLED = 2,
     RING_POSITION_SHIFT = 32,
@@ -205,15 +204,6 @@ static inline uint64_t ring_revoke(struct ring *ring)
     return tail & RING_LOW_BITS ? atomic_fetch_and(&ring->tail, ~RING_LOW_BITS) : tail;
 }
 
-/* Jobs tend to come in runs, each last written on a submitter's CPU. */
-static inline void ring_prefetch_job(struct ring *ring, struct segment *segment, uint64_t head)
-{
-    struct entry later;
-    if (ring_index(head) < SEGMENT_CELLS - RING_PREFETCH_JOBS &&
-        cell_read(ring, segment, head + RING_PREFETCH_JOBS * RING_STEP, &later) && !later.fn)
-        prefetch_for_write(later.arg);
-}
-
 enum ring_result { RING_TAKEN, RING_EMPTY, RING_NEEDS_LOCK, RING_SEGMENT_ENDED };
 
 /* For a worker without the lock. RING_TAKEN leaves it a runner, with *seen the head from just
@@ -235,8 +225,6 @@ static inline enum ring_result ring_take(struct ring *ring, enum role role, stru
             if (head & RING_GUARDED)
                 return RING_NEEDS_LOCK;
             *seen = head;
-            if (!entry->fn)
-                ring_prefetch_job(ring, segment, head);
             uint64_t taken = head + RING_STEP - role;
             if (LIKELY(atomic_compare_exchange_strong(&ring->head, &head, taken)))
                 return RING_TAKEN;

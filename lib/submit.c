@@ -121,7 +121,8 @@ static int admit_or_reject(struct tpool *pool, struct entry *entry)
     for (bool first = true;; first = false) {
         pool_lock(pool);
         int r = tpool_admit(pool, entry, false);
-        pool->rejected += first && is_rejection(r);
+        if (first && is_rejection(r))
+            pool->rejected++;
         enum tpool_policy policy = pool->settings.policy;
         int64_t block_timeout = pool->settings.block_timeout;
         unsigned pauses = r == 0 || policy == TPOOL_CALLER_RUNS ? back_off(pool) : 0;
@@ -196,8 +197,8 @@ static NOINLINE int submit_job_slowly(struct tpool *pool, struct tpool_future *j
     return -ENOMEM;
 }
 
-static inline int submit_job(const char *origin, struct tpool *pool, const struct tpool_task *task,
-                             struct tpool_future **future)
+static ALWAYS_INLINE int submit_job(const char *origin, struct tpool *pool,
+                                    const struct tpool_task *task, struct tpool_future **future)
 {
     struct tpool_future *job = job_new(pool, task, origin, future != NULL);
     if (!job)

@@ -12,6 +12,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -80,15 +81,6 @@ static inline void cpu_pause(unsigned count)
 {
     while (count-- > 0)
         cpu_relax();
-}
-
-static inline void prefetch_for_write(const void *address)
-{
-#ifdef __x86_64__
-    __asm__ volatile("prefetchw (%0)" : : "r"(address)); /* the builtin needs a compiler flag */
-#else
-    __builtin_prefetch(address, 1);
-#endif
 }
 
 /* A short sleep that nobody ends. */

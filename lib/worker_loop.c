@@ -357,28 +357,29 @@ static NOINLINE bool steal_between_tasks(struct tpool_worker *worker)
 static enum step move_on(struct tpool_worker *worker, bool may_run)
 {
     struct tpool *pool = worker->pool;
-    struct entry *entry = &worker->work.entry;
     for (enum role role = worker->role;; role = ROLE_RUNNER, worker->streak++) {
         if (UNLIKELY(timer_is_due(worker)))
             return visit(worker, false);
         if (UNLIKELY(load_relaxed(&pool->deques_used)) && role != ROLE_THIEF &&
             steal_between_tasks(worker))
             return STEP_RUN;
+        struct entry entry;
         uint64_t head;
-        enum ring_result result = take(pool, role, entry, &head);
+        enum ring_result result = take(pool, role, &entry, &head);
         if (UNLIKELY(result == RING_NEEDS_LOCK))
             return visit(worker, false);
         if (UNLIKELY(result == RING_EMPTY)) {
             worker->role = ROLE_SEARCHER;
             return STEP_SEARCH;
         }
+        worker->work.entry = entry;
         worker->role = ROLE_RUNNER;
-        if (UNLIKELY(!may_run || !entry->fn)) {
+        if (UNLIKELY(!may_run || !entry.fn)) {
             worker->streak++;
             return STEP_RUN;
         }
         run_reset(&worker->run, NULL);
-        int code = entry->fn(entry->arg);
+        int code = entry.fn(entry.arg);
         if (UNLIKELY(code))
             tpool_worker_conclude(worker, code);
     }
