@@ -119,7 +119,8 @@ START_TEST(leaving_hands_over_every_job)
 {
     enum { COUNT = 30 };
     lab_write("env", "", 0600);
-    lab_load("{ name = \"a\"; " SLEEPER " }, { name = \"b\"; env_file = \"@DIR@/env\"; " SLEEPER "}");
+    lab_load("{ name = \"a\"; " SLEEPER " }, { name = \"b\"; env_file = \"@DIR@/env\"; " SLEEPER
+             "}");
     int gate = open(lab_expand("@DIR@/env"), O_RDONLY | O_CLOEXEC);
     ck_assert_int_eq(flock(gate, LOCK_EX), 0);
     struct attempt *attempts[COUNT];
