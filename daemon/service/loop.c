@@ -234,17 +234,26 @@ static void on_event(void *context, const struct event *event)
 {
     struct service *service = context;
     if (event->kind == EVENT_TROUBLE || event_is_recovery(event)) {
-        g_async_queue_push(service->troubles, event_copy(event));
+        pthread_mutex_lock(&service->troubles_lock);
+        g_queue_push_tail(&service->troubles, event_copy(event));
+        pthread_mutex_unlock(&service->troubles_lock);
         loop_wake(service);
     } else if (event->ends_run && atomic_fetch_add(&service->runs_ended, event_count(event)) == 0) {
         loop_wake(service);
     }
 }
 
+static struct event *take_trouble(struct service *service)
+{
+    pthread_mutex_lock(&service->troubles_lock);
+    struct event *event = g_queue_pop_head(&service->troubles);
+    pthread_mutex_unlock(&service->troubles_lock);
+    return event;
+}
+
 static void alert_of_troubles(struct service *service)
 {
-    for (struct event *event; (event = g_async_queue_try_pop(service->troubles));
-         event_free(event)) {
+    for (struct event *event; (event = take_trouble(service)); event_free(event)) {
         g_autofree char *name =
             event->reason ? g_strconcat("@", event->reason, NULL) : g_strdup(ALERT_OF_DAEMON);
         if (event->kind == EVENT_TROUBLE)
@@ -368,7 +377,6 @@ static int add_sources(struct service *service)
     service->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (service->wake_fd < 0)
         return -errno;
-    service->troubles = g_async_queue_new_full((GDestroyNotify)event_free);
     event_bus_add(service->events, on_event, service);
     int r = sd_event_add_io(service->loop, NULL, service->wake_fd, EPOLLIN, on_wake, service);
     for (size_t i = 0; r >= 0 && i < G_N_ELEMENTS(signals); i++)
@@ -404,9 +412,9 @@ void loop_watch_state(struct service *service)
 
 void loop_close(struct service *service)
 {
-    if (service->troubles)
+    if (service->wake_fd >= 0)
         event_bus_remove(service->events, on_event, service);
-    g_clear_pointer(&service->troubles, g_async_queue_unref);
+    g_queue_clear_full(&service->troubles, (GDestroyNotify)event_free);
     sd_event_source_unref(service->trim_timer);
     sd_event_source_unref(service->zones_timer);
     sd_event_unref(service->loop);

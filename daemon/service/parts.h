@@ -5,6 +5,8 @@
 #include "service/notifier.h"
 #include "service/service.h"
 
+#include <pthread.h>
+
 /* Time enough to write the state and the log once the engine has stopped. */
 #define TEARDOWN_ALLOWANCE USEC_MIN
 
@@ -34,7 +36,8 @@ struct service {
     struct notifier *notifier;
     sd_event *loop;
     int wake_fd;
-    GAsyncQueue *troubles; /* struct event, on their way to become alerts */
+    pthread_mutex_t troubles_lock;
+    GQueue troubles; /* struct event, on their way to become alerts */
     struct crontab_set *crontabs;
     struct database *database;
     struct ticker *ticker;

@@ -442,6 +442,7 @@ struct service_end service_run(const struct options *options, const char *progra
         .program = program,
         .events = event_bus_new(),
         .wake_fd = -1,
+        .troubles_lock = PTHREAD_MUTEX_INITIALIZER,
         .crontabs_fd = -1,
     };
     loop_block_signals();
