@@ -66,14 +66,11 @@ static unsigned thieves(struct tpool *pool, unsigned limit)
 
 static void tell_lock_free_side(struct tpool *pool, const struct load *load)
 {
-    int64_t due = has_timers(pool) ? tpool_timers_next(&pool->timers) : TPOOL_FOREVER;
-    if (pool->next_due != due) /* or each holder of the lock would take its cache line */
-        pool->next_due = due;
+    pool->next_due = has_timers(pool) ? tpool_timers_next(&pool->timers) : TPOOL_FOREVER;
     if (UNLIKELY(pool->stepped))
         return;
     UPDATE(&pool->permits, permits(pool));
-    UPDATE(&pool->unwatched_due,
-           due == TPOOL_FOREVER || tpool_watch_is_kept(pool) ? TPOOL_FOREVER : due);
+    UPDATE(&pool->unwatched_due, tpool_watch_is_kept(pool) ? TPOOL_FOREVER : pool->next_due);
     tpool_ring_set_flags(&pool->ring, ring_flags(pool, load));
     if (load_relaxed(&pool->deques)) {
         unsigned limit = pool_eager_limit(pool);
