@@ -532,7 +532,8 @@ bool tpool_withdraw(struct tpool *pool, struct tpool_ticket ticket);
 
 /* Takes out the task that has been queued longest or, in a priority queue, the least urgent (the
  * newest of those). Never one that counts as handed to an idle worker. The task is the caller's
- * again, so its done callback does not run; its future, if any, ends as TPOOL_DISCARDED.
+ * again, so its done callback does not run; its future, if any, ends as TPOOL_DISCARDED. One that
+ * follows a failed future fails as it would have, and the next is taken.
  * Fails with -ENOENT if nothing is queued, or -ENOMEM. */
 int tpool_evict(struct tpool *pool, struct tpool_task *task);
 

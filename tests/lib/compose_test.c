@@ -64,8 +64,10 @@ START_TEST(a_skipped_task_that_leaves_the_queue_still_passes_on_the_failure)
     follow(0, quick(1), false);
     if (_i < MODES)
         ck_assert_uint_eq(tpool_shutdown_now(pool, NULL, NULL), 0);
-    else
+    else if (_i < 2 * MODES)
         assert_ok(submit(quick(2)));
+    else
+        ck_assert_int_eq(tpool_evict(pool, &(struct tpool_task){ 0 }), -ENOENT);
     ck_assert_str_eq(ended_as(TPOOL_FAILED), "0 1");
     ck_assert_str_eq(outcome_of(1).message, "probe 0 failed");
 }
@@ -371,7 +373,7 @@ Suite *test_suite(void)
     add_in_both_modes(tcase, followers_run_in_order_and_past_the_bound);
     add_in_both_modes(tcase, a_failure_skips_to_the_task_that_runs_anyway);
     tcase_add_loop_test(tcase, a_skipped_task_that_leaves_the_queue_still_passes_on_the_failure, 0,
-                        2 * MODES);
+                        3 * MODES);
     add_in_both_modes(tcase, cancelling_goes_down_a_chain_and_not_up);
     tcase_add_loop_test(tcase, a_long_chain_passes_on_its_result_or_failure, 0, 4);
     tcase_add_loop_test(tcase, the_end_of_a_chain_reports_a_failure_once, 0, 2);
