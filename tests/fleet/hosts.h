@@ -13,8 +13,8 @@ extern struct rig *shared, *hosts[HOSTS];
 extern struct program *server;
 extern char *server_dir;
 
-/* Long, so that no pause of a busy machine lets one lapse. A test that waits for a lease to run out,
- * or for a beat, shortens it before it starts anything. */
+/* Long, so that no pause of a busy machine lets one lapse. A test that waits for a lease to run
+ * out, or for a beat, shortens it before it starts anything. */
 extern const char *lease;
 
 TCase *fleet_case(Suite *suite);

@@ -380,6 +380,27 @@ START_TEST(the_mark_follows_the_databases_clock_and_outlives_pruning)
     ck_assert_str_eq(claim(5, "allow"), "superseded");
 }
 
+static const char *claim_only_place(const char *host, const char *task)
+{
+    g_autofree char *statement = g_strdup_printf(
+        "select o_verdict from tpoold_exchange_claims('test', '%s', 1e9::bigint, null, 1, '[]',"
+        " jsonb_build_array(jsonb_build_object('task', '%s', 'run', 1, 'due', 1, 'overlap', 'wait',"
+        " 'pool', 'p', 'fleet_max', 1, 'is_limited', true)))",
+        host, task);
+    return sql(statement);
+}
+
+START_TEST(a_claim_that_another_host_has_won_leaves_the_line)
+{
+    start_all("");
+    ck_assert_str_eq(claim_only_place("h", "first"), "won");
+    ck_assert_str_eq(claim_only_place("two", "t"), "busy");
+    sql("insert into tpoold_runs (fleet, task, due, host, run, started, lease_until)"
+        " values ('test', 't', 1, 'one', 1, 1, 1); update tpoold_marks set mark = 1");
+    ck_assert_str_eq(claim_only_place("two", "t"), "taken");
+    ck_assert_str_eq(sql("select count(*) from tpoold_waiters"), "0");
+}
+
 START_TEST(a_success_on_one_host_counts_on_all)
 {
     lease = "3s";
@@ -460,6 +481,7 @@ Suite *test_suite(void)
     tcase_add_test(
         tests, a_host_with_a_full_pool_leaves_the_run_to_the_others_and_the_last_raises_the_alarm);
     tcase_add_test(tests, the_mark_follows_the_databases_clock_and_outlives_pruning);
+    tcase_add_test(tests, a_claim_that_another_host_has_won_leaves_the_line);
     tcase_add_test(tests, a_success_on_one_host_counts_on_all);
     tcase_add_test(tests, tables_of_a_later_version_are_left_alone);
     tcase_add_test(tests, tables_of_version_1_keep_their_marks_and_runs);

@@ -39,6 +39,20 @@ begin
     return 1000000;
 end $$;
 
+-- For a claim that is no longer waiting for its locks or fleet_max, and would hold up those behind it.
+create or replace function tpoold_leave_line(a_fleet text, a_host text, a_run bigint) returns bigint
+language plpgsql as $$
+declare
+    v_pool text;
+begin
+    delete from tpoold_waiters where fleet = a_fleet and host = a_host and run = a_run
+    returning pool into v_pool;
+    if found then
+        perform tpoold_wake_waiters(a_fleet), tpoold_offer_work(a_fleet, v_pool);
+    end if;
+    return null;
+end $$;
+
 -- Has the hosts of a task's runs stop them. Returns how long to wait for that.
 create or replace function tpoold_replace(a_fleet text, a_task text) returns bigint
 language plpgsql as $$
@@ -101,6 +115,8 @@ begin
                 tpoold_wait_in_line(a_fleet, a_host, v_now, run, pool, fleet_max, locks,
                                     shared_locks)
             when verdict = 'busy' and overlap = 'replace' then tpoold_replace(a_fleet, task)
+            when num_nonnulls(pool, locks, shared_locks) > 0 then
+                tpoold_leave_line(a_fleet, a_host, run)
             end as wait
         from judged
     ), decided as materialized (
