@@ -226,6 +226,7 @@ START_TEST(a_backup_that_is_copied_over_a_new_file_is_noticed)
     disk_is_full = true; /* so that no checkpoint writes over the copy meanwhile */
     g_autoptr(Program) cp = program_run(ARGV("cp", copy, the.file), NULL);
     g_autoptr(Program) touch = program_run(ARGV("touch", "-d", "@1", the.file), NULL);
+    ck_assert(cp->status == 0 && touch->status == 0);
     disk_is_full = false;
     submit(1, "A=b");
     ck_assert(!commit(COMMIT_SYNCED));
