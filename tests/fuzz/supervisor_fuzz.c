@@ -12,7 +12,7 @@ static void try_record(const uint8_t *data, size_t size)
     struct found_attempt found = record_found(record);
     g_assert(found.cause <= CAUSE_FILE && found.deadlines.level <= STOP_KILL);
     g_assert(strlen(found.task) + strlen(found.pool) <= 2 * RECORD_TEXT_SIZE);
-    g_assert(record_wishes(record).reason < FINISHED_RESULT_COUNT);
+    g_assert(record_orders(record).reason < FINISHED_RESULT_COUNT);
     struct job_outcome outcome = record_outcome(record);
     g_assert(outcome.stopped_as == RESULT_NONE || outcome.stopped_as < FINISHED_RESULT_COUNT);
     g_free(outcome.error);
