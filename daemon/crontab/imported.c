@@ -11,14 +11,10 @@ static char *key_of(const struct task_conf *task)
                            (guint64)schedule_identity(&task->schedule), task->command);
 }
 
-static void free_list(void *list)
-{
-    g_ptr_array_unref(list);
-}
-
 GHashTable *imported_index(const struct config *config)
 {
-    GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_list);
+    GHashTable *index =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     for (size_t i = 0; i < config->task_count; i++) {
         struct task_conf *task = (struct task_conf *)config->tasks[i];
         enum schedule_kind kind = task->schedule.kind;
