@@ -12,6 +12,9 @@
 /* A sender is tried for days, so its trouble is told long before its last attempt. */
 enum { SENDER_ATTEMPTS_UNTOLD = 4 };
 
+/* Each failed submission has an alert of its own, and history has the older ones. */
+enum { SUBMISSIONS_LISTED = 100 };
+
 size_t routes_in(const struct engine *engine, const struct alerts_conf *conf, struct route *routes)
 {
     size_t count = 0;
@@ -53,8 +56,11 @@ size_t routes_of(const struct alert *alert, struct route *routes)
 static enum alert_step next_step(const struct alert *alert, usec_t *when)
 {
     struct route routes[ROUTES_MOST];
-    return alert_next_step(&alert->record, settings_of(alert)->remind, routes_of(alert, routes),
-                           when);
+    enum alert_step step =
+        alert_next_step(&alert->record, settings_of(alert)->remind, routes_of(alert, routes), when);
+    if (step == STEP_FORGET && alert->record.reason == ALERT_SUBMITTED && !alert->latest_link.data)
+        *when = 0;
+    return step;
 }
 
 bool alert_step_is_due(const struct alert *alert, enum alert_step *step)
@@ -79,6 +85,7 @@ static void alert_free(void *item)
     timer_clear(alert->engine, &alert->timer);
     set_membership(&book->news, &alert->news_link, alert, false);
     set_membership(&book->wrong, &alert->wrong_link, alert, false);
+    set_membership(&book->latest_submissions, &alert->latest_link, alert, false);
     task_conf_unref(alert->conf);
     alert_record_clear(&alert->record);
     g_free(alert);
@@ -180,6 +187,20 @@ void alert_changed(struct alert *alert)
     plan(alert);
 }
 
+/* A submission that has recovered, or is not among the latest to fail, goes once it is told. */
+static void rank_submission(struct alert *alert)
+{
+    GQueue *latest = &alert->engine->alerts.latest_submissions;
+    set_membership(latest, &alert->latest_link, alert, false);
+    set_membership(latest, &alert->latest_link, alert,
+                   alert->record.reason == ALERT_SUBMITTED && alert_is_wrong(&alert->record));
+    if (latest->length > SUBMISSIONS_LISTED) {
+        struct alert *oldest = latest->head->data;
+        set_membership(latest, &oldest->latest_link, oldest, false);
+        plan(oldest);
+    }
+}
+
 static struct alert *alert_new(struct engine *engine, struct alert_record record)
 {
     struct alert *alert = g_new(struct alert, 1);
@@ -209,6 +230,7 @@ void alert_raise(struct engine *engine, const char *name, struct task_conf *conf
     record->run = event->run;
     g_free(record->output);
     record->output = settings_of(alert)->output ? notice_excerpt(event->last_output) : NULL;
+    rank_submission(alert);
     alert_changed(alert);
 }
 
@@ -218,6 +240,7 @@ bool alert_end(struct engine *engine, const char *name, usec_t at, const char *h
     if (!alert || !alert_is_wrong(&alert->record) || alert->record.last_wrong > at)
         return false;
     alert_recovers(&alert->record, engine->now_wall, g_strdup(how));
+    rank_submission(alert);
     alert_changed(alert);
     return true;
 }
@@ -315,6 +338,7 @@ void alerts_restore(struct engine *engine, const GArray *saved)
     for (unsigned i = 0; saved && i < saved->len; i++) {
         const struct alert_record *record = &g_array_index(saved, struct alert_record, i);
         struct alert *alert = alert_new(engine, alert_record_copy(record));
+        rank_submission(alert);
         alert->is_unconfirmed = !alert_is_of_task(record) && !alert_is_one_off(record);
         if (alert->is_unconfirmed)
             timer_set(engine, &engine->alerts.confirmation_timer, engine->now + CONFIRMATION_TIME,

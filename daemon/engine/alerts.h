@@ -12,8 +12,9 @@ struct alert {
     tpool_timer timer;      /* for its next step */
     bool is_unconfirmed;    /* an earlier daemon raised it, and only its source knows if it holds */
     struct alert_claim claim;
-    GList news_link;  /* in engine.alerts.news while its data is set */
-    GList wrong_link; /* likewise, in engine.alerts.wrong */
+    GList news_link;   /* in engine.alerts.news while its data is set */
+    GList wrong_link;  /* likewise, in engine.alerts.wrong */
+    GList latest_link; /* likewise, in engine.alerts.latest_submissions */
 };
 
 /* One way for a message to go. */

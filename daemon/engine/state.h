@@ -192,9 +192,10 @@ struct attempt {
 };
 
 struct alert_book {
-    GHashTable *by_name; /* owns them */
-    GQueue wrong;        /* oldest first */
-    GQueue news;         /* those with something to tell */
+    GHashTable *by_name;       /* owns them */
+    GQueue wrong;              /* oldest first */
+    GQueue news;               /* those with something to tell */
+    GQueue latest_submissions; /* the last few that have failed, oldest first */
     struct alert_pace pace;
     tpool_timer timer; /* for is_due */
     bool is_due;       /* the news is to go out */

@@ -167,7 +167,7 @@ void state_rows_load(struct sql *sql, struct saved *saved)
 
     load_all(sql, "SELECT * FROM tasks", &tasks, saved->tasks);
     load_all(sql, "SELECT * FROM pools", &pools, saved->pools);
-    load_all(sql, "SELECT * FROM alerts", &alerts, saved->alerts);
+    load_all(sql, "SELECT * FROM alerts ORDER BY last_wrong", &alerts, saved->alerts);
     run_rows_load(sql, saved);
 }
 

@@ -162,6 +162,46 @@ START_TEST(a_submission_recovers_by_a_retry_or_else_lapses)
                  "21:failing:@submitted:6:submitted");
 }
 
+static unsigned stored_alerts(void)
+{
+    memory_store_flush(world.store);
+    struct saved saved = memory_store_load(world.store);
+    unsigned count = saved.alerts->len;
+    saved_clear(&saved);
+    return count;
+}
+
+START_TEST(nothing_is_kept_of_a_submission_whose_recovery_is_told)
+{
+    begin(HOOK);
+    submit("fail-on-1", (struct order){ .pool = "submitted" });
+    pass(SEC(10));
+    ck_assert_uint_eq(stored_alerts(), 1);
+    retry_failed();
+    pass(SEC(10));
+    ck_assert_uint_eq(stored_alerts(), 0);
+}
+
+START_TEST(every_failed_submission_is_told_and_only_the_latest_are_kept)
+{
+    begin(_i ? HOOK : "");
+    for (int i = 0; i < 250; i++) {
+        submit("fail", (struct order){ .pool = "submitted" });
+        pass(0);
+    }
+    pass(SEC(10));
+    assert_heard(_i ? "1:failing:@submitted:1:submitted*250" : "");
+    ck_assert_uint_eq(stored_alerts(), 100);
+    g_autoptr(GArray) alerts = engine_alerts(world.engine, 1);
+    ck_assert_str_eq(g_array_index(alerts, struct alert_record, 0).name, "@submitted:151");
+
+    crash_daemon();
+    start_daemon(SEC(1));
+    submit("fail", (struct order){ .pool = "submitted" });
+    pass(SEC(10));
+    assert_listed(100);
+}
+
 START_TEST(reminders_keep_their_time_across_a_crash)
 {
     begin("alerts = { webhook = 'https://example.org'; remind = '1h'; };" TASK(
@@ -326,6 +366,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_step_that_hangs_holds_up_its_flow_and_is_stuck);
     tcase_add_test(tests, a_task_that_always_overruns_is_not_stuck);
     tcase_add_test(tests, a_submission_recovers_by_a_retry_or_else_lapses);
+    tcase_add_test(tests, nothing_is_kept_of_a_submission_whose_recovery_is_told);
+    tcase_add_loop_test(tests, every_failed_submission_is_told_and_only_the_latest_are_kept, 0, 2);
     tcase_add_test(tests, reminders_keep_their_time_across_a_crash);
     tcase_add_test(tests, reminders_go_on_after_a_clock_that_was_years_ahead);
     tcase_add_test(tests, a_due_time_that_a_stop_drops_from_a_queue_is_made_up_or_told);
