@@ -182,6 +182,7 @@ static const struct key task_keys[] = {
     [KEY_PRIORITY] = { ROW("priority", integer), TASK(priority), .min = INT_MIN, .max = INT_MAX },
     [KEY_ENABLED] = { ROW("enabled", bool), TASK(enabled), .fallback = true },
     [KEY_OPERATORS] = { ROW("operators", list), TASK(operators), .check = check_operator },
+    [KEY_REPLACES] = { ROW("replaces", list), TASK(replaces), .check = check_not_blank },
 
     [KEY_COMMAND] = { ROW("command", text), TASK(command),
         .check = check_not_blank, .variant = ACTION_COMMAND, .needs = &its_action },

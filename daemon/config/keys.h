@@ -88,6 +88,7 @@ enum task_key {
     KEY_PRIORITY,
     KEY_ENABLED,
     KEY_OPERATORS,
+    KEY_REPLACES,
     KEY_COMMAND,
     KEY_EXEC,
     KEY_PLUGIN,

@@ -102,9 +102,11 @@ struct task_conf {
     const char *const *operators; /* users, and groups with '@' before them */
 
     enum task_source source;
-    uid_t owner;             /* the user whose crontab has it; 0 for root's and all other tasks */
-    bool is_taken_over;      /* another cron has seen to what was due before this daemon started */
-    usec_t other_cron_ended; /* if that is known, what has been due since is this daemon's */
+    uid_t owner; /* the user whose crontab has it; 0 for root's and all other tasks */
+    const char *const *replaces; /* names of crontab jobs */
+
+    /* Another cron has seen to what was due until then. USEC_NEVER: until now; 0: none has. */
+    usec_t other_cron_ended;
 
     enum action_kind action;
     const char *command;      /* COMMAND */

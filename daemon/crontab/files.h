@@ -9,6 +9,10 @@
 #define CRON_SYSTEM_FOLDER "/etc/cron.d"
 #define CRON_SPOOL "/var/spool/cron/crontabs"
 
+/* How the names of their jobs start. In the folders, the file's name and a slash come next. */
+#define SYSTEM_FILE_PREFIX "etc/crontab/"
+#define SYSTEM_FOLDER_PREFIX "cron.d/"
+
 /* One of cron's paths, below $TPOOLD_CRON_ROOT if that is set. */
 char *cron_path(const char *path);
 

@@ -151,8 +151,7 @@ void crontab_name_for_import(struct crontab *crontab)
     }
 }
 
-static const char *name_by_command(struct crontab *crontab, const struct crontab_job *job,
-                                   const char *prefix)
+char *crontab_job_name(const struct crontab_job *job, const char *prefix)
 {
     enum { DIGITS = 4 };
     /* Stored history goes by the name, so this must not change between releases. */
@@ -160,10 +159,10 @@ static const char *name_by_command(struct crontab *crontab, const struct crontab
         g_strjoin("\n", job->user ? job->user : "", job->command, job->input, NULL);
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
     struct label label = label_command(job->command);
-    g_autofree char *name = g_strdup_printf("%s%s-%.*s", prefix, label.program, DIGITS, digest);
+    char *name = g_strdup_printf("%s%s-%.*s", prefix, label.program, DIGITS, digest);
     g_free(label.program);
     g_free(label.argument);
-    return crontab_keep(crontab, name);
+    return name;
 }
 
 static const char *times_of(const struct crontab_job *job)
@@ -239,7 +238,8 @@ GHashTable *crontab_name_for_good(struct crontab *crontab, const char *prefix, G
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
     for (unsigned i = 0; i < crontab->jobs->len; i++) {
         struct crontab_job *job = crontab_job_at(crontab, i);
-        job->name = name_by_command(crontab, job, prefix);
+        g_autofree char *name = crontab_job_name(job, prefix);
+        job->name = crontab_keep(crontab, name);
         GPtrArray *jobs = g_hash_table_lookup(by_name, job->name);
         if (!jobs)
             g_hash_table_insert(by_name, (char *)job->name, jobs = g_ptr_array_new());

@@ -13,7 +13,10 @@ void crontab_name_for_import(struct crontab *crontab);
 GHashTable *twin_table_new(void);
 #define TIMES_NEVER "never"
 
-/* Names that outlast edits of other lines and of the job's own times: the prefix, the program, and
- * a digest of the command, as in "alice/backup-3f9a". known has the twins of the last reading, and
+/* A new name that outlasts edits of other lines and of the job's own times: the prefix, the
+ * program, and a digest of the command, as in "alice/backup-3f9a". */
+char *crontab_job_name(const struct crontab_job *job, const char *prefix);
+
+/* Gives each job that name, and twins their numbers. known has the twins of the last reading, and
  * the result those of this one. */
 GHashTable *crontab_name_for_good(struct crontab *crontab, const char *prefix, GHashTable *known);

@@ -28,7 +28,7 @@ static usec_t read_end(int fd)
     if (pread(fd, text, sizeof text - 1, 0) > 0 && g_str_has_prefix(text, word))
         g_ascii_string_to_signed(g_strchomp(text + strlen(word)), 10, 0,
                                  g_get_real_time() / USEC_SEC, &seconds, NULL);
-    return seconds * USEC_SEC;
+    return seconds ? seconds * USEC_SEC : USEC_NEVER;
 }
 
 char *cron_lock_take(struct cron_lock *lock)
@@ -50,8 +50,8 @@ char *cron_lock_take(struct cron_lock *lock)
                    ? g_strdup_printf("another cron is running, and holds %s", path)
                    : g_strdup_printf("cannot lock %s: %s", path, g_strerror(errno));
 
-    lock->other_ended = read_end(lock->fd);
-    lock->follows_other = status.st_size > 0 && ftruncate(lock->fd, 0) == 0;
+    usec_t ended = read_end(lock->fd);
+    lock->other_ended = status.st_size > 0 && ftruncate(lock->fd, 0) == 0 ? ended : 0;
     lock->is_held = true;
     /* Else any user could take the lock during a restart, and so stop all crontabs. */
     fchmod(lock->fd, 0600);
@@ -67,6 +67,14 @@ void cron_lock_release(struct cron_lock *lock)
 bool cron_has_booted(void)
 {
     return exists(BOOT_FILE);
+}
+
+bool cron_booted_before(const char *written_file)
+{
+    g_autofree char *path = cron_path(BOOT_FILE);
+    struct stat boot, file;
+    return stat(path, &boot) == 0 && stat(written_file, &file) == 0 &&
+           boot.st_mtime <= file.st_mtime;
 }
 
 void cron_mark_booted(void)

@@ -11,8 +11,8 @@
 struct cron_lock {
     int fd; /* -1 at first */
     bool is_held;
-    bool follows_other; /* another cron has held it since tpoold last did */
-    usec_t other_ended; /* when that stopped; 0 if not known */
+    usec_t
+        other_ended; /* of a cron that has held it since tpoold did; 0: none, USEC_NEVER: unknown */
 };
 
 /* Returns NULL once it is held, and else a new message that says why not. While it is held, no
@@ -22,4 +22,5 @@ void cron_lock_release(struct cron_lock *lock);
 
 /* Whether any cron has run the @reboot jobs of this boot. */
 bool cron_has_booted(void);
+bool cron_booted_before(const char *written_file); /* and did so before the file's last write */
 void cron_mark_booted(void);

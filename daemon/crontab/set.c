@@ -26,7 +26,7 @@ struct crontab_set {
     GHashTable *links;   /* the paths in the system's folder that are symbolic links */
     GHashTable *orphans; /* the names in the spool that are no user's */
     GHashTable *clashes; /* why jobs are left out, as has been reported */
-    GHashTable *imported;
+    struct imported imported;
     bool has_changed;
 
     struct users users;
@@ -77,7 +77,7 @@ void crontab_set_free(struct crontab_set *set)
     g_hash_table_unref(set->links);
     g_hash_table_unref(set->orphans);
     g_hash_table_unref(set->clashes);
-    g_clear_pointer(&set->imported, g_hash_table_unref);
+    imported_clear(&set->imported);
     users_clear(&set->users);
     changes_close(&set->changes);
     cron_lock_release(&set->lock);
@@ -119,7 +119,7 @@ static void read_system_file(struct crontab_set *set, const char *name, const ch
     set_member(set->links, name, is_link);
     if (is_link)
         changes_watch_path(&set->changes, path);
-    g_autofree char *prefix = g_strdup_printf("cron.d/%s/", name);
+    g_autofree char *prefix = g_strconcat(SYSTEM_FOLDER_PREFIX, name, "/", NULL);
     read_file(set, &(struct crontab_file){ path, prefix, TRUST_SYSTEM, .user = NULL });
 }
 
@@ -184,7 +184,7 @@ static void read_host(struct crontab_set *set)
         for (int folder = 0; folder < FOLDER_COUNT; folder++)
             changes_watch_folder(changes, folder, set->folders[folder]);
         changes_watch_path(changes, set->system_file);
-        read_file(set, &(struct crontab_file){ set->system_file, "etc/crontab/", TRUST_SYSTEM,
+        read_file(set, &(struct crontab_file){ set->system_file, SYSTEM_FILE_PREFIX, TRUST_SYSTEM,
                                                .user = NULL });
         add_names(changes->names[FOLDER_SYSTEM], set->links);
     }
@@ -209,7 +209,6 @@ static bool take_over(struct crontab_set *set, bool says_why)
         return false;
     }
     set->retries_lock = false;
-    set->context.plan.has_taken_over = set->lock.follows_other;
     set->context.plan.other_cron_ended = set->lock.other_ended;
     set->context.plan.has_booted = cron_has_booted();
     set->changes.has_other = true;
@@ -244,13 +243,13 @@ static void report_clash(struct crontab_set *set, GHashTable *clashes, bool is_e
 
 static bool was_imported(struct crontab_set *set, const struct task_conf *job, GHashTable *clashes)
 {
-    const struct task_conf *task = imported_find(set->imported, job);
+    const struct task_conf *task = imported_find(&set->imported, job);
     if (task)
-        report_clash(
-            set, clashes, false,
-            g_strdup_printf("%s: this job is left out, since the task \"%s\" (%s) runs the "
-                            "same command at the same times",
-                            job->origin, task->name, task->origin));
+        report_clash(set, clashes, false,
+                     g_strdup_printf("%s: this job is left out, since the task \"%s\" (%s) %s",
+                                     job->origin, task->name, task->origin,
+                                     task->replaces ? "replaces it"
+                                                    : "runs the same command at the same times"));
     return task;
 }
 
@@ -296,6 +295,8 @@ static struct config *compose(struct crontab_set *set)
 struct config *crontab_set_load(struct crontab_set *set, struct config *base,
                                 GPtrArray *diagnostics)
 {
+    if (!set->base && set->options.is_live)
+        imported_note_boot(base);
     config_ref(base);
     config_unref(set->base);
     set->base = base;
@@ -303,7 +304,7 @@ struct config *crontab_set_load(struct crontab_set *set, struct config *base,
     set->entries = entries_new();
     g_hash_table_remove_all(set->orphans);
     g_hash_table_remove_all(set->clashes);
-    g_clear_pointer(&set->imported, g_hash_table_unref);
+    imported_clear(&set->imported);
     set->retries_lock = false;
     if (!base->crontabs)
         cron_lock_release(&set->lock);
@@ -317,7 +318,7 @@ struct config *crontab_set_load(struct crontab_set *set, struct config *base,
     set->changes.has_other = true;
     for (int folder = 0; folder < FOLDER_COUNT; folder++)
         set->changes.is_folder_stale[folder] = true;
-    set->imported = imported_index(base);
+    imported_index(&set->imported, base);
     entry_context_prepare(&set->context, base);
     read_changes(set, true, diagnostics);
     return compose(set);

@@ -68,8 +68,9 @@ static void set_schedule(struct task_conf *draft, const struct crontab_job *job,
     draft->schedule.cron = job->cron;
     draft->jitter = job->schedule ? job->settings.jitter_minutes * USEC_MIN : 0;
     draft->missed = MISSED_SKIP;
-    draft->is_taken_over = job->cron ? plan->has_taken_over : plan->has_booted;
-    draft->other_cron_ended = plan->other_cron_ended;
+    draft->other_cron_ended = job->cron          ? plan->other_cron_ended
+                              : plan->has_booted ? USEC_NEVER
+                                                 : 0;
 }
 
 static void set_host_meaning(struct task_conf *draft, const struct crontab_job *job)

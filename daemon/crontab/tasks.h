@@ -10,9 +10,8 @@ struct task_plan {
     const char *name_prefix; /* of a name that a comment gives */
     uid_t owner;             /* if the source is restricted */
 
-    /* Another cron may have run what was due until now, or since the host booted. */
-    bool has_taken_over, has_booted;
-    usec_t other_cron_ended; /* 0 if not known, and after the first load */
+    usec_t other_cron_ended; /* as in a task; 0 after the first load */
+    bool has_booted;         /* some cron has run the @reboot jobs */
 };
 
 /* A new array of struct task_conf, which releases them. A job whose comment is faulty goes without

@@ -161,28 +161,13 @@ static bool refuse_logname(struct crontab_reader *reader, const char *value)
     return false;
 }
 
-static bool warn_of_mail_header(struct crontab_reader *reader, const char *value)
-{
-    (void)value;
-    if (reader->dialect == DIALECT_IMPORT)
-        crontab_warning(reader, "this variable shaped cron's mail; it has no effect on a task's");
-    return true;
-}
-
 /* apply returns whether the variable also reaches the job. */
 static const struct {
     const char *name;
     bool (*apply)(struct crontab_reader *reader, const char *value);
 } meanings[] = {
-    { "SHELL", set_shell },
-    { "HOME", set_home },
-    { "MAILTO", set_mail_to },
-    { "CRON_TZ", set_timezone },
-    { "RANDOM_DELAY", set_jitter },
-    { "LOGNAME", refuse_logname },
-    { "MAILFROM", warn_of_mail_header },
-    { "CONTENT_TYPE", warn_of_mail_header },
-    { "CONTENT_TRANSFER_ENCODING", warn_of_mail_header },
+    { "SHELL", set_shell },      { "HOME", set_home },           { "MAILTO", set_mail_to },
+    { "CRON_TZ", set_timezone }, { "RANDOM_DELAY", set_jitter }, { "LOGNAME", refuse_logname },
 };
 
 static bool apply_meaning(struct crontab_reader *reader, const char *name, const char *value)

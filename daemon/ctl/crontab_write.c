@@ -107,6 +107,9 @@ static json_t *make_task(struct task_maker *maker, const struct crontab_job *job
 {
     json_t *task = json_object();
     wire_set_text(task, "name", job->name);
+    g_autofree char *replaced =
+        crontab_job_name(job, maker->import->prefix ? maker->import->prefix : "");
+    wire_set_text(task, "replaces", replaced);
     wire_set_text(task, "cron", job->schedule);
     json_object_update_new(task, job_settings(maker->import, job));
     assign(maker->variables, maker->import->crontab, maker->assigned, job->assignment_count);

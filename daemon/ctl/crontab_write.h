@@ -11,6 +11,7 @@ struct import {
 
     /* For the caller to set. Only root's daemon can open PAM sessions. */
     bool opens_sessions;
+    const char *prefix;   /* of the names that the jobs have in their crontab; NULL if not known */
     const char *env_file; /* what cron gave each job through PAM; may be NULL */
 };
 

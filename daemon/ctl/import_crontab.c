@@ -31,6 +31,16 @@ static bool is_in(const char *path, const char *cron_folder)
     return real && g_strcmp0(real, wanted) == 0;
 }
 
+/* How the daemon names the jobs of the system crontab at path; NULL if there is none there. */
+static char *system_prefix(const char *path)
+{
+    g_autofree char *name = g_path_get_basename(path);
+    if (!g_str_equal(path, "-") && is_in(path, CRON_SYSTEM_FOLDER))
+        return g_strconcat(SYSTEM_FOLDER_PREFIX, name, "/", NULL);
+    return is_in(path, "/etc") && g_str_equal(name, "crontab") ? g_strdup(SYSTEM_FILE_PREFIX)
+                                                               : NULL;
+}
+
 /* Else the import would start jobs that cron does not trust. */
 static GString *read_trusted(const char *path, const char *user, char **refusal)
 {
@@ -40,8 +50,8 @@ static GString *read_trusted(const char *path, const char *user, char **refusal)
         *refusal = g_strdup("cron reads only names made of letters, digits, - and _");
         return NULL;
     }
-    if (is_named &&
-        (is_in(path, CRON_SYSTEM_FOLDER) || (is_in(path, "/etc") && g_str_equal(name, "crontab"))))
+    g_autofree char *prefix = system_prefix(path);
+    if (prefix)
         return crontab_file_read(path, TRUST_SYSTEM, 0, refusal);
     if (is_named && is_in(path, CRON_SPOOL)) {
         const struct passwd *owner = getpwnam(user ? user : name);
@@ -108,6 +118,8 @@ static int import_file(const char *path, const char *user)
     };
     struct import import;
     import_init(&import, &source, text->str, text->len);
+    g_autofree char *prefix = user ? g_strconcat(user, "/", NULL) : system_prefix(path);
+    import.prefix = prefix;
     import.opens_sessions = geteuid() == 0;
     if (!import.opens_sessions && sets_variables(PAM_ENVIRONMENT))
         import.env_file = PAM_ENVIRONMENT;

@@ -124,7 +124,7 @@ static void begin_anew(struct task *task)
     memset(task->record.stretch_ends, 0, sizeof task->record.stretch_ends);
     usec_t handed_over = task->conf->other_cron_ended;
     if (follows_wall(task))
-        resume_wall_schedule(task, handed_over ? handed_over : engine->now_wall);
+        resume_wall_schedule(task, MIN(handed_over ? handed_over : USEC_NEVER, engine->now_wall));
     else
         resume_interval(task, engine->now + first_wait(&task->conf->schedule));
     save_position(task, due_as_wall(task, task->cursor), 0);
@@ -164,7 +164,8 @@ void due_load(struct task *task, bool daemon_is_starting)
     bool scheduled = conf->enabled && conf->schedule.kind != SCHEDULE_NONE;
     uint64_t identity = scheduled ? schedule_identity(&conf->schedule) : 0;
     uint64_t saved = task->record.schedule;
-    bool resumes = !(daemon_is_starting && conf->is_taken_over);
+    /* An import that the state knows has replaced its job already. */
+    bool resumes = !daemon_is_starting || !conf->other_cron_ended || (conf->replaces && saved);
     task->record.schedule = identity;
     due_arm(task, USEC_NEVER);
 

@@ -127,8 +127,9 @@ static void add_header(GString *mail, const char *name, const struct task_conf *
 static GBytes *compose_as_cron(const struct task_conf *task, GBytes *output)
 {
     const char *host = g_get_host_name();
-    g_autofree char *subject = g_strdup_printf("Cron <%s@%.*s> %s", task->user,
-                                               (int)strcspn(host, "."), host, task->command);
+    g_autofree char *subject =
+        g_strdup_printf("Cron <%s@%.*s> %s", task->user ? task->user : "root",
+                        (int)strcspn(host, "."), host, task->command);
     GString *mail = g_string_new(NULL);
     add_header(mail, "From", task, "MAILFROM", "root (Cron Daemon)");
     add_recipients(mail, task->mail_to);
@@ -144,7 +145,8 @@ static GBytes *compose_as_cron(const struct task_conf *task, GBytes *output)
 
 GBytes *mail_compose(const struct task_conf *task, const struct event *event, GBytes *output)
 {
-    if (task->source == SOURCE_HOST_CRONTAB && task->mail_on == MAIL_ON_OUTPUT && output)
+    bool is_job = task->source == SOURCE_HOST_CRONTAB || task->replaces;
+    if (is_job && task->command && task->mail_on == MAIL_ON_OUTPUT && output)
         return compose_as_cron(task, output);
 
     g_autofree char *subject =

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <utime.h>
 
 #define QUIET "MAILTO=\"\"\n"
 
@@ -220,21 +221,91 @@ START_TEST(runs_what_fell_due_since_the_other_cron_ended)
 }
 END_TEST
 
-START_TEST(leaves_out_the_jobs_that_were_imported)
+static const char *import_file(struct rig *rig, const char *name)
+{
+    return rig_ctl_ok(rig, "import-crontab", "--system", rig_path(rig, name));
+}
+
+START_TEST(leaves_out_a_job_that_was_imported_however_its_task_is_edited)
 {
     g_autoptr(Rig) rig = cron_rig_new();
-    const char *imported = "A=1\n5 4 * * sun @ME@ cat%in\n@reboot @ME@ true\n";
-    write_file(rig, "etc/crontab", 0644, imported);
-    const char *tasks = rig_ctl_ok(rig, "import-crontab", "--system", rig_path(rig, "etc/crontab"));
-    g_autofree char *config = g_strconcat("crontabs = true;\n", tasks, NULL);
-    rig_config(rig, "%s", config);
+    const char *jobs = "5 4 * * sun @ME@ cat%in\n6 4 * * sun @ME@ cat%in\n"
+                       "# tpoold: name = \"named\";\n@reboot @ME@ true\n";
+    write_file(rig, "etc/crontab", 0644, jobs);
+    write_file(rig, "etc/cron.d/site", 0644, "@daily @ME@ true site\n");
+    write_file(rig, "etc/cron.d/copied", 0644, "@daily @ME@ true copied\n");
+    write_file(rig, "copy", 0644, "@daily @ME@ true copied\n");
+    write_file(rig, SPOOL "root", 0600, "@daily true own\n");
+    write_file(rig, "etc/cron.d/other", 0644, "5 4 * * sun @ME@ cat%in\n");
+
+    g_autoptr(GString) edited = g_string_new(import_file(rig, "etc/crontab"));
+    ck_assert_uint_eq(g_string_replace(edited, " 4 * * sun", " 9 * * mon", 0), 2);
+    ck_assert_uint_eq(g_string_replace(edited, "command = \"true\"", "exec = [\"true\"]", 0), 1);
+    rig_config(rig, "crontabs = true;\n%s", edited->str);
+    ck_assert_int_eq(mkdir(rig_path(rig, "tpoold.d"), 0755), 0);
+    rig_write(rig, "tpoold.d/site.conf", import_file(rig, "etc/cron.d/site"));
+    rig_write(rig, "tpoold.d/copy.conf", import_file(rig, "copy"));
+    rig_write(
+        rig, "tpoold.d/root.conf",
+        rig_ctl_run(rig, "@daily true own\n", ARGV("import-crontab", "--user=root", "-"))->out);
+    rig_start(rig);
+
+    ck_assert_uint_eq(rig_count(rig, "event=config_warning 'message~replaces it'"),
+                      geteuid() == 0 ? 6 : 5);
+    assert_has(task_named(rig, "cron.d/"), "cron.d/other/");
+    assert_lacks(task_names(rig), "etc/crontab/");
+    assert_lacks(task_names(rig), "root/");
+}
+END_TEST
+
+START_TEST(leaves_out_a_job_that_a_task_repeats_exactly)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    write_file(rig, "etc/crontab", 0644, "A=1\n5 4 * * sun @ME@ cat%in\n");
     write_file(rig, "etc/cron.d/other", 0644,
                "A=1\n6 4 * * sun @ME@ cat%in\n5 4 * * sun @ME@ cat%more\n"
                "A=2\n5 4 * * sun @ME@ cat%in\n");
+    rig_config(rig,
+               "crontabs = true; tasks = ({ name = \"a\"; user = \"%s\"; cron = \"5 4 * * 0\";"
+               "command = \"cat\"; stdin = \"in\\n\"; env = [\"SHELL=/bin/sh\", \"A=1\"]; });",
+               g_get_user_name());
     rig_start(rig);
 
-    ck_assert_uint_eq(rig_count(rig, "event=config_warning 'message~this job is left out'"), 2);
-    ck_assert_ptr_null(strstr(task_names(rig), "etc/crontab/"));
+    ck_assert_uint_eq(rig_count(rig, "event=config_warning 'message~this job is left out'"), 1);
+    assert_lacks(task_names(rig), "etc/crontab/");
+}
+END_TEST
+
+/* Whether a start runs it, where cron has run its @reboot jobs before or after its file's last
+ * write. */
+static bool runs_imported_reboot_task(bool cron_was_first, bool is_known)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    const char *booted = rig_write(rig, "run/crond.reboot", "");
+    write_file(rig, "copy", 0644, "@reboot @ME@ id\n");
+    rig_config(rig, "tasks = ({ name = \"later\"; delay = \"50ms\"; command = \"true\"; });");
+    ck_assert_int_eq(mkdir(rig_path(rig, "tpoold.d"), 0755), 0);
+    if (is_known) { /* as after an earlier boot: the state has the task, but not this boot */
+        rig_write(rig, "tpoold.d/copy.conf",
+                  "tasks = ({ name = \"copy-id\"; at = \"2099-01-01\"; command = \"id\"; });");
+        rig_start(rig);
+        rig_wait(rig, "event=finished task=later");
+        rig_stop(rig);
+    }
+    const char *imported = rig_write(rig, "tpoold.d/copy.conf", import_file(rig, "copy"));
+    ck_assert_int_eq(utime(cron_was_first ? booted : imported, &(struct utimbuf){ 1, 1 }), 0);
+
+    rig_start(rig);
+    rig_wait_nth(rig, 1 + is_known, "event=finished task=later");
+    rig_stop(rig);
+    return rig_count(rig, "event=started task=copy-id") > 0;
+}
+
+START_TEST(an_import_does_not_repeat_a_reboot_job)
+{
+    ck_assert(!runs_imported_reboot_task(true, false));
+    ck_assert(runs_imported_reboot_task(false, false));
+    ck_assert(runs_imported_reboot_task(true, true));
 }
 END_TEST
 
@@ -317,7 +388,9 @@ Suite *test_suite(void)
         refuses_what_cron_refuses_and_nothing_else, an_owner_is_told_of_errors_once,
         a_job_keeps_its_name_and_history, a_comment_sets_keys,
         waits_for_another_cron_and_repeats_none_of_its_work,
-        runs_what_fell_due_since_the_other_cron_ended, leaves_out_the_jobs_that_were_imported,
+        runs_what_fell_due_since_the_other_cron_ended,
+        leaves_out_a_job_that_was_imported_however_its_task_is_edited,
+        leaves_out_a_job_that_a_task_repeats_exactly, an_import_does_not_repeat_a_reboot_job,
         reboot_jobs_run_once_and_say_so_to_other_crons, is_root ? a_job_passes_pam : NULL,
         a_session_outlives_the_daemon_and_is_closed_after_a_cancel);
 }

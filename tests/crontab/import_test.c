@@ -287,7 +287,6 @@ static const struct {
     { false, "@daily -n a\n", "-n becomes" },
     { false, "-0 0 * * * a\n", "tab:1: warning: the leading" },
     { false, "A=\"b \"\n", "tab:1: warning: Debian's cron drops" },
-    { false, "MAILFROM=a\n", "tab:1: warning: this variable shaped" },
     { false, "HOME=~\n", "tab:1: warning: HOME is not a full path" },
     { false, "@daily a\r\n", "tab:1: warning: lines end with CRLF" },
     { false, "# jobs\r@daily a\r", "tab: its lines end with a carriage return alone" },

@@ -37,6 +37,22 @@ START_TEST(mail_tells_what_ran_and_what_it_printed)
     ck_assert_str_eq(mail, expected);
 }
 
+START_TEST(an_imported_task_mails_as_its_job_did)
+{
+    struct task_conf task = {
+        .name = "dump",
+        .replaces = ARGV("etc/crontab/pg-dumpall-3f9a"),
+        .command = "pg_dumpall",
+        .env = ARGV("MAILFROM=db@example.org", "CONTENT_TYPE=text/html"),
+        .mail_to = ARGV("root"),
+        .mail_on = MAIL_ON_OUTPUT,
+    };
+    g_autofree char *mail = compose(&task, "<p>done\n");
+    ck_assert(g_str_has_prefix(mail, "From: db@example.org\nTo: root\nSubject: Cron <root@"));
+    ck_assert_ptr_nonnull(strstr(mail, "\nContent-Type: text/html\n"));
+    ck_assert(g_str_has_suffix(mail, "\n\n<p>done\n"));
+}
+
 START_TEST(no_value_adds_a_header)
 {
     struct task_conf task = { .name = "a\nBcc: x", .mail_to = ARGV("b\r\nBcc: y", "c\n\nbody") };
@@ -82,6 +98,7 @@ Suite *test_suite(void)
 {
     TCase *tests = tcase_create("mail");
     tcase_add_test(tests, mail_tells_what_ran_and_what_it_printed);
+    tcase_add_test(tests, an_imported_task_mails_as_its_job_did);
     tcase_add_test(tests, no_value_adds_a_header);
     tcase_add_test(tests, a_subject_that_is_not_ascii_is_encoded);
     tcase_add_test(tests, long_lines_are_broken_between_characters);
