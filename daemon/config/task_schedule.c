@@ -196,11 +196,6 @@ static void apply_fleet_scope(struct loader *loader, const struct place *place,
                        "scope: \"fleet\" needs due times that all hosts agree on; use cron (not "
                        "@reboot), at or fixed_rate, or set scope = \"host\"");
     }
-    if (kind == SCHEDULE_CRON && schedule_is_fixed_time(&task->schedule) &&
-        !((place->given | place->inherited) & KEY_BIT(KEY_TIMEZONE)))
-        key_warning(
-            loader, place, KEY_CRON,
-            "would run once for each time zone that the fleet's hosts are in; set `timezone`");
     if (task->scope == SCOPE_FLEET && task->action == ACTION_PLUGIN && task->in_process)
         key_error(loader, place, KEY_IN_PROCESS,
                   "does not go with scope = \"fleet\", as nothing could stop the run when its "

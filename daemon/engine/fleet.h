@@ -10,7 +10,8 @@ struct engine;
 struct claim {
     const char *task;
     uint64_t run;
-    usec_t due;          /* 0 for a run that no schedule of the fleet's made */
+    usec_t due;                      /* 0 for a run that no schedule of the fleet's made */
+    const struct schedule *schedule; /* that made it */
     const char *overlap; /* a policy's keyword, or "turn": wait, and merge with nothing */
     const char *pool;
     unsigned fleet_max; /* the pool's; 0: none */

@@ -44,6 +44,7 @@ static void send_claim(struct run *run, bool holds_place)
     };
     if (is_fleet_task(run->task)) {
         claim.due = run_is_due_time(run) ? run->spec.scheduled : 0;
+        claim.schedule = &run->task->conf->schedule;
         claim.overlap = overlap_of(run);
         claim.locks = (const char *const *)run->exclusive_locks;
         claim.shared_locks = (const char *const *)run->shared_locks;

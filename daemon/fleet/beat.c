@@ -84,6 +84,7 @@ enum news_kind {
     NEWS_AGAIN,
     NEWS_UNTIDY,
     NEWS_FLOW_REPLACED,
+    NEWS_OTHER_ZONE,
     NEWS_OTHER, /* calls for nothing */
 };
 
@@ -97,7 +98,8 @@ static struct news news_in(const GPtrArray *rows, unsigned row)
 {
     static const char *const kinds[] = { "time",  "renewed", "replaced",      "epoch",
                                          "duty",  "pause",   "succeeded",     "notice",
-                                         "again", "untidy",  "flow_replaced", NULL };
+                                         "again", "untidy",  "flow_replaced", "other_zone",
+                                         NULL };
     return (struct news){ word_index(kinds, row_text(rows, row, 0)), row_number(rows, row, 1),
                           row_text(rows, row, 2), row_text(rows, row, 3) };
 }
@@ -149,19 +151,36 @@ static void tell_engine(struct fleet_link *link, const struct news *news)
     json_decref(detail);
 }
 
+static void tell_of_zones(struct fleet_link *link, const struct news *other_zone)
+{
+    if (other_zone->task)
+        event_bus_trouble(link->events, "fleet-zone",
+                          "%s does not run %s, as its time zone gives other due times; give the "
+                          "task one `timezone` on all hosts",
+                          other_zone->detail, other_zone->task);
+    else
+        event_bus_recovery(link->events, "fleet-zone", "the hosts agree on due times again");
+}
+
 static void tell_duties(struct fleet_link *link, const GPtrArray *rows)
 {
     g_autoptr(GHashTable) ranks = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) last = g_hash_table_new(g_str_hash, g_str_equal);
+    struct news other_zone = { 0 };
     for (unsigned i = 0; i < rows->len; i++) {
         struct news news = news_in(rows, i);
         if (news.kind == NEWS_DUTY)
             g_hash_table_insert(ranks, (char *)news.task, GSIZE_TO_POINTER(news.number));
         if (news.kind == NEWS_DUTY && g_str_equal(news.detail, "last"))
             g_hash_table_add(last, (char *)news.task);
+        if (news.kind == NEWS_OTHER_ZONE)
+            other_zone = news;
     }
     if (link_begin_call(link)) {
         engine_fleet_duties(link->engine, ranks, last);
+        if (link->has_zone_trouble != (other_zone.task != NULL))
+            tell_of_zones(link, &other_zone);
+        link->has_zone_trouble = other_zone.task != NULL;
         link_end_call(link);
     }
 }

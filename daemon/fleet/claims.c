@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "fleet/encoding.h"
+#include "fleet/offers.h"
 
 enum { CLAIMS_PER_REQUEST = 500 };
 
@@ -20,6 +21,9 @@ json_t *claim_json(const struct claim *claim)
 {
     json_t *json = json_pack("{ss sI sI ss}", "task", claim->task, "run", (json_int_t)claim->run,
                              "due", (json_int_t)claim->due, "overlap", claim->overlap);
+    if (claim->due && schedule_is_fixed_time(claim->schedule))
+        json_object_set_new(json, "utc_offset",
+                            json_integer(schedule_utc_offset(claim->schedule, claim->due)));
     if (claim->fleet_max)
         json_object_update_new(
             json, json_pack("{ss si}", "pool", claim->pool, "fleet_max", (int)claim->fleet_max));

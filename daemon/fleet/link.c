@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "fleet/encoding.h"
 #include "fleet/module.h"
+#include "fleet/offers.h"
 
 #include <sys/eventfd.h>
 
@@ -215,21 +216,6 @@ static void join(struct fleet_link *link, const struct postgres *postgres,
                                               link->host, conf->lease });
         link->is_outdated = true;
     }
-}
-
-static char *offers_text(const struct config *config)
-{
-    json_t *tasks = json_array(), *pools = json_array();
-    for (size_t i = 0; i < config->task_count; i++)
-        if (config->tasks[i]->scope == SCOPE_FLEET && config->tasks[i]->enabled)
-            json_array_append_new(tasks, json_string(config->tasks[i]->name));
-    for (size_t i = 0; i < config->pool_count; i++)
-        if (config->pools[i].scope == SCOPE_FLEET)
-            json_array_append_new(pools, json_string(config->pools[i].name));
-    json_t *offers = json_pack("{so so}", "tasks", tasks, "pools", pools);
-    char *text = json_dumps(offers, JSON_COMPACT);
-    json_decref(offers);
-    return text;
 }
 
 void fleet_link_configure(struct fleet_link *link, struct engine *engine,

@@ -77,7 +77,8 @@ struct fleet_link {
     usec_t rested_at;   /* when it has had all the rest that its requests call for */
     usec_t heard_until; /* on the database's clock */
     int64_t epoch;      /* of the duties that the engine has */
-    json_t *logged;     /* the ids of notices */
+    bool has_zone_trouble;
+    json_t *logged; /* the ids of notices */
 };
 
 void link_destroy(struct fleet_link *link);

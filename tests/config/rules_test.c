@@ -148,8 +148,6 @@ static const struct verdict warnings[] = {
     { COMMAND("cron = `0 0 1-31/2 * 1`;"), "warning: cron: " },
     { COMMAND("cron = `*/90 * * * *`;"), "fixed_rate" },
     { COMMAND("at = `2025-12-31 09:00Z`;"), "is in the past" },
-    { "fleet = { name = `f`; postgres = ``; };" COMMAND("cron = `@daily`; scope = `fleet`;"),
-      "once for each time zone" },
     { COMMAND("jitter = `1s`;"), "jitter: does nothing" },
     { COMMAND("mail_on = `always`;"), "mail_on: does nothing" },
     { COMMAND("priority = 1;"), "priority: does nothing" },

@@ -31,10 +31,10 @@ void stop_database(int signal)
 
 void configure(struct rig *host, const char *settings, const char *more)
 {
-    g_autofree char *config = g_strdup_printf(
-        "fleet = { name = 'test'; lease = '%s'; postgres = '%s'; };\n"
-        "defaults = { scope = 'fleet'; timezone = 'UTC'; env = ['SHARED=%s']; };\n%s\n",
-        lease, settings, shared->dir, more);
+    g_autofree char *config =
+        g_strdup_printf("fleet = { name = 'test'; lease = '%s'; postgres = '%s'; };\n"
+                        "defaults = { scope = 'fleet'; env = ['SHARED=%s']; };\n%s\n",
+                        lease, settings, shared->dir, more);
     g_autoptr(GString) text = g_string_new(g_strdelimit(config, "'", '"'));
     g_string_replace(text, "@USER@", g_get_user_name(), 0);
     rig_config(host, "%s", text->str);

@@ -412,6 +412,69 @@ START_TEST(a_success_on_one_host_counts_on_all)
         json_object_get(json_array_get(rig_ctl_json(watcher, "tasks"), 0), "last_success_usec"));
 }
 
+static void start_in_zone(struct rig *host, const char *zone)
+{
+    size_t joins = rig_count(host, "message~'joined fleet'");
+    g_setenv("TZ", zone, TRUE);
+    rig_start(host);
+    rig_wait_nth(host, joins + 1, "message~'joined fleet'");
+}
+
+#define ON_DUTY(task) "select count(rank) from tpoold_offers where task = '" task "'"
+
+START_TEST(a_task_runs_in_one_zone_until_no_host_has_that)
+{
+    start_database();
+    configure_all("tasks = ({ name = 'daily'; cron = '0 3 * * *'; command = 'true'; },"
+                  " { name = 'once'; at = '2999-01-01 00:00'; command = 'true'; },"
+                  " { name = 'hourly'; cron = '@hourly'; command = 'true'; },"
+                  " { name = 'often'; cron = '*/10 * * * *'; command = 'true'; },"
+                  " { name = 'set'; cron = '0 3 * * *'; timezone = 'UTC'; command = 'true'; },"
+                  " { name = 'exact'; at = '2999-01-01 00:00Z'; command = 'true'; });");
+    start_in_zone(hosts[0], "CET-1CEST,M3.5.0,M10.5.0/3");
+    start_in_zone(hosts[1], "IST-5:30");
+    start_in_zone(hosts[2], "MEZ-1MESZ,M3.5.0,M10.5.0/3");
+    ck_assert_str_eq(sql("select string_agg(task || n, ' ' order by task) from"
+                         " (select task, count(rank) n from tpoold_offers group by task) t"),
+                     "daily2 exact3 hourly2 often3 once2 set3");
+    g_autofree char *left_out =
+        g_strdup_printf("reason=fleet-zone message~'%s does not run'", hosts[1]->socket);
+    host_with(left_out);
+
+    rig_stop(hosts[0]);
+    start_in_zone(hosts[0], "IST-5:30");
+    ck_assert_str_eq(sql(ON_DUTY("daily")), "1");
+    rig_stop(hosts[2]);
+    wait_for_sql(ON_DUTY("daily"), "2");
+    start_in_zone(hosts[2], "IST-5:30");
+    ck_assert_str_eq(sql(ON_DUTY("daily")), "3");
+}
+
+/* The second host's clock is 3 s behind the first's. */
+START_TEST(a_time_of_day_runs_once_whether_or_not_the_first_zone_is_left)
+{
+    start_database();
+    configure_all("");
+    start_in_zone(hosts[0], "UTC");
+    start_in_zone(hosts[1], "WEST0:00:03");
+    start_in_zone(hosts[2], "UTC");
+    g_autoptr(GDateTime) due =
+        g_date_time_new_from_unix_utc(g_get_real_time() / G_USEC_PER_SEC + 3);
+    g_autofree char *config = g_date_time_format(
+        due, "tasks = ({ name = 't'; cron = '%S %M %H * * *'; missed = 'run_once';"
+             "           command = 'true'; });");
+    configure_all(config);
+    rig_reload(hosts[0]);
+    wait_for_sql(ON_DUTY("t"), "1");
+    rig_reload(hosts[1]);
+    rig_wait(hosts[0], "event=finished task=t");
+    if (_i)
+        WAIT_UNTIL(g_get_real_time() / G_USEC_PER_SEC > g_date_time_to_unix(due) + 5);
+    rig_stop(hosts[0]);
+    rig_wait(hosts[1], "event=skipped task=t reason=elsewhere");
+    ck_assert_uint_eq(count_all("event=started task=t"), 1);
+}
+
 START_TEST(tables_of_a_later_version_are_left_alone)
 {
     start_all("tasks = (" TICK ");");
@@ -483,6 +546,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_mark_follows_the_databases_clock_and_outlives_pruning);
     tcase_add_test(tests, a_claim_that_another_host_has_won_leaves_the_line);
     tcase_add_test(tests, a_success_on_one_host_counts_on_all);
+    tcase_add_test(tests, a_task_runs_in_one_zone_until_no_host_has_that);
+    tcase_add_loop_test(tests, a_time_of_day_runs_once_whether_or_not_the_first_zone_is_left, 0, 2);
     tcase_add_test(tests, tables_of_a_later_version_are_left_alone);
     tcase_add_test(tests, tables_of_version_1_keep_their_marks_and_runs);
     tcase_add_test(tests, a_misread_connection_string_is_not_quoted);

@@ -88,12 +88,13 @@ begin
         select c.*, m.mark, m.last_ended, busy.host as busy_host, busy.lease_until as busy_until,
             coalesce(busy.lease_until > v_now, false) as is_busy,
             case when m.skip_until <= v_reached then m.skip_until else 0 end as skip_until,
-            case when c.due between 1 and m.mark then
-                (select host from tpoold_runs
-                 where fleet = a_fleet and task = c.task and due = c.due limit 1) end as owner
-        from jsonb_to_recordset(a_claims) c(task text, run bigint, due bigint, overlap text,
-                                            pool text, fleet_max integer, locks text[],
-                                            shared_locks text[])
+            -- The second is the same time of day again, for a task that has changed zones.
+            case when c.due between 1 and m.mark or c.due + c.utc_offset = m.mark + m.utc_offset then
+                (select host from tpoold_runs where fleet = a_fleet and task = c.task
+                   and due = least(c.due, m.mark) limit 1) end as owner
+        from jsonb_to_recordset(a_claims) c(task text, run bigint, due bigint, utc_offset bigint,
+                                            overlap text, pool text, fleet_max integer,
+                                            locks text[], shared_locks text[])
         cross join lateral (select * from tpoold_marks
                             where fleet = a_fleet and task = c.task limit 1) m
         left join lateral (select host, lease_until from tpoold_runs
@@ -123,12 +124,12 @@ begin
         select *, nextval('tpoold_runs_id_seq') as id from lined_up
         where verdict in ('won', 'overlapped') and wait is null
     ), marked as (
-        insert into tpoold_marks (fleet, task, mark, skip_until)
-        select a_fleet, task, due, case when verdict = 'won'
+        insert into tpoold_marks (fleet, task, mark, utc_offset, skip_until)
+        select a_fleet, task, due, utc_offset, case when verdict = 'won'
             then least(greatest(last_ended, busy_until), v_now) else skip_until end
         from decided where due > 0
         on conflict (fleet, task) do update
-        set mark = excluded.mark, skip_until = excluded.skip_until
+        set mark = excluded.mark, utc_offset = excluded.utc_offset, skip_until = excluded.skip_until
     ), recorded as (
         insert into tpoold_runs (id, fleet, task, due, host, run, started, lease_until, ended,
                                  result, request, mark_before, pool, locks, shared_locks)

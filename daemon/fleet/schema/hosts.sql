@@ -18,33 +18,46 @@ create or replace function tpoold_update_offers(a_fleet text, a_host text, a_off
 returns boolean language plpgsql as $$
 declare
     v_page constant integer := 1000;
-    v_tasks text[] := (select tasks from tpoold_hosts
-                       where fleet = a_fleet and host = a_host and a_offers);
-    v_offered text[] := array(select task from tpoold_offers
-                              where fleet = a_fleet and host = a_host);
-    v_gone text[] := array(select unnest(v_offered) except select unnest(v_tasks) limit v_page);
-    v_new text[] := array(select unnest(v_tasks) except select unnest(v_offered) limit v_page);
-    v_is_done boolean := greatest(cardinality(v_gone), cardinality(v_new)) < v_page;
+    v_tasks jsonb := (select tasks from tpoold_hosts
+                      where fleet = a_fleet and host = a_host and a_offers);
+    v_offered jsonb := (select jsonb_object_agg(task, zone) from tpoold_offers
+                        where fleet = a_fleet and host = a_host);
+    v_gone text[] := array(select key from (select * from jsonb_each(v_offered) except
+                                            select * from jsonb_each(v_tasks) limit v_page) t);
+    v_new text[];
+    v_is_done boolean;
 begin
     perform from tpoold_fleets where fleet = a_fleet for update;
     delete from tpoold_offers where fleet = a_fleet and host = a_host and task = any (v_gone);
-    insert into tpoold_offers
-    select a_fleet, a_host, task, hashtextextended(a_host || ' ' || task, 0) from unnest(v_new) task;
+    with added as (
+        insert into tpoold_offers
+        select a_fleet, a_host, key, value::bigint, hashtextextended(a_host || ' ' || key, 0)
+        from (select * from jsonb_each(v_tasks) except
+              select * from jsonb_each(v_offered) limit v_page) t
+        on conflict do nothing returning task)
+    select array(select task from added) into v_new;
+    v_is_done := greatest(cardinality(v_gone), cardinality(v_new)) < v_page;
 
-    -- One host has come or gone, so none past the fourth can have had a rank.
+    -- A task keeps its zone for as long as a host has it in that zone. One host has come or gone,
+    -- so none past the fourth can have had a rank.
     insert into tpoold_offers as o
-    select a_fleet, host, task, weight, nullif(rank, 3)
-    from unnest(v_gone || v_new) t(task)
-    cross join lateral (select host, weight, row_number() over (order by weight) - 1 as rank
-                        from tpoold_offers where fleet = a_fleet and task = t.task
-                        order by weight limit 4) lightest
+    select a_fleet, host, task, zone, weight, nullif(rank, 3)
+    from (select unnest(v_gone) union select unnest(v_new)) t(task)
+    cross join lateral (
+        select host, zone, weight, row_number() over (order by weight) - 1 as rank
+        from tpoold_offers
+        where fleet = a_fleet and task = t.task and zone = coalesce(
+            (select zone from tpoold_offers where fleet = a_fleet and task = t.task
+               and rank is not null order by zone limit 1),
+            (select min(zone) from tpoold_offers where fleet = a_fleet and task = t.task))
+        order by weight limit 4) lightest
     on conflict (fleet, host, task) do update set rank = excluded.rank
     where o.rank is distinct from excluded.rank;
 
     update tpoold_hosts set is_offering = case when v_is_done then a_offers end
     where fleet = a_fleet and host = a_host;
-    if v_is_done and (v_gone || v_new <> '{}' or cardinality(v_offered) >= v_page
-                      or not a_offers) then
+    if v_is_done and (v_gone || v_new <> '{}' or not a_offers
+                      or (select count(*) from jsonb_object_keys(v_offered)) >= v_page) then
         perform tpoold_new_epoch(a_fleet);
     end if;
     return v_is_done;
@@ -58,7 +71,7 @@ begin
     execute format('listen %I', 'tpoold_' || md5(a_fleet));
     insert into tpoold_hosts as h (fleet, host, version, last_seen, lease, tasks, pools)
     select a_fleet, a_host, a_version, tpoold_later(a_clock), a_lease, tasks, pools
-    from jsonb_to_record(a_offers) o(tasks text[], pools text[])
+    from jsonb_to_record(a_offers) o(tasks jsonb, pools text[])
     on conflict (fleet, host) do update
     set version = a_version, last_seen = excluded.last_seen, lease = a_lease,
         tasks = excluded.tasks, pools = excluded.pools,
@@ -152,9 +165,18 @@ begin
         return query
             select 'duty', rank::bigint, task,
                 case when rank = 2 or (select weight from tpoold_offers
-                                       where fleet = a_fleet and task = o.task and weight > o.weight
+                                       where fleet = a_fleet and task = o.task and zone = o.zone
+                                         and weight > o.weight
                                        order by weight limit 1) is null then 'last' else '' end
             from tpoold_offers o where fleet = a_fleet and host = a_host and rank is not null;
+        return query
+            select 'other_zone', 0::bigint, task, other.host from tpoold_offers o
+            cross join lateral ((select host from tpoold_offers where fleet = a_fleet
+                                   and task = o.task and zone < o.zone order by zone limit 1)
+                                union all
+                                (select host from tpoold_offers where fleet = a_fleet
+                                   and task = o.task and zone > o.zone order by zone limit 1)) other
+            where fleet = a_fleet and o.host = a_host and rank = 0 limit 1;
         return query select 'pause', 0::bigint, task, pause::text from tpoold_pauses
                      where fleet = a_fleet;
     end if;

@@ -21,21 +21,22 @@ create table if not exists tpoold_hosts (
     primary key (fleet, host)
 );
 alter table tpoold_hosts
-    add if not exists tasks text[],
+    add if not exists tasks jsonb, -- each one's zone, by name
     add if not exists pools text[],
     add if not exists is_drained boolean not null default false,
     add if not exists is_offering boolean; -- null while its rows in tpoold_offers are out of date
 
--- The hosts that could run each task. The three lightest are on duty, as ranks 0 to 2.
+-- The hosts that could run each task. The three lightest of one zone are on duty, as ranks 0 to 2.
 create table if not exists tpoold_offers (
     fleet text,
     host text,
     task text,
+    zone bigint not null, -- equal where the task has the same due times
     weight bigint not null,
     rank smallint,
     primary key (fleet, host, task)
 );
-create index if not exists tpoold_offers_by_weight on tpoold_offers (fleet, task, weight);
+create index if not exists tpoold_offers_by_weight on tpoold_offers (fleet, task, zone, weight);
 create index if not exists tpoold_offers_on_duty on tpoold_offers (fleet, host)
     where rank is not null;
 
@@ -49,6 +50,8 @@ create table if not exists tpoold_marks (
     last_success bigint not null default 0,
     primary key (fleet, task)
 );
+alter table tpoold_marks
+    add if not exists utc_offset bigint; -- of the mark, if it is a fixed time of day
 -- With room on its page, a mark is updated without a write to the index.
 alter table tpoold_marks set (fillfactor = 25);
 
