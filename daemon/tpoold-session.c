@@ -133,6 +133,7 @@ static int run(struct start_request *request, pam_handle_t *pam)
         child = spawn(&plan);
     if (child < 0 || waitpid(child, &status, 0) < 0)
         return W_EXITCODE(fail(request, (struct start_failure){ START_RESOURCES, errno }), 0);
+    spawn_tie_group(0); /* its background lives on */
     struct start_failure failure = { record->failed_step, record->failed_errno };
     return failure.step == START_DONE ? status : W_EXITCODE(fail(request, failure), 0);
 }

@@ -18,6 +18,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -254,7 +255,7 @@ static enum start_step set_up(const struct spawn_plan *plan, int *host_program)
     if (header->traits.changes_user && !become_user(plan->request))
         return START_USER;
 
-    /* For when the supervisor and its parent die together. A change of user would clear it. */
+    /* For a supervisor that dies with no lifeline. A change of user would clear it. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigset_t none;
     sigemptyset(&none);
@@ -299,7 +300,7 @@ static pid_t spawn_in_cgroup(const struct spawn_plan *plan)
     return pid == 0 ? run_child((void *)plan) : pid;
 }
 
-pid_t spawn(const struct spawn_plan *plan)
+static pid_t start_child(const struct spawn_plan *plan)
 {
     static _Alignas(64) char stack[32 * 1024];
 
@@ -312,4 +313,34 @@ pid_t spawn(const struct spawn_plan *plan)
         return clone(run_child, stack + sizeof stack, CLONE_VM | SIGCHLD, (void *)plan);
     pid_t pid = fork();
     return pid == 0 ? run_child((void *)plan) : pid;
+}
+
+/* When one end of a socket pair closes, the kernel signals the owner of the other. Both ends close
+ * when this process dies, in either order. An owner that has gone is never taken for a later group
+ * with its id. */
+static int lifeline[2];
+static bool has_lifeline;
+
+static void make_lifeline(void)
+{
+    has_lifeline = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline) == 0;
+    for (int end = 0; has_lifeline && end < 2; end++)
+        if (fcntl(lifeline[end], F_SETSIG, SIGKILL) == 0)
+            fcntl(lifeline[end], F_SETFL, O_ASYNC);
+}
+
+void spawn_tie_group(pid_t group)
+{
+    for (int end = 0; has_lifeline && end < 2; end++)
+        fcntl(lifeline[end], F_SETOWN, -group);
+}
+
+pid_t spawn(const struct spawn_plan *plan)
+{
+    if (!has_lifeline)
+        make_lifeline();
+    pid_t child = start_child(plan);
+    if (child > 0)
+        spawn_tie_group(child);
+    return child;
 }

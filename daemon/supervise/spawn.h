@@ -18,3 +18,6 @@ struct spawn_plan {
  * server can hold up for good. The plan and the request must last until then. The caller has every
  * signal blocked and none handled, and every descriptor from 3 up closes on exec. */
 pid_t spawn(const struct spawn_plan *plan);
+
+/* The kernel kills this process group when the caller ends; 0 is none. spawn() ties its child's. */
+void spawn_tie_group(pid_t group);

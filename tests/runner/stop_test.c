@@ -129,6 +129,17 @@ START_TEST(a_dead_supervisors_run_is_lost_once_its_tree_is_dead)
     assert_prints(attempt_join(neighbour), "up\n");
 }
 
+START_TEST(a_runs_group_dies_with_its_supervisor_and_their_parent)
+{
+    struct attempt *attempt = start("command = \"echo $PPID >@DIR@/supervisor; %s\";", trees[0]);
+    pid_t sleeper = attempt_wait_for(attempt, "\n");
+    kill(lab_parent(), SIGKILL);
+    WAIT_UNTIL(!process_is_alive(lab_parent()));
+    kill(lab_await_number("supervisor"), SIGKILL);
+    assert_fails(attempt_join(attempt), "its supervisor died");
+    WAIT_UNTIL(!process_is_alive(sleeper));
+}
+
 START_TEST(a_supervisor_that_died_while_idle_fails_no_run)
 {
     prepare("command = \"echo $PPID\";");
@@ -179,6 +190,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_hang_before_the_exec_can_be_stopped);
     tcase_add_test(tests, a_supervisor_serves_again_only_once_its_tree_has_gone);
     tcase_add_test(tests, a_dead_supervisors_run_is_lost_once_its_tree_is_dead);
+    tcase_add_test(tests, a_runs_group_dies_with_its_supervisor_and_their_parent);
     tcase_add_test(tests, a_supervisor_that_died_while_idle_fails_no_run);
     tcase_add_test(tests, a_dead_parent_is_replaced_and_fails_no_run);
     tcase_add_test(tests, a_supervisor_ignores_a_terminals_signals_and_passes_on_term);
