@@ -122,6 +122,19 @@ static void add(struct capture *capture, enum output_stream stream, const char *
         keep_unsent(capture, &envelope.message, data);
 }
 
+static void pass_on_stray(struct capture *capture, enum output_stream stream, const char *data,
+                          size_t length)
+{
+    struct envelope envelope = {
+        .message = { .kind = MESSAGE_STRAY, .number = stream, .length = length },
+        .data = data,
+        .data_length = length,
+    };
+    if (capture->uplink->fd >= 0 &&
+        (capture->unsent || !message_send(capture->uplink->fd, &envelope)))
+        keep_unsent(capture, &envelope.message, data);
+}
+
 void capture_begin(struct capture *capture, const struct record *record, const char *path,
                    const char *preface)
 {
@@ -147,8 +160,7 @@ size_t capture_read(struct capture *capture, enum output_stream stream, uint64_t
     if (length <= 0)
         return 0;
     capture->last_heard = boot_time();
-    if (capture->record)
-        add(capture, stream, data, length);
+    (capture->record ? add : pass_on_stray)(capture, stream, data, length);
     return length;
 }
 

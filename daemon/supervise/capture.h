@@ -18,7 +18,7 @@ struct capture {
     struct uplink *uplink;
     int pipes[STREAM_COUNT];      /* each is closed at its end */
     int write_ends[STREAM_COUNT]; /* kept while the child lives, so that its end wakes us once */
-    const struct record *record;  /* NULL drops what is read */
+    const struct record *record;  /* NULL between runs */
     struct output_writer writer;
     usec_t last_heard;
     usec_t last_told;

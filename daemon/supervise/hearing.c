@@ -40,6 +40,14 @@ static void hear_output(struct assignment *assignment, const struct envelope *en
     take_chunk(assignment, &chunk, message->flags & MESSAGE_IS_STORED);
 }
 
+static void hear_stray(struct supervisors *supervisors, struct supervisor *supervisor,
+                       const struct envelope *envelope)
+{
+    if (!supervisor->strays)
+        supervisor->strays = feed_new(supervisors->strays, &supervisor->latest);
+    feed_print(supervisor->strays, envelope->message.number, envelope->data, envelope->data_length);
+}
+
 static void hear_state(struct supervisors *supervisors, struct supervisor *supervisor,
                        const struct message *message)
 {
@@ -104,6 +112,8 @@ static void catch_up(struct assignment *assignment)
 
 static void forget(struct supervisors *supervisors, struct supervisor *supervisor)
 {
+    if (supervisor->strays)
+        feed_flush(supervisor->strays);
     records_remove_socket(supervisors->options.records, supervisor->pid);
     g_hash_table_remove(supervisors->all, supervisor);
 }
@@ -194,6 +204,8 @@ void hearing_take_event(struct supervisors *supervisors, void *source)
         hear_greeting(supervisors, supervisor, &envelope.message);
     else if (arrival == MESSAGE_HUNG_UP)
         hear_hang_up(supervisors, supervisor);
+    else if (supervisor->latest.task && envelope.message.kind == MESSAGE_STRAY)
+        hear_stray(supervisors, supervisor, &envelope);
     else if (supervisor->assignment && envelope.message.kind == MESSAGE_OUTPUT)
         hear_output(supervisor->assignment, &envelope);
     else if (supervisor->assignment && envelope.message.kind == MESSAGE_STATE)

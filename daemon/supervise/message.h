@@ -23,6 +23,7 @@ enum message_kind {
     MESSAGE_REFUSED,  /* in place of that: `number` is an errno */
     MESSAGE_START,    /* a request, for record `number` with the ticket `position` */
     MESSAGE_SHORTCUT, /* from a supervisor that starts a host; see shortcut.h */
+    MESSAGE_STRAY, /* from one: what a host's processes printed on stream `number` between runs */
 };
 
 enum setup_fd { SETUP_MEMORY, SETUP_FILE, SETUP_FOLDER };

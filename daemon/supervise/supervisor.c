@@ -82,7 +82,7 @@ static void tell_news(struct supervisor_process *self)
         capture->tell_at = 0;
         self->uplink.has_news = true;
     }
-    if (!self->uplink.has_news || self->uplink.fd < 0 || !capture_send_unsent(capture))
+    if (self->uplink.fd < 0 || !capture_send_unsent(capture) || !self->uplink.has_news)
         return;
     struct envelope envelope = { .message = {
                                      .kind = MESSAGE_STATE,
@@ -114,10 +114,11 @@ static void await_event(struct supervisor_process *self)
     if (is_paused)
         wake_by(self, pause);
     bool has_room = !is_paused && capture_printed(&run->capture) < run->read_limit;
+    bool has_to_send = self->uplink.has_news || run->capture.unsent;
     struct pollfd polled[COUNT] = {
         [SIGNALS] = { self->setup->signal_fd, POLLIN, 0 },
         [CHANNEL] = { run->channel, POLLIN, 0 },
-        [DAEMON] = { self->uplink.fd, self->uplink.has_news ? POLLIN | POLLOUT : POLLIN, 0 },
+        [DAEMON] = { self->uplink.fd, has_to_send ? POLLIN | POLLOUT : POLLIN, 0 },
         [LISTENER] = { self->listener, POLLIN, 0 },
         [TIMER] = { self->timer_at == USEC_NEVER ? -1 : self->timer, POLLIN, 0 },
         { has_room ? run->capture.pipes[STREAM_STDOUT] : -1, POLLIN, 0 },
@@ -126,7 +127,7 @@ static void await_event(struct supervisor_process *self)
     if (poll(polled, COUNT, -1) <= 0)
         return;
 
-    /* Between runs only what is there already may be dropped: the next may begin at any moment. */
+    /* Between runs only what is there already is stray: the next may begin at any moment. */
     int waiting[STREAM_COUNT] = { 0 };
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         if (polled[PIPES + stream].revents && supervised_run_is_idle(run))

@@ -58,9 +58,28 @@ struct supervisor *supervisors_add(struct supervisors *supervisors)
     return supervisor;
 }
 
+static void forget_latest_run(struct supervisor *supervisor)
+{
+    g_clear_pointer(&supervisor->strays, feed_free);
+    g_free((char *)supervisor->latest.task);
+    g_free((char *)supervisor->latest.pool);
+}
+
+static void set_latest_run(struct supervisor *supervisor, const struct job *job)
+{
+    if (supervisor->strays)
+        feed_flush(supervisor->strays);
+    forget_latest_run(supervisor);
+    supervisor->latest = feed_options_of(job);
+    supervisor->latest.task = g_strdup(job->task->name);
+    supervisor->latest.pool = g_strdup(job->pool->name);
+    supervisor->latest.keep = 0;
+}
+
 static void free_supervisor(void *data)
 {
     struct supervisor *supervisor = data;
+    forget_latest_run(supervisor);
     supervisor_move_to(supervisor, NULL);
     fd_close(&supervisor->fd);
     shortcut_close(&supervisor->shortcut);
@@ -209,8 +228,10 @@ static void offer(struct supervisors *supervisors, struct supervisor *supervisor
     supervisor_move_to(supervisor, NULL);
     assignment->supervisor = supervisor;
     supervisor->assignment = assignment;
-    if (assignment->hosts)
-        count_as_busy(assignment);
+    if (!assignment->hosts)
+        return;
+    count_as_busy(assignment);
+    set_latest_run(supervisor, assignment->job);
     if (starts_host)
         supervisor->signature =
             g_string_new_len(assignment->signature->str, assignment->signature->len);
@@ -410,6 +431,7 @@ struct supervisors *supervisors_new(const struct supervisors_options *options)
     supervisors->all = g_hash_table_new_full(NULL, NULL, free_supervisor, NULL);
     supervisors->host_sets = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     supervisors->lines = g_ptr_array_new();
+    supervisors->strays = outputs_new("/dev/null", options->events);
     supervisors->trim_at = USEC_NEVER;
     return supervisors;
 }
@@ -420,5 +442,6 @@ void supervisors_free(struct supervisors *supervisors)
     g_hash_table_unref(supervisors->all);
     g_hash_table_unref(supervisors->host_sets);
     g_ptr_array_unref(supervisors->lines);
+    outputs_free(supervisors->strays);
     g_free(supervisors);
 }

@@ -11,6 +11,7 @@ struct supervisors_options {
     const struct helpers *helpers;
     const struct daemon_setting *daemon;
     struct records *records;
+    struct event_bus *events;
     int epoll_fd; /* see hearing_take_event() */
     void (*place)(void *context, pid_t pid);
     void *context;
@@ -24,6 +25,10 @@ struct supervisor {
     GString *signature; /* set if it has a host */
     struct shortcut shortcut;
     uint64_t sequence; /* of its latest request */
+
+    /* What a host's processes print between runs is logged under its latest. */
+    struct feed_options latest; /* it owns the strings */
+    struct feed *strays;        /* NULL until they print */
 
     GQueue *queue; /* of idle ones, longest idle first, or of unconnected ones; or NULL */
     GList link;
@@ -51,8 +56,9 @@ struct supervisors {
     unsigned forks;
     GQueue waiting; /* attempts */
 
-    GHashTable *host_sets; /* by plugin group */
-    GPtrArray *lines;      /* the host sets in which some run may be waiting */
+    GHashTable *host_sets;  /* by plugin group */
+    GPtrArray *lines;       /* the host sets in which some run may be waiting */
+    struct outputs *strays; /* apart from the runs' own, and with no files */
     usec_t trim_at, reconnect_at;
     struct message_buffer buffer;
 };

@@ -274,8 +274,8 @@ GArray *system_runner_open(struct runner *runner, uint64_t saved_identity, uint6
     g_autofree char *trouble =
         records ? NULL : g_strdup_printf("cannot keep records: %s", g_strerror(errno));
     system->assignments.supervisors = supervisors_new(
-        &(struct supervisors_options){ &system->helpers, &system->daemon, records, system->epoll_fd,
-                                       options->place, options->context });
+        &(struct supervisors_options){ &system->helpers, &system->daemon, records, options->events,
+                                       system->epoll_fd, options->place, options->context });
     if (records)
         trouble = supervisors_start_parent(system->assignments.supervisors);
     if (trouble)

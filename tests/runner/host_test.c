@@ -97,6 +97,29 @@ START_TEST(a_host_that_leaks_is_replaced_with_all_that_it_has_started)
         WAIT_UNTIL(kill(lab_await_number("children"), 0) < 0);
 }
 
+/* The second run is the daemon's to end, and its supervisor never hears of it. */
+START_TEST(what_is_printed_between_runs_is_logged_under_the_latest)
+{
+    lab_load("{ name = \"t\";" UNRULY(
+        "leave_printer", "file = \"@DIR@/go\"; count = 5000;") "},"
+                                                               "{ name = \"q\";" UNRULY("nothing",
+                                                                                        "") "}");
+    assert_prints(attempt_run(attempt_new(0)), "");
+    if (_i)
+        assert_prints(attempt_run(attempt_new(1)), "");
+    lab_write("go", "", 0644);
+
+    const char *run = _i ? "q 2" : "t 1";
+    g_autoptr(GString) lines = g_string_new(NULL);
+    for (int i = 1; i <= 5000; i++)
+        g_string_append_printf(lines, "%s stray %d\n", run, i);
+    WAIT_UNTIL(lab_heard(_i ? "q 2 end\n" : "t 1 end\n"));
+    ck_assert(lab_heard(lines->str));
+
+    assert_prints(attempt_run(attempt_new(1)), "");
+    ck_assert(lab_heard(_i ? "q 2 unfinished\n" : "t 1 unfinished\n"));
+}
+
 START_TEST(a_host_is_replaced_after_ten_thousand_runs_for_what_no_gauge_shows)
 {
     load_beside_a_witness(UNRULY("nothing", ""));
@@ -193,6 +216,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_host_that_died_while_idle_fails_no_run);
     tcase_add_loop_test(tests, a_host_that_leaks_is_replaced_with_all_that_it_has_started, 0,
                         G_N_ELEMENTS(leaks));
+    tcase_add_loop_test(tests, what_is_printed_between_runs_is_logged_under_the_latest, 0, 2);
     tcase_add_test(tests, a_host_is_replaced_after_ten_thousand_runs_for_what_no_gauge_shows);
     tcase_add_test(tests, a_host_that_leaks_memory_never_meets_its_limit);
     tcase_add_test(tests, a_host_that_leaks_descriptors_never_runs_out);

@@ -158,6 +158,19 @@ static bool leak(struct tpoold_call *call, const char *kind)
     return leak_process(call, kind);
 }
 
+/* It prints once the file is there. */
+static void leave_printer(struct tpoold_call *call)
+{
+    if (fork() != 0)
+        return;
+    while (access(tpoold_string(call, "file", ""), F_OK) < 0)
+        usleep(NAP_USEC);
+    for (int i = 1; i <= tpoold_integer(call, "count", 0); i++)
+        dprintf(STDERR_FILENO, "stray %d\n", i);
+    dprintf(STDERR_FILENO, "end\nunfinished");
+    wait_for_good(NULL);
+}
+
 static void show_thread(struct tpoold_call *call)
 {
     char name[16];
@@ -183,6 +196,8 @@ static void misbehave(struct tpoold_call *call)
         tpoold_fail(call, "it can leak no more");
     if (asks(call, "leak_descriptor") && open("/dev/null", O_RDONLY) < 0)
         tpoold_fail(call, "out of descriptors");
+    if (asks(call, "leave_printer"))
+        leave_printer(call);
     if (asks(call, "scribble") && write(HOST_CHANNEL, "junk", 4) > 0)
         pause();
     for (int i = 1; asks(call, "flood") && i <= FLOOD_LINES; i++)
