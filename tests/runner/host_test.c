@@ -1,7 +1,11 @@
 /* Plugin hosts: sharing, replacing and ending them. */
 #include "lab.h"
 
+#include "supervise/record.h"
+
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 static pid_t host_of(size_t task)
 {
@@ -205,6 +209,43 @@ START_TEST(works_on_after_the_host_program_is_replaced)
     assert_contains(errors, lab_expand("cannot run @DIR@/tpoold-host: No such file"));
 }
 
+static void (*tell_lab)(struct job *job);
+
+/* As the engine does with a task that has left the config. */
+static void drop_task_at_end(struct job *job)
+{
+    task_conf_unref((struct task_conf *)g_steal_pointer(&job->task));
+    tell_lab(job);
+}
+
+/* The daemon may see an end in the record just before the supervisor's last message. Here the test
+ * writes that end, and a line of output that makes the daemon look. */
+START_TEST(a_plugin_may_be_dropped_before_its_supervisor_has_said_done)
+{
+    struct attempt *attempt = prepare(UNRULY("listen", "file = \"@DIR@/go\";"));
+    tell_lab = attempt->job.ended;
+    attempt->job.ended = drop_task_at_end;
+    attempt_wait_for(attempt_start(attempt), "state\n");
+    lab_load("{ name = \"other\"; command = \"true\"; }");
+
+    int fd = open(lab_expand(RUNS_FOLDER "/" RECORDS_FILE), O_RDWR | O_CLOEXEC);
+    struct record *records =
+        mmap(NULL, 2 * sizeof *records, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    ck_assert(records != MAP_FAILED && record_state(&records[1]) == RECORD_TAKEN);
+    pid_t supervisor = records[1].supervisor;
+    records[1].printed = attempt->out->len;
+    record_set_state(&records[1], RECORD_ENDED);
+
+    g_autofree char *print = g_strdup_printf(
+        "read host </proc/%d/task/%d/children; echo >/proc/$host/fd/1", supervisor, supervisor);
+    program_free(program_run(ARGV("sh", "-c", print), NULL));
+    attempt_join(attempt);
+
+    lab_write("go", "", 0644);
+    WAIT_UNTIL(!process_is_alive(supervisor));
+    assert_prints(attempt_run(attempt_new(0)), "");
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("host");
@@ -225,5 +266,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, each_run_has_its_own_setting);
     tcase_add_test(tests, works_on_after_the_host_program_is_replaced);
     tcase_add_test(tests, runs_as_its_user);
+    tcase_add_test(tests, a_plugin_may_be_dropped_before_its_supervisor_has_said_done);
     return suite;
 }
