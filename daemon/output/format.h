@@ -1,5 +1,5 @@
 /* The layout of an output file, which later versions must read. docs/architecture.md explains it.
- * Numbers are in the host's byte order. */
+ * The header is in the host's byte order. */
 #pragma once
 
 #include "base/numbers.h"
@@ -25,13 +25,16 @@ struct output_header {
     uint64_t check;       /* shows a read that raced with a write */
 };
 
-/* Its bytes follow it. No record crosses the end of a block, so each block starts with one. */
-struct output_record {
-    uint64_t place; /* position << 16 | stream << 15 | length */
-    int64_t time;
-};
-
-enum { RECORD_POSITION_SHIFT = 16, RECORD_STREAM_SHIFT = 15, RECORD_LENGTH_MASK = 0x7fff };
+/* A record is some numbers and then its bytes:
+ *
+ *     length << 2 | is_placed << 1 | stream
+ *     if is_placed: the position, and the time
+ *     if not, it follows the record before: the time since that one's
+ *
+ * Each number takes a byte for every 7 bits, lowest first, with the top bit set in all but the
+ * last. So a write of one byte takes only a few. No record crosses the end of a block, or starts in
+ * its last RECORD_HEAD_MAX bytes, and a block's first is placed. */
+enum { RECORD_IS_PLACED = 2, RECORD_LENGTH_SHIFT = 2, RECORD_HEAD_MAX = 20, POSITION_BITS = 48 };
 
 static inline uint64_t output_header_check(const struct output_header *header)
 {

@@ -15,7 +15,7 @@ static bool read_header(struct output_reader *reader)
         if (pread(reader->fd, &header, sizeof header, 0) != sizeof header ||
             memcmp(header.magic, OUTPUT_MAGIC, sizeof header.magic) != 0 ||
             header.version != OUTPUT_VERSION || header.block_size < OUTPUT_BLOCK_MIN ||
-            header.block_size > OUTPUT_BLOCK_MAX || header.printed >> (64 - RECORD_POSITION_SHIFT))
+            header.block_size > OUTPUT_BLOCK_MAX || header.printed >> POSITION_BITS)
             return false;
         if (header.check == output_header_check(&header)) {
             reader->header = header;
@@ -52,12 +52,38 @@ static uint64_t kept_block(const struct output_header *header, uint64_t block)
     return MAX(block, current_block(header) - header->ring_blocks + 1);
 }
 
+static uint64_t take_number(const char **at, const char *end)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; *at < end && shift < 64; shift += 7) {
+        uint8_t byte = *(*at)++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            break;
+    }
+    return number;
+}
+
+/* Reads the numbers of the record that follows `last`. Its length is 0 if there is none. */
+static struct output_chunk read_head(const char *at, const char *end, struct output_chunk last)
+{
+    uint64_t first = take_number(&at, end);
+    if (first & RECORD_IS_PLACED)
+        last = (struct output_chunk){ .position = take_number(&at, end) };
+    else if (!last.length)
+        return last;
+    usec_t time = (usec_t)((uint64_t)last.time + take_number(&at, end));
+    return (struct output_chunk){ output_chunk_end(&last), first >> RECORD_LENGTH_SHIFT, at,
+                                  first & 1, time };
+}
+
 static bool starts_by(const struct output_reader *reader, uint64_t block, uint64_t position)
 {
-    struct output_record record;
-    off_t place = output_block_offset(&reader->header, block);
-    return pread(reader->fd, &record, sizeof record, place) == sizeof record &&
-           (record.place & RECORD_LENGTH_MASK) && record.place >> RECORD_POSITION_SHIFT <= position;
+    char head[RECORD_HEAD_MAX];
+    ssize_t length =
+        pread(reader->fd, head, sizeof head, output_block_offset(&reader->header, block));
+    struct output_chunk first = read_head(head, head + MAX(length, 0), (struct output_chunk){ 0 });
+    return first.length && first.position <= position;
 }
 
 /* Never a block that is too late: a doubtful one counts as later than the position. */
@@ -82,6 +108,7 @@ static bool load(struct output_reader *reader, uint64_t block)
     if (!reader->block)
         reader->block = g_malloc(OUTPUT_BLOCK_MAX);
     reader->block_length = reader->offset = 0;
+    reader->record = (struct output_chunk){ 0 };
     ssize_t length;
     do {
         block = kept_block(header, block);
@@ -100,25 +127,20 @@ static bool load(struct output_reader *reader, uint64_t block)
 static bool find_in_block(struct output_reader *reader, uint64_t position,
                           struct output_chunk *chunk)
 {
-    struct output_record record;
-    while (reader->offset + sizeof record < reader->block_length) {
-        memcpy(&record, reader->block + reader->offset, sizeof record);
-        size_t start = reader->offset + sizeof record;
-        *chunk = (struct output_chunk){ .position = record.place >> RECORD_POSITION_SHIFT,
-                                        .length = record.place & RECORD_LENGTH_MASK,
-                                        .data = reader->block + start,
-                                        .stream = record.place >> RECORD_STREAM_SHIFT & 1,
-                                        .time = record.time };
-        if (!chunk->length || chunk->length > reader->block_length - start ||
-            output_chunk_end(chunk) > reader->header.printed)
+    while (output_chunk_end(&reader->record) <= position) {
+        if (reader->offset >= reader->block_length ||
+            reader->offset + RECORD_HEAD_MAX >= reader->header.block_size)
             return false;
-        if (output_chunk_end(chunk) > position) {
-            *chunk = output_chunk_from(*chunk, MAX(position, chunk->position));
-            return true;
-        }
-        reader->offset = start + chunk->length;
+        const char *end = reader->block + reader->block_length;
+        struct output_chunk next = read_head(reader->block + reader->offset, end, reader->record);
+        if (!next.length || next.length > (size_t)(end - next.data) ||
+            next.position >> POSITION_BITS || output_chunk_end(&next) > reader->header.printed)
+            return false;
+        reader->record = next;
+        reader->offset = next.data + next.length - reader->block;
     }
-    return false;
+    *chunk = output_chunk_from(reader->record, MAX(position, reader->record.position));
+    return true;
 }
 
 bool output_reader_find(struct output_reader *reader, uint64_t position, struct output_chunk *chunk)

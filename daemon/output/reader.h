@@ -9,7 +9,8 @@ struct output_reader {
     struct output_header header;
     char *block;
     uint64_t block_number;
-    size_t block_length, offset; /* offset: of the record that was found last */
+    size_t block_length, offset; /* offset: of the next record */
+    struct output_chunk record;  /* the one before that */
 };
 
 /* A file that cannot be read, or is of a later version, is an empty one. */

@@ -8,8 +8,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
-/* A record for every few bytes could make a file many times larger than what it keeps. */
-enum { SIZE_FACTOR_MAX = 4, BLOCKS_MIN = 16 };
+enum { BLOCKS_MIN = 16 };
 
 void output_writer_init(struct output_writer *writer, const char *path, uint64_t keep)
 {
@@ -60,13 +59,18 @@ static bool commit(struct output_writer *writer, struct output_header header)
 static void settle_layout(const struct output_writer *writer, struct output_header *header)
 {
     uint64_t block = header->length / header->block_size;
-    uint64_t used = header->length / SIZE_FACTOR_MAX;
-    if (used < writer->stored)
-        used = writer->stored;
-    if (!header->head_blocks && used >= writer->keep / 2)
+    if (!header->head_blocks && writer->stored >= writer->keep / 2)
         header->head_blocks = block;
-    else if (header->head_blocks && !header->ring_blocks && used >= writer->keep)
+    else if (header->head_blocks && !header->ring_blocks && writer->stored >= writer->keep)
         header->ring_blocks = block - header->head_blocks + 1;
+}
+
+static uint8_t *put_number(uint8_t *at, uint64_t number)
+{
+    for (; number >> 7; number >>= 7)
+        *at++ = number | 0x80;
+    *at = number;
+    return at + 1;
 }
 
 /* Writes as much of the chunk as fits in the current block. Returns how much, or 0 on failure. */
@@ -77,21 +81,30 @@ static size_t add_record(struct output_writer *writer, const struct output_chunk
     if (offset == 0)
         settle_layout(writer, &header);
 
-    struct output_record record = { .time = chunk->time };
-    size_t room = header.block_size - offset - sizeof record;
-    size_t length = chunk->length < room ? chunk->length : room;
-    record.place = chunk->position << RECORD_POSITION_SHIFT |
-                   (uint64_t)chunk->stream << RECORD_STREAM_SHIFT | length;
-    struct iovec parts[] = { { &record, sizeof record }, { (char *)chunk->data, length } };
+    size_t room = header.block_size - offset;
+    size_t length = chunk->length < room - RECORD_HEAD_MAX ? chunk->length : room - RECORD_HEAD_MAX;
+    bool is_placed =
+        offset == 0 || chunk->position != writer->last_end || chunk->time < writer->last_time;
+    uint8_t head[RECORD_HEAD_MAX];
+    uint8_t *end = put_number(head, length << RECORD_LENGTH_SHIFT |
+                                        (is_placed ? RECORD_IS_PLACED : 0) | chunk->stream);
+    if (is_placed)
+        end = put_number(end, chunk->position);
+    end = put_number(end, chunk->time - (is_placed ? 0 : writer->last_time));
+
+    struct iovec parts[] = { { head, end - head }, { (char *)chunk->data, length } };
+    size_t size = end - head + length;
     off_t place = output_block_offset(&header, header.length / header.block_size) + offset;
-    if (pwritev(writer->fd, parts, 2, place) != (ssize_t)(sizeof record + length))
+    if (pwritev(writer->fd, parts, 2, place) != (ssize_t)size)
         return 0;
 
-    header.length += sizeof record + (room - length > sizeof record ? length : room);
+    header.length += room - size > RECORD_HEAD_MAX ? size : room;
     header.printed = chunk->position + length;
     if (!commit(writer, header))
         return 0;
     writer->stored += length;
+    writer->last_end = header.printed;
+    writer->last_time = chunk->time;
     return length;
 }
 

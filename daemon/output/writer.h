@@ -11,6 +11,8 @@
 struct output_writer {
     const char *path;
     uint64_t keep, stored;
+    uint64_t last_end; /* of the latest record */
+    usec_t last_time;
     int fd;
     struct output_header header; /* header.printed is the position of the next byte */
 };

@@ -107,17 +107,41 @@ START_TEST(a_hole_may_be_over_4_gib)
 }
 END_TEST
 
-START_TEST(single_bytes_do_not_swell_the_file_without_bound)
+START_TEST(single_bytes_are_all_kept_and_take_little_room)
 {
+    enum { KEEP = 16384 };
     struct output *output = output_get(outputs, 1, 1);
     struct output_writer writer;
-    output_writer_init(&writer, output->path, 16384);
-    for (int i = 0; i < 20000; i++)
+    output_writer_init(&writer, output->path, KEEP);
+    for (int i = 0; i < KEEP; i++)
+        print(&writer, 1);
+    ck_assert_uint_eq(read_checked(output, 0, KEEP).before_hole, KEEP);
+    for (int i = 0; i < KEEP; i++)
         print(&writer, 1);
     output_writer_close(&writer);
-    ck_assert_uint_le(outputs_size(outputs, 1, 1), 5 * 16384);
-    ck_assert_uint_ge(read_checked(output, 0, 20000).after_hole, 16384 / 40);
+    ck_assert_uint_le(outputs_size(outputs, 1, 1), 4 * KEEP);
+    ck_assert_uint_ge(read_checked(output, 0, 2 * KEEP).after_hole, KEEP / 3);
     output_unref(output);
+}
+END_TEST
+
+START_TEST(each_chunk_keeps_its_time_whatever_the_clock_does)
+{
+    const usec_t times[] = { INT64_C(1800000000000000), INT64_C(1800000000000127), 5, 5,
+                             INT64_MAX };
+    struct output_cursor cursor = { .output = output_get(outputs, 1, 1) };
+    struct output_writer writer;
+    output_writer_init(&writer, cursor.output->path, 64 << 20);
+    for (size_t i = 0; i < G_N_ELEMENTS(times); i++)
+        output_writer_add(&writer, &(struct output_chunk){ 0, 1, "x", STREAM_STDOUT, times[i] });
+    output_writer_close(&writer);
+    for (size_t i = 0; i < G_N_ELEMENTS(times); i++) {
+        struct output_chunk chunk;
+        ck_assert(output_cursor_next(&cursor, G_N_ELEMENTS(times), &chunk));
+        ck_assert_int_eq(chunk.time, times[i]);
+    }
+    output_cursor_clear(&cursor);
+    output_unref(cursor.output);
 }
 END_TEST
 
@@ -146,7 +170,7 @@ START_TEST(blocks_that_a_power_cut_left_empty_are_a_hole)
     struct output_writer writer;
     output_writer_init(&writer, output->path, 64 << 20);
     for (int i = 0; i < 10; i++)
-        print(&writer, OUTPUT_BLOCK_MAX - sizeof(struct output_record));
+        print(&writer, OUTPUT_BLOCK_MAX - RECORD_HEAD_MAX);
     static const char zeros[OUTPUT_BLOCK_MAX];
     ck_assert(pwrite(writer.fd, zeros, sizeof zeros, output_block_offset(&writer.header, 5)) > 0);
     uint64_t block = writer.header.printed / 10;
@@ -232,7 +256,8 @@ Suite *test_suite(void)
     return output_suite("file", (const TTest *const[]){
                                     there_is_no_file_before_the_first_byte_and_then_it_is_private,
                                     it_keeps_all_that_fits_and_else_the_start_and_the_end,
-                                    single_bytes_do_not_swell_the_file_without_bound,
+                                    single_bytes_are_all_kept_and_take_little_room,
+                                    each_chunk_keeps_its_time_whatever_the_clock_does,
                                     a_hole_may_be_over_4_gib, a_full_disk_makes_a_hole,
                                     blocks_that_a_power_cut_left_empty_are_a_hole,
                                     a_reader_never_gets_what_is_being_overwritten,
