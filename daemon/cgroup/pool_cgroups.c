@@ -7,6 +7,7 @@
 #include "report/view.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -24,7 +25,7 @@ struct pool_cgroups {
     struct event_bus *events;
     atomic_uint controllers, needed;
 
-    GMutex lock; /* for the rest; nothing is emitted under it */
+    pthread_mutex_t lock; /* for the rest; nothing is emitted under it */
     char *root;
     GHashTable *pools, *slices; /* by the pool's name */
     bool has_trouble;
@@ -60,7 +61,7 @@ struct pool_cgroups *pool_cgroups_new(struct event_bus *events)
     cgroups->events = events;
     cgroups->pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     cgroups->slices = g_hash_table_new(g_str_hash, g_str_equal);
-    g_mutex_init(&cgroups->lock);
+    pthread_mutex_init(&cgroups->lock, NULL);
     return cgroups;
 }
 
@@ -68,7 +69,7 @@ void pool_cgroups_free(struct pool_cgroups *cgroups)
 {
     if (!cgroups)
         return;
-    g_mutex_clear(&cgroups->lock);
+    pthread_mutex_destroy(&cgroups->lock);
     g_hash_table_unref(cgroups->pools);
     g_hash_table_unref(cgroups->slices);
     g_free(cgroups->root);
@@ -96,9 +97,11 @@ char *pool_cgroups_slice(struct pool_cgroups *cgroups, const char *pool)
 {
     if (!cgroups)
         return NULL;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    pthread_mutex_lock(&cgroups->lock);
     const struct pool_slice *slice = g_hash_table_lookup(cgroups->slices, pool);
-    return slice ? g_strdup(slice->name) : NULL;
+    char *name = slice ? g_strdup(slice->name) : NULL;
+    pthread_mutex_unlock(&cgroups->lock);
+    return name;
 }
 
 static char *folder_of(const struct pool_cgroups *cgroups, const char *pool)
@@ -147,11 +150,13 @@ static struct pool_cgroup *find_or_add(struct pool_cgroups *cgroups, const struc
 
 char *pool_cgroups_folder(struct pool_cgroups *cgroups, const struct pool_conf *conf)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    pthread_mutex_lock(&cgroups->lock);
     struct pool_cgroup *pool = find_or_add(cgroups, conf);
     errno = ENOENT;
     bool is_ready = cgroups->root && (pool->is_ready || make_ready(cgroups, conf->name, pool));
-    return is_ready ? folder_of(cgroups, conf->name) : NULL;
+    char *folder = is_ready ? folder_of(cgroups, conf->name) : NULL;
+    pthread_mutex_unlock(&cgroups->lock);
+    return folder;
 }
 
 static void mark_all_unready(struct pool_cgroups *cgroups)
@@ -164,11 +169,12 @@ static void mark_all_unready(struct pool_cgroups *cgroups)
 
 void pool_cgroups_set_root(struct pool_cgroups *cgroups, const char *root)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    pthread_mutex_lock(&cgroups->lock);
     g_free(cgroups->root);
     cgroups->root = g_strdup(root);
     cgroups->controllers = root ? controllers_of(root) : 0;
     mark_all_unready(cgroups);
+    pthread_mutex_unlock(&cgroups->lock);
 }
 
 /* A supervisor that was killed has left its run's. The kernel removes none that is in use. */
@@ -224,7 +230,7 @@ void pool_cgroups_apply(struct pool_cgroups *cgroups, const struct config *confi
             needed |= controllers_for(&config->tasks[i]->limits.tree);
 
     g_autofree char *trouble = NULL;
-    g_mutex_lock(&cgroups->lock);
+    pthread_mutex_lock(&cgroups->lock);
     g_hash_table_unref(cgroups->slices);
     cgroups->slices = slices;
     mark_all_unready(cgroups);
@@ -239,7 +245,7 @@ void pool_cgroups_apply(struct pool_cgroups *cgroups, const struct config *confi
     cgroups->needed = needed;
     bool had_trouble = cgroups->has_trouble;
     cgroups->has_trouble = trouble != NULL;
-    g_mutex_unlock(&cgroups->lock);
+    pthread_mutex_unlock(&cgroups->lock);
 
     if (trouble)
         event_bus_trouble(cgroups->events, "limits", "%s", trouble);
@@ -274,7 +280,7 @@ GArray *pool_cgroups_measure(struct pool_cgroups *cgroups, GArray *views)
 {
     if (!cgroups)
         return views;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cgroups->lock);
+    pthread_mutex_lock(&cgroups->lock);
     for (guint i = 0; i < views->len; i++) {
         struct pool_view *view = &g_array_index(views, struct pool_view, i);
         struct pool_cgroup *pool = g_hash_table_lookup(cgroups->pools, view->name);
@@ -285,5 +291,6 @@ GArray *pool_cgroups_measure(struct pool_cgroups *cgroups, GArray *views)
         if (view->is_measured)
             measure(cgroups, pool, view);
     }
+    pthread_mutex_unlock(&cgroups->lock);
     return views;
 }
