@@ -64,8 +64,7 @@ static const char *add_webhook_task(struct loader *loader, const char *url, cons
     static const char *const proxies[] = { "http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",
                                            "ALL_PROXY",  "no_proxy",    "NO_PROXY",    NULL };
 
-    struct task_conf draft = { .origin = origin, .action = ACTION_PLUGIN };
-    section_reset(SECTION_TASK, &draft);
+    struct task_conf draft = task_draft(ACTION_PLUGIN, origin);
     draft.name = name;
     draft.pool = POOL_OVERFLOW;
     draft.plugin = HTTP_PLUGIN;

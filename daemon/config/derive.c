@@ -1,14 +1,7 @@
-#include "config/derive.h"
 
 #include "config/loader.h"
 
 #include <string.h>
-
-void task_draft_init(struct task_conf *draft)
-{
-    *draft = (struct task_conf){ .action = ACTION_COMMAND };
-    section_reset(SECTION_TASK, draft);
-}
 
 struct task_conf *task_draft_seal(struct task_conf *draft, size_t *bytes)
 {
@@ -147,19 +140,4 @@ struct task_conf *task_amend(struct task_conf *task, const struct amendment *ame
     config_unref(loader.config);
     loader_clear(&loader);
     return amended;
-}
-
-struct config *config_extend(struct config *base, const GPtrArray *tasks)
-{
-    struct config *config = config_new_over(base);
-    config->task_count = base->task_count + tasks->len;
-    config->tasks = config_keep(config, g_new(struct task_conf *, config->task_count));
-
-    /* The daemon's own stay last. */
-    size_t written = config_written_tasks(base), end = written + tasks->len;
-    for (size_t i = 0; i < config->task_count; i++)
-        config->tasks[i] = task_conf_ref(i < written ? base->tasks[i]
-                                         : i < end   ? tasks->pdata[i - written]
-                                                     : base->tasks[i - tasks->len]);
-    return config;
 }

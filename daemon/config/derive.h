@@ -1,13 +1,11 @@
 /* Tasks that no config file holds, and a config that has them too. */
 #pragma once
 
-#include "config/describe.h"
 #include "config/model.h"
 
-/* A shell command with every default. */
-void task_draft_init(struct task_conf *draft);
+struct task_conf task_draft(enum action_kind action, const char *origin); /* with every default */
 
-/* Copies all that the draft points to, and adds the size of that to *bytes. */
+/* For a shell command. Copies all that the draft points to, and adds the size of that to *bytes. */
 struct task_conf *task_draft_seal(struct task_conf *draft, size_t *bytes);
 
 struct amendment {

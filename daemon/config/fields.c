@@ -12,14 +12,6 @@ const struct key *key_find(enum config_section section, const char *name, size_t
     return NULL;
 }
 
-const char *config_key_name(enum config_section section, size_t index)
-{
-    const struct key *key = section_keys[section];
-    for (; key->name && index > 0; index--)
-        key++;
-    return key->name;
-}
-
 bool key_applies(const struct key *key, const void *conf)
 {
     return !key->needs || key->needs->holds(key, conf);
@@ -210,19 +202,9 @@ json_t *section_describe(enum config_section section, const void *conf)
     return object;
 }
 
-static json_t *with_origin(json_t *object, const char *origin)
-{
-    if (origin)
-        json_object_set_new(object, "origin", json_string(origin));
-    return object;
-}
-
 json_t *task_conf_describe(const struct task_conf *task)
 {
-    return with_origin(section_describe(SECTION_TASK, task), task->origin);
-}
-
-json_t *pool_conf_describe(const struct pool_conf *pool)
-{
-    return with_origin(section_describe(SECTION_POOL, pool), pool->origin);
+    json_t *object = section_describe(SECTION_TASK, task);
+    json_object_set_new(object, "origin", json_string(task->origin));
+    return object;
 }

@@ -84,35 +84,21 @@ static void record(struct findings *findings, struct position at, bool is_error,
     g_ptr_array_add(findings->list, g_memdup2(&finding, sizeof finding));
 }
 
-G_GNUC_PRINTF(4, 0)
-static void add(struct findings *findings, struct position at, bool is_error, const char *format,
-                va_list arguments)
+void findings_add(bool is_error, struct findings *findings, struct position at, const char *format,
+                  ...)
 {
     size_t count = is_error ? ++findings->errors : ++findings->warnings;
     if (count <= FINDINGS_MAX) {
+        va_list arguments;
+        va_start(arguments, format);
         g_autofree char *message = g_strdup_vprintf(format, arguments);
+        va_end(arguments);
         record(findings, at, is_error, message);
     } else if (count == FINDINGS_MAX + 1) {
         record(findings, at, is_error,
                is_error ? "too many errors; fix these and check again"
                         : "too many warnings; the rest are not shown");
     }
-}
-
-void findings_error(struct findings *findings, struct position at, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add(findings, at, true, format, arguments);
-    va_end(arguments);
-}
-
-void findings_warning(struct findings *findings, struct position at, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add(findings, at, false, format, arguments);
-    va_end(arguments);
 }
 
 bool findings_overflow(const struct findings *findings)

@@ -22,10 +22,11 @@ void findings_init(struct findings *findings);
 unsigned findings_add_file(struct findings *findings, const char *path);
 const char *findings_file(const struct findings *findings, struct position at);
 
-G_GNUC_PRINTF(3, 4)
-void findings_error(struct findings *findings, struct position at, const char *format, ...);
-G_GNUC_PRINTF(3, 4)
-void findings_warning(struct findings *findings, struct position at, const char *format, ...);
+G_GNUC_PRINTF(4, 5)
+void findings_add(bool is_error, struct findings *findings, struct position at, const char *format,
+                  ...);
+#define findings_error(...) findings_add(true, __VA_ARGS__)
+#define findings_warning(...) findings_add(false, __VA_ARGS__)
 
 bool findings_overflow(const struct findings *findings);
 

@@ -150,38 +150,21 @@ struct position key_position(const struct loader *loader, const struct place *pl
         place = place->defaults;
     struct position at = place->start;
     if (place->given & KEY_BIT(key)) {
-        unsigned rank = key_count(place->given & (KEY_BIT(key) - 1));
+        unsigned rank = __builtin_popcountll(place->given & (KEY_BIT(key) - 1));
         at.line = g_array_index(loader->key_lines, unsigned, place->lines + rank);
     }
     return at;
 }
 
-G_GNUC_PRINTF(5, 0)
-static void key_report(struct loader *loader, const struct place *place, unsigned key,
-                       bool is_error, const char *format, va_list arguments)
+void key_report(bool is_error, struct loader *loader, const struct place *place, unsigned key,
+                const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
-    (is_error ? findings_error : findings_warning)(&loader->findings,
-                                                   key_position(loader, place, key), "%s: %s",
-                                                   section_keys[place->section][key].name, message);
-}
-
-void key_error(struct loader *loader, const struct place *place, unsigned key, const char *format,
-               ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    key_report(loader, place, key, true, format, arguments);
     va_end(arguments);
-}
-
-void key_warning(struct loader *loader, const struct place *place, unsigned key, const char *format,
-                 ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    key_report(loader, place, key, false, format, arguments);
-    va_end(arguments);
+    findings_add(is_error, &loader->findings, key_position(loader, place, key), "%s: %s",
+                 section_keys[place->section][key].name, message);
 }
 
 key_set group_find_meaningless_keys(struct loader *loader, const struct place *place,
@@ -196,8 +179,7 @@ key_set group_find_meaningless_keys(struct loader *loader, const struct place *p
         meaningless |= KEY_BIT(index);
         /* The key that would give it a meaning may be the one that could not be read. */
         if ((place->given & KEY_BIT(index)) && !place->bad && !place->has_unknown_key)
-            (key->needs->is_harmless ? key_warning : key_error)(loader, place, index, "%s",
-                                                                key->needs->otherwise);
+            key_report(!key->needs->is_harmless, loader, place, index, "%s", key->needs->otherwise);
     }
     return meaningless;
 }

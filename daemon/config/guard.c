@@ -1,7 +1,6 @@
 #include "config/guard.h"
 
 #include "config/bounds.h"
-#include "config/keys.h"
 #include "config/lexer.h"
 
 enum previous { AFTER_SEPARATOR, AFTER_OPEN, AFTER_NAME, AFTER_ASSIGN, AFTER_STRING, AFTER_VALUE };

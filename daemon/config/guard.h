@@ -9,8 +9,8 @@
  * quote is missing. */
 #pragma once
 
-#include "config/describe.h"
 #include "config/findings.h"
+#include "config/keys.h"
 
 /* Stands in for a value that the guard has reported. */
 #define GUARD_PLACEHOLDER "\x01"

@@ -1,9 +1,20 @@
 /* One row for each key. The rows drive parsing, defaults, copying, comparing and display. */
 #pragma once
 
-#include "config/describe.h"
+#include "config/model.h"
 
 #include <libconfig.h>
+
+enum config_section {
+    SECTION_TOP,
+    SECTION_POOL,
+    SECTION_TASK,
+    SECTION_BUDGET,
+    SECTION_LIMITS,
+    SECTION_FLEET,
+    SECTION_ALERTS,
+    SECTION_COUNT,
+};
 
 struct key;
 struct loader;
@@ -79,6 +90,7 @@ enum pool_key {
     POOL_KEY_SCOPE,
     POOL_KEY_FLEET_MAX,
     POOL_KEY_USER,
+    POOL_KEY_COUNT,
 };
 
 enum task_key {
@@ -159,11 +171,6 @@ typedef uint64_t key_set;
 static inline unsigned first_key(key_set keys)
 {
     return __builtin_ctzll(keys);
-}
-
-static inline unsigned key_count(key_set keys)
-{
-    return __builtin_popcountll(keys);
 }
 
 /* Each section's rows end with one that has no name. */

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "config/loader.h"
 #include "config/words.h"
 
@@ -42,8 +43,7 @@ static void report_unknown(struct loader *loader, const struct place *place, uns
 
 void give_alert_timeout(struct loader *loader, size_t index)
 {
-    const struct place *place = place_at(loader, index);
-    if (!((place->given | place->inherited) & KEY_BIT(KEY_TIMEOUT)))
+    if (!place_sets(place_at(loader, index), KEY_TIMEOUT))
         task_at(loader, index)->timeout = USEC_HOUR;
 }
 
@@ -100,15 +100,12 @@ static void link_chain(struct loader *loader, const struct place *place,
                        const struct task_conf *task, unsigned key)
 {
     const char *const *names = key == KEY_AFTER ? task->after : chain_of(task, key);
-    for (const char *const *name = names; name && *name; name++) {
-        size_t index;
-        if (!find_index(loader->task_indexes, *name, &index)) {
+    size_t index;
+    FOR_EACH_STRING (name, names)
+        if (!find_index(loader->task_indexes, *name, &index))
             report_unknown(loader, place, key, *name);
-            continue;
-        }
-        if (key == KEY_ON_FAILURE)
+        else if (key == KEY_ON_FAILURE)
             give_alert_timeout(loader, index);
-    }
 }
 
 /* A task on the path of a depth-first walk, and the link that it is following. */

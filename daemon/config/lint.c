@@ -323,7 +323,7 @@ static void lint_host(struct loader *loader, const struct place *place,
     if (task->action == ACTION_EXEC) {
         lint_program(loader, place, KEY_EXEC, task, task->argv[0]);
     } else if (task->action == ACTION_COMMAND) {
-        if ((place->given | place->inherited) & KEY_BIT(KEY_SHELL))
+        if (place_sets(place, KEY_SHELL))
             lint_program(loader, place, KEY_SHELL, task, task->shell[0]);
         if (is_bourne_shell(task->shell[0]))
             lint_first_word(loader, place, task);

@@ -11,16 +11,6 @@ static GHashTable *new_name_table(GDestroyNotify free_value)
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_value);
 }
 
-static void release_zone(void *zone)
-{
-    zone_unref(zone);
-}
-
-static void free_quiet(void *quiet)
-{
-    quiet_unref(quiet);
-}
-
 void loader_init(struct loader *loader, const struct load_options *options)
 {
     static const struct load_options no_options;
@@ -37,9 +27,9 @@ void loader_init(struct loader *loader, const struct load_options *options)
         .task_places = g_array_new(false, false, sizeof(struct place)),
         .pool_indexes = g_hash_table_new(g_str_hash, g_str_equal),
         .task_indexes = g_hash_table_new(g_str_hash, g_str_equal),
-        .zones = new_name_table(release_zone),
+        .zones = new_name_table((GDestroyNotify)zone_unref),
         .attachments = new_name_table(g_free),
-        .quiets = g_ptr_array_new_with_free_func(free_quiet),
+        .quiets = g_ptr_array_new_with_free_func((GDestroyNotify)quiet_unref),
         .crons = new_name_table(cron_entry_free),
         .host_answers = new_name_table(NULL),
     };
@@ -173,9 +163,9 @@ static struct config *loader_finish(struct loader *loader, GPtrArray **diagnosti
         tasks_link(loader);
     if (!loader_should_stop(loader))
         alerts_link(loader);
+    for (unsigned i = 0; !loader->findings.errors && i < loader->tasks->len; i++)
+        task_spread_jitter(task_at(loader, i), loader->config->fleet.name);
     if (!loader->findings.errors)
-        tasks_spread_jitter(loader);
-    if (!loader->findings.errors && !loader->skips_lint)
         limits_lint(loader);
 
     struct config *config = loader->config;
@@ -195,22 +185,6 @@ static struct config *loader_finish(struct loader *loader, GPtrArray **diagnosti
     if (loader->bytes_read > TRIM_ABOVE_BYTES)
         malloc_trim(0);
     return config;
-}
-
-/* What stands in for one of the files: text, or else the file `candidate`. */
-struct replacement {
-    const char *path, *text, *candidate;
-    size_t length;
-};
-
-static char *text_of(struct loader *loader, unsigned file, const char *path,
-                     const struct replacement *replacement)
-{
-    if (!replacement->path || !is_same_file(path, replacement->path))
-        return source_read(loader, file, path, !loader->options->runs_nothing);
-    if (replacement->candidate)
-        return source_read(loader, file, replacement->candidate, false);
-    return source_copy(loader, file, replacement->text, replacement->length);
 }
 
 /* In a copy, this stands before the name of an attachment. */
@@ -238,44 +212,29 @@ char *loader_attachment(struct loader *loader, unsigned file, const char *path)
     return text;
 }
 
-static struct config *load_files(struct loader *loader, const char *path,
-                                 const struct replacement *replacement, GPtrArray **diagnostics)
-{
-    g_autoptr(GPtrArray) paths = source_list_drop_ins(loader, path, replacement->path);
-    g_ptr_array_insert(paths, 0, g_strdup(path));
-
-    for (unsigned i = 0; i < paths->len && !loader_should_stop(loader); i++) {
-        const char *next = paths->pdata[i];
-        unsigned file = findings_add_file(&loader->findings, next);
-        char *text = text_of(loader, file, next, replacement);
-        add_to_copy(loader, next, text, false);
-        read_file_text(loader, file, text);
-    }
-    return loader_finish(loader, diagnostics);
-}
-
-struct config *config_load_replacing(const char *path, const char *replaced, const char *text,
-                                     size_t length, const struct load_options *options,
-                                     GPtrArray **diagnostics)
-{
-    struct loader loader;
-    loader_init(&loader, options);
-    return load_files(&loader, path, &(struct replacement){ replaced, text, NULL, length },
-                      diagnostics);
-}
-
 struct config *config_load_candidate(const char *path, const char *replaced, const char *candidate,
                                      const struct load_options *options, GPtrArray **diagnostics)
 {
     struct loader loader;
     loader_init(&loader, options);
-    if (!is_config_file(path, replaced))
+    if (replaced && !is_config_file(path, replaced))
         findings_error(&loader.findings,
                        (struct position){ findings_add_file(&loader.findings, replaced), 0 },
                        "would not be read: it is neither the config nor a drop-in; "
                        "give its name as installed, with --as NAME.conf");
-    return load_files(&loader, path, &(struct replacement){ replaced, .candidate = candidate },
-                      diagnostics);
+    g_autoptr(GPtrArray) paths = source_list_drop_ins(&loader, path, replaced);
+    g_ptr_array_insert(paths, 0, g_strdup(path));
+
+    for (unsigned i = 0; i < paths->len && !loader_should_stop(&loader); i++) {
+        const char *next = paths->pdata[i];
+        unsigned file = findings_add_file(&loader.findings, next);
+        char *text = replaced && is_same_file(next, replaced)
+                         ? source_read(&loader, file, candidate, false)
+                         : source_read(&loader, file, next, !loader.options->runs_nothing);
+        add_to_copy(&loader, next, text, false);
+        read_file_text(&loader, file, text);
+    }
+    return loader_finish(&loader, diagnostics);
 }
 
 struct config *config_load_copy(const char *path, GBytes *copy, const struct load_options *options,
@@ -308,7 +267,7 @@ struct config *config_load_copy(const char *path, GBytes *copy, const struct loa
 struct config *config_load(const char *path, const struct load_options *options,
                            GPtrArray **diagnostics)
 {
-    return config_load_replacing(path, NULL, NULL, 0, options, diagnostics);
+    return config_load_candidate(path, NULL, NULL, options, diagnostics);
 }
 
 struct config *config_load_text(const char *name, const char *text, size_t length,

@@ -43,13 +43,8 @@ struct config *config_load(const char *path, const struct load_options *options,
 struct config *config_load_text(const char *name, const char *text, size_t length,
                                 const struct load_options *options, GPtrArray **diagnostics);
 
-/* Like config_load(), but as if the file `replaced` held text. That file is path itself or one of
- * its drop-ins, and need not exist yet. */
-struct config *config_load_replacing(const char *path, const char *replaced, const char *text,
-                                     size_t length, const struct load_options *options,
-                                     GPtrArray **diagnostics);
-
-/* The same, with the text of the file `candidate`, which may be anyone's. */
+/* Like config_load(), but as if the file `replaced` held the text of `candidate`, which may be
+ * anyone's. The first is path itself or one of its drop-ins, and need not exist yet. */
 struct config *config_load_candidate(const char *path, const char *replaced, const char *candidate,
                                      const struct load_options *options, GPtrArray **diagnostics);
 

@@ -1,6 +1,7 @@
 /* The state of one load, which the files of this folder share. */
 #pragma once
 
+#include "config/derive.h"
 #include "config/findings.h"
 #include "config/guard.h"
 #include "config/keys.h"
@@ -17,6 +18,12 @@ struct place {
     unsigned lines;               /* an index into key_lines: a line for each given key, in order */
     const struct place *defaults; /* may be NULL */
 };
+
+/* Whether the key is given, or comes from defaults. */
+static inline bool place_sets(const struct place *place, unsigned key)
+{
+    return (place->given | place->inherited) & KEY_BIT(key);
+}
 
 struct loader {
     const struct load_options *options;
@@ -101,12 +108,11 @@ key_set group_find_meaningless_keys(struct loader *loader, const struct place *p
 
 /* A key's own line, else its line in defaults, else the group's. */
 struct position key_position(const struct loader *loader, const struct place *place, unsigned key);
-G_GNUC_PRINTF(4, 5)
-void key_error(struct loader *loader, const struct place *place, unsigned key, const char *format,
-               ...);
-G_GNUC_PRINTF(4, 5)
-void key_warning(struct loader *loader, const struct place *place, unsigned key, const char *format,
-                 ...);
+G_GNUC_PRINTF(5, 6)
+void key_report(bool is_error, struct loader *loader, const struct place *place, unsigned key,
+                const char *format, ...);
+#define key_error(...) key_report(true, __VA_ARGS__)
+#define key_warning(...) key_report(false, __VA_ARGS__)
 
 /* Enters the name of the next of places, which must then be appended. Returns false if the name is
  * missing or taken. */
@@ -128,10 +134,8 @@ void task_read(struct loader *loader, const config_setting_t *group);
 /* task_schedule.c */
 void task_read_schedule(struct loader *loader, struct place *place, struct task_conf *task);
 void task_settle_delay(struct task_conf *task);
-struct zone *loader_zone(struct loader *loader, const char *name, char **error);
 void cron_entry_free(void *item);
 void task_spread_jitter(struct task_conf *task, const char *fleet);
-void tasks_spread_jitter(struct loader *loader);
 
 /* links.c: what tasks say of pools, the fleet and each other, once all files are read. */
 void tasks_link(struct loader *loader);
@@ -165,7 +169,6 @@ void limits_lint(struct loader *loader);
 
 /* model.c */
 struct config *config_new(void);
-struct config *config_new_over(struct config *base); /* with its settings and pools */
 const char **shell_argv(const char *const *shell, const char *command); /* a new array */
 void *config_keep(struct config *config, void *memory); /* frees it with the config */
 void config_pack(struct config *config, enum config_section section, key_set keys, void *conf);

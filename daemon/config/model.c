@@ -3,38 +3,42 @@
 #include "schedule/shared.h"
 
 #include <limits.h>
-#include <stdatomic.h>
 #include <string.h>
 
 struct config_box {
     struct config config;
-    atomic_uint references;
     GPtrArray *memory;
     struct config *base; /* whose settings and pools it shares; may be NULL */
 };
 
 struct task_box {
     struct task_conf task;
-    atomic_uint references;
     struct task_conf *defaults;
     char memory[];
 };
 
 struct config *config_new(void)
 {
-    struct config_box *box = g_new0(struct config_box, 1);
-    atomic_init(&box->references, 1);
+    struct config_box *box = shared_new(sizeof *box);
     box->memory = g_ptr_array_new_with_free_func(g_free);
     section_reset(SECTION_TOP, &box->config);
     return &box->config;
 }
 
-struct config *config_new_over(struct config *base)
+struct config *config_extend(struct config *base, const GPtrArray *tasks)
 {
     struct config *config = config_new();
     *config = *base;
-    config->task_count = 0;
     ((struct config_box *)config)->base = config_ref(base);
+    config->task_count = base->task_count + tasks->len;
+    config->tasks = config_keep(config, g_new(struct task_conf *, config->task_count));
+
+    /* The daemon's own stay last. */
+    size_t written = config_written_tasks(base), end = written + tasks->len;
+    for (size_t i = 0; i < config->task_count; i++)
+        config->tasks[i] = task_conf_ref(i < written ? base->tasks[i]
+                                         : i < end   ? tasks->pdata[i - written]
+                                                     : base->tasks[i - tasks->len]);
     return config;
 }
 
@@ -52,20 +56,21 @@ void config_pack(struct config *config, enum config_section section, key_set key
 
 struct config *config_ref(struct config *config)
 {
-    atomic_fetch_add(&((struct config_box *)config)->references, 1);
-    return config;
+    return shared_ref(config);
+}
+
+static void clear_config(void *memory)
+{
+    struct config_box *box = memory;
+    for (size_t i = 0; i < box->config.task_count; i++)
+        task_conf_unref(box->config.tasks[i]);
+    g_ptr_array_unref(box->memory);
+    config_unref(box->base);
 }
 
 void config_unref(struct config *config)
 {
-    struct config_box *box = (struct config_box *)config;
-    if (!box || atomic_fetch_sub(&box->references, 1) > 1)
-        return;
-    for (size_t i = 0; i < config->task_count; i++)
-        task_conf_unref(config->tasks[i]);
-    g_ptr_array_unref(box->memory);
-    config_unref(box->base);
-    g_free(box);
+    shared_unref(config, clear_config);
 }
 
 const struct pool_conf *config_find_pool(const struct config *config, const char *name)
@@ -84,10 +89,9 @@ struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
     size_t size = sizeof(struct task_box) + packed + origin;
     *bytes += size;
 
-    struct task_box *box = g_malloc(size);
+    struct task_box *box = shared_new(size);
     struct task_conf *task = &box->task;
     *task = *draft;
-    atomic_init(&box->references, 1);
     box->defaults = defaults ? task_conf_ref(defaults) : NULL;
     section_pack(SECTION_TASK, keys, task, box->memory);
     task->origin = memcpy(box->memory + packed, draft->origin, origin);
@@ -99,10 +103,16 @@ struct task_conf *task_conf_seal(const struct task_conf *draft, key_set keys,
     return task;
 }
 
+struct task_conf task_draft(enum action_kind action, const char *origin)
+{
+    struct task_conf draft = { .origin = origin, .action = action };
+    section_reset(SECTION_TASK, &draft);
+    return draft;
+}
+
 struct task_conf *task_conf_new(const char *name, const char *pool, const char *const *argv)
 {
-    struct task_conf draft = { .origin = "built in", .action = ACTION_EXEC };
-    section_reset(SECTION_TASK, &draft);
+    struct task_conf draft = task_draft(ACTION_EXEC, "built in");
     draft.name = name;
     draft.pool = pool;
     draft.argv = argv;
@@ -159,48 +169,37 @@ struct task_conf *task_conf_for_condition(struct task_conf *task)
 
 struct task_conf *task_conf_ref(struct task_conf *task)
 {
-    atomic_fetch_add_explicit(&((struct task_box *)task)->references, 1, memory_order_relaxed);
-    return task;
+    return shared_ref(task);
 }
 
-void task_conf_unref(struct task_conf *task)
+static void clear_task(void *memory)
 {
-    struct task_box *box = (struct task_box *)task;
-    if (!box || atomic_fetch_sub(&box->references, 1) > 1)
-        return;
+    struct task_conf *task = memory;
     if (task->release_prepared)
         task->release_prepared(task->prepared);
     g_strfreev(task->followers);
     cron_unref(task->schedule.cron);
     quiet_unref(task->schedule.quiet);
     zone_unref(task->schedule.zone);
-    task_conf_unref(box->defaults);
-    g_free(box);
+    task_conf_unref(task_conf_defaults(task));
+}
+
+void task_conf_unref(struct task_conf *task)
+{
+    shared_unref(task, clear_task);
 }
 
 struct pool_conf *pool_conf_copy(const struct pool_conf *pool)
 {
-    struct pool_conf *copy = shared_new(sizeof *copy);
+    const key_set keys = KEY_BIT(POOL_KEY_COUNT) - 1;
+    struct pool_conf *copy =
+        shared_new(sizeof *copy + section_pack(SECTION_POOL, keys, (struct pool_conf *)pool, NULL));
     *copy = *pool;
-    copy->name = g_strdup(pool->name);
-    copy->origin = g_strdup(pool->origin);
-    copy->user = g_strdup(pool->user);
-    copy->thread_name = g_strdup(pool->thread_name);
-    copy->cpus = pool->cpus ? g_memdup2(pool->cpus, sizeof *pool->cpus) : NULL;
+    section_pack(SECTION_POOL, keys, copy, (char *)(copy + 1));
     return copy;
-}
-
-static void clear_pool_copy(void *memory)
-{
-    struct pool_conf *pool = memory;
-    g_free((char *)pool->name);
-    g_free((char *)pool->origin);
-    g_free((char *)pool->user);
-    g_free((char *)pool->thread_name);
-    g_free(pool->cpus);
 }
 
 void pool_conf_unref(const struct pool_conf *pool)
 {
-    shared_unref((void *)pool, clear_pool_copy);
+    shared_unref((void *)pool, NULL);
 }

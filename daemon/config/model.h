@@ -6,6 +6,7 @@
 #include "schedule/schedule.h"
 
 #include <glib.h>
+#include <jansson.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,7 +50,6 @@ extern const char *const overlap_policy_names[];
 
 struct pool_conf {
     const char *name;
-    const char *origin;  /* FILE:LINE, or NULL for a built-in pool */
     enum pool_type type; /* the preset as written; the fields below hold what it means */
     unsigned threads;    /* likewise */
     unsigned core, max;
@@ -216,6 +216,14 @@ struct task_conf *task_conf_defaults(const struct task_conf *task);
 
 /* NULL if there is none of that name. */
 const struct pool_conf *config_find_pool(const struct config *config, const char *name);
+
+/* A new object with every key that has a value and a meaning for this task, defaults included, in
+ * the manual's order, and "origin". Durations and sizes are strings as a config would give them.
+ * `env` is an array of names: its values are never shown. */
+json_t *task_conf_describe(const struct task_conf *task);
+
+/* What holds in place of the limits of these controllers, as a new string; NULL for none. */
+char *describe_weaker_limits(unsigned controllers);
 
 /* The keys whose values differ, as "core, max", or NULL if none does. Origins do not count. */
 char *config_settings_diff(const struct config *a, const struct config *b); /* the top level's */

@@ -145,9 +145,6 @@ void pool_read(struct loader *loader, const config_setting_t *group)
     section_reset(SECTION_POOL, &pool);
     struct place place = group_read(loader, SECTION_POOL, group, &pool);
     config_pack(loader->config, SECTION_POOL, place.given, &pool);
-    pool.origin = config_keep(
-        loader->config,
-        g_strdup_printf("%s:%u", findings_file(&loader->findings, place.start), place.start.line));
 
     apply_preset(&place, &pool);
     group_find_meaningless_keys(loader, &place, &pool);

@@ -89,6 +89,19 @@ const struct value_type quiet_value = {
     .describe = describe_list,
 };
 
+static struct zone *loader_zone(struct loader *loader, const char *name, char **error)
+{
+    struct zone *zone = name ? g_hash_table_lookup(loader->zones, name) : loader->host_zone;
+    if (zone)
+        return zone;
+    zone = zone_open(name, error);
+    if (!name)
+        loader->host_zone = zone;
+    else if (zone)
+        g_hash_table_insert(loader->zones, g_strdup(name), zone);
+    return zone;
+}
+
 static char *parse_zone(struct loader *loader, const struct key *key,
                         const config_setting_t *setting, void *conf)
 {
@@ -129,19 +142,6 @@ void cron_entry_free(void *item)
     g_free(entry->error);
     g_ptr_array_unref(entry->warnings);
     g_free(entry);
-}
-
-struct zone *loader_zone(struct loader *loader, const char *name, char **error)
-{
-    struct zone *zone = name ? g_hash_table_lookup(loader->zones, name) : loader->host_zone;
-    if (zone)
-        return zone;
-    zone = zone_open(name, error);
-    if (!name)
-        loader->host_zone = zone;
-    else if (zone)
-        g_hash_table_insert(loader->zones, g_strdup(name), zone);
-    return zone;
 }
 
 static bool is_reboot(const char *text)
@@ -248,10 +248,4 @@ void task_spread_jitter(struct task_conf *task, const char *fleet)
     if (task->jitter && uname(&host) == 0)
         task->schedule.jitter = schedule_jitter(task->scope == SCOPE_FLEET ? fleet : host.nodename,
                                                 task->name, task->jitter);
-}
-
-void tasks_spread_jitter(struct loader *loader)
-{
-    for (unsigned i = 0; i < loader->tasks->len; i++)
-        task_spread_jitter(loader->tasks->pdata[i], loader->config->fleet.name);
 }

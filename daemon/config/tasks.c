@@ -1,5 +1,7 @@
+#include "base/text.h"
 #include "config/bounds.h"
 #include "config/loader.h"
+#include "config/variables.h"
 
 #include <limits.h>
 #include <string.h>
@@ -9,26 +11,15 @@ static const struct key *task_key(unsigned index)
     return &section_keys[SECTION_TASK][index];
 }
 
-/* Later ones replace earlier ones of the same name. */
 static const char *const *merge_env(struct loader *loader, const char *const *weak,
                                     const char *const *strong)
 {
-    GPtrArray *merged = g_ptr_array_new();
-    g_autoptr(GHashTable) slots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    const char *const *lists[] = { weak, strong };
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        for (const char *const *item = lists[i]; item && *item; item++) {
-            char *name = g_strndup(*item, strcspn(*item, "="));
-            size_t slot = GPOINTER_TO_SIZE(g_hash_table_lookup(slots, name));
-            if (slot)
-                merged->pdata[slot - 1] = (char *)*item;
-            else
-                g_ptr_array_add(merged, (char *)*item);
-            g_hash_table_insert(slots, name, GSIZE_TO_POINTER(slot ? slot : merged->len));
-        }
-    }
-    g_ptr_array_add(merged, NULL);
-    return loader_scratch(loader, g_ptr_array_free(merged, false));
+    g_auto(Variables) merged = variables_new();
+    FOR_EACH_STRING (item, weak)
+        variables_set(&merged, *item);
+    FOR_EACH_STRING (item, strong)
+        variables_set(&merged, *item);
+    return loader_scratch(loader, g_array_steal(merged.list, NULL));
 }
 
 /* Reads the keys of a task or of `defaults` over the current defaults. */
@@ -211,7 +202,7 @@ void task_read(struct loader *loader, const config_setting_t *group)
     if (has_action && !loader->outline_is_lost)
         drop_meaningless_keys(loader, &place, &draft);
     task_settle_delay(&draft);
-    if (draft.watch && !((place.given | place.inherited) & KEY_BIT(KEY_OVERLAP)))
+    if (draft.watch && !place_sets(&place, KEY_OVERLAP))
         draft.overlap = OVERLAP_ALLOW;
     settle_retry_delays(loader, &place, &draft);
 

@@ -1,7 +1,6 @@
 #include "control/own_tasks.h"
 
 #include "base/text.h"
-#include "config/describe.h"
 #include "control/rows.h"
 #include "report/format.h"
 #include "supervise/account.h"

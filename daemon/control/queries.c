@@ -1,6 +1,5 @@
 /* The requests that look at the daemon as a whole, or at all that is the client's own. */
 #include "cgroup/pool_cgroups.h"
-#include "config/describe.h"
 #include "control/request.h"
 #include "control/rows.h"
 #include "fleet/link.h"

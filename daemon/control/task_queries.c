@@ -1,7 +1,6 @@
 /* The requests that look at tasks: tasks, next and show. */
 #include "base/text.h"
 #include "cgroup/pool_cgroups.h"
-#include "config/describe.h"
 #include "control/request.h"
 #include "control/rows.h"
 

@@ -202,3 +202,11 @@ char **crontab_job_recipients(const struct crontab_job *job)
     }
     return count ? g_steal_pointer(&items) : NULL;
 }
+
+const char *const *crontab_job_variables(const struct crontab *crontab,
+                                         const struct crontab_job *job, struct variables *variables)
+{
+    while (variables->assigned < job->assignment_count)
+        variables_set(variables, crontab->assignments->pdata[variables->assigned]);
+    return variables->list->len ? (const void *)variables->list->data : NULL;
+}

@@ -3,6 +3,7 @@
 
 #include "config/bounds.h"
 #include "config/load.h"
+#include "config/variables.h"
 
 #define CRONTAB_MB_MAX 16
 
@@ -78,3 +79,8 @@ void crontab_report(struct crontab *crontab, unsigned line, bool is_error, const
 
 /* Who gets a job's mail: a new array, or NULL for nobody. */
 char **crontab_job_recipients(const struct crontab_job *job);
+
+/* Brings variables, which may be those of an earlier job, up to this one. NULL if it has none. */
+const char *const *crontab_job_variables(const struct crontab *crontab,
+                                         const struct crontab_job *job,
+                                         struct variables *variables);

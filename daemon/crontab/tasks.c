@@ -34,30 +34,6 @@ static const char *const root_keys[] = {
     "operators",  "locks", "shared_locks", NULL,
 };
 
-/* The variables so far, as NAME=value. */
-struct variables {
-    GPtrArray *list;
-    GHashTable *places; /* by name: the index in the list, plus one */
-    unsigned assigned;
-};
-
-static const char *const *variables_for(struct variables *variables, const struct crontab *crontab,
-                                        const struct crontab_job *job)
-{
-    for (; variables->assigned < job->assignment_count; variables->assigned++) {
-        char *assignment = crontab->assignments->pdata[variables->assigned];
-        char *name = g_strndup(assignment, strcspn(assignment, "="));
-        size_t place = GPOINTER_TO_SIZE(g_hash_table_lookup(variables->places, name));
-        if (!place) {
-            place = variables->list->len;
-            g_ptr_array_add(variables->list, NULL);
-        }
-        variables->list->pdata[place - 1] = assignment;
-        g_hash_table_insert(variables->places, name, GSIZE_TO_POINTER(place));
-    }
-    return variables->list->len > 1 ? (const char *const *)variables->list->pdata : NULL;
-}
-
 static void set_schedule(struct task_conf *draft, const struct crontab_job *job,
                          const struct task_plan *plan)
 {
@@ -101,12 +77,10 @@ static struct task_conf *make_plain_task(const struct crontab *crontab,
         crontab->source.is_restricted ? g_strconcat(USER_LOCK_PREFIX, job->user, NULL) : NULL;
     const char *const *locks = STRING_LIST(lock);
 
-    struct task_conf draft;
-    task_draft_init(&draft);
+    struct task_conf draft = task_draft(ACTION_COMMAND, origin);
     g_autofree char *here =
         crontab->source.dialect == DIALECT_CONTAINER ? g_get_current_dir() : NULL;
     draft.name = job->name;
-    draft.origin = origin;
     draft.pool = POOL_CRONTABS;
     draft.shell = shell;
     draft.command = job->command;
@@ -162,18 +136,10 @@ static struct task_conf *apply_comment(struct crontab *crontab, const struct cro
     return task;
 }
 
-static void release_task(void *task)
-{
-    task_conf_unref(task);
-}
-
 GPtrArray *crontab_make_tasks(struct crontab *crontab, const struct task_plan *plan)
 {
-    GPtrArray *tasks = g_ptr_array_new_full(crontab->jobs->len, release_task);
-    g_autoptr(GPtrArray) list = g_ptr_array_new();
-    g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct variables variables = { list, places, 0 };
-    g_ptr_array_add(list, NULL);
+    GPtrArray *tasks = g_ptr_array_new_full(crontab->jobs->len, (GDestroyNotify)task_conf_unref);
+    g_auto(Variables) variables = variables_new();
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
 
     size_t bytes = 0;
@@ -185,8 +151,8 @@ GPtrArray *crontab_make_tasks(struct crontab *crontab, const struct task_plan *p
                            "with their variables, the jobs from here on take too much memory");
             break;
         }
-        struct task_conf *plain =
-            make_plain_task(crontab, job, variables_for(&variables, crontab, job), plan, &bytes);
+        struct task_conf *plain = make_plain_task(
+            crontab, job, crontab_job_variables(crontab, job, &variables), plan, &bytes);
         struct task_conf *amended =
             job->keys ? apply_comment(crontab, job, plain, plan, names, NULL) : NULL;
         g_ptr_array_add(tasks, amended ? amended : task_conf_ref(plain));

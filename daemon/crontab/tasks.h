@@ -1,7 +1,6 @@
 /* From a crontab's named jobs to tasks. */
 #pragma once
 
-#include "config/describe.h"
 #include "crontab/crontab.h"
 
 struct task_plan {

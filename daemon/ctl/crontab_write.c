@@ -1,5 +1,6 @@
 #include "ctl/crontab_write.h"
 
+#include "base/text.h"
 #include "control/wire.h"
 #include "crontab/names.h"
 #include "crontab/tasks.h"
@@ -43,24 +44,11 @@ static json_t *job_settings(const struct import *import, const struct crontab_jo
     return task;
 }
 
-/* Plays assignments into variables, an object of NAME=value strings by name. */
-static void assign(json_t *variables, const struct crontab *crontab, unsigned from, unsigned to)
+static void set_env(json_t *task, const char *const *variables)
 {
-    for (unsigned i = from; i < to; i++) {
-        const char *assignment = crontab->assignments->pdata[i];
-        g_autofree char *name = g_strndup(assignment, strcspn(assignment, "="));
-        wire_set_text(variables, name, assignment);
-    }
-}
-
-static void set_env(json_t *task, json_t *variables)
-{
-    if (json_object_size(variables) == 0)
-        return;
-    json_t *list = json_array();
-    const char *name;
-    json_t *assignment;
-    json_object_foreach(variables, name, assignment) json_array_append(list, assignment);
+    json_t *list = variables ? json_array() : NULL;
+    FOR_EACH_STRING (assignment, variables)
+        json_array_append_new(list, text_value(*assignment));
     json_object_set_new(task, "env", list);
 }
 
@@ -96,43 +84,33 @@ static void set_command(json_t *task, const struct crontab_job *job)
     wire_set_text(task, "stdin", has_plain_input ? job->input : NULL);
 }
 
-/* Makes each job's task in turn. */
-struct task_maker {
-    const struct import *import;
-    json_t *variables;
-    unsigned assigned;
-};
-
-static json_t *make_task(struct task_maker *maker, const struct crontab_job *job)
+static json_t *make_task(const struct import *import, const struct crontab_job *job,
+                         struct variables *variables)
 {
     json_t *task = json_object();
+    g_autofree char *replaced = crontab_job_name(job, import->prefix ? import->prefix : "");
     wire_set_text(task, "name", job->name);
-    g_autofree char *replaced =
-        crontab_job_name(job, maker->import->prefix ? maker->import->prefix : "");
     wire_set_text(task, "replaces", replaced);
     wire_set_text(task, "cron", job->schedule);
-    json_object_update_new(task, job_settings(maker->import, job));
-    assign(maker->variables, maker->import->crontab, maker->assigned, job->assignment_count);
-    maker->assigned = job->assignment_count;
-    set_env(task, maker->variables);
+    json_object_update_new(task, job_settings(import, job));
+    set_env(task, crontab_job_variables(import->crontab, job, variables));
     set_command(task, job);
     if (job->keys)
-        json_object_update(task, g_hash_table_lookup(maker->import->keys, job));
+        json_object_update(task, g_hash_table_lookup(import->keys, job));
     return task;
 }
 
 json_t *import_to_json(const struct import *import)
 {
     const struct crontab *crontab = import->crontab;
-    struct task_maker maker = { import, json_object(), 0 };
+    g_auto(Variables) variables = variables_new();
     json_t *tasks = json_array();
     size_t size = 0;
     for (unsigned i = 0; i < crontab->jobs->len && size <= SIZE_LIMIT; i++) {
-        json_t *task = make_task(&maker, crontab_job_at(crontab, i));
+        json_t *task = make_task(import, crontab_job_at(crontab, i), &variables);
         size += json_dumpb(task, NULL, 0, JSON_COMPACT);
         json_array_append_new(tasks, task);
     }
-    json_decref(maker.variables);
     if (size > SIZE_LIMIT)
         g_clear_pointer(&tasks, json_decref);
     return tasks;
@@ -153,10 +131,8 @@ static json_t *make_defaults(const struct import *import)
             json_object_del(defaults, key);
         json_decref(settings);
     }
-    json_t *variables = json_object();
-    assign(variables, crontab, 0, crontab_job_at(crontab, 0)->assignment_count);
-    set_env(defaults, variables);
-    json_decref(variables);
+    g_auto(Variables) variables = variables_new();
+    set_env(defaults, crontab_job_variables(crontab, crontab_job_at(crontab, 0), &variables));
     return defaults;
 }
 
@@ -228,10 +204,10 @@ static void write_task(GString *out, json_t *task, const char *comments)
 static void write_tasks(GString *out, const struct import *import, json_t *defaults)
 {
     const struct crontab *crontab = import->crontab;
-    struct task_maker maker = { import, json_object(),
-                                crontab_job_at(crontab, 0)->assignment_count };
+    g_auto(Variables) variables = variables_new();
+    variables.assigned = crontab_job_at(crontab, 0)->assignment_count; /* those are in defaults */
     for (unsigned i = 0; i < crontab->jobs->len && out->len <= SIZE_LIMIT; i++) {
-        json_t *task = make_task(&maker, crontab_job_at(crontab, i));
+        json_t *task = make_task(import, crontab_job_at(crontab, i), &variables);
         const char *key;
         json_t *value;
         json_object_foreach(defaults, key, value) if (strcmp(key, "env") != 0 &&
@@ -243,7 +219,6 @@ static void write_tasks(GString *out, const struct import *import, json_t *defau
         json_decref(task);
     }
     g_string_append(out, "\n);\n");
-    json_decref(maker.variables);
 }
 
 char *import_to_config(const struct import *import)
@@ -260,11 +235,6 @@ char *import_to_config(const struct import *import)
     }
     g_string_append(out, crontab->last_comments);
     return g_string_free(out, out->len > SIZE_LIMIT);
-}
-
-static void release_json(void *value)
-{
-    json_decref(value);
 }
 
 static void check_variables(struct crontab *crontab)
@@ -284,7 +254,7 @@ void import_init(struct import *import, const struct crontab_source *source, con
     struct crontab *crontab = crontab_read(source, text, length);
     *import = (struct import){
         .crontab = crontab,
-        .keys = g_hash_table_new_full(NULL, NULL, NULL, release_json),
+        .keys = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref),
     };
     crontab_name_for_import(crontab);
     check_variables(crontab);

@@ -134,7 +134,7 @@ static bool make_copy(struct edit *edit)
 }
 
 /* Warnings are left to the reload, if one is to come. */
-static bool checks(const struct edit *edit, GBytes *text)
+static bool checks(const struct edit *edit)
 {
     g_autofree char *error = NULL;
     struct runner *runner = system_runner_new(&(struct runner_options){ 0 }, &error);
@@ -143,10 +143,8 @@ static bool checks(const struct edit *edit, GBytes *text)
 
     struct load_options options = { system_runner_prepare, runner, .now = g_get_real_time() };
     g_autoptr(GPtrArray) diagnostics = NULL;
-    size_t length;
-    const char *bytes = g_bytes_get_data(text, &length);
     struct config *config =
-        config_load_replacing(edit->config, edit->file, bytes, length, &options, &diagnostics);
+        config_load_candidate(edit->config, edit->file, edit->copy, &options, &diagnostics);
     bool ok = config != NULL;
     if (!ok || !edit->has_daemon)
         command_print_diagnostics(diagnostics);
@@ -200,7 +198,7 @@ static int edit_copy(const struct edit *edit)
             return EXIT_FAILURE;
         if (!text || is_original(edit, text))
             return say_not_reloaded("Nothing changed.");
-        if (checks(edit, text))
+        if (checks(edit))
             return install(edit, text);
     } while (editor_wants_another_go());
     return command_fail("%s is unchanged", edit->file);

@@ -136,8 +136,8 @@ START_TEST(an_edit_is_checked_in_its_place)
     write_file("x.d/b.conf", NAMED("b"));
     g_autofree char *text = requote(NAMED("edited"));
     GPtrArray *diagnostics;
-    struct config *config = config_load_replacing(main_path, rig_path(rig, edits[_i].replaced),
-                                                  text, strlen(text), NULL, &diagnostics);
+    struct config *config = config_load_candidate(main_path, rig_path(rig, edits[_i].replaced),
+                                                  rig_write(rig, "copy", text), NULL, &diagnostics);
     g_autoptr(Loaded) loaded = loaded_new(config, diagnostics);
     assert_tasks(loaded, edits[_i].tasks);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/describe.h"
+#include "config/keys.h"
 #include "config/load.h"
 #include "support/suite.h"
 

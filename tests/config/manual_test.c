@@ -49,7 +49,7 @@ START_TEST(the_manual_lists_exactly_the_keys)
         }
     }
     size_t count = 0;
-    for (const char *key; (key = config_key_name(_i, count)); count++)
+    for (const char *key; (key = section_keys[_i][count].name); count++)
         ck_assert_msg(g_hash_table_contains(listed, key), "%s is not in the manual", key);
     ck_assert_uint_eq(g_hash_table_size(listed), count);
 }

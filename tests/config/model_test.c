@@ -13,7 +13,7 @@ struct meaning {
 static const struct meaning pools[] = {
     { POOL("core = 3;"), "{`core`:3, `max`:3, `keep_alive`:`1min`, `queue`:`bounded`, "
                          "`queue_size`:1024, `on_reject`:`abort`, `thread_name`:`p`, `nice`:null, "
-                         "`cpus`:null, `stack_size`:null, `origin`:`t.conf:1`}" },
+                         "`cpus`:null, `stack_size`:null}" },
     { POOL("max = 5;"), "{`core`:5, `max`:5}" },
     { POOL("type = `fixed`; threads = 4;"), "{`core`:4, `max`:4}" },
     { POOL("threads = 4; max = 8;"), "{`core`:4, `max`:8}" },
@@ -31,7 +31,7 @@ static const struct meaning pools[] = {
 START_TEST(pool_keys_mean)
 {
     g_autoptr(Loaded) loaded = load_valid(pools[_i].text);
-    assert_members(pool_conf_describe(pool_named(loaded, "p")), pools[_i].members);
+    assert_members(section_describe(SECTION_POOL, pool_named(loaded, "p")), pools[_i].members);
 }
 
 START_TEST(cpus_are_a_list_or_ranges)
@@ -40,7 +40,7 @@ START_TEST(cpus_are_a_list_or_ranges)
         g_strdup_printf(POOL("cpus = [%d, `1000-1002, 1020`];"), sched_getcpu());
     g_autofree char *members = g_strdup_printf("{`cpus`:[%d,1000,1001,1002,1020]}", sched_getcpu());
     g_autoptr(Loaded) loaded = load_valid(text);
-    assert_members(pool_conf_describe(pool_named(loaded, "p")), members);
+    assert_members(section_describe(SECTION_POOL, pool_named(loaded, "p")), members);
 }
 
 START_TEST(an_empty_config_has_the_built_in_pools)
@@ -51,8 +51,8 @@ START_TEST(an_empty_config_has_the_built_in_pools)
     ck_assert_int_eq(loaded->config->stop_timeout, 90 * USEC_SEC);
     ck_assert_int_eq(loaded->config->history, 30 * USEC_DAY);
     ck_assert_int_eq(loaded->config->fleet.lease, 30 * USEC_SEC);
-    assert_members(pool_conf_describe(pool_named(loaded, POOL_DEFAULT)),
-                   "{`core`:0, `max`:1024, `grow_first`:true, `queue_size`:1024, `origin`:null}");
+    assert_members(section_describe(SECTION_POOL, pool_named(loaded, POOL_DEFAULT)),
+                   "{`core`:0, `max`:1024, `grow_first`:true, `queue_size`:1024}");
     ck_assert_uint_eq(pool_named(loaded, POOL_SUBMITTED)->max, CPU_COUNT(&cpus));
     ck_assert_uint_eq(pool_named(loaded, POOL_SUBMITTED)->queue_size, 100000);
 

@@ -1,5 +1,5 @@
 /* Any text either loads or is refused with an error, in lines that are safe to print. */
-#include "config/describe.h"
+#include "config/keys.h"
 #include "config/load.h"
 
 #include <string.h>
@@ -27,7 +27,7 @@ static void check_config(const struct config *config)
         const struct pool_conf *pool = &config->pools[i];
         g_assert(pool->max >= 1 && pool->max >= pool->core && pool->thread_name);
         g_assert(!pool_conf_diff(pool, pool));
-        json_decref(pool_conf_describe(pool));
+        json_decref(section_describe(SECTION_POOL, pool));
     }
     for (size_t i = 0; i < config->task_count; i++) {
         const struct task_conf *task = config->tasks[i];
