@@ -31,7 +31,7 @@ void changes_close(struct crontab_changes *changes)
         g_hash_table_unref(changes->names[folder]);
 }
 
-static int add_watch(struct crontab_changes *changes, const char *path)
+int changes_watch(struct crontab_changes *changes, const char *path)
 {
     int watch = changes->fd < 0 ? -1 : inotify_add_watch(changes->fd, path, EVENTS);
     if (watch < 0 && changes->fd >= 0 && (errno == ENOSPC || errno == ENOMEM))
@@ -42,7 +42,7 @@ static int add_watch(struct crontab_changes *changes, const char *path)
 static void watch_nearest_parent(struct crontab_changes *changes, const char *path)
 {
     g_autofree char *parent = g_path_get_dirname(path);
-    if (changes->fd >= 0 && add_watch(changes, parent) < 0 && !g_str_equal(parent, path))
+    if (changes->fd >= 0 && changes_watch(changes, parent) < 0 && !g_str_equal(parent, path))
         watch_nearest_parent(changes, parent);
 }
 
@@ -50,21 +50,16 @@ void changes_watch_folder(struct crontab_changes *changes, enum crontab_folder f
                           const char *path)
 {
     watch_nearest_parent(changes, path);
-    int watch = add_watch(changes, path);
+    int watch = changes_watch(changes, path);
     changes->is_folder_stale[folder] |= watch != changes->folder_watches[folder];
     changes->folder_watches[folder] = watch;
-}
-
-void changes_watch_file_alone(struct crontab_changes *changes, const char *path)
-{
-    add_watch(changes, path);
 }
 
 /* The file itself too, for one that is mounted alone, as a container's often is. */
 void changes_watch_path(struct crontab_changes *changes, const char *path)
 {
     watch_nearest_parent(changes, path);
-    add_watch(changes, path);
+    changes_watch(changes, path);
 
     g_autofree char *link = g_file_read_link(path, NULL);
     if (link) {

@@ -24,7 +24,8 @@ void changes_close(struct crontab_changes *changes);
 void changes_watch_folder(struct crontab_changes *changes, enum crontab_folder folder,
                           const char *path);
 void changes_watch_path(struct crontab_changes *changes, const char *path);
-void changes_watch_file_alone(struct crontab_changes *changes, const char *path);
+int changes_watch(struct crontab_changes *changes,
+                  const char *path); /* itself alone; -1: it is not */
 
 /* Takes in the news, and waits a moment for the rest of an edit that has several steps. */
 void changes_gather(struct crontab_changes *changes);

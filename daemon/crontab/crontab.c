@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define ERRORS_MAX 1000
+#define DIAGNOSTICS_MAX 100 /* of each kind */
 
 /* What has been read since the last job. */
 struct preamble {
@@ -12,6 +13,52 @@ struct preamble {
     size_t detached; /* so much of them lies before the last blank line or variable */
     GString *keys;
 };
+
+const char *crontab_keep(struct crontab *crontab, const char *text)
+{
+    return g_string_chunk_insert_const(crontab->strings, text);
+}
+
+bool crontab_report(struct crontab *crontab, unsigned line, bool is_error, const char *format, ...)
+{
+    crontab->errors += is_error;
+    if (is_error ? crontab->errors > DIAGNOSTICS_MAX : crontab->diagnostics->len >= DIAGNOSTICS_MAX)
+        return false;
+
+    g_autoptr(GString) text = g_string_new(crontab->source.path);
+    if (line)
+        g_string_append_printf(text, ":%u", line);
+    g_string_append(text, is_error ? ": " : ": warning: ");
+    va_list values;
+    va_start(values, format);
+    g_string_append_vprintf(text, format, values);
+    va_end(values);
+    if (is_error && crontab->errors == DIAGNOSTICS_MAX)
+        g_string_append(text, " (further errors are not shown)");
+
+    struct diagnostic diagnostic = { is_error, g_string_chunk_insert(crontab->strings, text->str) };
+    g_array_append_val(crontab->diagnostics, diagnostic);
+    return false;
+}
+
+bool crontab_tolerate(struct crontab_reader *reader, const char *fault)
+{
+    if (reader->dialect == DIALECT_DEBIAN)
+        return crontab_error(reader, "%s", fault);
+    if (reader->dialect == DIALECT_IMPORT)
+        crontab_warning(reader,
+                        "%s: Debian's cron ignores such a file, so these jobs may never have run",
+                        fault);
+    return true;
+}
+
+char *crontab_take_word(const char **cursor)
+{
+    char *word = g_strndup(*cursor, strcspn(*cursor, CRONTAB_BLANKS));
+    *cursor += strlen(word);
+    *cursor += strspn(*cursor, CRONTAB_BLANKS);
+    return word;
+}
 
 static const char *take_comments(struct crontab *crontab, struct preamble *preamble, size_t length)
 {

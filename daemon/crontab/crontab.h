@@ -74,8 +74,9 @@ static inline struct crontab_job *crontab_job_at(const struct crontab *crontab, 
 /* A copy that lasts as long as the crontab. Equal texts get the same copy. */
 const char *crontab_keep(struct crontab *crontab, const char *text);
 
-/* Line 0 is the file as a whole. */
-void crontab_report(struct crontab *crontab, unsigned line, bool is_error, const char *message);
+/* Line 0 is the file as a whole. Returns false. */
+G_GNUC_PRINTF(4, 5)
+bool crontab_report(struct crontab *crontab, unsigned line, bool is_error, const char *format, ...);
 
 /* Who gets a job's mail: a new array, or NULL for nobody. */
 char **crontab_job_recipients(const struct crontab_job *job);

@@ -2,12 +2,17 @@
 
 #include "crontab/names.h"
 
+#define ERRORS_GROUP "errors"
+
 void entry_context_init(struct entry_context *context, const char *state_dir)
 {
     *context = (struct entry_context){
         .news = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev),
+        .memory = g_key_file_new(),
+        .memory_path = state_dir ? g_build_filename(state_dir, "crontabs", NULL) : NULL,
     };
-    memory_open(&context->memory, state_dir);
+    if (state_dir)
+        g_key_file_load_from_file(context->memory, context->memory_path, G_KEY_FILE_NONE, NULL);
 }
 
 void entry_context_prepare(struct entry_context *context, const struct config *base)
@@ -19,11 +24,19 @@ void entry_context_prepare(struct entry_context *context, const struct config *b
     context->plan.config = base;
 }
 
+void entry_context_save(struct entry_context *context)
+{
+    if (context->memory_path && context->memory_has_changed)
+        context->memory_has_changed =
+            !g_key_file_save_to_file(context->memory, context->memory_path, NULL);
+}
+
 void entry_context_clear(struct entry_context *context)
 {
     g_free(context->search_path);
     zone_unref(context->plan.host_zone);
-    memory_close(&context->memory);
+    g_key_file_unref(context->memory);
+    g_free(context->memory_path);
     g_ptr_array_unref(context->news);
 }
 
@@ -34,6 +47,54 @@ void crontab_entry_free(void *item)
     g_free(entry->digest);
     g_ptr_array_unref(entry->tasks);
     g_free(entry);
+}
+
+static char *twins_group(const char *prefix)
+{
+    return g_strconcat("twins of ", prefix, "*", NULL);
+}
+
+static GHashTable *memory_twins(const struct entry_context *context, const char *prefix)
+{
+    GHashTable *twins = twin_table_new();
+    g_autofree char *group = twins_group(prefix);
+    if (!g_key_file_has_group(context->memory, group))
+        return twins;
+    g_auto(GStrv) names = g_key_file_get_keys(context->memory, group, NULL, NULL);
+    for (char **name = names; *name; name++)
+        g_hash_table_insert(twins, g_strdup(*name),
+                            g_key_file_get_string_list(context->memory, group, *name, NULL, NULL));
+    return twins;
+}
+
+static void memory_set_twins(struct entry_context *context, const char *prefix, GHashTable *twins)
+{
+    g_autofree char *group = twins_group(prefix);
+    context->memory_has_changed |= g_key_file_remove_group(context->memory, group, NULL);
+    GHashTableIter iterator;
+    void *name, *times;
+    g_hash_table_iter_init(&iterator, twins);
+    while (g_hash_table_iter_next(&iterator, &name, &times)) {
+        g_key_file_set_string_list(context->memory, group, name, times, g_strv_length(times));
+        context->memory_has_changed = true;
+    }
+}
+
+/* errors is NULL for none. Returns whether they differ from the last. */
+static bool memory_set_errors(struct entry_context *context, const char *prefix, const char *errors)
+{
+    g_autofree char *key = g_strconcat(prefix, "*", NULL);
+    g_autofree char *before = g_key_file_get_value(context->memory, ERRORS_GROUP, key, NULL);
+    g_autofree char *digest =
+        errors ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, errors, -1) : NULL;
+    if (g_strcmp0(before, digest) == 0)
+        return false;
+    if (digest)
+        g_key_file_set_value(context->memory, ERRORS_GROUP, key, digest);
+    else
+        g_key_file_remove_key(context->memory, ERRORS_GROUP, key, NULL);
+    context->memory_has_changed = true;
+    return true;
 }
 
 static void pass_on_diagnostics(struct entry_context *context, const struct crontab_file *file,
@@ -47,7 +108,7 @@ static void pass_on_diagnostics(struct entry_context *context, const struct cron
         if (diagnostic->is_error)
             g_string_append_printf(errors, "%s\n", diagnostic->text);
     }
-    if (!memory_set_errors(&context->memory, file->prefix, errors->len ? errors->str : NULL) ||
+    if (!memory_set_errors(context, file->prefix, errors->len ? errors->str : NULL) ||
         !errors->len || file->trust == TRUST_ANY)
         return;
     char **news = g_new0(char *, NEWS_PARTS + 1);
@@ -82,16 +143,14 @@ static GPtrArray *make_tasks(struct entry_context *context, const struct crontab
         .search_path = is_lone ? NULL : context->search_path,
     };
     g_autoptr(Crontab) crontab = crontab_read(&source, text ? text->str : "", text ? text->len : 0);
-    if (refusal) {
-        g_autofree char *message = g_strconcat("none of its jobs is run: ", refusal, NULL);
-        crontab_report(crontab, 0, true, message);
-    }
+    if (refusal)
+        crontab_report(crontab, 0, true, "none of its jobs is run: %s", refusal);
 
-    g_autoptr(GHashTable) known = memory_twins(&context->memory, file->prefix);
+    g_autoptr(GHashTable) known = memory_twins(context, file->prefix);
     add_single_jobs(known, old);
     g_autoptr(GHashTable) twins = crontab_name_for_good(crontab, file->prefix, known);
     if (!refusal)
-        memory_set_twins(&context->memory, file->prefix, twins);
+        memory_set_twins(context, file->prefix, twins);
 
     struct task_plan plan = context->plan;
     plan.owner = file->owner;

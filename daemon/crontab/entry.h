@@ -2,7 +2,6 @@
 #pragma once
 
 #include "crontab/files.h"
-#include "crontab/memory.h"
 #include "crontab/tasks.h"
 
 struct crontab_file {
@@ -26,13 +25,19 @@ enum { NEWS_OWNER, NEWS_PATH, NEWS_ERRORS, NEWS_PARTS };
 struct entry_context {
     struct task_plan plan;
     char *search_path;
-    struct crontab_memory memory;
     GPtrArray *diagnostics; /* the caller's */
     GPtrArray *news;        /* string arrays, for owners who have yet to be told of errors */
+
+    /* What is remembered of each crontab across restarts, by the prefix of its jobs' names. To lose
+     * it may renumber twins and repeat a mail, and does no other harm. */
+    GKeyFile *memory;
+    char *memory_path; /* may be NULL */
+    bool memory_has_changed;
 };
 
 void entry_context_init(struct entry_context *context, const char *state_dir);
 void entry_context_prepare(struct entry_context *context, const struct config *base);
+void entry_context_save(struct entry_context *context);
 void entry_context_clear(struct entry_context *context);
 
 /* Returns old, which may be NULL, if nothing has changed; NULL if there is no such file; else a new

@@ -14,9 +14,8 @@ struct crontab_reader {
     GHashTable *variables; /* a set of names */
 };
 
-/* Returns false. */
-G_GNUC_PRINTF(2, 3) bool crontab_error(struct crontab_reader *reader, const char *format, ...);
-G_GNUC_PRINTF(2, 3) void crontab_warning(struct crontab_reader *reader, const char *format, ...);
+#define crontab_error(at, ...) crontab_report((at)->crontab, (at)->line, true, __VA_ARGS__)
+#define crontab_warning(at, ...) crontab_report((at)->crontab, (at)->line, false, __VA_ARGS__)
 
 /* For a line that can be read, but that Debian's cron refuses. Returns whether it counts. */
 bool crontab_tolerate(struct crontab_reader *reader, const char *fault);

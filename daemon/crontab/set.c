@@ -5,10 +5,13 @@
 #include "crontab/entry.h"
 #include "crontab/imported.h"
 #include "crontab/other_cron.h"
-#include "crontab/users.h"
+#include "supervise/account.h"
 
+#include <pwd.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* The kernel tells that a file was closed just before it drops the file's lock. */
 #define LOCK_RETRY (200 * USEC_MS)
@@ -29,7 +32,11 @@ struct crontab_set {
     struct imported imported;
     bool has_changed;
 
-    struct users users;
+    /* The C library reads /etc/passwd for each look-up, which for a large spool takes quadratic
+     * time. So it is asked only about the names that are not in this copy. */
+    GHashTable *uids;
+    struct stat passwd_file;
+
     struct crontab_changes changes;
     struct cron_lock lock;
     bool retries_lock;
@@ -62,6 +69,7 @@ struct crontab_set *crontab_set_new(const struct crontab_set_options *options)
         .links = name_set_new(),
         .orphans = name_set_new(),
         .clashes = name_set_new(),
+        .uids = name_set_new(),
         .lock.fd = -1,
     };
     entry_context_init(&set->context, options->state_dir);
@@ -78,7 +86,7 @@ void crontab_set_free(struct crontab_set *set)
     g_hash_table_unref(set->orphans);
     g_hash_table_unref(set->clashes);
     imported_clear(&set->imported);
-    users_clear(&set->users);
+    g_hash_table_unref(set->uids);
     changes_close(&set->changes);
     cron_lock_release(&set->lock);
     entry_context_clear(&set->context);
@@ -123,13 +131,39 @@ static void read_system_file(struct crontab_set *set, const char *name, const ch
     read_file(set, &(struct crontab_file){ path, prefix, TRUST_SYSTEM, .user = NULL });
 }
 
+/* Returns whether the file has changed since the last call. */
+static bool read_passwd(struct crontab_set *set)
+{
+    g_autofree char *path = cron_path("/etc/passwd");
+    struct stat before = set->passwd_file, now = { 0 };
+    stat(path, &now);
+    if (now.st_ino == before.st_ino && now.st_size == before.st_size &&
+        now.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+        now.st_mtim.tv_nsec == before.st_mtim.tv_nsec)
+        return false;
+
+    set->passwd_file = now;
+    g_hash_table_remove_all(set->uids);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return true;
+    char buffer[16 * 1024];
+    for (struct passwd user, *found; fgetpwent_r(file, &user, buffer, sizeof buffer, &found) == 0;)
+        if (!g_hash_table_contains(set->uids, user.pw_name))
+            g_hash_table_insert(set->uids, g_strdup(user.pw_name), GUINT_TO_POINTER(user.pw_uid));
+    fclose(file);
+    return true;
+}
+
 static void read_spool_file(struct crontab_set *set, const char *name, const char *path)
 {
     if (!crontab_is_user_name(name))
         return;
     g_autofree char *prefix = g_strconcat(name, "/", NULL);
-    struct crontab_file file = { path, prefix, TRUST_SPOOL, .user = name };
-    file.is_orphan = !users_find(&set->users, name, &file.owner);
+    uid_t uid = GPOINTER_TO_UINT(g_hash_table_lookup(set->uids, name));
+    struct crontab_file file = { path, prefix, TRUST_SPOOL, name, .owner = uid };
+    file.is_orphan =
+        !g_hash_table_contains(set->uids, name) && !account_find_uid(name, &file.owner);
     /* So cron's own `crontab` names a file that it is still writing. */
     if (file.is_orphan && g_str_has_prefix(name, "tmp."))
         return;
@@ -188,7 +222,7 @@ static void read_host(struct crontab_set *set)
                                                .user = NULL });
         add_names(changes->names[FOLDER_SYSTEM], set->links);
     }
-    changes->is_folder_stale[FOLDER_SPOOL] |= users_refresh(&set->users);
+    changes->is_folder_stale[FOLDER_SPOOL] |= read_passwd(set);
     add_names(changes->names[FOLDER_SPOOL], set->orphans);
     for (int folder = 0; folder < FOLDER_COUNT; folder++)
         read_folder(set, folder);
@@ -202,7 +236,7 @@ static bool take_over(struct crontab_set *set, bool says_why)
     g_autofree char *why_not = cron_lock_take(&set->lock);
     if (why_not) {
         g_autofree char *path = cron_path(CRON_LOCK_FILE);
-        changes_watch_file_alone(&set->changes, path);
+        changes_watch(&set->changes, path);
         set->retries_lock = set->changes.has_other;
         if (says_why)
             diagnostics_add(set->context.diagnostics, false, "no crontab is run while %s", why_not);
@@ -365,7 +399,7 @@ void crontab_set_settle(struct crontab_set *set, crontab_teller *tell, void *con
         tell(context, item[NEWS_OWNER], item[NEWS_PATH], item[NEWS_ERRORS]);
     }
     g_ptr_array_set_size(news, 0);
-    memory_save(&set->context.memory);
+    entry_context_save(&set->context);
 }
 
 bool crontab_set_is_cron(const struct crontab_set *set)

@@ -128,11 +128,9 @@ static struct task_conf *apply_comment(struct crontab *crontab, const struct cro
         fault = g_strdup_printf("another job is named \"%s\"", task->name);
         g_clear_pointer(&task, task_conf_unref);
     }
-    if (!task) {
-        g_autofree char *message =
-            g_strconcat("the `# tpoold:` line above this job is ignored: ", fault, NULL);
-        crontab_report(crontab, job->line, true, message);
-    }
+    if (!task)
+        crontab_report(crontab, job->line, true,
+                       "the `# tpoold:` line above this job is ignored: %s", fault);
     return task;
 }
 

@@ -63,7 +63,7 @@ static bool unquote_value(struct crontab_reader *reader, const char *name, char 
     return true;
 }
 
-static bool set_shell(struct crontab_reader *reader, const char *value)
+static void set_shell(struct crontab_reader *reader, const char *value)
 {
     /* cron does not search for it. */
     bool is_relative = !strchr(value, '/') && reader->dialect != DIALECT_CONTAINER;
@@ -72,19 +72,15 @@ static bool set_shell(struct crontab_reader *reader, const char *value)
     g_autofree char *path = g_strconcat(is_relative ? "./" : "", value, NULL);
     reader->settings.shell =
         g_str_equal(path, "/bin/sh") ? NULL : crontab_keep(reader->crontab, path);
-    return true;
 }
 
-static bool set_home(struct crontab_reader *reader, const char *value)
+static void set_home(struct crontab_reader *reader, const char *value)
 {
-    if (reader->dialect == DIALECT_CONTAINER)
-        return true;
     g_autofree char *fault = check_path(value);
     reader->settings.directory = fault ? NULL : value;
     if (fault)
         crontab_warning(reader, "HOME is not a full path (cron expands nothing in a value), so "
                                 "the jobs start in their user's home");
-    return true;
 }
 
 static bool are_plain_addresses(const char *value)
@@ -100,15 +96,12 @@ static bool are_plain_addresses(const char *value)
     return true;
 }
 
-static bool set_mail_to(struct crontab_reader *reader, const char *value)
+static void set_mail_to(struct crontab_reader *reader, const char *value)
 {
-    if (reader->dialect == DIALECT_CONTAINER)
-        return true;
     reader->settings.mail_to = are_plain_addresses(value) ? value : "";
     if (reader->settings.mail_to != value)
         crontab_warning(reader, "MAILTO takes plain addresses, with commas between them, and no "
                                 "variable or comment; no mail is sent");
-    return true;
 }
 
 /* For one of cronie's variables. */
@@ -124,57 +117,49 @@ static bool is_ignored(struct crontab_reader *reader, const char *name, const ch
     return reader->dialect == DIALECT_DEBIAN;
 }
 
-static bool set_timezone(struct crontab_reader *reader, const char *value)
+static void set_timezone(struct crontab_reader *reader, const char *value)
 {
     reader->settings.timezone = NULL;
     if (!*value || is_ignored(reader, "CRON_TZ", "timezone"))
-        return true;
+        return;
     g_autofree char *error = NULL;
     struct zone *zone = zone_open(value, &error);
     if (zone)
         reader->settings.timezone = value;
     else
-        crontab_report(reader->crontab, reader->line, reader->dialect == DIALECT_CONTAINER, error);
+        crontab_report(reader->crontab, reader->line, reader->dialect == DIALECT_CONTAINER, "%s",
+                       error);
     zone_unref(zone);
-    return true;
 }
 
-static bool set_jitter(struct crontab_reader *reader, const char *value)
+static void set_jitter(struct crontab_reader *reader, const char *value)
 {
     int minutes;
     if (is_ignored(reader, "RANDOM_DELAY", "jitter"))
-        return true;
+        return;
     if (scan_number(&value, &minutes) && !*value && minutes <= MAX_RANDOM_DELAY_MINUTES)
         reader->settings.jitter_minutes = minutes;
     else
         crontab_warning(reader, "RANDOM_DELAY takes minutes, from 0 to %d, and is ignored",
                         MAX_RANDOM_DELAY_MINUTES);
-    return true;
 }
 
-static bool refuse_logname(struct crontab_reader *reader, const char *value)
-{
-    (void)value;
-    if (reader->dialect == DIALECT_CONTAINER)
-        return true;
-    crontab_warning(reader, "LOGNAME is left out: cron does not let a crontab set it");
-    return false;
-}
-
-/* apply returns whether the variable also reaches the job. */
-static const struct {
-    const char *name;
-    bool (*apply)(struct crontab_reader *reader, const char *value);
-} meanings[] = {
-    { "SHELL", set_shell },      { "HOME", set_home },           { "MAILTO", set_mail_to },
-    { "CRON_TZ", set_timezone }, { "RANDOM_DELAY", set_jitter }, { "LOGNAME", refuse_logname },
-};
-
+/* Returns whether the variable also reaches the job. */
 static bool apply_meaning(struct crontab_reader *reader, const char *name, const char *value)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(meanings); i++)
-        if (strcmp(name, meanings[i].name) == 0)
-            return meanings[i].apply(reader, crontab_keep(reader->crontab, value));
+    bool is_hosts = reader->dialect != DIALECT_CONTAINER;
+    if (g_str_equal(name, "SHELL"))
+        set_shell(reader, value);
+    else if (g_str_equal(name, "CRON_TZ"))
+        set_timezone(reader, crontab_keep(reader->crontab, value));
+    else if (g_str_equal(name, "RANDOM_DELAY"))
+        set_jitter(reader, value);
+    else if (is_hosts && g_str_equal(name, "HOME"))
+        set_home(reader, crontab_keep(reader->crontab, value));
+    else if (is_hosts && g_str_equal(name, "MAILTO"))
+        set_mail_to(reader, crontab_keep(reader->crontab, value));
+    else if (is_hosts && g_str_equal(name, "LOGNAME"))
+        return crontab_warning(reader, "LOGNAME is left out: cron does not let a crontab set it");
     return true;
 }
 
