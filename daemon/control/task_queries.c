@@ -128,7 +128,7 @@ void answer_next(struct call *call)
 
     g_autofree char *error = NULL;
     usec_t after = g_get_real_time();
-    struct zone *zone = name ? zone_open(name, &error) : zone_ref(own_zone);
+    g_autoptr(Zone) zone = name ? zone_open(name, &error) : zone_ref(own_zone);
     if (zone && (!from || zone_parse_time(own_zone, from, &after, &error))) {
         json_t *times =
             next_times(task, zone, after, request_number_or(call, "count", DEFAULT_NEXT_COUNT));
@@ -137,7 +137,6 @@ void answer_next(struct call *call)
     } else {
         call_fail(call, WIRE_BAD_REQUEST, "%s", error);
     }
-    zone_unref(zone);
 }
 
 static int compare_durations(const void *a, const void *b)

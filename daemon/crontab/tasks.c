@@ -71,7 +71,8 @@ static struct task_conf *make_plain_task(const struct crontab *crontab,
     g_auto(GStrv) recipients = crontab_job_recipients(job);
     const char *const *shell = STRING_LIST(job->settings.shell ? job->settings.shell : "/bin/sh");
     g_autofree char *error = NULL;
-    struct zone *zone = job->settings.timezone ? zone_open(job->settings.timezone, &error) : NULL;
+    g_autoptr(Zone) zone =
+        job->settings.timezone ? zone_open(job->settings.timezone, &error) : NULL;
 
     g_autofree char *lock =
         crontab->source.is_restricted ? g_strconcat(USER_LOCK_PREFIX, job->user, NULL) : NULL;
@@ -101,9 +102,7 @@ static struct task_conf *make_plain_task(const struct crontab *crontab,
         set_host_meaning(&draft, job);
     }
 
-    struct task_conf *task = task_draft_seal(&draft, bytes);
-    zone_unref(zone);
-    return task;
+    return task_draft_seal(&draft, bytes);
 }
 
 /* NULL after a fault. */

@@ -123,13 +123,12 @@ static void set_timezone(struct crontab_reader *reader, const char *value)
     if (!*value || is_ignored(reader, "CRON_TZ", "timezone"))
         return;
     g_autofree char *error = NULL;
-    struct zone *zone = zone_open(value, &error);
+    g_autoptr(Zone) zone = zone_open(value, &error);
     if (zone)
         reader->settings.timezone = value;
     else
         crontab_report(reader->crontab, reader->line, reader->dialect == DIALECT_CONTAINER, "%s",
                        error);
-    zone_unref(zone);
 }
 
 static void set_jitter(struct crontab_reader *reader, const char *value)

@@ -45,28 +45,17 @@ bool set_duration(json_t *request, const char *key, const char *what, const char
     return set_or_complain(request, key, what, duration, error);
 }
 
-static void parse_time(const struct zone *zone, const char *text, usec_t now, int direction,
-                       usec_t *time, char **error)
-{
-    if (!g_regex_match_simple("^\\d\\d?:\\d\\d(:\\d\\d)?$", text, G_REGEX_RAW, 0)) {
-        zone_parse_time(zone, text, time, error);
-        return;
-    }
-    for (usec_t day = now;; day += direction * USEC_DAY / 2) {
-        g_autofree char *date = zone_format_time(zone, day);
-        g_autofree char *whole = g_strdup_printf("%.10s %s", date, text);
-        if (!zone_parse_time(zone, whole, time, error) || (*time - now) * direction > -USEC_MIN)
-            return;
-    }
-}
-
 bool parse_time_near(const char *text, usec_t near, int direction, usec_t *time, char **error)
 {
-    struct zone *zone = zone_open(NULL, error);
-    if (zone)
-        parse_time(zone, text, near, direction, time, error);
-    zone_unref(zone);
-    return !*error;
+    g_autoptr(Zone) zone = zone_open(NULL, error);
+    if (!zone || !g_regex_match_simple("^\\d\\d?:\\d\\d(:\\d\\d)?$", text, G_REGEX_RAW, 0))
+        return zone && zone_parse_time(zone, text, time, error);
+    for (usec_t day = near;; day += direction * USEC_DAY / 2) {
+        g_autofree char *date = zone_format_time(zone, day);
+        g_autofree char *whole = g_strdup_printf("%.10s %s", date, text);
+        if (!zone_parse_time(zone, whole, time, error) || (*time - near) * direction > -USEC_MIN)
+            return !*error;
+    }
 }
 
 static bool set_nearest_time(json_t *request, const char *key, const char *what, const char *text,

@@ -1,4 +1,5 @@
 /* tpoolctl next: when a task, or a cron expression, is due. */
+#include "ctl/arguments.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "schedule/schedule.h"
@@ -8,14 +9,13 @@
 
 #define MAX_COUNT 100000
 
-static char *expression, *zone_option, *from_option;
-static int count = 5;
+static char *expression, *zone_option, *from_option, *count_option;
 
 static const GOptionEntry options[] = {
     TEXT_OPTION("cron", 0, &expression, "EXPR", "Try this expression; needs no daemon"),
     TEXT_OPTION("zone", 0, &zone_option, "ZONE", "The zone of EXPR, or to print TASK's times in"),
     TEXT_OPTION("from", 0, &from_option, "TIME", "Start after this time, not now"),
-    { "count", 'n', 0, G_OPTION_ARG_INT, &count, "Print this many times (5)", "N" },
+    TEXT_OPTION("count", 'n', &count_option, "N", "Print this many times (5)"),
     { 0 },
 };
 
@@ -32,18 +32,7 @@ static int print_times(json_t *rows, const char *subject)
     return found ? EXIT_SUCCESS : command_fail("%s has no next time", subject);
 }
 
-static int next_of_task(const char *task)
-{
-    json_t *request = json_pack("{ss ss si ss* ss*}", "command", "next", "task", task, "count",
-                                count, "from", from_option, "zone", zone_option);
-    if (!request)
-        return command_usage("the arguments are not valid UTF-8");
-    json_t *rows;
-    int status = client_list(request, &rows);
-    return status == EXIT_SUCCESS ? print_times(rows, task) : status;
-}
-
-static json_t *list_times(const struct schedule *schedule, usec_t time)
+static json_t *list_times(const struct schedule *schedule, usec_t time, int64_t count)
 {
     json_t *rows = json_array();
     for (int i = 0; i < count && (time = schedule_next(schedule, time)) != USEC_NEVER; i++) {
@@ -54,9 +43,12 @@ static json_t *list_times(const struct schedule *schedule, usec_t time)
     return rows;
 }
 
-static int next_in_zone(struct zone *zone)
+static int next_of_expression(int64_t count)
 {
     g_autofree char *error = NULL;
+    g_autoptr(Zone) zone = zone_open(zone_option, &error);
+    if (!zone)
+        return command_fail("%s", error);
     usec_t from = g_get_real_time();
     if (from_option && !zone_parse_time(zone, from_option, &from, &error))
         return command_usage("--from: %s", error);
@@ -69,31 +61,29 @@ static int next_in_zone(struct zone *zone)
     for (unsigned i = 0; i < warnings->len; i++)
         command_warn("warning: %s", (char *)warnings->pdata[i]);
 
-    json_t *rows = list_times(&schedule, from);
+    json_t *rows = list_times(&schedule, from, count);
     cron_unref(schedule.cron);
     return print_times(rows, expression);
 }
 
-static int next_of_expression(void)
-{
-    g_autofree char *error = NULL;
-    struct zone *zone = zone_open(zone_option, &error);
-    if (!zone)
-        return command_fail("%s", error);
-    int status = next_in_zone(zone);
-    zone_unref(zone);
-    return status;
-}
-
 static int run(char **arguments)
 {
-    if (count < 1 || count > MAX_COUNT)
-        return command_usage("-n takes a number from 1 to %d", MAX_COUNT);
+    g_autoptr(json_t) request = client_request("next");
+    if (!set_number(request, "count", "-n", count_option ? count_option : "5", 1, MAX_COUNT))
+        return EXIT_USAGE;
     if (expression && arguments[0])
         return command_usage("give a task or --cron, not both; an expression needs quotes");
     if (!expression && g_strv_length(arguments) != 1)
         return command_usage("give one task, or an expression as in --cron '30 2 * * *'");
-    return expression ? next_of_expression() : next_of_task(arguments[0]);
+    if (expression)
+        return next_of_expression(wire_number(request, "count"));
+
+    wire_set_text(request, "task", arguments[0]);
+    wire_set_text(request, "from", from_option);
+    wire_set_text(request, "zone", zone_option);
+    json_t *rows;
+    int status = client_list(g_steal_pointer(&request), &rows);
+    return status == EXIT_SUCCESS ? print_times(rows, arguments[0]) : status;
 }
 
 const struct command next_command = {

@@ -41,34 +41,14 @@ static const char *expand_shorthand(const char *text, char **error)
     return NULL;
 }
 
-static size_t count_words(const char *text)
+static char **words_of(const char *text)
 {
-    size_t count = 0;
-    for (; *text; count++) {
-        text += strcspn(text, BLANKS);
-        text += strspn(text, BLANKS);
-    }
-    return count;
-}
-
-static bool read_fields(const char *text, struct cron_field *fields, GPtrArray *warnings,
-                        char **error)
-{
-    size_t count = count_words(text);
-    if (count != CRON_FIELD_COUNT && count != CRON_FIELD_COUNT - 1)
-        return scan_fail(error,
-                         "expected five fields (minute, hour, day of month, month, day of week), "
-                         "six with seconds first, or seven with the year last too, but found %zu",
-                         count);
-
-    fields[CRON_SECOND] = (struct cron_field){ .values = 1 };
-    for (size_t position = CRON_FIELD_COUNT - count; position < CRON_FIELD_COUNT; position++) {
-        size_t length = strcspn(text, BLANKS);
-        if (!cron_field_parse(position, text, length, &fields[position], warnings, error))
-            return false;
-        text += length + strspn(text + length, BLANKS);
-    }
-    return true;
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_autofree char *copy = g_strdup(text);
+    char *rest;
+    for (char *word = strtok_r(copy, BLANKS, &rest); word; word = strtok_r(NULL, BLANKS, &rest))
+        g_strv_builder_add(words, word);
+    return g_strv_builder_end(words);
 }
 
 static bool read_year_item(const char **cursor, struct cron *cron)
@@ -90,28 +70,18 @@ static bool read_year_item(const char **cursor, struct cron *cron)
     return true;
 }
 
-/* Cuts a seventh field off the text. */
-static bool take_years(char *text, struct cron *cron, char **error)
+static bool read_years(const char *field, struct cron *cron, char **error)
 {
-    if (count_words(g_strchomp(text)) != CRON_FIELD_COUNT + 1)
-        return true;
-    char *field = text + strlen(text);
-    while (!strchr(BLANKS, field[-1]))
-        field--;
     cron->has_years = !g_str_equal(field, "*");
-
-    const char *cursor = field;
     bool is_sound;
     do
-        is_sound = read_year_item(&cursor, cron);
-    while (is_sound && scan_char(&cursor, ','));
-    if (!is_sound || *cursor)
-        return scan_fail(error,
-                         "a seventh field is the year, from %d to %d; write it like 2030, "
-                         "2030-2035 or */2",
-                         FIRST_YEAR, LAST_YEAR);
-    *field = '\0';
-    return true;
+        is_sound = read_year_item(&field, cron);
+    while (is_sound && scan_char(&field, ','));
+    return (is_sound && !*field) ||
+           scan_fail(error,
+                     "a seventh field is the year, from %d to %d; write it like 2030, "
+                     "2030-2035 or */2",
+                     FIRST_YEAR, LAST_YEAR);
 }
 
 static uint32_t all_days(struct month_shape month)
@@ -207,23 +177,15 @@ static bool has_weekday_number(const char *field)
 }
 
 /* What is valid, but was most likely meant otherwise. Only Quartz and AWS need a "?". */
-static const char *find_trap(const char *text, const struct cron_field *fields)
+static const char *find_trap(const char **words, bool has_seconds, const struct cron_field *fields)
 {
-    const char *words[CRON_FIELD_COUNT] = { "0", "", "", "", "", "" };
-    size_t count = count_words(text);
-    for (size_t i = CRON_FIELD_COUNT - count; i < CRON_FIELD_COUNT; i++) {
-        words[i] = text;
-        text += strcspn(text, BLANKS);
-        text += strspn(text, BLANKS);
-    }
-    if (count == CRON_FIELD_COUNT && (*words[CRON_HOUR] == '?' || *words[CRON_MONTH] == '?'))
+    if (has_seconds && (*words[CRON_HOUR] == '?' || *words[CRON_MONTH] == '?'))
         return "this looks like AWS's form, which ends with a year, but here six fields start with "
                "seconds; drop the last field, and write days of the week by name";
     if (*words[CRON_DAY] == '?' && has_weekday_number(words[CRON_WEEKDAY]))
         return "this looks like Quartz's form, in which Sunday is 1, but here Sunday is 0 and "
                "Monday 1; write the day by name, as in mon, friL or tue#2";
-    if (strcspn(words[CRON_MINUTE], BLANKS) == 1 && *words[CRON_MINUTE] == '*' &&
-        is_sparse(&fields[CRON_HOUR]))
+    if (g_str_equal(words[CRON_MINUTE], "*") && is_sparse(&fields[CRON_HOUR]))
         return "it runs every minute of that hour; for once, write 0 as the minute, or 0-59 if "
                "every minute is meant";
     return NULL;
@@ -232,13 +194,29 @@ static const char *find_trap(const char *text, const struct cron_field *fields)
 static struct cron *parse_one(const char *text, GPtrArray *warnings, char **error)
 {
     text += strspn(text, BLANKS);
-    if (*text == '@')
-        text = expand_shorthand(text, error);
-    struct cron_field fields[CRON_FIELD_COUNT] = { 0 };
-    struct cron cron = { 0 };
-    g_autofree char *rest = g_strdup(text);
-    if (!rest || !take_years(rest, &cron, error) || !read_fields(rest, fields, warnings, error))
+    if (*text == '@' && !(text = expand_shorthand(text, error)))
         return NULL;
+    g_auto(GStrv) written = words_of(text);
+    unsigned count = g_strv_length(written);
+    if (count < CRON_FIELD_COUNT - 1 || count > CRON_FIELD_COUNT + 1) {
+        scan_fail(error,
+                  "expected five fields (minute, hour, day of month, month, day of week), "
+                  "six with seconds first, or seven with the year last too, but found %u",
+                  count);
+        return NULL;
+    }
+
+    struct cron cron = { 0 };
+    if (count > CRON_FIELD_COUNT && !read_years(written[CRON_FIELD_COUNT], &cron, error))
+        return NULL;
+    bool has_seconds = count >= CRON_FIELD_COUNT;
+    const char *words[CRON_FIELD_COUNT];
+    struct cron_field fields[CRON_FIELD_COUNT];
+    for (int i = 0; i < CRON_FIELD_COUNT; i++) {
+        words[i] = has_seconds ? written[i] : i ? written[i - 1] : "0";
+        if (!cron_field_parse(i, words[i], &fields[i], warnings, error))
+            return NULL;
+    }
 
     cron.seconds = fields[CRON_SECOND].values;
     cron.minutes = fields[CRON_MINUTE].values;
@@ -250,7 +228,7 @@ static struct cron *parse_one(const char *text, GPtrArray *warnings, char **erro
                          "day of any month");
         return NULL;
     }
-    const char *trap = warnings ? find_trap(rest, fields) : NULL;
+    const char *trap = warnings ? find_trap(words, has_seconds, fields) : NULL;
     if (trap)
         g_ptr_array_add(warnings, g_strdup(trap));
     if (warnings && either_day_field_will_do(fields))

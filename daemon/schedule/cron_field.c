@@ -156,16 +156,15 @@ static bool read_item(struct item *item, struct cron_field *field)
     return add_range(item, value, **cursor == '/' ? last : value, field);
 }
 
-bool cron_field_parse(enum cron_position position, const char *text, size_t length,
-                      struct cron_field *field, GPtrArray *warnings, char **error)
+bool cron_field_parse(enum cron_position position, const char *text, struct cron_field *field,
+                      GPtrArray *warnings, char **error)
 {
     *field = (struct cron_field){ .starred = *text == '*' || *text == '?' };
     struct item item = { position, &kinds[position], .warnings = warnings, .error = error };
-    const char *end = text + length;
+    const char *end = text + strlen(text);
     for (item.start = text; item.start <= end; item.start = item.end + 1) {
-        const char *comma = memchr(item.start, ',', end - item.start);
         item.cursor = item.start;
-        item.end = comma ? comma : end;
+        item.end = strchrnul(item.start, ',');
         if (item.start == item.end)
             return scan_fail(error, "the %s has a stray comma; a list takes no blanks: 1,15",
                              item.kind->name);

@@ -26,6 +26,6 @@ struct cron_field {
     uint8_t weeks[WEEKDAY_COUNT]; /* for each weekday: 1#2, and 5L as LAST_WEEK */
 };
 
-/* The field is the first length characters of text. warnings may be NULL. */
-bool cron_field_parse(enum cron_position position, const char *text, size_t length,
-                      struct cron_field *field, GPtrArray *warnings, char **error);
+/* warnings may be NULL. */
+bool cron_field_parse(enum cron_position position, const char *text, struct cron_field *field,
+                      GPtrArray *warnings, char **error);

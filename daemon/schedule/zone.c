@@ -1,7 +1,6 @@
 #include "schedule/zone.h"
 
 #include "schedule/scan.h"
-#include "schedule/shared.h"
 #include "schedule/zone_table.h"
 
 #include <string.h>
@@ -11,38 +10,19 @@
 #define MAX_FILE_SIZE (1 << 20)
 #define NAME_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/_+-"
 
-struct zone {
-    char *name;
-    struct zone_table table;
-};
-
-static struct zone *zone_new(const char *name, const struct zone_table *table)
-{
-    struct zone *zone = shared_new(sizeof(struct zone));
-    *zone = (struct zone){ g_strdup(name), *table };
-    return zone;
-}
-
-static struct zone *open_rule(const char *name, const char *rule)
-{
-    struct zone_table table;
-    return zone_table_from_rule(&table, rule) ? zone_new(name, &table) : NULL;
-}
-
 static struct zone *open_file(const char *name, const char *path, char **error)
 {
     g_autofree char *data = NULL;
     size_t size;
     struct stat status;
-    struct zone_table table;
+    struct zone *zone = NULL;
     const char *problem = "cannot be read as a zone file";
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_FILE_SIZE &&
         g_file_get_contents(path, &data, &size, NULL))
-        problem = zone_table_read(&table, data, size);
-    if (!problem)
-        return zone_new(name, &table);
-    scan_fail(error, "%s %s", path, problem);
-    return NULL;
+        zone = zone_from_data(name, data, size, &problem);
+    if (!zone)
+        scan_fail(error, "%s %s", path, problem);
+    return zone;
 }
 
 const char *zone_folder(void)
@@ -95,7 +75,7 @@ static struct zone *open_named(const char *name, char **error)
 {
     /* Works without tzdata, as in a small container. */
     if (g_ascii_strcasecmp(name, "UTC") == 0)
-        return open_rule("UTC", "UTC0");
+        return zone_from_rule("UTC", "UTC0");
 
     g_autofree char *path = tzdata_path(name);
     if (g_ascii_isalpha(*name) && name[strspn(name, NAME_CHARACTERS)] == '\0' &&
@@ -126,7 +106,7 @@ static struct zone *open_host(char **error)
     g_autofree char *problem = NULL;
     struct zone *zone = open_named(*setting ? setting : "UTC", &problem);
     if (!zone)
-        zone = open_rule(setting, setting);
+        zone = zone_from_rule(setting, setting);
     if (!zone)
         scan_fail(error, "the TZ variable: %s", problem);
     return zone;
@@ -135,33 +115,6 @@ static struct zone *open_host(char **error)
 struct zone *zone_open(const char *name, char **error)
 {
     return name ? open_named(name, error) : open_host(error);
-}
-
-struct zone *zone_ref(struct zone *zone)
-{
-    return shared_ref(zone);
-}
-
-static void zone_clear(void *data)
-{
-    struct zone *zone = data;
-    g_free(zone->name);
-    zone_table_clear(&zone->table);
-}
-
-void zone_unref(struct zone *zone)
-{
-    shared_unref(zone, zone_clear);
-}
-
-const char *zone_name(const struct zone *zone)
-{
-    return zone->name;
-}
-
-struct zone_span zone_span_at(const struct zone *zone, int64_t second)
-{
-    return zone_table_span(&zone->table, second);
 }
 
 struct zone *zone_open_host_or_utc(void)

@@ -3,6 +3,7 @@
 
 #include "schedule/usec.h"
 
+#include <glib.h>
 #include <stdbool.h>
 
 /* Immutable and reference-counted; safe from any thread. */
@@ -19,6 +20,9 @@ const char *zone_folder(void);
 struct zone *zone_ref(struct zone *zone);
 void zone_unref(struct zone *zone); /* accepts NULL */
 const char *zone_name(const struct zone *zone);
+
+typedef struct zone Zone;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Zone, zone_unref)
 
 /* Reads "2027-03-01 09:00" and its usual spellings. Without an offset the time is in zone. */
 bool zone_parse_time(const struct zone *zone, const char *text, usec_t *time, char **error);

@@ -1,6 +1,8 @@
 #include "schedule/zone_table.h"
 
 #include "schedule/calendar.h"
+#include "schedule/shared.h"
+#include "schedule/zone_rule.h"
 
 #include <glib.h>
 #include <string.h>
@@ -9,8 +11,17 @@
 #define TYPE_SIZE 6
 #define MAX_OFFSET (26 * SECONDS_PER_HOUR)
 
-static const char not_a_zone[] = "is not a zone file";
-static const char damaged[] = "is damaged";
+struct zone_change {
+    int64_t second;
+    int offset;
+};
+
+struct zone {
+    char *name;
+    struct zone_change *changes; /* ascending; the first is at INT64_MIN */
+    size_t count;
+    struct zone_rule rule; /* holds after the last change */
+};
 
 /* A file holds its data twice: with 4-byte times, and then with 8-byte ones. */
 struct block {
@@ -55,9 +66,9 @@ static bool read_type(const struct block *block, unsigned index, int *offset)
     return *offset >= -MAX_OFFSET && *offset <= MAX_OFFSET;
 }
 
-static bool read_changes(const struct block *block, struct zone_table *table)
+static bool read_changes(const struct block *block, struct zone *zone)
 {
-    struct zone_change *last = table->changes = g_new(struct zone_change, block->time_count + 1);
+    struct zone_change *last = zone->changes = g_new(struct zone_change, block->time_count + 1);
     last->second = INT64_MIN;
     if (!read_type(block, 0, &last->offset))
         return false;
@@ -71,11 +82,11 @@ static bool read_changes(const struct block *block, struct zone_table *table)
         if (change.offset != last->offset || i + 1 == block->time_count)
             *++last = change;
     }
-    table->count = last - table->changes + 1;
+    zone->count = last - zone->changes + 1;
     return true;
 }
 
-static bool read_footer(const uint8_t *start, const uint8_t *end, struct zone_table *table)
+static bool read_footer(const uint8_t *start, const uint8_t *end, struct zone *zone)
 {
     if (end - start < 2 || *start != '\n')
         return false;
@@ -84,58 +95,80 @@ static bool read_footer(const uint8_t *start, const uint8_t *end, struct zone_ta
         return false;
 
     g_autofree char *text = g_strndup((const char *)start + 1, close - start - 1);
-    return *text == '\0' || zone_rule_parse(text, &table->rule);
+    return *text == '\0' || zone_rule_parse(text, &zone->rule);
 }
 
-const char *zone_table_read(struct zone_table *table, const void *data, size_t size)
+static struct zone *zone_new(const char *name)
+{
+    struct zone *zone = shared_new(sizeof *zone);
+    zone->name = g_strdup(name);
+    return zone;
+}
+
+struct zone *zone_from_data(const char *name, const void *data, size_t size, const char **problem)
 {
     const uint8_t *end = (const uint8_t *)data + size;
-    struct block old, block;
+    struct block old, block = { 0 };
+    g_autoptr(Zone) zone = zone_new(name);
     if (!find_block(data, end, 4, &old))
-        return not_a_zone;
-    if (!find_block(old.end, end, 8, &block))
-        return damaged;
-    if (block.leap_count > 0)
-        return "counts leap seconds, which the system clock does not";
+        *problem = "is not a zone file";
+    else if (find_block(old.end, end, 8, &block) && block.leap_count > 0)
+        *problem = "counts leap seconds, which the system clock does not";
+    else if (!block.end || !read_changes(&block, zone) || !read_footer(block.end, end, zone))
+        *problem = "is damaged";
+    else
+        return g_steal_pointer(&zone);
+    return NULL;
+}
 
-    *table = (struct zone_table){ 0 };
-    if (read_changes(&block, table) && read_footer(block.end, end, table))
+struct zone *zone_from_rule(const char *name, const char *rule)
+{
+    g_autoptr(Zone) zone = zone_new(name);
+    if (!zone_rule_parse(rule, &zone->rule))
         return NULL;
-    zone_table_clear(table);
-    return damaged;
+    zone->count = 1;
+    zone->changes =
+        g_memdup2(&(struct zone_change){ INT64_MIN, zone->rule.offset }, sizeof *zone->changes);
+    return g_steal_pointer(&zone);
 }
 
-bool zone_table_from_rule(struct zone_table *table, const char *rule)
+struct zone *zone_ref(struct zone *zone)
 {
-    if (!zone_rule_parse(rule, &table->rule))
-        return false;
-    table->count = 1;
-    table->changes = g_new(struct zone_change, 1);
-    *table->changes = (struct zone_change){ INT64_MIN, table->rule.offset };
-    return true;
+    return shared_ref(zone);
 }
 
-void zone_table_clear(struct zone_table *table)
+static void zone_clear(void *zone)
 {
-    g_clear_pointer(&table->changes, g_free);
+    g_free(((struct zone *)zone)->name);
+    g_free(((struct zone *)zone)->changes);
 }
 
-struct zone_span zone_table_span(const struct zone_table *table, int64_t second)
+void zone_unref(struct zone *zone)
 {
-    const struct zone_change *change = table->changes;
-    for (size_t count = table->count; count > 1; count -= count / 2)
+    shared_unref(zone, zone_clear);
+}
+
+const char *zone_name(const struct zone *zone)
+{
+    return zone->name;
+}
+
+struct zone_span zone_span_at(const struct zone *zone, int64_t second)
+{
+    const struct zone_change *change = zone->changes;
+    for (size_t count = zone->count; count > 1; count -= count / 2)
         change += change[count / 2].second <= second ? count / 2 : 0;
 
     struct zone_span span = {
         .start = change->second,
         .end = INT64_MAX,
         .offset = change->offset,
-        .previous_offset = change > table->changes ? change[-1].offset : change->offset,
+        .previous_offset = change > zone->changes ? change[-1].offset : change->offset,
     };
-    if (change + 1 < table->changes + table->count) {
+    if (change + 1 < zone->changes + zone->count) {
         span.end = change[1].second;
-    } else if (table->rule.has_changes) {
-        struct zone_span ruled = zone_rule_span(&table->rule, second);
+    } else if (zone->rule.has_changes) {
+        struct zone_span ruled = zone_rule_span(&zone->rule, second);
         if (ruled.start > span.start)
             return ruled;
         span.end = ruled.end;

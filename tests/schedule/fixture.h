@@ -4,9 +4,6 @@
 #include "schedule/schedule.h"
 #include "support/suite.h"
 
-typedef struct zone Zone;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Zone, zone_unref)
-
 struct zone *open_zone(const char *name);
 usec_t instant(const char *text); /* UTC, unless the text has an offset */
 

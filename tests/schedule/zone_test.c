@@ -182,16 +182,16 @@ START_TEST(a_damaged_file_is_refused_or_harmless)
     g_autofree char *data = NULL;
     size_t size;
     ck_assert(g_file_get_contents(BERLIN_FILE, &data, &size, NULL));
-    struct zone_table table;
+    const char *problem;
     for (size_t i = 0; i < size; i++) {
         g_autofree char *cut = g_memdup2(data, i + 1);
-        ck_assert_ptr_nonnull(zone_table_read(&table, cut, i));
+        ck_assert_ptr_null(zone_from_data("cut", cut, i, &problem));
 
         data[i] ^= 0x41;
-        if (!zone_table_read(&table, data, size)) {
-            struct zone_span span = zone_table_span(&table, INT32_MAX);
+        g_autoptr(Zone) zone = zone_from_data("changed", data, size, &problem);
+        if (zone) {
+            struct zone_span span = zone_span_at(zone, INT32_MAX);
             ck_assert(span.start <= INT32_MAX && span.end > INT32_MAX);
-            zone_table_clear(&table);
         }
         data[i] ^= 0x41;
     }
