@@ -1,15 +1,12 @@
 #include "crontab/spool.h"
 
-#include "base/fd.h"
+#include "base/file.h"
 #include "crontab/files.h"
 #include "crontab/names.h"
 #include "crontab/tasks.h"
 #include "schedule/scan.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* Debian's `crontab -l` hides the first three comment lines, whatever they say. */
 enum { HEADING_LINES = 3 };
@@ -99,27 +96,16 @@ struct crontab *spool_check(const char *user, uid_t uid, const char *path, const
     return crontab;
 }
 
-static bool fill(int fd, const GString *text, uid_t uid, gid_t gid)
-{
-    g_autoptr(GString) whole = completed(HEADING, text);
-    return fd_write_all(fd, whole->str, whole->len) && fchmod(fd, 0600) == 0 &&
-           (geteuid() != 0 || fchown(fd, uid, gid) == 0) && fsync(fd) == 0;
-}
-
 bool spool_write(const char *user, uid_t uid, const GString *text, char **error)
 {
     g_autofree char *spool = cron_path(CRON_SPOOL);
     g_autofree char *path = path_of(user);
-    g_autofree char *staged = path_of(".XXXXXX");
-    struct stat folder;
-    int fd = stat(spool, &folder) == 0 ? g_mkstemp_full(staged, O_WRONLY | O_CLOEXEC, 0600) : -1;
-    bool is_written = fd >= 0 && fill(fd, text, uid, folder.st_gid) && rename(staged, path) == 0;
-    if (!is_written)
-        scan_fail(error, "cannot write %s: %s", path, g_strerror(errno));
-    if (!is_written && fd >= 0)
-        unlink(staged);
-    fd_close(&fd);
-    return is_written;
+    g_autoptr(GString) whole = completed(HEADING, text);
+    struct stat folder, like = { .st_mode = 0600, .st_uid = -1, .st_gid = -1 };
+    if (geteuid() == 0 && stat(spool, &folder) == 0)
+        like = (struct stat){ .st_mode = 0600, .st_uid = uid, .st_gid = folder.st_gid };
+    return file_replace(path, whole->str, whole->len, &like, true) ||
+           scan_fail(error, "cannot write %s: %s", path, g_strerror(errno));
 }
 
 bool spool_remove(const char *user, char **error)

@@ -1,5 +1,5 @@
 /* The config is edited as a copy, and replaced in one step only once the copy checks. */
-#include "base/fd.h"
+#include "base/file.h"
 #include "config/load.h"
 #include "config/paths.h"
 #include "ctl/client.h"
@@ -8,11 +8,9 @@
 #include "supervise/system_runner.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static char *config_option, *drop_in;
@@ -47,32 +45,18 @@ static bool read_file(const char *path, GBytes **bytes)
     return false;
 }
 
-static bool write_and_close(int fd, GBytes *bytes)
-{
-    size_t length = 0;
-    const char *data = bytes ? g_bytes_get_data(bytes, &length) : NULL;
-    bool ok = fd_write_all(fd, data, length) && fsync(fd) == 0;
-    return close(fd) == 0 && ok;
-}
-
 /* Follows a link, and keeps the owner and mode: a config may hold secrets. */
 static bool replace_file(const char *path, GBytes *bytes)
 {
     g_autofree char *target = realpath(path, NULL);
     const char *real = target ? target : path;
     g_autofree char *folder = g_path_get_dirname(real);
-    g_autofree char *staged = g_strconcat(real, ".XXXXXX", NULL);
     struct stat old = { .st_mode = 0600, .st_uid = geteuid(), .st_gid = getegid() };
     stat(real, &old);
-
-    int fd = g_mkdir_with_parents(folder, 0755) == 0 ? g_mkstemp(staged) : -1;
-    if (fd >= 0 && write_and_close(fd, bytes) && chown(staged, old.st_uid, old.st_gid) == 0 &&
-        chmod(staged, old.st_mode & 07777) == 0 && rename(staged, real) == 0)
+    if (g_mkdir_with_parents(folder, 0755) == 0 &&
+        file_replace(real, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &old, true))
         return true;
-    command_fail("cannot write %s: %s", real, g_strerror(errno));
-    if (fd >= 0)
-        unlink(staged);
-    return false;
+    return !command_fail("cannot write %s: %s", real, g_strerror(errno));
 }
 
 static char *file_of_task(const char *name)
@@ -127,10 +111,12 @@ static bool make_copy(struct edit *edit)
     if (!read_file(edit->file, &edit->original))
         return false;
     int fd = g_file_open_tmp("tpoold-XXXXXX.conf", &edit->copy, &error);
-    if (fd >= 0 && write_and_close(fd, edit->original))
+    size_t length = 0;
+    const char *text = edit->original ? g_bytes_get_data(edit->original, &length) : NULL;
+    if (fd >= 0 && fd_write_all(fd, text, length) && close(fd) == 0)
         return true;
-    command_fail("cannot make a copy to edit: %s", error ? error->message : g_strerror(errno));
-    return false;
+    return !command_fail("cannot make a copy to edit: %s",
+                         error ? error->message : g_strerror(errno));
 }
 
 /* Warnings are left to the reload, if one is to come. */

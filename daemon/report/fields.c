@@ -1,4 +1,4 @@
-#include "report/fields.h"
+/* The named fields of an event, which the journal and JSON share. */
 #include "report/format.h"
 
 #include <string.h>
@@ -30,126 +30,119 @@ const char *const output_stream_names[] = {
     NULL,
 };
 
-struct walk {
-    field_visitor *visit;
-    void *context;
-};
-
-static void bytes(const struct walk *walk, const char *name, const char *value, size_t length)
+static void bytes(json_t *fields, const char *name, const char *value, size_t length)
 {
-    walk->visit(walk->context, &(struct field){ name, FIELD_TEXT, value, length, 0 });
+    json_object_set_new_nocheck(fields, name, json_stringn_nocheck(value, length));
 }
 
-static void text(const struct walk *walk, const char *name, const char *value)
+static void text(json_t *fields, const char *name, const char *value)
 {
     if (value)
-        bytes(walk, name, value, strlen(value));
+        bytes(fields, name, value, strlen(value));
 }
 
-static void number(const struct walk *walk, const char *name, int64_t value)
+static void number(json_t *fields, const char *name, int64_t value)
 {
-    walk->visit(walk->context, &(struct field){ name, FIELD_NUMBER, .number = value });
+    json_object_set_new_nocheck(fields, name, json_integer(value));
 }
 
-static void number_if_set(const struct walk *walk, const char *name, int64_t value)
+static void number_if_set(json_t *fields, const char *name, int64_t value)
 {
     if (value)
-        number(walk, name, value);
+        number(fields, name, value);
 }
 
-static void flag(const struct walk *walk, const char *name, bool value)
+static void flag(json_t *fields, const char *name, bool value)
 {
-    walk->visit(walk->context, &(struct field){ name, FIELD_FLAG, .number = value });
+    json_object_set_new_nocheck(fields, name, json_boolean(value));
 }
 
-static void output_fields(const struct walk *walk, const struct event *event)
+static void output_fields(json_t *fields, const struct event *event)
 {
-    text(walk, "stream", output_stream_names[event->stream]);
-    bytes(walk, "line", event->line ? event->line : "", event->line_length);
+    text(fields, "stream", output_stream_names[event->stream]);
+    bytes(fields, "line", event->line ? event->line : "", event->line_length);
     if (event->is_partial)
-        flag(walk, "partial", true);
+        flag(fields, "partial", true);
 }
 
-static void finished_fields(const struct walk *walk, const struct event *event)
+static void finished_fields(json_t *fields, const struct event *event)
 {
-    text(walk, "result", run_result_names[event->result]);
+    text(fields, "result", run_result_names[event->result]);
     if (event->signal)
-        number(walk, "signal", event->signal);
+        number(fields, "signal", event->signal);
     else if (event->exit_status >= 0)
-        number(walk, "exit_status", event->exit_status);
-    text(walk, "error", event->text);
-    number_if_set(walk, "started_usec", event->started);
+        number(fields, "exit_status", event->exit_status);
+    text(fields, "error", event->text);
+    number_if_set(fields, "started_usec", event->started);
     if (event->started)
-        number(walk, "late_usec", event->late);
-    number(walk, "duration_usec", event->duration);
-    number(walk, "cpu_usec", event->cpu);
-    number(walk, "max_rss_kb", event->max_rss_kb);
-    number_if_set(walk, "max_processes", event->max_processes);
-    number_if_set(walk, "read_bytes", event->read_bytes);
-    number_if_set(walk, "written_bytes", event->written_bytes);
-    text(walk, "limit", event->limit ? limit_met_names[event->limit] : NULL);
-    number_if_set(walk, "retry_in_usec", event->retry_in);
+        number(fields, "late_usec", event->late);
+    number(fields, "duration_usec", event->duration);
+    number(fields, "cpu_usec", event->cpu);
+    number(fields, "max_rss_kb", event->max_rss_kb);
+    number_if_set(fields, "max_processes", event->max_processes);
+    number_if_set(fields, "read_bytes", event->read_bytes);
+    number_if_set(fields, "written_bytes", event->written_bytes);
+    text(fields, "limit", event->limit ? limit_met_names[event->limit] : NULL);
+    number_if_set(fields, "retry_in_usec", event->retry_in);
 }
 
-static void rejected_fields(const struct walk *walk, const struct event *event)
+static void rejected_fields(json_t *fields, const struct event *event)
 {
-    text(walk, "policy", reject_policy_names[event->policy]);
-    flag(walk, "dropped", event->dropped);
-    number(walk, "pool_size", event->pool_size);
-    number(walk, "active", event->active);
-    number(walk, "queued", event->queued);
-    number(walk, "completed", event->completed);
+    text(fields, "policy", reject_policy_names[event->policy]);
+    flag(fields, "dropped", event->dropped);
+    number(fields, "pool_size", event->pool_size);
+    number(fields, "active", event->active);
+    number(fields, "queued", event->queued);
+    number(fields, "completed", event->completed);
 }
 
-void event_visit_fields(const struct event *event, field_visitor *visit, void *context)
+json_t *event_fields(const struct event *event)
 {
-    const struct walk *walk = &(struct walk){ visit, context };
-    number(walk, "time_usec", event->time);
-    text(walk, "event", event_kind_names[event->kind]);
-    text(walk, "task", event->task);
-    text(walk, "pool", event->pool);
-    number_if_set(walk, "run", event->run);
-    number_if_set(walk, "batch", event->batch);
-    number_if_set(walk, "flow", event->flow);
-    number_if_set(walk, "attempt", event->attempt);
-    number_if_set(walk, "scheduled_usec", event->scheduled);
-    text(walk, "reason", event->reason);
-    number_if_set(walk, "blocked_by", event->blocked_by);
+    json_t *fields = json_object();
+    number(fields, "time_usec", event->time);
+    text(fields, "event", event_kind_names[event->kind]);
+    text(fields, "task", event->task);
+    text(fields, "pool", event->pool);
+    number_if_set(fields, "run", event->run);
+    number_if_set(fields, "batch", event->batch);
+    number_if_set(fields, "flow", event->flow);
+    number_if_set(fields, "attempt", event->attempt);
+    number_if_set(fields, "scheduled_usec", event->scheduled);
+    text(fields, "reason", event->reason);
+    number_if_set(fields, "blocked_by", event->blocked_by);
 
     if (event->kind == EVENT_STARTED) {
-        text(walk, "thread", event->thread);
-        number(walk, "late_usec", event->late);
+        text(fields, "thread", event->thread);
+        number(fields, "late_usec", event->late);
     } else if (event->kind == EVENT_OUTPUT) {
-        output_fields(walk, event);
+        output_fields(fields, event);
     } else if (event->kind == EVENT_FINISHED) {
-        finished_fields(walk, event);
+        finished_fields(fields, event);
     } else if (event->kind == EVENT_REJECTED) {
-        rejected_fields(walk, event);
+        rejected_fields(fields, event);
     }
 
-    text(walk, "origin", event->origin);
+    text(fields, "origin", event->origin);
     g_autofree char *command = event->argv ? text_from_argv(event->argv) : NULL;
-    text(walk, "command", command);
-    text(walk, "name", event->name);
+    text(fields, "command", command);
+    text(fields, "name", event->name);
     g_autofree char *params = event->params ? text_from_argv(event->params) : NULL;
-    text(walk, "params", params);
-    number(walk, "count", event_count(event));
-}
-
-static void add_to_object(void *object, const struct field *field)
-{
-    g_autofree char *valid =
-        field->type == FIELD_TEXT ? g_utf8_make_valid(field->text, field->length) : NULL;
-    json_object_set_new_nocheck(object, field->name,
-                                valid                       ? json_string_nocheck(valid)
-                                : field->type == FIELD_FLAG ? json_boolean(field->number)
-                                                            : json_integer(field->number));
+    text(fields, "params", params);
+    number(fields, "count", event_count(event));
+    return fields;
 }
 
 json_t *event_json(const struct event *event)
 {
-    json_t *object = json_object();
-    event_visit_fields(event, add_to_object, object);
+    json_t *object = event_fields(event);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        json_t *value = json_object_iter_value(at);
+        const char *raw = json_string_value(value);
+        if (raw && !g_utf8_validate_len(raw, json_string_length(value), NULL)) {
+            g_autofree char *valid = g_utf8_make_valid(raw, (gssize)json_string_length(value));
+            json_string_set_nocheck(value, valid);
+        }
+    }
     g_autofree char *message = event_message(event);
     json_object_set_new_nocheck(object, "message", json_string_nocheck(message));
     return object;

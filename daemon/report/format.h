@@ -21,6 +21,9 @@ char *event_json_text(const struct event *event);
 /* The same object, for a caller that adds to it. */
 json_t *event_json(const struct event *event);
 
+/* The same without the message, and with strings of any bytes, which cannot be dumped. */
+json_t *event_fields(const struct event *event);
+
 /* Any bytes as UTF-8 that cannot steer a terminal or break a line. Control characters (but not
  * tab), direction overrides and bytes that are not UTF-8 become \xNN. A negative length means that
  * the bytes end with NUL. Free the result with g_free(). */

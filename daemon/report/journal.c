@@ -1,9 +1,8 @@
 #include "report/journal.h"
-#include "report/fields.h"
 #include "report/format.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,18 +54,18 @@ bool journal_is_for_user_unit(void)
 }
 
 /* An entry is built as one field a line: no printable value holds a newline. */
-static void add_field(void *entry, const struct field *field)
+static void add_field(GString *entry, const char *name, const json_t *value)
 {
     g_string_append(entry, "TPOOLD_");
-    for (const char *c = field->name; *c; c++)
+    for (const char *c = name; *c; c++)
         g_string_append_c(entry, g_ascii_toupper(*c));
     g_string_append_c(entry, '=');
-    if (field->type == FIELD_TEXT)
-        text_append_printable(entry, field->text, field->length);
-    else if (field->type == FIELD_FLAG)
-        g_string_append(entry, field->number ? "true" : "false");
+    if (json_is_string(value))
+        text_append_printable(entry, json_string_value(value), (gssize)json_string_length(value));
+    else if (json_is_boolean(value))
+        g_string_append(entry, json_is_true(value) ? "true" : "false");
     else
-        g_string_append_printf(entry, "%" PRId64, field->number);
+        g_string_append_printf(entry, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     g_string_append_c(entry, '\n');
 }
 
@@ -80,7 +79,9 @@ bool journal_send(const struct event *event)
     g_autoptr(GString) entry = g_string_sized_new(1000);
     g_string_printf(entry, "MESSAGE=%s\nMESSAGE_ID=%s\nPRIORITY=%d\nSYSLOG_IDENTIFIER=tpoold\n",
                     message, journal_message_ids[event->kind], event_priority(event));
-    event_visit_fields(event, add_field, entry);
+    json_auto_t *object = event_fields(event);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        add_field(entry, json_object_iter_key(at), json_object_iter_value(at));
 
     g_autoptr(GArray) fields = g_array_sized_new(FALSE, FALSE, sizeof(struct iovec), 32);
     for (char *line = entry->str; *line;) {

@@ -3,6 +3,7 @@
  * each write, so a busy daemon wakes it at a steady rate and an idle one not at all. */
 #include "report/log.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "report/format.h"
 #include "report/journal.h"
@@ -30,19 +31,10 @@ struct log {
 
 bool log_format_parse(const char *name, enum log_format *format)
 {
-    static const char *const names[] = {
-        [LOG_FORMAT_AUTO] = "auto",
-        [LOG_FORMAT_JOURNAL] = "journal",
-        [LOG_FORMAT_TEXT] = "text",
-        [LOG_FORMAT_JSON] = "json",
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (g_ascii_strcasecmp(name, names[i]) == 0) {
-            *format = i;
-            return true;
-        }
-    }
-    return false;
+    static const char *const names[] = { "auto", "journal", "text", "json", NULL };
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    *format = word_index(names, lower);
+    return names[*format];
 }
 
 /* Waits out a full pipe or disk. A reader that has gone for good gets nothing. */
@@ -180,19 +172,15 @@ struct log *log_open(enum log_format format, char **error)
     return log;
 }
 
-/* A few milliseconds behind g_get_monotonic_time(), at a fifth of the cost. */
-static usec_t coarse_now(void)
-{
-    return clock_read(CLOCK_MONOTONIC_COARSE);
-}
-
 void log_sink(void *context, const struct event *event)
 {
     struct log *log = context;
     if (receipt_is_signed(event->receipt))
         return;
     pthread_mutex_lock(&log->thread.lock);
-    bool wake = log_queue_push(log->queue, event, coarse_now()) && log->listening;
+    /* A few milliseconds behind g_get_monotonic_time(), at a fifth of the cost. */
+    usec_t now = clock_read(CLOCK_MONOTONIC_COARSE);
+    bool wake = log_queue_push(log->queue, event, now) && log->listening;
     if (wake)
         log->listening = false;
     pthread_mutex_unlock(&log->thread.lock);

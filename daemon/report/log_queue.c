@@ -140,17 +140,15 @@ struct log_queue *log_queue_new(enum log_rate rate)
     return queue;
 }
 
-static void add_count(void *total, const struct event *event)
+static void discard(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct event *event)
 {
-    *(uint64_t *)total += event_count(event);
 }
 
 void log_queue_free(struct log_queue *queue)
 {
-    uint64_t unwritten = 0;
-    log_entries_consume(&queue->entries, add_count, &unwritten);
+    log_entries_consume(&queue->entries, discard, NULL);
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
-        log_entries_consume(&queue->folds[rank], add_count, &unwritten);
+        log_entries_consume(&queue->folds[rank], discard, NULL);
     g_hash_table_unref(queue->sources);
     g_free(queue);
 }
@@ -322,7 +320,6 @@ void log_queue_drop_replayable(struct log_queue *queue)
 {
     /* An end's receipt covers the lines before it, so those stay. */
     g_autoptr(GHashTable) ended = g_hash_table_new(NULL, NULL);
-    uint64_t dropped = 0;
     for (GList *link = queue->entries.tail, *earlier; link; link = earlier) {
         earlier = link->prev;
         struct entry *entry = link->data;
@@ -332,7 +329,7 @@ void log_queue_drop_replayable(struct log_queue *queue)
         } else if (word && !g_hash_table_contains(ended, word)) {
             g_queue_unlink(&queue->entries, link);
             queue->bytes[RANK_OUTPUT] -= entry->bytes;
-            entry_consume(entry, add_count, &dropped);
+            entry_consume(entry, discard, NULL);
         }
     }
 }

@@ -1,14 +1,9 @@
 #include "report/metrics.h"
-#include "base/fd.h"
+#include "base/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* COUNT is a uint64_t, SMALL an unsigned. A MOMENT of 0 means "never", and has no sample. */
 enum unit { COUNT, SIZE, SMALL, FLAG, PERCENT, SECONDS, MOMENT };
@@ -295,18 +290,11 @@ char *metrics_text(const struct status_view *status, const GArray *pools, const 
     return g_string_free(out, FALSE);
 }
 
-/* Not g_file_set_contents(): its descriptor is inherited, and its mode is cut by the umask. */
 bool metrics_write_file(const char *path, const char *text, char **error)
 {
-    g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
-    int fd = mkostemp(draft, O_CLOEXEC);
-    bool ok = fd >= 0 && fchmod(fd, 0644) == 0 && fd_write_all(fd, text, strlen(text)) &&
-              rename(draft, path) == 0;
-    if (!ok)
-        *error = g_strdup_printf("cannot write the metrics to %s: %s", path, g_strerror(errno));
-    if (!ok && fd >= 0)
-        unlink(draft);
-    if (fd >= 0)
-        close(fd);
-    return ok;
+    struct stat like = { .st_mode = 0644, .st_uid = -1, .st_gid = -1 };
+    if (file_replace(path, text, strlen(text), &like, false))
+        return true;
+    *error = g_strdup_printf("cannot write the metrics to %s: %s", path, g_strerror(errno));
+    return false;
 }
