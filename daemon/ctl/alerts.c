@@ -72,11 +72,7 @@ static int clear_alert(void)
 {
     json_t *request = client_request("clear_alert");
     wire_set_text(request, "task", cleared);
-    g_autoptr(json_t) answer = NULL;
-    int status = client_call(request, &answer);
-    if (status == EXIT_SUCCESS && common_options.json)
-        command_print_json(answer);
-    return status;
+    return client_show(request, NULL);
 }
 
 static int alerts(char **arguments)

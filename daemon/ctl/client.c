@@ -1,5 +1,6 @@
 #include "ctl/client.h"
 
+#include "base/fd.h"
 #include "config/paths.h"
 #include "config/words.h"
 #include "ctl/command.h"
@@ -27,13 +28,6 @@ G_GNUC_PRINTF(2, 3) static json_t *failure(enum wire_error error, const char *fo
     va_end(arguments);
     json_t *answer = json_pack("{sb ss}", "ok", false, "error", wire_error_names[error]);
     wire_set_text(answer, "message", message);
-    return answer;
-}
-
-/* A last line of the client's own making, with a flag that says why. */
-static json_t *flagged(json_t *answer, const char *flag)
-{
-    wire_set_flag(answer, flag, true);
     return answer;
 }
 
@@ -93,14 +87,12 @@ static int connect_to_daemon(json_t **answer)
     if (fd >= 0 && connect_when_back(fd, &address))
         return fd;
 
-    if (nothing_listens())
-        *answer =
-            flagged(failure(WIRE_STOPPING, "tpoold is not running: nothing listens on %s", path),
-                    "no_daemon");
-    else
-        *answer = failure(WIRE_REFUSED, "cannot connect to %s: %s", path, g_strerror(errno));
-    if (fd >= 0)
-        close(fd);
+    bool is_absent = nothing_listens();
+    *answer = is_absent
+                  ? failure(WIRE_STOPPING, "tpoold is not running: nothing listens on %s", path)
+                  : failure(WIRE_REFUSED, "cannot connect to %s: %s", path, g_strerror(errno));
+    wire_set_flag(*answer, "no_daemon", is_absent);
+    fd_close(&fd);
     return -1;
 }
 
@@ -152,7 +144,8 @@ static json_t *receive_answer(int fd, bool is_sent, line_handler *each_line, voi
     bool is_unread = !is_sent || (count < 0 && errno == ECONNRESET);
     json_t *answer = failure(WIRE_STOPPING, "the daemon hung up before it had answered");
     wire_set_flag(answer, "resend", is_unread);
-    return flagged(answer, "hung_up");
+    wire_set_flag(answer, "hung_up", true);
+    return answer;
 }
 
 static json_t *exchange_once(const GString *request, line_handler *each_line, void *context)
@@ -230,7 +223,7 @@ int client_report(const json_t *answer)
     g_autofree char *message =
         status == EXIT_SUCCESS ? NULL : with_nearest_name(wire_text(answer, "message"));
     if (message)
-        command_error(wire_text(answer, "error"), message);
+        command_say(status, wire_text(answer, "error"), "%s", message);
     else if (wire_text(answer, "warning"))
         command_warn("%s", wire_text(answer, "warning"));
     return status;
@@ -282,6 +275,17 @@ int client_call(json_t *request, json_t **answer)
     return client_stream(request, NULL, NULL, answer);
 }
 
+int client_show(json_t *request, int (*print)(const json_t *answer))
+{
+    g_autoptr(json_t) answer = NULL;
+    int status = client_call(request, &answer);
+    if (status == EXIT_SUCCESS && common_options.json)
+        command_print_json(answer);
+    else if (status == EXIT_SUCCESS && print)
+        status = print(answer);
+    return status;
+}
+
 void client_collect_row(void *rows, json_t *row)
 {
     json_array_append(rows, row);
@@ -313,9 +317,8 @@ int client_print_list(json_t *request, json_t **answer)
     return status;
 }
 
-static void print_line(void *context, const char *line, size_t length)
+static void print_line(G_GNUC_UNUSED void *context, const char *line, size_t length)
 {
-    (void)context;
     fwrite(line, 1, length + 1, stdout);
 }
 

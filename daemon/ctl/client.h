@@ -12,6 +12,9 @@
 /* On success *answer is the last line, for the caller to release. answer may be NULL. */
 int client_call(json_t *request, json_t **answer);
 
+/* Prints the last line: as it is under --json, and else with print, which may be NULL. */
+int client_show(json_t *request, int (*print)(const json_t *answer));
+
 /* On success *rows is a new array of the rows. */
 int client_list(json_t *request, json_t **rows);
 

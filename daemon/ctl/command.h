@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. */
 enum { EXIT_USAGE = 2, EXIT_NO_DAEMON = 69, EXIT_REJECTED = 75 };
@@ -31,12 +32,12 @@ extern struct common_options common_options;
 extern const struct command *current_command; /* NULL until it is known */
 extern const char *command_program;           /* starts each message */
 
-/* Each prints "tpoolctl: message" on standard error, with control characters made visible.
- * Under --json that is one object a line, and an error has its kind. */
-void command_error(const char *kind, const char *message);
-void command_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
-int command_fail(const char *format, ...) G_GNUC_PRINTF(1, 2);  /* returns EXIT_FAILURE */
-int command_usage(const char *format, ...) G_GNUC_PRINTF(1, 2); /* returns EXIT_USAGE */
+/* Prints "tpoolctl: message" on standard error, with control characters made visible, and returns
+ * status. Under --json that is one object a line, with the kind if it is an error. */
+int command_say(int status, const char *kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+#define command_warn(...) command_say(EXIT_SUCCESS, NULL, __VA_ARGS__)
+#define command_fail(...) command_say(EXIT_FAILURE, "failed", __VA_ARGS__)
+#define command_usage(...) command_say(EXIT_USAGE, "usage", __VA_ARGS__)
 
 /* Prints the answer to --json. */
 void command_print_json(const json_t *value);

@@ -28,15 +28,15 @@ const struct command_group command_groups[] = {
 static gboolean wants_help, wants_version;
 
 static const GOptionEntry common_entries[] = {
-    { "json", 0, 0, G_OPTION_ARG_NONE, &common_options.json, "Print JSON", NULL },
-    { "socket", 0, 0, G_OPTION_ARG_FILENAME, &common_options.socket,
-      "The daemon's socket ($TPOOLD_SOCKET)", "PATH" },
-    { "help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help", NULL },
+    FLAG_OPTION("json", 0, &common_options.json, "Print JSON"),
+    TEXT_OPTION("socket", 0, &common_options.socket, "PATH",
+                "The daemon's socket ($TPOOLD_SOCKET)"),
+    FLAG_OPTION("help", 'h', &wants_help, "Show this help"),
     { 0 },
 };
 
 static const GOptionEntry top_entries[] = {
-    { "version", 0, 0, G_OPTION_ARG_NONE, &wants_version, "Show the version", NULL },
+    FLAG_OPTION("version", 0, &wants_version, "Show the version"),
     { 0 },
 };
 
@@ -78,78 +78,71 @@ static int print_help(const struct command *command)
     return EXIT_SUCCESS;
 }
 
-/* True if the option, named by a word or else by a letter, is one of entries and takes a value. */
-static bool takes_value(const GOptionEntry *entry, const char *name, char letter)
+static const GOptionEntry *find_option(const GOptionEntry *entry, const char *name, size_t length,
+                                       bool is_long)
 {
     for (; entry && entry->long_name; entry++)
-        if (name ? g_str_equal(entry->long_name, name) : entry->short_name == letter)
-            return entry->arg != G_OPTION_ARG_NONE;
-    return false;
-}
-
-/* Where the value starts in an option such as "-n5", at its end if the next word is the value, or
- * NULL if there is none to look for. */
-static const char *find_value(const GOptionEntry *entries, const char *word)
-{
-    if (word[1] == '-') {
-        const char *name = word + 2;
-        bool takes = takes_value(entries, name, 0) || takes_value(common_entries, name, 0);
-        return takes ? name + strlen(name) : NULL;
-    }
-    for (const char *letter = word + 1; *letter; letter++)
-        if (takes_value(entries, NULL, *letter))
-            return letter + 1;
+        if (is_long ? strncmp(entry->long_name, name, length) == 0 && !entry->long_name[length]
+                    : entry->short_name == *name)
+            return entry;
     return NULL;
 }
 
-/* GLib does not know "-n5" for "-n 5": it would drop the 5, and take the next word instead. */
-static void detach_values(const GOptionEntry *entries, bool stop_at_argument, char ***arguments)
+static void store_value(const GOptionEntry *entry, char *value)
 {
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    char **word = *arguments;
-    g_strv_builder_add(words, *word++);
-    for (; *word && !g_str_equal(*word, "--") && (**word == '-' || !stop_at_argument); word++) {
-        const char *value = **word == '-' ? find_value(entries, *word) : NULL;
-        g_autofree char *option = g_strndup(*word, value ? (size_t)(value - *word) : strlen(*word));
-        g_strv_builder_add(words, option);
-        if (value && (*value || word[1]))
-            g_strv_builder_add(words, *value ? value : *++word);
+    if (entry->arg == G_OPTION_ARG_FILENAME) {
+        *(char **)entry->arg_data = value;
+        return;
     }
-    add_strings(words, (const char *const *)word);
-    g_strfreev(*arguments);
-    *arguments = g_strv_builder_end(words);
+    char ***list = entry->arg_data;
+    size_t count = string_count((const char *const *)*list);
+    *list = g_renew(char *, *list, count + 2);
+    (*list)[count] = value;
+    (*list)[count + 1] = NULL;
 }
 
-/* Leaves in *arguments what is not an option. The first string is a name, and goes too. */
-static bool parse_options(const GOptionEntry *entries, bool stop_at_argument, char ***arguments)
+/* Takes "--name", "--name=value" or letters such as "-wn5". If the value is the next word, it moves
+ * *word on. Returns NULL, or what is wrong. */
+static const char *take_option(const GOptionEntry *own, char ***word)
 {
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-    g_option_context_set_help_enabled(context, FALSE);
-    g_option_context_set_strict_posix(context, stop_at_argument);
-    g_option_context_add_main_entries(context, common_entries, NULL);
-    if (entries)
-        g_option_context_add_main_entries(context, entries, NULL);
-
-    detach_values(entries, stop_at_argument, arguments);
-    g_autoptr(GError) error = NULL;
-    if (!g_option_context_parse_strv(context, arguments, &error)) {
-        /* A failed parse takes back the options that it had read. */
-        common_options.json |= g_strv_contains((const char *const *)*arguments, "--json");
-        command_usage("%s", error->message);
-        return false;
+    bool is_long = (**word)[1] == '-';
+    for (char *name = **word + 1 + is_long, *rest; *name; name = rest) {
+        rest = is_long ? strchrnul(name, '=') : name + 1;
+        const GOptionEntry *entry = find_option(own, name, rest - name, is_long);
+        if (!entry && !(entry = find_option(common_entries, name, rest - name, is_long)))
+            return "Unknown option";
+        if (entry->arg != G_OPTION_ARG_NONE) {
+            if (!*rest && !(*word)[1])
+                return "Missing argument for";
+            store_value(entry, *rest ? rest + is_long : *++*word);
+            break;
+        }
+        if (is_long && *rest)
+            return "Unexpected value in";
+        *(gboolean *)entry->arg_data = TRUE;
     }
+    return NULL;
+}
 
-    /* GLib leaves the "--" in when something like an option follows it. */
-    g_autoptr(GStrvBuilder) rest = g_strv_builder_new();
-    bool may_be_separator = true;
-    for (char **argument = *arguments + 1; *argument; argument++) {
-        bool is_separator = may_be_separator && g_str_equal(*argument, "--");
-        may_be_separator &= !is_separator && !stop_at_argument;
-        if (!is_separator)
-            g_strv_builder_add(rest, *argument);
+/* Leaves in words what is not an option. The first is a name, and goes too. GLib's parser would
+ * misread "-n5" and keep some "--", and getopt_long() would take abbreviations. */
+static bool parse_options(const GOptionEntry *own, bool stop_at_argument, char **words)
+{
+    char **kept = words;
+    bool are_over = false;
+    for (char **word = words + 1; *word; word++) {
+        const char *fault;
+        if (are_over || **word != '-' || !(*word)[1]) {
+            *kept++ = *word;
+            are_over |= stop_at_argument;
+        } else if (g_str_equal(*word, "--")) {
+            are_over = true;
+        } else if ((fault = take_option(own, &word))) {
+            common_options.json |= g_strv_contains((const char *const *)word, "--json");
+            return !command_usage("%s %s", fault, *word);
+        }
     }
-    g_strfreev(*arguments);
-    *arguments = g_strv_builder_end(rest);
+    *kept = NULL;
     return true;
 }
 
@@ -186,26 +179,25 @@ static const struct command *find_command(const char *name, char **arguments)
     return NULL;
 }
 
-static int invoke(const struct command *command, char ***arguments)
+static int invoke(const struct command *command, char **arguments)
 {
     current_command = command;
-    if (**arguments && !parse_options(command->options, command->options_end_at_command, arguments))
+    if (*arguments && !parse_options(command->options, command->options_end_at_command, arguments))
         return EXIT_USAGE;
     if (wants_help)
         return print_help(command);
 
-    int count = (int)g_strv_length(*arguments);
+    int count = (int)g_strv_length(arguments);
     if (count < command->min_arguments)
         return command_usage("%s needs %s", command->name, command->arguments);
     if (command->max_arguments >= 0 && count > command->max_arguments)
-        return command_usage("unexpected argument \"%s\"", (*arguments)[command->max_arguments]);
-    return command->run(*arguments);
+        return command_usage("unexpected argument \"%s\"", arguments[command->max_arguments]);
+    return command->run(arguments);
 }
 
-static int dispatch(char **argv)
+static int dispatch(char **arguments)
 {
-    g_auto(GStrv) arguments = g_strdupv(argv);
-    if (!parse_options(top_entries, true, &arguments))
+    if (!parse_options(top_entries, true, arguments))
         return EXIT_USAGE;
     if (wants_version) {
         puts(common_options.json ? "{\"version\":\"" TPOOLD_VERSION "\"}"
@@ -220,7 +212,7 @@ static int dispatch(char **argv)
     const struct command *command = name ? find_command(name, arguments) : &status_command;
     if (!command)
         return EXIT_USAGE;
-    return is_help ? print_help(command) : invoke(command, &arguments);
+    return is_help ? print_help(command) : invoke(command, arguments);
 }
 
 int command_main(int argc, char **argv)

@@ -123,12 +123,13 @@ static void show_row(void *context, json_t *row)
         fputc('\n', launch->screen.file);
     launch->lost_output |=
         row_is(row, "gap") && (wire_number(row, "bytes") || wire_number(row, "run"));
+    g_autofree char *gap = row_is(row, "gap") ? stream_describe(row) : NULL;
     if (row_is(row, "accepted"))
         show_accepted(launch, row);
     else if (row_is(row, "output"))
         show_output(launch, row);
-    else if (row_is(row, "gap"))
-        stream_warn_of_gap(row);
+    else if (gap)
+        command_warn("%s", gap);
     else
         show_event(launch, row);
 }

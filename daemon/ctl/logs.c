@@ -71,12 +71,6 @@ static void show_note(struct log_view *view, char *text)
     g_free(text);
 }
 
-static char *describe_event(const json_t *row)
-{
-    g_autofree char *time = style_local(wire_number(row, "time_usec"));
-    return g_strjoin(" ", time, wire_text(row, "message"), NULL);
-}
-
 static void show_row(void *context, json_t *row)
 {
     struct log_view *view = context;
@@ -92,10 +86,8 @@ static void show_row(void *context, json_t *row)
         show_output(view, row);
     else if (common_options.json && follow)
         emit_json(view, row);
-    else if (row_is(row, "gap"))
-        show_note(view, stream_describe_gap(row));
-    else if (!common_options.json)
-        show_note(view, describe_event(row));
+    else if (row_is(row, "gap") || !common_options.json)
+        show_note(view, stream_describe(row));
 }
 
 static int conclude(struct log_view *view, const json_t *answer)

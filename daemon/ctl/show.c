@@ -124,30 +124,18 @@ static void print_config(json_t *config)
     }
 }
 
-static int show_task(char **arguments)
+static int print_task_or_flow(const json_t *task)
 {
-    g_autoptr(json_t) request = client_request("show");
-    if (!set_run_or_task(request, arguments[0]))
-        return EXIT_USAGE;
-    g_autoptr(json_t) task = NULL;
-    int status = client_call(g_steal_pointer(&request), &task);
-    if (status != EXIT_SUCCESS)
-        return status;
-    if (common_options.json) {
-        command_print_json(task);
-        return EXIT_SUCCESS;
-    }
     if (wire_number(task, "flow")) {
         flow_chart_print(task);
         return EXIT_SUCCESS;
     }
-
     print_heading(task);
     print_weaker_limits(task);
     print_next(task);
     print_past(task);
     print_recent(task);
-    if (arguments[0][0] != '@') /* the daemon's own tasks come from no config */
+    if (*wire_text(task, "name") != '@') /* the daemon's own tasks come from no config */
         print_config(json_object_get(task, "config"));
     putchar('\n');
 
@@ -155,6 +143,14 @@ static int show_task(char **arguments)
     recent.if_more = NULL;
     return print_list(&recent, json_pack("{ss sO si}", "command", "history", "task",
                                          json_object_get(task, "name"), "limit", RECENT_RUNS));
+}
+
+static int show_task(char **arguments)
+{
+    g_autoptr(json_t) request = client_request("show");
+    if (!set_run_or_task(request, arguments[0]))
+        return EXIT_USAGE;
+    return client_show(g_steal_pointer(&request), print_task_or_flow);
 }
 
 const struct command show_command = {

@@ -57,23 +57,18 @@ static int print_alerts(int64_t count)
     return status;
 }
 
+static int print_overview(const json_t *daemon)
+{
+    print_status(daemon);
+    int64_t alerts = wire_number(daemon, "alerts");
+    int status = alerts ? print_alerts(alerts) : EXIT_SUCCESS;
+    return status == EXIT_SUCCESS ? print_list(&pools_view, client_request("pools")) : status;
+}
+
 static int show_status(char **arguments)
 {
-    if (arguments[0])
-        return show_command.run(arguments);
-
-    g_autoptr(json_t) answer = NULL;
-    int status = client_call(client_request("status"), &answer);
-    if (status != EXIT_SUCCESS)
-        return status;
-    if (common_options.json) {
-        command_print_json(answer);
-        return EXIT_SUCCESS;
-    }
-    print_status(answer);
-    if (wire_number(answer, "alerts"))
-        status = print_alerts(wire_number(answer, "alerts"));
-    return status == EXIT_SUCCESS ? print_list(&pools_view, client_request("pools")) : status;
+    return arguments[0] ? show_command.run(arguments)
+                        : client_show(client_request("status"), print_overview);
 }
 
 const struct command status_command = {
@@ -85,36 +80,24 @@ const struct command status_command = {
     .run = show_status,
 };
 
-static int print_member_list(const char *name)
+static int show_metrics(G_GNUC_UNUSED char **arguments)
 {
-    printf(", \"%s\": ", name);
-    return client_print_list(client_request(name), NULL);
-}
-
-static int print_metrics_json(void)
-{
+    if (!common_options.json)
+        return client_print_lines(client_request("metrics"));
     g_autoptr(json_t) answer = NULL;
     int status = client_call(client_request("status"), &answer);
     if (status != EXIT_SUCCESS)
         return status;
     fputs("{\"status\": ", stdout);
     command_print_json(answer);
-    status = print_member_list("pools");
-    if (status == EXIT_SUCCESS)
-        status = print_member_list("tasks");
-    if (status == EXIT_SUCCESS)
-        status = print_member_list("alerts");
+    static const char *const lists[] = { "pools", "tasks", "alerts", NULL };
+    for (const char *const *name = lists; *name && status == EXIT_SUCCESS; name++) {
+        printf(", \"%s\": ", *name);
+        status = client_print_list(client_request(*name), NULL);
+    }
     if (status == EXIT_SUCCESS)
         puts("}");
     return status;
-}
-
-static int show_metrics(char **arguments)
-{
-    (void)arguments;
-    if (common_options.json)
-        return print_metrics_json();
-    return client_print_lines(client_request("metrics"));
 }
 
 const struct command metrics_command = {

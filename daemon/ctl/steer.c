@@ -44,8 +44,9 @@ static int pause_one(json_t *request, const char *kind, const char *name, json_t
     return EXIT_SUCCESS;
 }
 
-static int set_paused(const char *verb, char **tasks)
+static int set_paused(char **tasks)
 {
+    const char *verb = current_command->name;
     g_autoptr(json_t) request = client_request(verb), results = json_array();
     if (!!all + !!tasks[0] + !!pools != 1)
         return command_usage("%s needs either a task or --pool, or else --all", verb);
@@ -61,16 +62,6 @@ static int set_paused(const char *verb, char **tasks)
     if (common_options.json && json_array_size(results))
         command_print_json(g_strv_length(names) > 1 ? results : json_array_get(results, 0));
     return status;
-}
-
-static int pause_named(char **arguments)
-{
-    return set_paused("pause", arguments);
-}
-
-static int resume_named(char **arguments)
-{
-    return set_paused("resume", arguments);
 }
 
 #define POOL_OPTION LIST_OPTION("pool", 'p', &pools, "POOL", "A pool; repeatable")
@@ -90,7 +81,7 @@ const struct command pause_command = {
                "through reloads and restarts.",
     .max_arguments = -1,
     .options = pause_options,
-    .run = pause_named,
+    .run = set_paused,
 };
 
 const struct command resume_command = {
@@ -101,7 +92,7 @@ const struct command resume_command = {
     .options = (const GOptionEntry[]){ POOL_OPTION,
                                        FLAG_OPTION("all", 0, &all, "Undo 'pause --all'"),
                                        { 0 } },
-    .run = resume_named,
+    .run = set_paused,
 };
 
 static void print_if_named(void *name, json_t *row)

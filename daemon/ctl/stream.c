@@ -1,6 +1,6 @@
 #include "ctl/stream.h"
 
-#include "ctl/command.h"
+#include "ctl/style.h"
 
 #include <inttypes.h>
 
@@ -30,7 +30,7 @@ FILE *stream_file(const json_t *row)
     return g_strcmp0(wire_text(row, "stream"), "stderr") == 0 ? stderr : stdout;
 }
 
-char *stream_describe_gap(const json_t *row)
+static char *describe_gap(const json_t *row)
 {
     const char *reason = wire_text(row, "reason");
     g_autofree char *size = g_format_size(wire_number(row, "bytes"));
@@ -52,8 +52,10 @@ char *stream_describe_gap(const json_t *row)
                            size, wire_number(row, "events"));
 }
 
-void stream_warn_of_gap(const json_t *row)
+char *stream_describe(const json_t *row)
 {
-    g_autofree char *text = stream_describe_gap(row);
-    command_warn("%s", text);
+    if (row_is(row, "gap"))
+        return describe_gap(row);
+    g_autofree char *time = style_local(wire_number(row, "time_usec"));
+    return g_strjoin(" ", time, wire_text(row, "message"), NULL);
 }

@@ -16,6 +16,5 @@ void stream_write(const json_t *row, FILE *file);
 /* Where an `output` row belongs: standard output or standard error. */
 FILE *stream_file(const json_t *row);
 
-/* What a `gap` row says: as a new string, or as a warning. */
-char *stream_describe_gap(const json_t *row);
-void stream_warn_of_gap(const json_t *row);
+/* What a `gap` row or an event says, as a new string. */
+char *stream_describe(const json_t *row);

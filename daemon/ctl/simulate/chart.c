@@ -1,5 +1,6 @@
 #include "ctl/simulate/chart.h"
 
+#include "base/numbers.h"
 #include "schedule/duration.h"
 
 #include <stdlib.h>
@@ -25,29 +26,20 @@ const struct look *look_of(unsigned marks)
     return found;
 }
 
-static int pools_by_need(const void *a, const void *b)
+/* Of pools or of tasks, which both begin with their totals. */
+static int by_need(const void *a, const void *b)
 {
-    return totals_compare(&(*(struct pool_forecast *const *)a)->totals,
-                          &(*(struct pool_forecast *const *)b)->totals);
-}
-
-static int tasks_by_need(const void *a, const void *b)
-{
-    return totals_compare(&(*(struct task_forecast *const *)a)->totals,
-                          &(*(struct task_forecast *const *)b)->totals);
+    return totals_compare(*(struct totals *const *)a, *(struct totals *const *)b);
 }
 
 static int tasks_by_busy_time(const void *a, const void *b)
 {
-    usec_t x = (*(struct task_forecast *const *)a)->totals.busy;
-    usec_t y = (*(struct task_forecast *const *)b)->totals.busy;
-    return (x < y) - (x > y);
+    return COMPARE((*(struct totals *const *)b)->busy, (*(struct totals *const *)a)->busy);
 }
 
 static int by_address(const void *a, const void *b)
 {
-    const char *x = *(char *const *)a, *y = *(char *const *)b;
-    return (x > y) - (x < y);
+    return COMPARE(*(char *const *)a, *(char *const *)b);
 }
 
 static void keep_first(GPtrArray *items, size_t limit)
@@ -60,7 +52,7 @@ static void keep_first(GPtrArray *items, size_t limit)
 static void choose_tasks(GPtrArray *tasks, size_t limit)
 {
     size_t troubled = limit - limit / 4;
-    g_ptr_array_sort(tasks, tasks_by_need);
+    g_ptr_array_sort(tasks, by_need);
     if (tasks->len > limit)
         qsort(tasks->pdata + troubled, tasks->len - troubled, sizeof(void *), tasks_by_busy_time);
     keep_first(tasks, limit);
@@ -91,7 +83,7 @@ void chart_init(struct chart *chart, const struct forecast *forecast, size_t poo
         if (forecast_uses_pool(&forecast->pools[i]))
             g_ptr_array_add(pools, &forecast->pools[i]);
     unsigned pool_count = pools->len, task_count = 0;
-    g_ptr_array_sort(pools, pools_by_need);
+    g_ptr_array_sort(pools, by_need);
     keep_first(pools, pool_limit);
 
     g_autoptr(GPtrArray) tasks = g_ptr_array_new();

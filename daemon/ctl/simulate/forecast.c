@@ -219,11 +219,8 @@ static void on_ended(void *context, struct engine *engine)
     carry_load(observer, end);
 
     g_autoptr(GArray) pools = engine_pools(engine);
-    for (unsigned i = 0; i < pools->len; i++) {
-        const struct pool_view *view = &g_array_index(pools, struct pool_view, i);
-        forecast->pools[i].peak_threads = view->largest_size;
-        forecast->pools[i].last_max = view->max;
-    }
+    for (unsigned i = 0; i < pools->len; i++)
+        forecast->pools[i].last_max = g_array_index(pools, struct pool_view, i).max;
 
     g_autoptr(GArray) runs = engine_runs(engine, 0);
     for (unsigned i = 0; i < runs->len; i++) {

@@ -28,9 +28,9 @@ struct pool_slot {
 };
 
 struct pool_forecast {
-    const struct pool_conf *conf;
     struct totals totals;
-    uint64_t peak_active, peak_threads, peak_queued;
+    const struct pool_conf *conf;
+    uint64_t peak_active, peak_queued;
     unsigned last_max; /* `grow` raises it */
     struct pool_slot slots[SLOT_COUNT];
 
@@ -40,9 +40,9 @@ struct pool_forecast {
 };
 
 struct task_forecast {
+    struct totals totals;
     const struct behaviour *behaviour;
     struct pool_forecast *pool;
-    struct totals totals;
     uint8_t *marks; /* for each slot; NULL if nothing ever happened to it */
 };
 

@@ -106,12 +106,8 @@ static void add_row(struct pager *pager, const json_t *row, GString *output)
         return;
     }
     add_gathered(pager, output);
-    if (row_is(row, "gap")) {
-        g_autofree char *gap = stream_describe_gap(row), *line = g_strconcat("-- ", gap, NULL);
-        add_line(pager, TONE_FAINT, line);
-    } else if (wire_text(row, "message")) {
-        g_autofree char *time = style_local(wire_number(row, "time_usec"));
-        g_autofree char *line = g_strjoin(" ", "--", time, wire_text(row, "message"), NULL);
+    if (row_is(row, "gap") || wire_text(row, "message")) {
+        g_autofree char *text = stream_describe(row), *line = g_strconcat("-- ", text, NULL);
         add_line(pager, TONE_FAINT, line);
     }
 }
