@@ -48,8 +48,9 @@ void answer_cancel(struct call *call)
         call_fail(call, WIRE_NOT_FOUND, "run %" PRIu64 " has already ended, or never existed", id);
 }
 
-static void set_paused(struct call *call, bool paused)
+void answer_pause(struct call *call)
 {
+    bool paused = g_str_equal(wire_text(call->request, "command"), "pause"); /* or "resume" */
     struct pause_order order = { wire_text(call->request, "task"), wire_text(call->request, "pool"),
                                  paused, wire_number(call->request, "until_usec"), call->origin };
     if (!order.task && !order.pool && !wire_flag(call->request, "all")) {
@@ -64,16 +65,6 @@ static void set_paused(struct call *call, bool paused)
         call_acknowledge(call, json_pack("{sI}", "count", (json_int_t)count));
     else
         conclude(call, false, error);
-}
-
-void answer_pause(struct call *call)
-{
-    set_paused(call, true);
-}
-
-void answer_resume(struct call *call)
-{
-    set_paused(call, false);
 }
 
 static int size_or_unchanged(const struct call *call, const char *key)

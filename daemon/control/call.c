@@ -213,28 +213,22 @@ void call_offload(struct call *call, call_step *step)
         call_fail(call, WIRE_BUSY, "the daemon has no thread for this request; try again");
 }
 
-struct listing_state {
-    struct listing listing;
-    size_t sent;
-};
-
-static void listing_state_free(void *state)
+static void listing_free(void *state)
 {
-    struct listing_state *paging = state;
-    paging->listing.free_items(paging->listing.items);
-    json_decref(paging->listing.fields);
-    g_free(paging);
+    struct listing *listing = state;
+    listing->free_items(listing->items);
+    json_decref(listing->fields);
+    g_free(listing);
 }
 
 static void request_page(struct call *call);
 
 static void write_page(struct call *call)
 {
-    struct listing_state *paging = call->state;
-    struct listing *listing = &paging->listing;
-    size_t end = MIN(listing->count, paging->sent + listing->page_items);
-    for (; paging->sent < end; paging->sent++)
-        listing->write(call, listing->items, paging->sent);
+    struct listing *listing = call->state;
+    size_t end = MIN(listing->count, call->listed + listing->page_items);
+    for (; call->listed < end; call->listed++)
+        listing->write(call, listing->items, call->listed);
     if (end < listing->count) {
         call_then(call, request_page);
         return;
@@ -253,9 +247,7 @@ static void request_page(struct call *call)
 
 void call_list(struct call *call, const struct listing *listing)
 {
-    struct listing_state *paging = g_new(struct listing_state, 1);
-    *paging = (struct listing_state){ .listing = *listing };
-    call_set_state(call, paging, listing_state_free);
+    call_set_state(call, g_memdup2(listing, sizeof *listing), listing_free);
     write_page(call);
 }
 

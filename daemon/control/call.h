@@ -59,6 +59,7 @@ struct call {
     json_t *request;
 
     GString *out;
+    size_t listed; /* the items of its listing that have been written */
     bool is_answered;
     call_step *next;
     void *state; /* what the steps share */

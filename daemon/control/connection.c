@@ -206,10 +206,9 @@ static void send_output(struct connection *connection)
     }
 }
 
-static int on_ready(sd_event_source *source, int fd, uint32_t events, void *context)
+static int on_ready(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED int fd, uint32_t events,
+                    void *context)
 {
-    (void)source;
-    (void)fd;
     struct connection *connection = context;
     if (!connection->call)
         receive(connection);

@@ -1,4 +1,5 @@
 /* A flow as it stands: its unfinished runs from the engine, and the rest from history. */
+#include "base/numbers.h"
 #include "base/text.h"
 #include "control/request.h"
 
@@ -35,13 +36,7 @@ static void add_step(const struct call *call, GTree *steps, json_t *row, const c
 
 static int by_run(const void *a, const void *b, G_GNUC_UNUSED void *data)
 {
-    int64_t x = wire_number(a, "run"), y = wire_number(b, "run");
-    return (x > y) - (x < y);
-}
-
-static void free_row(void *row)
-{
-    json_decref(row);
+    return COMPARE(wire_number(a, "run"), wire_number(b, "run"));
 }
 
 static gboolean append_row(void *row, G_GNUC_UNUSED void *value, void *array)
@@ -66,7 +61,7 @@ void answer_show_run(struct call *call)
         return;
     }
 
-    g_autoptr(GTree) steps = g_tree_new_full(by_run, NULL, free_row, NULL);
+    g_autoptr(GTree) steps = g_tree_new_full(by_run, NULL, (GDestroyNotify)json_decref, NULL);
     bool has_failed = false, is_running = false;
     for (unsigned i = 0; i < past->len; i++) {
         const struct event *event = past->pdata[i];

@@ -121,7 +121,7 @@ static const struct request_kind {
       .is_slow = true },
     { "pause", answer_pause, STRING_LIST("task", "pool", "all"), STRING_LIST("until_usec"),
       .is_slow = true },
-    { "resume", answer_resume, STRING_LIST("task", "pool", "all"), .is_slow = true },
+    { "resume", answer_pause, STRING_LIST("task", "pool", "all"), .is_slow = true },
     { "resize", answer_resize, STRING_LIST("pool"), STRING_LIST("core", "max"), .is_slow = true },
     { "test_alerts", answer_test_alerts, .is_slow = true },
     { "clear_alert", answer_clear_alert, STRING_LIST("task"), .is_slow = true },

@@ -28,7 +28,7 @@ call_step answer_show_run;
 call_step answer_fleet, answer_drain;
 
 /* actions.c */
-call_step answer_cancel, answer_pause, answer_resume, answer_resize, answer_reload, answer_restart,
+call_step answer_cancel, answer_pause, answer_resize, answer_reload, answer_restart,
     answer_test_alerts, answer_clear_alert;
 
 /* starting.c */

@@ -1,5 +1,6 @@
 #include "control/server.h"
 
+#include "base/fd.h"
 #include "control/connection.h"
 #include "control/listener.h"
 #include "control/subscription.h"
@@ -39,17 +40,14 @@ static void keep_spare(struct control_server *server)
 
 static bool release_spare(struct control_server *server)
 {
-    if (server->spare_fd < 0)
-        return false;
-    close(server->spare_fd);
-    server->spare_fd = -1;
-    return true;
+    bool had_one = server->spare_fd >= 0;
+    fd_close(&server->spare_fd);
+    return had_one;
 }
 
-static int on_pause_over(sd_event_source *source, uint64_t now, void *context)
+static int on_pause_over(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED uint64_t now,
+                         void *context)
 {
-    (void)source;
-    (void)now;
     struct control_server *server = context;
     return sd_event_source_set_enabled(server->accepting, SD_EVENT_ON);
 }
@@ -77,11 +75,9 @@ static int accept_client(struct control_server *server)
     }
 }
 
-static int on_client(sd_event_source *source, int listening_fd, uint32_t events, void *context)
+static int on_client(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED int listening_fd,
+                     G_GNUC_UNUSED uint32_t events, void *context)
 {
-    (void)source;
-    (void)listening_fd;
-    (void)events;
     struct control_server *server = context;
     struct connections *connections = &server->connections;
     keep_spare(server);
@@ -140,11 +136,9 @@ static int start_accepting(struct control_server *server)
 }
 
 /* One call at a time, so that the loop's other sources get their turns. */
-static int on_call_returned(sd_event_source *source, int fd, uint32_t events, void *context)
+static int on_call_returned(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED int fd,
+                            G_GNUC_UNUSED uint32_t events, void *context)
 {
-    (void)source;
-    (void)fd;
-    (void)events;
     connections_collect(context);
     return 0;
 }

@@ -111,11 +111,6 @@ static void write_item(struct call *call, void *array, size_t index)
     call_row(call, json_incref(json_array_get(array, index)));
 }
 
-static void free_json(void *value)
-{
-    json_decref(value);
-}
-
 void answer_next(struct call *call)
 {
     g_autoptr(GArray) views = request_task(call);
@@ -132,8 +127,8 @@ void answer_next(struct call *call)
     if (zone && (!from || zone_parse_time(own_zone, from, &after, &error))) {
         json_t *times =
             next_times(task, zone, after, request_number_or(call, "count", DEFAULT_NEXT_COUNT));
-        call_list(call, &(struct listing){ times, free_json, json_array_size(times), PAGE_ROWS,
-                                           write_item, NULL });
+        call_list(call, &(struct listing){ times, (GDestroyNotify)json_decref,
+                                           json_array_size(times), PAGE_ROWS, write_item, NULL });
     } else {
         call_fail(call, WIRE_BAD_REQUEST, "%s", error);
     }

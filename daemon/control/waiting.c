@@ -90,10 +90,9 @@ static void end_wait(struct call *call)
         call_offload(call, end_from_history);
 }
 
-static int on_pause_over(sd_event_source *source, uint64_t now, void *context)
+static int on_pause_over(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED uint64_t now,
+                         void *context)
 {
-    (void)source;
-    (void)now;
     struct waiter *waiter = context;
     waiter->pause = sd_event_source_disable_unref(waiter->pause);
     subscription_wake(waiter->subscription);

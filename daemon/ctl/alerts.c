@@ -75,9 +75,8 @@ static int clear_alert(void)
     return client_show(request, NULL);
 }
 
-static int alerts(char **arguments)
+static int alerts(G_GNUC_UNUSED char **arguments)
 {
-    (void)arguments;
     if (is_test && cleared)
         return command_usage("--test does not go with --clear");
     if (is_test)

@@ -44,9 +44,8 @@ static usec_t missed_since(const struct follower *follower)
     return MAX(follower->earliest, follower->heard_until - END_DISORDER);
 }
 
-static gboolean is_long_over(void *key, void *value, void *follower)
+static gboolean is_long_over(void *key, G_GNUC_UNUSED void *value, void *follower)
 {
-    (void)value;
     const struct followed_attempt *attempt = key;
     return attempt->ended && attempt->ended < missed_since(follower);
 }
@@ -66,9 +65,8 @@ static struct followed_attempt *attempt_of(struct follower *follower, const json
     return attempt;
 }
 
-static void pass_unfinished_lines(void *key, void *value, void *context)
+static void pass_unfinished_lines(void *key, G_GNUC_UNUSED void *value, void *context)
 {
-    (void)value;
     struct followed_attempt *attempt = key;
     struct follower *follower = context;
     for (size_t i = 0; i < G_N_ELEMENTS(attempt->unfinished); i++) {
@@ -151,9 +149,8 @@ static void take_row(void *context, json_t *row)
     follower->each_row(follower->context, row);
 }
 
-static void add_seen(void *key, void *value, void *seen)
+static void add_seen(void *key, G_GNUC_UNUSED void *value, void *seen)
 {
-    (void)value;
     const struct followed_attempt *attempt = key;
     json_array_append_new(seen,
                           json_pack("{sI sI sI sb}", "run", (json_int_t)attempt->key.run, "attempt",

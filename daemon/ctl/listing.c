@@ -33,9 +33,8 @@ int print_list(const struct list_view *view, json_t *request)
     return status;
 }
 
-static void print_name(void *context, json_t *row)
+static void print_name(G_GNUC_UNUSED void *context, json_t *row)
 {
-    (void)context;
     print_toned(TONE_PLAIN, wire_text(row, "name"));
     putchar('\n');
 }
@@ -104,9 +103,8 @@ const struct list_view pools_view = {
     .add_row = add_pool,
 };
 
-static int list_pools(char **arguments)
+static int list_pools(G_GNUC_UNUSED char **arguments)
 {
-    (void)arguments;
     return print_named(&pools_view, client_request("pools"));
 }
 
@@ -146,9 +144,8 @@ static const struct list_view tasks_view = {
     .if_empty = "No tasks. Add some with 'tpoolctl edit' or 'crontab -e'.",
 };
 
-static int list_tasks(char **arguments)
+static int list_tasks(G_GNUC_UNUSED char **arguments)
 {
-    (void)arguments;
     json_t *request = client_request("tasks");
     wire_set_text(request, "detail", only_names ? "name" : common_options.json ? "full" : "brief");
     return print_named(&tasks_view, request);
@@ -188,9 +185,8 @@ static const struct list_view runs_view = {
     .if_more = "there are more runs; -n 0 lists them all",
 };
 
-static int list_runs(char **arguments)
+static int list_runs(G_GNUC_UNUSED char **arguments)
 {
-    (void)arguments;
     g_autoptr(json_t) request = client_request("runs");
     if (!set_limit(request, limit, common_options.json ? LIST_MAX_ROWS : RUNS_SHOWN))
         return EXIT_USAGE;

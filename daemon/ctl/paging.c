@@ -27,9 +27,8 @@ bool paging_is_possible(void)
 }
 
 /* The user has left the pager early, and it may still be putting the terminal back. */
-static void on_pager_gone(int number)
+static void on_pager_gone(G_GNUC_UNUSED int number)
 {
-    (void)number;
     waitpid(pager, NULL, 0);
     _exit(EXIT_SUCCESS);
 }

@@ -45,9 +45,8 @@ int reload_daemon(bool dry_run)
     return status;
 }
 
-static int reload(char **arguments)
+static int reload(G_GNUC_UNUSED char **arguments)
 {
-    (void)arguments;
     return reload_daemon(is_dry_run);
 }
 
@@ -87,9 +86,8 @@ static bool await_new_daemon(usec_t old_start, json_t **status)
     }
 }
 
-static int restart(char **arguments)
+static int restart(G_GNUC_UNUSED char **arguments)
 {
-    (void)arguments;
     g_autoptr(json_t) daemon = NULL;
     g_autoptr(json_t) report = report_new();
     int status = client_call(client_request("status"), &daemon);
