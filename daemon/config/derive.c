@@ -30,15 +30,15 @@ static void check_allowed(struct loader *loader, const config_setting_t *group,
     }
 }
 
-static void prefix_name(const config_setting_t *group, const char *prefix)
+static void prefix_name(const config_setting_t *group, const char *owner)
 {
-    for (int i = 0; i < config_setting_length(group); i++) {
+    for (int i = 0; owner && i < config_setting_length(group); i++) {
         config_setting_t *setting = config_setting_get_elem(group, i);
         const char *key = config_setting_name(setting), *name = config_setting_get_string(setting);
         if (!name ||
             key_find(SECTION_TASK, key, strlen(key)) != &section_keys[SECTION_TASK][KEY_NAME])
             continue;
-        g_autofree char *whole = g_strconcat(prefix, name, NULL);
+        g_autofree char *whole = g_strconcat(owner, "/", name, NULL);
         config_setting_set_string(setting, whole);
     }
 }
@@ -79,7 +79,7 @@ static void read_amendment(struct loader *loader, const struct amendment *amendm
     if (group)
         check_allowed(loader, group, amendment);
     if (!loader->findings.errors && group) {
-        prefix_name(group, amendment->name_prefix);
+        prefix_name(group, amendment->owner);
         task_read(loader, group);
     }
     if (!loader->findings.errors && amendment->config)

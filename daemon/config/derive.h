@@ -11,7 +11,7 @@ struct task_conf *task_draft_seal(struct task_conf *draft, size_t *bytes);
 struct amendment {
     const char *text;            /* task keys, as a config has them */
     const char *const *allowed;  /* their names */
-    const char *name_prefix;     /* goes before a `name` */
+    const char *owner;           /* goes before a `name`, with a slash; may be NULL */
     const struct config *config; /* has the pools and tasks that they name; NULL: any will do */
     json_t *described;           /* gets the keys that were set; may be NULL */
 };

@@ -247,3 +247,15 @@ usec_t task_due_after(const struct task_view *task, usec_t after)
     }
     return due;
 }
+
+json_t *task_next_times(const struct task_view *task, const struct zone *zone, usec_t after,
+                        size_t count)
+{
+    json_t *times = json_array();
+    while (count-- > 0 && (after = task_due_after(task, after)) <= WIRE_TIME_MAX) {
+        g_autofree char *text = zone_format_time(zone, after);
+        json_array_append_new(times,
+                              json_pack("{ss? sI}", "time", text, "time_usec", (json_int_t)after));
+    }
+    return times;
+}

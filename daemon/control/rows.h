@@ -22,3 +22,7 @@ char *task_why_idle(const struct task_view *task);
 
 /* Its first due time after a wall time that is not skipped as quiet, or USEC_NEVER. */
 usec_t task_due_after(const struct task_view *task, usec_t after);
+
+/* So many of those, as an array of rows that give them in this zone. */
+json_t *task_next_times(const struct task_view *task, const struct zone *zone, usec_t after,
+                        size_t count);

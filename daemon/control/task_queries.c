@@ -94,18 +94,6 @@ void answer_tasks(struct call *call)
         call_fail(call, WIRE_BAD_REQUEST, "\"order\" must be next, busy or failing");
 }
 
-static json_t *next_times(const struct task_view *task, const struct zone *zone, usec_t after,
-                          size_t count)
-{
-    json_t *times = json_array();
-    while (count-- > 0 && (after = task_due_after(task, after)) <= WIRE_TIME_MAX) {
-        g_autofree char *text = zone_format_time(zone, after);
-        json_array_append_new(times,
-                              json_pack("{ss? sI}", "time", text, "time_usec", (json_int_t)after));
-    }
-    return times;
-}
-
 static void write_item(struct call *call, void *array, size_t index)
 {
     call_row(call, json_incref(json_array_get(array, index)));
@@ -125,8 +113,8 @@ void answer_next(struct call *call)
     usec_t after = g_get_real_time();
     g_autoptr(Zone) zone = name ? zone_open(name, &error) : zone_ref(own_zone);
     if (zone && (!from || zone_parse_time(own_zone, from, &after, &error))) {
-        json_t *times =
-            next_times(task, zone, after, request_number_or(call, "count", DEFAULT_NEXT_COUNT));
+        json_t *times = task_next_times(task, zone, after,
+                                        request_number_or(call, "count", DEFAULT_NEXT_COUNT));
         call_list(call, &(struct listing){ times, (GDestroyNotify)json_decref,
                                            json_array_size(times), PAGE_ROWS, write_item, NULL });
     } else {
@@ -208,7 +196,7 @@ void answer_show(struct call *call)
     g_autofree char *weaker = describe_weaker_limits(controllers_lacked_by(call, task->conf));
     wire_set_text(row, "weaker_limits", weaker);
     json_object_set_new(row, "next",
-                        next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
+                        task_next_times(task, task->conf->schedule.zone, g_get_real_time(), count));
     json_object_set_new(row, "recent", recent_attempts(call, task->conf->name));
     json_object_set_new(row, "config", own_config_row(call->own, task->conf));
     call_succeed(call, row);

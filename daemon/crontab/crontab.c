@@ -193,6 +193,7 @@ static void read_text(struct crontab_reader *reader, const char *text, size_t le
 static void clear_job(void *job)
 {
     cron_unref(((struct crontab_job *)job)->cron);
+    json_decref(((struct crontab_job *)job)->described);
 }
 
 struct crontab *crontab_read(const struct crontab_source *source, const char *text, size_t length)

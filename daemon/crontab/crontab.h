@@ -37,6 +37,7 @@ struct crontab_job {
     const char *name;     /* until the jobs are named, NULL */
     const char *comments; /* the whole lines before it; only for an import */
     const char *keys;     /* of the `# tpoold:` lines above it; may be NULL */
+    json_t *described;    /* those keys with their values, for an import; may be NULL */
     const char *schedule; /* as a task's `cron`; NULL if it is never due */
     struct cron *cron;    /* NULL for that, and for @reboot */
     const char *user;     /* NULL in a container */

@@ -154,7 +154,6 @@ static GPtrArray *make_tasks(struct entry_context *context, const struct crontab
 
     struct task_plan plan = context->plan;
     plan.owner = file->owner;
-    plan.name_prefix = source.is_restricted ? file->prefix : "";
     GPtrArray *tasks = crontab_make_tasks(crontab, &plan);
     pass_on_diagnostics(context, file, crontab);
     return tasks;

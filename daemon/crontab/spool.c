@@ -86,13 +86,9 @@ struct crontab *spool_check(const char *user, uid_t uid, const char *path, const
     g_autofree char *prefix = g_strconcat(user, "/", NULL);
     g_autoptr(GHashTable) known = twin_table_new();
     g_hash_table_unref(crontab_name_for_good(crontab, prefix, known));
-    struct task_plan plan = {
-        .host_zone = zone_open_host_or_utc(),
-        .name_prefix = source.is_restricted ? prefix : "",
-        .owner = uid,
-    };
-    g_ptr_array_unref(crontab_make_tasks(crontab, &plan));
-    zone_unref(plan.host_zone);
+    g_autoptr(Zone) zone = zone_open_host_or_utc();
+    g_ptr_array_unref(
+        crontab_make_tasks(crontab, &(struct task_plan){ .host_zone = zone, .owner = uid }));
     return crontab;
 }
 

@@ -108,14 +108,14 @@ static struct task_conf *make_plain_task(const struct crontab *crontab,
 /* NULL after a fault. */
 static struct task_conf *apply_comment(struct crontab *crontab, const struct crontab_job *job,
                                        struct task_conf *plain, const struct task_plan *plan,
-                                       GHashTable *names, json_t *described)
+                                       GHashTable *names)
 {
     struct amendment amendment = {
         .text = job->keys,
         .allowed = crontab->source.is_restricted ? user_keys : root_keys,
-        .name_prefix = plan->name_prefix,
+        .owner = crontab->source.is_restricted ? crontab->source.user : NULL,
         .config = plan->config,
-        .described = described,
+        .described = job->described,
     };
     g_autofree char *fault = NULL;
     struct task_conf *task = task_amend(plain, &amendment, &fault);
@@ -151,20 +151,25 @@ GPtrArray *crontab_make_tasks(struct crontab *crontab, const struct task_plan *p
         struct task_conf *plain = make_plain_task(
             crontab, job, crontab_job_variables(crontab, job, &variables), plan, &bytes);
         struct task_conf *amended =
-            job->keys ? apply_comment(crontab, job, plain, plan, names, NULL) : NULL;
+            job->keys ? apply_comment(crontab, job, plain, plan, names) : NULL;
         g_ptr_array_add(tasks, amended ? amended : task_conf_ref(plain));
         task_conf_unref(plain);
     }
     return tasks;
 }
 
-json_t *crontab_describe_keys(struct crontab *crontab, const struct crontab_job *job,
-                              const struct task_plan *plan)
+void crontab_describe_keys(struct crontab *crontab)
 {
+    g_autoptr(Zone) zone = zone_open_host_or_utc();
+    const struct task_plan plan = { .host_zone = zone };
     size_t bytes = 0;
-    json_t *described = json_object();
-    struct task_conf *plain = make_plain_task(crontab, job, NULL, plan, &bytes);
-    task_conf_unref(apply_comment(crontab, job, plain, plan, NULL, described));
-    task_conf_unref(plain);
-    return described;
+    for (unsigned i = 0; i < crontab->jobs->len; i++) {
+        struct crontab_job *job = crontab_job_at(crontab, i);
+        if (!job->keys)
+            continue;
+        job->described = json_object();
+        struct task_conf *plain = make_plain_task(crontab, job, NULL, &plan, &bytes);
+        task_conf_unref(apply_comment(crontab, job, plain, &plan, NULL));
+        task_conf_unref(plain);
+    }
 }

@@ -6,8 +6,7 @@
 struct task_plan {
     const struct config *config; /* has the pools and tasks that a comment names; NULL: any do */
     struct zone *host_zone;
-    const char *name_prefix; /* of a name that a comment gives */
-    uid_t owner;             /* if the source is restricted */
+    uid_t owner; /* if the source is restricted */
 
     usec_t other_cron_ended; /* as in a task; 0 after the first load */
     bool has_booted;         /* some cron has run the @reboot jobs */
@@ -17,6 +16,5 @@ struct task_plan {
  * its keys. Faults are added to the crontab's. */
 GPtrArray *crontab_make_tasks(struct crontab *crontab, const struct task_plan *plan);
 
-/* The keys that a job's comment sets, with their values: a new object, empty after a fault. */
-json_t *crontab_describe_keys(struct crontab *crontab, const struct crontab_job *job,
-                              const struct task_plan *plan);
+/* Sets `described` in each job that has keys. Faults are added to the crontab's. */
+void crontab_describe_keys(struct crontab *crontab);

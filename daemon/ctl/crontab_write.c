@@ -95,8 +95,7 @@ static json_t *make_task(const struct import *import, const struct crontab_job *
     json_object_update_new(task, job_settings(import, job));
     set_env(task, crontab_job_variables(import->crontab, job, variables));
     set_command(task, job);
-    if (job->keys)
-        json_object_update(task, g_hash_table_lookup(import->keys, job));
+    json_object_update(task, job->described);
     return task;
 }
 
@@ -248,32 +247,13 @@ static void check_variables(struct crontab *crontab)
         }
 }
 
-void import_init(struct import *import, const struct crontab_source *source, const char *text,
-                 size_t length)
+struct crontab *import_read(const struct crontab_source *source, const char *text, size_t length)
 {
     struct crontab *crontab = crontab_read(source, text, length);
-    *import = (struct import){
-        .crontab = crontab,
-        .keys = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref),
-    };
     crontab_name_for_import(crontab);
     check_variables(crontab);
     if (crontab->jobs->len == 0 && !crontab->errors)
         crontab_report(crontab, 0, false, "it has no jobs");
-
-    g_autofree char *prefix = source->is_restricted ? g_strconcat(source->user, "/", NULL) : NULL;
-    struct task_plan plan = { .host_zone = zone_open_host_or_utc(),
-                              .name_prefix = prefix ? prefix : "" };
-    for (unsigned i = 0; i < crontab->jobs->len; i++) {
-        struct crontab_job *job = crontab_job_at(crontab, i);
-        if (job->keys)
-            g_hash_table_insert(import->keys, job, crontab_describe_keys(crontab, job, &plan));
-    }
-    zone_unref(plan.host_zone);
-}
-
-void import_clear(struct import *import)
-{
-    g_hash_table_unref(import->keys);
-    crontab_free(import->crontab);
+    crontab_describe_keys(crontab);
+    return crontab;
 }

@@ -116,16 +116,12 @@ static int import_file(const char *path, const char *user)
         .is_restricted = user && !g_str_equal(user, "root"),
         .search_path = search_path,
     };
-    struct import import;
-    import_init(&import, &source, text->str, text->len);
+    g_autoptr(Crontab) crontab = import_read(&source, text->str, text->len);
     g_autofree char *prefix = user ? g_strconcat(user, "/", NULL) : system_prefix(path);
-    import.prefix = prefix;
-    import.opens_sessions = geteuid() == 0;
+    struct import import = { crontab, prefix, .opens_sessions = geteuid() == 0 };
     if (!import.opens_sessions && sets_variables(PAM_ENVIRONMENT))
         import.env_file = PAM_ENVIRONMENT;
-    int status = report_and_print(&import);
-    import_clear(&import);
-    return status;
+    return report_and_print(&import);
 }
 
 static int run(char **arguments)

@@ -1,8 +1,8 @@
 /* tpoolctl next: when a task, or a cron expression, is due. */
+#include "control/rows.h"
 #include "ctl/arguments.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
-#include "schedule/schedule.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,17 +32,6 @@ static int print_times(json_t *rows, const char *subject)
     return found ? EXIT_SUCCESS : command_fail("%s has no next time", subject);
 }
 
-static json_t *list_times(const struct schedule *schedule, usec_t time, int64_t count)
-{
-    json_t *rows = json_array();
-    for (int i = 0; i < count && (time = schedule_next(schedule, time)) != USEC_NEVER; i++) {
-        g_autofree char *text = zone_format_time(schedule->zone, time);
-        json_array_append_new(rows,
-                              json_pack("{ss sI}", "time", text, "time_usec", (json_int_t)time));
-    }
-    return rows;
-}
-
 static int next_of_expression(int64_t count)
 {
     g_autofree char *error = NULL;
@@ -54,15 +43,15 @@ static int next_of_expression(int64_t count)
         return command_usage("--from: %s", error);
 
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    struct schedule schedule = { .kind = SCHEDULE_CRON, .zone = zone };
-    schedule.cron = cron_parse(expression, warnings, &error);
-    if (!schedule.cron)
+    struct cron *cron = cron_parse(expression, warnings, &error);
+    if (!cron)
         return command_fail("--cron: %s", error);
     for (unsigned i = 0; i < warnings->len; i++)
         command_warn("warning: %s", (char *)warnings->pdata[i]);
 
-    json_t *rows = list_times(&schedule, from, count);
-    cron_unref(schedule.cron);
+    struct task_conf task = { .schedule = { SCHEDULE_CRON, .cron = cron, .zone = zone } };
+    json_t *rows = task_next_times(&(struct task_view){ .conf = &task }, zone, from, count);
+    cron_unref(cron);
     return print_times(rows, expression);
 }
 

@@ -24,12 +24,9 @@ static char *messages(const struct crontab *crontab)
 
 static char *import_text(const struct crontab_source *source, const char *text)
 {
-    struct import import;
-    import_init(&import, source, text, strlen(text));
-    ck_assert_msg(!import.crontab->errors, "%s", messages(import.crontab));
-    char *written = import_to_config(&import);
-    import_clear(&import);
-    return written;
+    g_autoptr(Crontab) crontab = import_read(source, text, strlen(text));
+    ck_assert_msg(!crontab->errors, "%s", messages(crontab));
+    return import_to_config(&(struct import){ .crontab = crontab });
 }
 
 static struct config *import(const struct crontab_source *source, const char *text)
@@ -298,13 +295,12 @@ static const struct {
 START_TEST(says_what_is_wrong_or_differs)
 {
     const char *text = notes[_i].text;
-    struct import import;
-    import_init(&import, notes[_i].is_system ? SYSTEM_CRONTAB : USER_CRONTAB, text, strlen(text));
-    g_autofree char *said = messages(import.crontab);
+    g_autoptr(Crontab) crontab =
+        import_read(notes[_i].is_system ? SYSTEM_CRONTAB : USER_CRONTAB, text, strlen(text));
+    g_autofree char *said = messages(crontab);
     ck_assert_msg(strstr(said, notes[_i].message), "%s", said);
-    ck_assert(!import.crontab->errors ==
+    ck_assert(!crontab->errors ==
               !g_regex_match_simple("^(?!.*warning).", said, G_REGEX_MULTILINE, 0));
-    import_clear(&import);
 }
 END_TEST
 

@@ -8,9 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_import(const struct crontab_source *source, const char *text, size_t size)
 {
-    struct import import;
-    import_init(&import, source, text, size);
-    const struct crontab *crontab = import.crontab;
+    g_autoptr(Crontab) crontab = import_read(source, text, size);
+    struct import import = { .crontab = crontab };
     json_decref(import_to_json(&import));
 
     g_autofree char *written = import_to_config(&import);
@@ -30,7 +29,6 @@ static void check_import(const struct crontab_source *source, const char *text, 
         g_assert_cmpstr(config->tasks[i]->stdin_text, ==, job->input);
     }
     config_unref(config);
-    import_clear(&import);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
