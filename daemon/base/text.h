@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -16,6 +17,18 @@
 static inline size_t string_count(const char *const *list)
 {
     return list ? g_strv_length((char **)list) : 0;
+}
+
+/* Either may be NULL. */
+static inline bool has_string(const char *const *list, const char *string)
+{
+    return list && string && g_strv_contains(list, string);
+}
+
+/* To sort an array of strings. */
+static inline int compare_strings(const void *a, const void *b)
+{
+    return g_strcmp0(*(char *const *)a, *(char *const *)b);
 }
 
 static inline void add_strings(GStrvBuilder *builder, const char *const *list)

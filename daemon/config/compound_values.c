@@ -199,11 +199,6 @@ static char *read_parameter(struct loader *loader, const struct key *key,
     return fault;
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static char *parse_params(struct loader *loader, const struct key *key,
                           const config_setting_t *setting, void *conf)
 {
@@ -219,7 +214,7 @@ static char *parse_params(struct loader *loader, const struct key *key,
         if (fault)
             return g_strdup_printf("%s: %s", config_setting_name(member), fault);
     }
-    qsort(entries, count, sizeof *entries, compare_entries);
+    qsort(entries, count, sizeof *entries, compare_strings);
     key_set_pointer(key, conf, count ? entries : NULL);
     return NULL;
 }

@@ -2,11 +2,6 @@
 #include "base/text.h"
 #include "config/loader.h"
 
-static bool is_among(const char *const *names, const char *name)
-{
-    return names && g_strv_contains(names, name);
-}
-
 static void check_keys(struct loader *loader, const struct place *place,
                        const struct task_conf *task)
 {
@@ -17,7 +12,7 @@ static void check_keys(struct loader *loader, const struct place *place,
     if (task->stdin_from && task->stdin_text)
         key_error(loader, place, KEY_STDIN_FROM, "does not go with `stdin`; keep one");
     FOR_EACH_STRING (name, task->shared_locks)
-        if (is_among(task->locks, *name))
+        if (has_string(task->locks, *name))
             key_error(loader, place, KEY_SHARED_LOCKS, "\"%s\" is in `locks` too; keep one", *name);
 }
 

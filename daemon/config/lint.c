@@ -131,7 +131,7 @@ bool lint_lacks_sendmail(struct loader *loader)
 /* NULL if it cannot be known before the run. */
 static const char *search_path_of(const struct task_conf *task)
 {
-    for (const char *const *item = task->env; item && *item; item++)
+    FOR_EACH_STRING (item, task->env)
         if (g_str_has_prefix(*item, "PATH="))
             return *item + strlen("PATH=");
     return task->env_file ? NULL : TASK_DEFAULT_PATH;
@@ -261,7 +261,7 @@ static void lint_variables(struct loader *loader, const struct place *place,
 
 static void lint_env(struct loader *loader, const struct place *place, const struct task_conf *task)
 {
-    for (const char *const *entry = task->env; entry && *entry; entry++)
+    FOR_EACH_STRING (entry, task->env)
         if (g_str_has_prefix(*entry, "PATH=") && strchr(*entry, '$'))
             key_warning(loader, place, KEY_ENV,
                         "PATH holds a $NAME, which is not expanded; write every folder out");

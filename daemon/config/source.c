@@ -132,11 +132,6 @@ char *source_read(struct loader *loader, unsigned file, const char *path, bool n
     return text;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static bool is_meant_to_be_ignored(const char *name)
 {
     static const char *const patterns[] = {
@@ -198,6 +193,6 @@ GPtrArray *source_list_drop_ins(struct loader *loader, const char *config_path, 
         g_autofree char *path = g_build_filename(folder, name, NULL);
         g_ptr_array_add(paths, g_strdup(is_same_file(path, also) ? path : also));
     }
-    g_ptr_array_sort(paths, compare_paths);
+    g_ptr_array_sort(paths, compare_strings);
     return paths;
 }

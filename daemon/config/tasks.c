@@ -58,7 +58,7 @@ static void remember_default_chains(struct loader *loader, const struct task_con
 {
     const char *const *lists[] = { defaults->on_success, defaults->on_failure };
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        for (const char *const *name = lists[i]; name && *name; name++)
+        FOR_EACH_STRING (name, lists[i])
             g_hash_table_add(loader->default_chained[i], g_strdup(*name));
 }
 

@@ -52,7 +52,7 @@ static bool has_allowed_fields(struct call *call, const struct own_request *kind
     json_t *value;
     json_object_foreach(call->request, name, value)
     {
-        if (g_str_equal(name, "command") || (kind->fields && g_strv_contains(kind->fields, name)))
+        if (g_str_equal(name, "command") || has_string(kind->fields, name))
             continue;
         call_fail(call, WIRE_DENIED, "permission denied: only root may give %s \"%s\"",
                   kind->command, name);

@@ -1,5 +1,6 @@
 #include "control/own_tasks.h"
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "control/rows.h"
 #include "report/format.h"
@@ -19,7 +20,7 @@ static bool names_peer(const char *operator_name, const struct peer *peer)
 /* With `answers`, each name is looked up once. */
 static bool is_own(const struct task_conf *task, const struct peer *peer, GHashTable *answers)
 {
-    for (const char *const *name = task->operators; name && *name; name++) {
+    FOR_EACH_STRING (name, task->operators) {
         void *answer;
         if (!g_hash_table_lookup_extended(answers, *name, NULL, &answer)) {
             answer = GINT_TO_POINTER(names_peer(*name, peer));
@@ -147,8 +148,8 @@ GArray *own_runs(const struct own_tasks *own, struct engine *engine, size_t limi
 
 static int oldest_first(const void *a, const void *b)
 {
-    usec_t x = ((const struct alert_record *)a)->since, y = ((const struct alert_record *)b)->since;
-    return (x > y) - (x < y);
+    return COMPARE(((const struct alert_record *)a)->since,
+                   ((const struct alert_record *)b)->since);
 }
 
 GArray *own_alerts(const struct own_tasks *own, struct engine *engine, size_t limit)

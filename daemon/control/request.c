@@ -217,11 +217,6 @@ static char *check_value(const char *name, const json_t *value)
     }
 }
 
-static bool is_among(const char *const *names, const char *name)
-{
-    return names && g_strv_contains(names, name);
-}
-
 static char *check_fields(const struct request_kind *kind, json_t *request)
 {
     size_t needed = 0;
@@ -231,9 +226,9 @@ static char *check_fields(const struct request_kind *kind, json_t *request)
     {
         if (g_str_equal(name, "command"))
             continue;
-        if (is_among(kind->one_of, name))
+        if (has_string(kind->one_of, name))
             needed++;
-        else if (!is_among(kind->optional, name))
+        else if (!has_string(kind->optional, name))
             return g_strdup_printf("%s takes no field \"%.64s\"", kind->name, name);
         char *fault = check_value(name, value);
         if (fault)

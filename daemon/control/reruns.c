@@ -1,5 +1,6 @@
 #include "control/reruns.h"
 
+#include "base/numbers.h"
 #include "control/rows.h"
 #include "model/event.h"
 
@@ -61,8 +62,7 @@ static bool goes_again(const struct event *event, uint64_t id)
 
 static int compare_with_event(const void *id, const void *event)
 {
-    uint64_t wanted = *(const uint64_t *)id, found = (*(struct event *const *)event)->run;
-    return (wanted > found) - (wanted < found);
+    return compare_ids(id, &(*(struct event *const *)event)->run);
 }
 
 static const struct event *event_of(const GPtrArray *events, uint64_t id)

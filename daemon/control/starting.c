@@ -195,7 +195,7 @@ static const char *find_fault(const json_t *request, const struct submission *su
         return "a name has 1 to 200 printable bytes, and does not start with @, - or a space";
     if (submission->directory && !g_path_is_absolute(submission->directory))
         return "\"directory\" must be an absolute path";
-    for (char **entry = submission->env; entry && *entry; entry++)
+    FOR_EACH_STRING (entry, submission->env)
         if (!strchr(*entry, '='))
             return "each item of \"env\" must be NAME=value";
     return NULL;

@@ -77,8 +77,7 @@ static const struct task_conf *find_naming(GHashTable *names, const struct task_
 static bool has_variables_of(const struct task_conf *task, const struct task_conf *job)
 {
     FOR_EACH_STRING (entry, job->env)
-        if (!g_str_has_prefix(*entry, "PATH=") &&
-            !(task->env && g_strv_contains(task->env, *entry)))
+        if (!g_str_has_prefix(*entry, "PATH=") && !has_string(task->env, *entry))
             return false;
     return true;
 }

@@ -2,8 +2,6 @@
 #include "ctl/commands.h"
 #include "ctl/listing.h"
 
-#include <stdlib.h>
-
 static gboolean is_test;
 static char *cleared;
 

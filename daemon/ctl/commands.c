@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define COMMANDS(...) ((const struct command *const[]){ __VA_ARGS__, NULL })

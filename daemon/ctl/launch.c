@@ -9,7 +9,6 @@
 #include "schedule/duration.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 24, FAILURES_NAMED = 20 };

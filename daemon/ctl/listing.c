@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { RUNS_SHOWN = 100, RECENT_ENTRIES = 25, NARROWED_ENTRIES = 1000 };
 

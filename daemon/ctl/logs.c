@@ -1,18 +1,24 @@
+#include "base/text.h"
 #include "ctl/arguments.h"
 #include "ctl/client.h"
 #include "ctl/commands.h"
 #include "ctl/follow.h"
-#include "ctl/paging.h"
 #include "ctl/screen.h"
 #include "ctl/stream.h"
 #include "ctl/style.h"
 
-#include <stdlib.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static gboolean follow, raw, has_times, no_pager, only_stdout, only_stderr;
 static char *line_count;
+
+static GPid pager;
+static int terminal;
+static bool takes_errors;
 
 struct log_view {
     struct screen screen;
@@ -21,6 +27,63 @@ struct log_view {
     bool has_rows, has_items;
     bool is_mid_line;
 };
+
+static const char *pager_command(void)
+{
+    const char *chosen = g_getenv("PAGER");
+    if (chosen)
+        return *chosen ? chosen : NULL;
+    g_autofree char *less = g_find_program_in_path("less");
+    return less ? "less" : NULL;
+}
+
+static bool paging_is_possible(void)
+{
+    return isatty(STDOUT_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0 && pager_command();
+}
+
+/* The user has left the pager early, and it may still be putting the terminal back. */
+static void on_pager_gone(G_GNUC_UNUSED int number)
+{
+    waitpid(pager, NULL, 0);
+    _exit(EXIT_SUCCESS);
+}
+
+/* Sends standard output to the pager, and standard error too if it is a terminal. */
+static void paging_begin(void)
+{
+    /* less: quit if one screen is enough, show colours, and leave the text on the screen. */
+    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "LESS", "FRX", FALSE);
+    if (g_getenv("SUDO_UID")) /* leave to read logs is not leave to start a shell */
+        env = g_environ_setenv(env, "LESSSECURE", "1", TRUE);
+
+    int input;
+    if (!g_spawn_async_with_pipes(NULL, (char **)STRING_LIST("/bin/sh", "-c", pager_command()), env,
+                                  G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &pager, &input, NULL, NULL,
+                                  NULL))
+        return;
+    signal(SIGINT, SIG_IGN); /* it is the pager's */
+    signal(SIGPIPE, on_pager_gone);
+    terminal = dup(STDOUT_FILENO);
+    dup2(input, STDOUT_FILENO);
+    takes_errors = isatty(STDERR_FILENO);
+    if (takes_errors)
+        dup2(input, STDERR_FILENO);
+    close(input);
+}
+
+/* Waits until the user has left the pager. Does nothing if none began. */
+static void paging_end(void)
+{
+    if (!pager)
+        return;
+    fflush(stdout);
+    dup2(terminal, STDOUT_FILENO);
+    if (takes_errors)
+        dup2(terminal, STDERR_FILENO);
+    close(terminal);
+    waitpid(pager, NULL, 0);
+}
 
 /* With --follow one object a line, and else the items of an array. */
 static void emit_json(struct log_view *view, json_t *object)

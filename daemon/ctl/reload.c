@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* A daemon that still answers after this is waiting for runs that it cannot leave behind. */
 #define PROMPT_RESTART (2 * USEC_SEC)

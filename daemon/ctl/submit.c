@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "ctl/arguments.h"
 #include "ctl/batch_input.h"
 #include "ctl/client.h"
@@ -46,7 +47,7 @@ static const char *find_misuse(const json_t *request, char **arguments)
         return "--batch reads its commands from standard input, and takes none here";
     if (!is_batch && !arguments[0])
         return "submit needs a command, or --batch";
-    for (char **variable = exported; variable && *variable; variable++)
+    FOR_EACH_STRING (variable, exported)
         if (strchr(*variable, '=') || !getenv(*variable))
             return "--export takes the name of a variable that is set";
     if (fail_fast && !is_batch)

@@ -11,13 +11,9 @@
 #define LATE_ENOUGH_TO_MENTION (100 * USEC_MS)
 #define COMMAND_BYTES_SHOWN 200
 
-static bool was_asked_for(const char *reason)
-{
-    return reason && g_strv_contains(STRING_LIST("condition", "quiet", "paused"), reason);
-}
-
 int event_priority(const struct event *event)
 {
+    static const char *const asked_for[] = { "condition", "quiet", "paused", NULL };
     switch (event->kind) {
     case EVENT_CONFIG_ERROR:
     case EVENT_OVERDUE:
@@ -27,7 +23,8 @@ int event_priority(const struct event *event)
     case EVENT_MISSED:
         return LOG_WARNING;
     case EVENT_SKIPPED:
-        return event_is_routine(event) || was_asked_for(event->reason) ? LOG_INFO : LOG_WARNING;
+        return event_is_routine(event) || has_string(asked_for, event->reason) ? LOG_INFO
+                                                                               : LOG_WARNING;
     case EVENT_STARTED:
     case EVENT_OUTPUT:
         return LOG_INFO;

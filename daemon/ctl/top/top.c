@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { ESCAPE_DELAY_MS = 50, REDRAW_MS = 1000 };
