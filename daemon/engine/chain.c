@@ -83,6 +83,8 @@ static void chain_to(struct task *child, const struct event *cause, enum run_res
         .input = input ? g_bytes_ref(input) : NULL,
     };
     struct run *parent = run_find(engine, cause->run);
+    if (!parent)
+        spec.params = g_strdupv((char **)cause->params);
     run_trigger(parent ? step_new(child, parent, &spec) : run_new(child, &spec));
 }
 

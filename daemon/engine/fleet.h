@@ -33,6 +33,7 @@ struct claim_answer {
     uint64_t run;
     enum claim_verdict verdict;
     struct fleet_lease lease; /* WON */
+    unsigned failures;        /* WON: the task's in a row, on all hosts */
     usec_t ask_again_in;      /* BUSY, EARLY, AWAY */
     const char *host;         /* TAKEN, OVERLAPPED: who has it */
 };
@@ -67,6 +68,9 @@ struct fleet {
     void (*adopt)(struct fleet *fleet, uint64_t lease, uint64_t run);
     /* With RESULT_NONE the run never started, and is another host's to take. */
     void (*release)(struct fleet *fleet, uint64_t lease, enum run_result result);
+    /* In place of a release, for a run of a fleet task whose last event is a failure. If it
+     * is late, another host may have noticed first; if none has, engine_fleet_lost() follows. */
+    void (*fail)(struct fleet *fleet, uint64_t lease, const struct event *last, bool is_late);
     /* engine_fleet_mark() follows, as soon as the database can answer. */
     void (*ask_mark)(struct fleet *fleet, const char *task);
     void (*pause)(struct fleet *fleet, const char *task, const struct fleet_pause *pause);
@@ -109,8 +113,15 @@ void engine_fleet_mark(struct engine *engine, const char *name, usec_t mark);
 void engine_fleet_renewed(struct engine *engine, uint64_t id, const struct fleet_lease *lease,
                           bool replaced);
 
-/* A host's lease has run out. One host of the fleet is told. */
-void engine_fleet_lost(struct engine *engine, const char *name, usec_t due, const char *host);
+struct fleet_loss {
+    const char *task, *host;
+    usec_t due;
+    unsigned failures;        /* the task's in a row, counting this */
+    const struct event *last; /* the run's, if this host told of it late; or NULL */
+};
+
+/* A run is lost. One host of the fleet is told. */
+void engine_fleet_lost(struct engine *engine, const struct fleet_loss *loss);
 
 /* The task succeeded on some host, this long ago. */
 void engine_fleet_succeeded(struct engine *engine, const char *name, usec_t age);

@@ -2,6 +2,7 @@
 #include "engine/advance.h"
 #include "engine/alerts.h"
 #include "engine/cancel.h"
+#include "engine/chain.h"
 #include "engine/conditions.h"
 #include "engine/due.h"
 #include "engine/duty.h"
@@ -97,20 +98,32 @@ void engine_fleet_mark(struct engine *engine, const char *name, usec_t mark)
     engine_unlock(engine);
 }
 
-void engine_fleet_lost(struct engine *engine, const char *name, usec_t due, const char *host)
+static void follow_loss(struct task *task, const struct fleet_loss *loss, const char *text)
+{
+    if (loss->last) {
+        chain_follow(task, loss->last, loss->last->result, loss->last->last_output);
+    } else {
+        struct run_spec spec = { .cause = CAUSE_REQUEST,
+                                 .scheduled = loss->due,
+                                 .origin = g_strdup(loss->host) };
+        run_finish_unstarted(run_new(task, &spec), RESULT_LOST, text);
+        engine_advance(task->engine);
+    }
+    health_set_failures(task, loss->failures);
+    health_stop_if_failing(task);
+}
+
+void engine_fleet_lost(struct engine *engine, const struct fleet_loss *loss)
 {
     /* Also during a stop: no other host is told, so the alert is left for the next start. */
     engine_lock(engine);
-    struct task *task = engine->phase == PHASE_STOPPED ? NULL : task_find(engine, name);
-    g_autofree char *text = g_strconcat("its lease ran out on ", host, NULL);
-    if (task) {
-        struct run_spec spec = { .cause = CAUSE_REQUEST,
-                                 .scheduled = due,
-                                 .origin = g_strdup(host) };
-        run_finish_unstarted(run_new(task, &spec), RESULT_LOST, text);
-    } else if (engine->phase != PHASE_STOPPED) {
-        tally_say(engine, EVENT_TROUBLE, NULL, host, "a run of %s is lost: %s", name, text);
-    }
+    struct task *task = engine->phase == PHASE_STOPPED ? NULL : task_find(engine, loss->task);
+    g_autofree char *text = g_strconcat("its lease ran out on ", loss->host, NULL);
+    if (task && task->conf->scope == SCOPE_FLEET)
+        follow_loss(task, loss, text);
+    else if (engine->phase != PHASE_STOPPED)
+        tally_say(engine, EVENT_TROUBLE, NULL, loss->host, "a run of %s is lost: %s", loss->task,
+                  text);
     engine_advance(engine);
     engine_unlock(engine);
 }

@@ -1,5 +1,6 @@
 #include "engine/fleet_runs.h"
 
+#include "engine/ending.h"
 #include "engine/place.h"
 #include "engine/records.h"
 #include "engine/run.h"
@@ -54,6 +55,17 @@ void run_release_lease(struct run *run, enum run_result result)
     run->lease.id = 0;
 }
 
+static void share_failure(struct run *run, const struct event *last)
+{
+    struct fleet *fleet = run->task->engine->options.fleet;
+    bool is_late = last->result == RESULT_LOST || run->task->engine->now >= run->lease.term_at;
+    fleet->fail(fleet, run->lease.id, last, is_late);
+
+    /* So that they come once, on_failure and mail are left to engine_fleet_lost(). */
+    if (is_late)
+        g_clear_pointer(&run->ending->last, event_free);
+}
+
 void fleet_run_ends(struct run *run, const struct event *last, enum run_result result)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
@@ -70,6 +82,9 @@ void fleet_run_ends(struct run *run, const struct event *last, enum run_result r
         fleet->release(fleet, run->lease.id, RESULT_NONE);
     else if (!run->spec.flow && result == RESULT_OK && is_fleet_flow(run->flow))
         fleet->hold_turn(fleet, run->flow->id, run->lease.id);
+    else if (last->kind == EVENT_FINISHED && event_is_failure(last) && is_fleet_task(run->task) &&
+             !run->task->removed)
+        share_failure(run, last);
     else
         fleet->release(fleet, run->lease.id, result == RESULT_NONE ? RESULT_CANCELLED : result);
     run->lease.id = 0;

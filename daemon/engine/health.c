@@ -143,9 +143,28 @@ void health_note_result(struct task *task, enum run_result result, usec_t durati
     if (result == RESULT_OK && conf->expect_success)
         expect_success_by(task, engine->now + conf->expect_success);
 
-    unsigned failures = health.failures_in_a_row;
-    if (is_failure(result) && conf->stop_after_failures && failures >= conf->stop_after_failures &&
-        health.paused == PAUSE_NONE) {
+    /* It may be old news. The fleet has one host act on it. */
+    bool is_fleets_loss = result == RESULT_LOST && is_fleet_task(task);
+    if (is_failure(result) && !is_fleets_loss)
+        health_stop_if_failing(task);
+}
+
+void health_set_failures(struct task *task, unsigned failures)
+{
+    struct task_health health = task->record.health;
+    if (failures == health.failures_in_a_row)
+        return;
+    health.failures_in_a_row = failures;
+    tally_health(task, health);
+    records_save_task(task);
+}
+
+void health_stop_if_failing(struct task *task)
+{
+    const struct task_conf *conf = task->conf;
+    unsigned failures = task->record.health.failures_in_a_row;
+    if (conf->stop_after_failures && failures >= conf->stop_after_failures &&
+        task->record.health.paused == PAUSE_NONE) {
         g_autofree char *text =
             g_strdup_printf("%u failure%s in a row; `tpoolctl resume %s` restarts it", failures,
                             plural(failures), conf->name);

@@ -6,6 +6,10 @@
 /* For a run's end. Applies stop_after_failures. */
 void health_note_result(struct task *task, enum run_result result, usec_t duration);
 
+/* For the fleet's count of a task's failures in a row. */
+void health_set_failures(struct task *task, unsigned failures);
+void health_stop_if_failing(struct task *task);
+
 /* For a success on another host, at a wall time. */
 void health_note_success(struct task *task, usec_t time);
 

@@ -6,6 +6,7 @@
 #include "engine/ending.h"
 #include "engine/fleet_runs.h"
 #include "engine/gate.h"
+#include "engine/health.h"
 #include "engine/intake.h"
 #include "engine/locks.h"
 #include "engine/place.h"
@@ -191,6 +192,8 @@ bool lease_answered(struct run *run, const struct claim_answer *answer)
     run->awaits_fleet = false;
     if (answer->verdict == CLAIM_WON)
         run->lease = answer->lease;
+    if (answer->verdict == CLAIM_WON && is_fleet_task(run->task) && !run->task->removed)
+        health_set_failures(run->task, answer->failures);
 
     /* In any other state it is on its way to its place, and asks again from there if it must. */
     if (run->state == RUN_CLAIMING && run->cancelled)

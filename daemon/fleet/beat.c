@@ -115,13 +115,30 @@ static void tell_renewal(struct fleet_link *link, const struct news *news, usec_
     }
 }
 
+/* Called without the lock. Only this thread frees the event. */
+static const struct event *own_loss(struct fleet_link *link, const json_t *notice)
+{
+    const struct event *found = NULL;
+    pthread_mutex_lock(&link->lock);
+    for (unsigned i = 0; i < link->losses->len; i++) {
+        const struct event *last = link->losses->pdata[i];
+        if (last->run == (uint64_t)number_at(notice, "run") &&
+            g_str_equal(text_at(notice, "host"), link->host))
+            found = last;
+    }
+    pthread_mutex_unlock(&link->lock);
+    return found;
+}
+
 static void tell_notice(struct fleet_link *link, const json_t *notice)
 {
     const json_t *end = json_object_get(notice, "end");
     const char *host = text_at(notice, "host"), *task = text_at(notice, "task");
     int64_t count = number_at(notice, "count");
     if (task && host) {
-        engine_fleet_lost(link->engine, task, number_at(notice, "due"), host);
+        engine_fleet_lost(link->engine, &(struct fleet_loss){ task, host, number_at(notice, "due"),
+                                                              number_at(notice, "failures"),
+                                                              own_loss(link, notice) });
     } else if (host) {
         event_bus_say(link->events, EVENT_NOTICE,
                       "the fleet has lost %" PRId64 " submitted run%s: the lease ran out on %s",
@@ -248,6 +265,7 @@ void beat(struct fleet_link *link, char **error)
 {
     usec_t sent = link_now(link);
     link->steps_are_due = json_object_size(link->steps) > 0;
+    unsigned released_losses = json_array_size(link->outbox.releases) ? 0 : link->losses->len;
     json_t *pauses = json_copy(link->outbox.pauses);
     g_autofree char *said = what_to_say(link, pauses);
     link->next_visit = sent + link->session->member.lease / BEATS_PER_LEASE;
@@ -259,6 +277,8 @@ void beat(struct fleet_link *link, char **error)
     json_decref(pauses);
     for (unsigned i = 0; rows && i < rows->len && !link->is_cut_off; i++)
         hear(link, rows, i, sent, error);
+    if (rows)
+        g_ptr_array_remove_range(link->losses, 0, released_losses);
 }
 
 void fetch_marks(struct fleet_link *link, char **error)

@@ -89,6 +89,7 @@ static struct claim_answer read_answer(struct fleet_link *link, const GPtrArray 
         .host = *host ? host : "some host",
     };
     if (answer.verdict == CLAIM_WON) {
+        answer.failures = row_number(rows, row, 4);
         answer.lease = link_lease(link, row_number(rows, row, 2), sent);
         link_hold(link,
                   (struct held_lease){ answer.lease.id, answer.run, .request = link->request });

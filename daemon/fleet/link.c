@@ -52,10 +52,40 @@ static void adopt(struct fleet *fleet, uint64_t lease, uint64_t run)
     pthread_mutex_unlock(&link->lock);
 }
 
+/* Consumes release. */
+static void add_release(struct fleet_link *link, uint64_t lease, json_t *release)
+{
+    json_object_set_new(release, "lease", json_integer((json_int_t)lease));
+    json_array_append_new(link->outbox.releases, release);
+    g_hash_table_remove(link->leases, &lease);
+    link_wake_for_claims(link);
+}
+
 static void release(struct fleet *fleet, uint64_t lease, enum run_result result)
 {
     struct fleet_link *link = lock_link(fleet);
-    link_release(link, lease, result);
+    const struct held_lease *held = g_hash_table_lookup(link->leases, &lease);
+    if (!is_fleet_id(lease)) {
+        add_release(link, lease, json_pack("{ss*}", "result", run_result_names[result]));
+    } else if (held) {
+        link_add_end(link, give_back_json(lease, held->request));
+        g_hash_table_remove(link->leases, &lease);
+    }
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void fail(struct fleet *fleet, uint64_t lease, const struct event *last, bool is_late)
+{
+    struct fleet_link *link = lock_link(fleet);
+    json_t *loss = NULL;
+    if (is_late) {
+        loss = json_pack("{ss sI sI}", "host", link->host, "run", (json_int_t)last->run, "due",
+                         (json_int_t)last->scheduled);
+        g_ptr_array_add(link->losses, event_copy(last));
+    }
+    add_release(link, lease,
+                json_pack("{ss ss so*}", "result", run_result_names[last->result], "failed",
+                          last->task, "loss", loss));
     pthread_mutex_unlock(&link->lock);
 }
 
@@ -161,6 +191,7 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
         .interface = { .claim = claim,
                        .adopt = adopt,
                        .release = release,
+                       .fail = fail,
                        .ask_mark = ask_mark,
                        .pause = set_pause,
                        .want = want_runs,
@@ -186,6 +217,7 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
         .awaiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .request = (int64_t)g_random_int() << 30,
         .watched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .losses = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
         .alerts = json_object(),
         .steps = json_object(),
         .flows = json_object(),

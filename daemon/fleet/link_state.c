@@ -17,6 +17,7 @@ void link_destroy(struct fleet_link *link)
     json_decref(link->alerts);
     json_decref(link->steps);
     json_decref(link->flows);
+    g_ptr_array_unref(link->losses);
     g_hash_table_unref(link->watched);
     g_hash_table_unref(link->awaiting);
     g_hash_table_unref(link->wants);
@@ -64,20 +65,6 @@ void link_add_end(struct fleet_link *link, json_t *end)
         link->ends_due = link_now(link) + ENDS_LINGER;
         link_wake(link);
     }
-}
-
-void link_release(struct fleet_link *link, uint64_t lease, enum run_result result)
-{
-    const struct held_lease *held = g_hash_table_lookup(link->leases, &lease);
-    if (!is_fleet_id(lease)) {
-        json_array_append_new(
-            link->outbox.releases,
-            json_pack("{sI ss*}", "lease", (json_int_t)lease, "result", run_result_names[result]));
-        link_wake_for_claims(link);
-    } else if (held) {
-        link_add_end(link, give_back_json(lease, held->request));
-    }
-    g_hash_table_remove(link->leases, &lease);
 }
 
 bool link_begin_call(struct fleet_link *link)

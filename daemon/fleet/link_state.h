@@ -62,6 +62,7 @@ struct fleet_link {
     GHashTable *wants;           /* struct want, by pool */
     GHashTable *awaiting;        /* the names of the tasks that wait for their marks */
     GHashTable *watched;         /* and of those that have alerts */
+    GPtrArray *losses;           /* the last events of lost runs, whose notices may come here */
     json_t *alerts;              /* as tpoold_claim_alerts() takes them */
     json_t *steps;               /* as tpoold_exchange_steps() takes them */
     bool steps_are_due;
@@ -94,9 +95,6 @@ void link_wake(struct fleet_link *link);
 void link_wake_for_claims(struct fleet_link *link);
 
 void link_hold(struct fleet_link *link, struct held_lease held);
-
-/* With RESULT_NONE, for a run that never started. */
-void link_release(struct fleet_link *link, uint64_t lease, enum run_result result);
 
 /* Consumes end. */
 void link_add_end(struct fleet_link *link, json_t *end);

@@ -94,11 +94,14 @@ START_TEST(a_crash_just_after_its_start_does_not_repeat_a_long_interval)
 
 START_TEST(a_fleets_lost_run_found_during_a_stop_alerts_at_the_next_start)
 {
-    begin("tasks = ({ name = 'a'; command = '5s'; on_failure = ['alert']; },"
+    begin("fleet = { name = 'f'; postgres = ''; };"
+          "tasks = ({ name = 'a'; scope = 'fleet'; at = '2999-01-01 00:00'; command = '5s';"
+          "           on_failure = ['alert']; },"
           " { name = 'alert'; command = '0'; });");
     run_by_hand("a");
     engine_stop(world.engine);
-    engine_fleet_lost(world.engine, "a", world.origin, "other-host");
+    engine_fleet_lost(world.engine,
+                      &(struct fleet_loss){ "a", "other-host", world.origin, .failures = 1 });
     pass(SEC(5));
     stop_daemon();
     start_daemon(SEC(1));

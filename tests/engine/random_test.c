@@ -92,6 +92,12 @@ static void release(G_GNUC_UNUSED struct fleet *fleet, uint64_t lease,
     g_hash_table_remove(leases, GSIZE_TO_POINTER(lease));
 }
 
+static void fail_run(struct fleet *fleet, uint64_t lease, const struct event *last,
+                     G_GNUC_UNUSED bool is_late)
+{
+    release(fleet, lease, last->result);
+}
+
 static GQueue marks_wanted;
 
 static void ask_mark(G_GNUC_UNUSED struct fleet *fleet, const char *task)
@@ -251,13 +257,10 @@ START_TEST(every_run_ends_exactly_once)
     dice = g_rand_new_with_seed(_i);
     answers = g_ptr_array_new();
     leases = g_hash_table_new(NULL, NULL);
-    static struct fleet fleet = { claim,
-                                  adopt,
-                                  release,
-                                  ask_mark,
-                                  .pause = share_pause,
-                                  .watch = watch,
-                                  .claim_alert = claim_alert };
+    static struct fleet fleet = { claim,          adopt,
+                                  release,        fail_run,
+                                  ask_mark,       .pause = share_pause,
+                                  .watch = watch, .claim_alert = claim_alert };
     world.fleet = &fleet;
     world.fleet_answer = answer_for_fleet;
     g_autofree char *config = any_config();

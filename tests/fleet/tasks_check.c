@@ -129,6 +129,16 @@ START_TEST(with_the_database_away_only_host_tasks_run_and_missed_decides_later)
     "           command = '" ALONE "'; },"                                       \
     "         { name = 'alert'; scope = 'host'; command = 'true'; });"
 
+static void assert_one_on_failure_for(const json_t *lost)
+{
+    g_autofree char *match =
+        g_strdup_printf("event=started task=alert scheduled_usec=%" G_GINT64_FORMAT,
+                        field_number(lost, "scheduled_usec"));
+    host_with(match);
+    wait_for_sql("select count(*) from tpoold_notices", "0");
+    ck_assert_uint_eq(count_all(match), 1);
+}
+
 START_TEST(a_silent_hosts_run_is_gone_before_another_starts)
 {
     lease = "3s";
@@ -149,6 +159,7 @@ START_TEST(a_silent_hosts_run_is_gone_before_another_starts)
     }
     rig_open_gate(shared, "gate");
     wait_for_more(1, "event=finished task=long result=ok");
+    assert_one_on_failure_for(rig_wait(holder, "event=started task=long"));
     ck_assert_str_eq(rig_read(shared, "overlapped"), "");
 }
 
@@ -165,6 +176,16 @@ START_TEST(a_run_outlives_its_first_lease_but_not_a_long_outage)
     stop_database(SIGINT);
     rig_wait(holder, "event=finished task=long result=lost");
     ck_assert(!process_is_alive(pid_of_the_run()));
+
+    /* The others are kept from noticing first. */
+    for (int i = 0; i < HOSTS; i++)
+        if (hosts[i] != holder)
+            rig_stop(hosts[i]);
+    rig_open_gate(shared, "gate");
+    start_database();
+    json_t *lost = rig_wait(holder, "event=finished task=long result=lost");
+    assert_one_on_failure_for(lost);
+    rig_wait(holder, "task=alert origin='long (run %d)'", (int)field_number(lost, "run"));
 }
 
 #define REQUESTED_TASK                                                           \
@@ -227,6 +248,87 @@ START_TEST(with_no_daemon_a_run_is_killed_before_its_lease_runs_out)
     ck_assert(!process_is_alive(run));
     rig_start(hosts[0]);
     rig_wait(hosts[0], "event=finished task=long run=1 result=lost");
+}
+
+START_TEST(a_failure_that_was_taken_for_a_loss_has_no_second_on_failure)
+{
+    lease = "3s";
+    start_all("tasks = ({ name = 't'; at = '2999-01-01 00:00'; on_failure = ['alert'];"
+              "           command = 'echo $$ >$SHARED/pid; flock -s $SHARED/gate false'; },"
+              "         { name = 'alert'; scope = 'host'; command = 'true'; });");
+    rig_ctl_ok(hosts[0], "run", "t");
+    pid_of_the_run();
+    rig_kill(hosts[0]);
+    rig_open_gate(shared, "gate");
+    host_with("event=finished task=alert");
+    rig_start(hosts[0]);
+    wait_for_sql("select ended > lease_until from tpoold_runs", "t");
+    wait_for_sql("select count(*) from tpoold_notices", "0");
+    ck_assert_uint_eq(count_all("event=started task=alert"), 1);
+}
+
+#define FAILING_TASK(keys)                                                           \
+    "tasks = ({ name = 't'; at = '2999-01-01 00:00'; stop_after_failures = 3; " keys \
+    "           command = 'flock -s $SHARED/gate test -s $SHARED/well'; });"
+
+static void run_on(int host, bool succeeds)
+{
+    rig_write(shared, "well", succeeds ? "yes" : "");
+    ck_assert_int_eq(rig_ctl(hosts[host], "run", "t", "--wait")->status, !succeeds);
+    wait_for_sql("select count(*) from tpoold_runs where ended is null", "0");
+}
+
+static bool is_paused_on(int host)
+{
+    json_t *task = json_array_get(rig_ctl_json(hosts[host], "tasks"), 0);
+    return g_str_equal(field_text(task, "state"), "paused");
+}
+
+START_TEST(failures_in_a_row_are_counted_across_the_fleet)
+{
+    start_all(FAILING_TASK("retries = 1; retry_delay = '1ms';"));
+    rig_open_gate(shared, "gate");
+    run_on(0, false);
+    run_on(0, false);
+    run_on(1, true);
+    run_on(0, false);
+    ck_assert(!is_paused_on(0));
+    run_on(1, false);
+    ck_assert(!is_paused_on(1));
+    run_on(2, false);
+    ck_assert(is_paused_on(2));
+
+    rig_wait(hosts[0], "event=paused reason=failures");
+    rig_ctl_ok(hosts[0], "resume", "t");
+    rig_wait(hosts[1], "event=resumed");
+    run_on(1, false);
+    ck_assert(!is_paused_on(1));
+}
+
+START_TEST(a_lost_run_counts_as_one_failure)
+{
+    lease = "3s";
+    start_all(FAILING_TASK(""));
+    rig_open_gate(shared, "gate");
+    run_on(0, false);
+    run_on(0, false);
+    rig_close_gate(shared, "gate");
+    rig_ctl_ok(hosts[0], "run", "t");
+    rig_wait_nth(hosts[0], 3, "event=started task=t");
+    WAIT_UNTIL(g_str_equal(sql("select lease_until > started + 3500000 from tpoold_runs"
+                               " where ended is null"),
+                           "t"));
+    rig_kill(hosts[0]);
+    rig_wait(hosts[1], "event=paused reason=failures");
+
+    rig_ctl_ok(hosts[1], "resume", "t");
+    wait_for_sql("select failures from tpoold_marks", "0");
+    rig_start(hosts[0]);
+    rig_wait(hosts[0], "event=finished task=t result=lost");
+    rig_open_gate(shared, "gate");
+    run_on(0, false);
+    ck_assert_uint_eq(rig_count(hosts[0], "event=paused"), 0);
+    ck_assert_str_eq(sql("select failures from tpoold_marks"), "1");
 }
 
 START_TEST(a_release_waits_through_a_restart_for_the_database)
@@ -537,6 +639,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_run_keeps_its_lease_through_a_restart_or_a_kill, 0, 2);
     tcase_add_test(tests, a_run_that_ends_with_no_daemon_is_released_by_the_next);
     tcase_add_test(tests, with_no_daemon_a_run_is_killed_before_its_lease_runs_out);
+    tcase_add_test(tests, a_failure_that_was_taken_for_a_loss_has_no_second_on_failure);
+    tcase_add_test(tests, failures_in_a_row_are_counted_across_the_fleet);
+    tcase_add_test(tests, a_lost_run_counts_as_one_failure);
     tcase_add_test(tests, a_release_waits_through_a_restart_for_the_database);
     tcase_add_test(tests, a_restart_does_not_wait_for_a_database_that_hangs);
     tcase_add_test(tests, a_run_whose_claim_finds_the_database_away_has_a_last_event);

@@ -75,7 +75,7 @@ end $$;
 -- number is the lease's id if a claim is won, and otherwise how long to wait, if that is known.
 create or replace function tpoold_decide(a_fleet text, a_host text, a_lease bigint, a_clock bigint,
                                          a_request bigint, a_claims jsonb)
-returns table (o_run bigint, o_verdict text, o_number bigint, o_host text)
+returns table (o_run bigint, o_verdict text, o_number bigint, o_host text, o_failures integer)
 language plpgsql as $$
 declare
     v_now bigint := tpoold_earlier(a_clock);
@@ -85,8 +85,8 @@ declare
 begin
     return query
     with seen as materialized (
-        select c.*, m.mark, m.last_ended, busy.host as busy_host, busy.lease_until as busy_until,
-            coalesce(busy.lease_until > v_now, false) as is_busy,
+        select c.*, m.mark, m.last_ended, m.failures, busy.host as busy_host,
+            busy.lease_until as busy_until, coalesce(busy.lease_until > v_now, false) as is_busy,
             case when m.skip_until <= v_reached then m.skip_until else 0 end as skip_until,
             -- The second is the same time of day again, for a task that has changed zones.
             case when c.due between 1 and m.mark or c.due + c.utc_offset = m.mark + m.utc_offset then
@@ -139,10 +139,10 @@ begin
             a_request, mark, pool, locks, shared_locks
         from decided
     )
-    select run, verdict, id, busy_host from decided
+    select run, verdict, id, busy_host, failures from decided
     union all
     select run, case when wait is null then verdict else 'busy' end,
-        case when verdict = 'early' then due - v_reached else wait end, owner
+        case when verdict = 'early' then due - v_reached else wait end, owner, failures
     from lined_up where verdict not in ('won', 'overlapped') or wait is not null;
 end $$;
 
@@ -159,18 +159,38 @@ begin
     end loop;
 end $$;
 
+-- Counts a run that has failed. If it is lost, this host is to act on that, and no other will: so
+-- call this only for a run that had not ended. The task's mark is locked.
+create or replace function tpoold_count_failure(a_fleet text, a_host text, a_task text,
+                                                a_loss jsonb)
+returns void language plpgsql as $$
+declare
+    v_failures integer;
+begin
+    update tpoold_marks set failures = failures + 1 where fleet = a_fleet and task = a_task
+    returning failures into v_failures;
+    if a_loss is not null then
+        insert into tpoold_notices (fleet, reporter, notice)
+        values (a_fleet, a_host,
+                a_loss || jsonb_build_object('task', a_task, 'failures', v_failures));
+        perform tpoold_notify(a_fleet, 'h' || a_host);
+    end if;
+end $$;
+
 -- A host's releases, and then its claims, of which no two are for one task. A release has a lease
 -- and a result. One for a run that never started has no result; if the claim had no answer, it has
--- the request, task and due time in place of the lease. A flow's first run that `stays` gives up all
--- but its task's turn, until a release names the `flow`. Releases may be sent again.
+-- the request, task and due time in place of the lease. One for a run that has failed for good names
+-- the task that `failed`, with a `loss` if it comes late. A flow's first run that `stays` gives up
+-- all but its task's turn, until a release names the `flow`. Releases may be sent again.
 create or replace function tpoold_exchange_claims(a_fleet text, a_host text, a_lease bigint,
                                                   a_clock bigint, a_request bigint,
                                                   a_releases jsonb, a_claims jsonb)
-returns table (o_run bigint, o_verdict text, o_number bigint, o_host text)
+returns table (o_run bigint, o_verdict text, o_number bigint, o_host text, o_failures integer)
 language plpgsql as $$
 declare
     v_now bigint := tpoold_earlier(a_clock);
     v_limited jsonb := jsonb_path_query_array(a_claims, '$[*] ? (@.is_limited == true)');
+    v_stays bigint[] := array(select jsonb_path_query(a_releases, '$[*].stays')::bigint);
     v_claim jsonb;
     v_ended bigint[];
     v_results jsonb;
@@ -179,10 +199,6 @@ declare
 begin
     if v_limited <> '[]' then
         perform tpoold_lock_queue(a_fleet);
-    end if;
-    if a_releases @? '$[*].stays' then
-        update tpoold_runs set pool = null, locks = null, shared_locks = null
-        where id = any (array(select jsonb_path_query(a_releases, '$[*].stays')::bigint));
     end if;
     select array_agg(lease) filter (where result is not null),
         jsonb_object_agg(lease, result) filter (where result is not null),
@@ -202,10 +218,22 @@ begin
     insert into tpoold_marks (fleet, task)
     select a_fleet, task from (select jsonb_array_elements(a_claims) ->> 'task' union
                                select task from tpoold_runs
-                               where id = any (v_ended || v_unstarted)) t(task)
+                               where id = any (v_ended || v_unstarted || v_stays)) t(task)
     order by task
     on conflict (fleet, task) do update set mark = 0 where false;
 
+    if v_stays <> '{}' then
+        with succeeded as (
+            update tpoold_runs set pool = null, locks = null, shared_locks = null
+            where id = any (v_stays) returning task)
+        update tpoold_marks set failures = 0
+        where fleet = a_fleet and task = any (array(select task from succeeded));
+    end if;
+    if a_releases @? '$[*].failed' then
+        perform tpoold_count_failure(a_fleet, a_host, failed, loss)
+        from jsonb_to_recordset(a_releases) x(lease bigint, failed text, loss jsonb)
+        where failed is not null and (select result from tpoold_runs where id = x.lease) is null;
+    end if;
     if v_unstarted is not null then
         perform tpoold_take_back(v_unstarted);
     end if;
@@ -222,7 +250,8 @@ begin
             from released group by task
             on conflict (fleet, task) do update
             set last_ended = greatest(least(m.last_ended, v_now), excluded.last_ended),
-                last_success = coalesce(nullif(excluded.last_success, 0), m.last_success)
+                last_success = coalesce(nullif(excluded.last_success, 0), m.last_success),
+                failures = case when excluded.last_success = 0 then m.failures else 0 end
         )
         select array_agg(distinct pool) into v_pools from released
         where num_nonnulls(pool, locks, shared_locks) > 0;

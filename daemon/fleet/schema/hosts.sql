@@ -131,7 +131,7 @@ begin
         insert into tpoold_marks as m (fleet, task, mark)
         select a_fleet, key, v_now from jsonb_each(a_said -> 'pauses')
         where value -> 'reason' is null order by key
-        on conflict (fleet, task) do update set mark = greatest(m.mark, v_now);
+        on conflict (fleet, task) do update set mark = greatest(m.mark, v_now), failures = 0;
     end if;
 
     -- With "ended is null", the planner would read every open run.
@@ -254,14 +254,18 @@ begin
     end if;
     perform tpoold_bring_forward(a_fleet, tpoold_later(a_clock));
 
-    with lost as (
+    perform from tpoold_marks where fleet = a_fleet and task = any (array(
+        select task from tpoold_runs where fleet = a_fleet and ended is null and lease_until <= v_now))
+    order by task for update;
+    for v_gone in
         update tpoold_runs set ended = lease_until, result = 'lost'
         where id = any (array(select id from tpoold_runs
                               where fleet = a_fleet and ended is null and lease_until <= v_now
                               for update skip locked))
-        returning *)
-    insert into tpoold_notices (fleet, reporter, notice)
-    select a_fleet, a_host, jsonb_build_object('host', host, 'task', task, 'due', due) from lost;
+        returning task, jsonb_build_object('host', host, 'due', due) as loss
+    loop
+        perform tpoold_count_failure(a_fleet, a_host, v_gone.task, v_gone.loss);
+    end loop;
     for v_gone in
         select host, jsonb_agg(jsonb_build_object(
             'id', id, 'attempt', attempt, 'result', 'lost',

@@ -51,7 +51,8 @@ create table if not exists tpoold_marks (
     primary key (fleet, task)
 );
 alter table tpoold_marks
-    add if not exists utc_offset bigint; -- of the mark, if it is a fixed time of day
+    add if not exists utc_offset bigint, -- of the mark, if it is a fixed time of day
+    add if not exists failures integer not null default 0; -- in a row
 -- With room on its page, a mark is updated without a write to the index.
 alter table tpoold_marks set (fillfactor = 25);
 
