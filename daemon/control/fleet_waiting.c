@@ -1,10 +1,10 @@
 /* Waiting for the fleet's runs, and their output. The database is asked again and again for as long
  * as a client waits, since a notification for each end would wake every host. */
 #include "control/fleet_call.h"
+#include "control/fleet_output.h"
 #include "control/fleet_requests.h"
 #include "control/outcome.h"
 #include "control/request.h"
-#include "fleet/encoding.h"
 #include "fleet/link.h"
 
 #define SHORTEST_PAUSE (10 * USEC_MS)
@@ -20,46 +20,24 @@ struct fleet_waiter {
     usec_t began;
     bool is_logs, follows;
     int64_t told_unfinished;
+
+    json_t *progress; /* while its ends are being told */
+    size_t told_ends;
+    struct fleet_output output;
 };
+
+static void waiter_free(void *state)
+{
+    struct fleet_waiter *waiter = state;
+    fleet_call_clear(&waiter->fleet);
+    json_decref(waiter->progress);
+    g_free(waiter);
+}
 
 static bool was_seen(const json_t *request, const json_t *end)
 {
-    const json_t *seen = json_object_get(request, "seen");
-    for (size_t i = 0; i < json_array_size(seen); i++) {
-        const json_t *item = json_array_get(seen, i);
-        if (wire_flag(item, "ended") && wire_number(item, "run") == wire_number(end, "run") &&
-            wire_number(item, "attempt") == wire_number(end, "attempt"))
-            return true;
-    }
-    return wire_number(end, "ended") < wire_number(request, "since_usec");
-}
-
-static json_t *row_about(const char *kind, const json_t *end, uint64_t position)
-{
-    return json_pack("{ss sO sO sI sO*}", "event", kind, "run", json_object_get(end, "run"),
-                     "attempt", json_object_get(end, "attempt"), "position", (json_int_t)position,
-                     "host", json_object_get(end, "host"));
-}
-
-/* The database has the end of it. The host that ran it has the rest. */
-static void send_output(struct call *call, const json_t *end)
-{
-    const char *encoded = wire_text(end, "output");
-    gsize size = 0;
-    g_autofree char *text = encoded ? (char *)g_base64_decode(encoded, &size) : NULL;
-    if (!size)
-        return;
-    uint64_t printed = wire_number(json_object_get(end, "detail"), "printed");
-    uint64_t position = MAX(printed, size) - size;
-    if (position) {
-        json_t *gap = row_about("gap", end, 0);
-        wire_set_text(gap, "reason", "elsewhere");
-        wire_set_number(gap, "bytes", position);
-        wire_set_number(gap, "events", 0);
-        call_row(call, gap);
-    }
-    g_autoptr(json_t) row = row_about("output", end, position);
-    wire_append_with_text(call->out, row, text, size, wire_flag(call->request, "binary"));
+    return wire_flag(fleet_output_seen(request, end), "ended") ||
+           wire_number(end, "ended") < wire_number(request, "since_usec");
 }
 
 static json_t *outcome_of_batch(uint64_t id, const json_t *progress)
@@ -94,31 +72,47 @@ static bool ran_only_here(const struct call *call, const json_t *progress)
     return json_is_object(json_object_get(progress, "last"));
 }
 
-static void ask_progress(struct call *call);
+static void ask(struct call *call);
 
 static void ask_later(struct call *call)
 {
     usec_t waited = g_get_monotonic_time() - ((struct fleet_waiter *)call->state)->began;
-    fleet_call_pause(call, CLAMP(waited / WAIT_PER_PAUSE, SHORTEST_PAUSE, LONGEST_PAUSE),
-                     ask_progress);
+    fleet_call_pause(call, CLAMP(waited / WAIT_PER_PAUSE, SHORTEST_PAUSE, LONGEST_PAUSE), ask);
 }
 
-static void relay_progress(struct call *call, const json_t *progress)
+/* Returns false if it needs a page of output first. page is the one that it needed last. */
+static bool tell_ends(struct call *call, const json_t *page)
 {
     struct fleet_waiter *waiter = call->state;
-    const json_t *ends = json_object_get(progress, "ends");
-    const json_t *last = json_object_get(progress, "last");
-    for (size_t i = 0; i < json_array_size(ends); i++) {
-        const json_t *end = json_array_get(ends, i);
+    const json_t *ends = json_object_get(waiter->progress, "ends");
+    for (const json_t *end; (end = json_array_get(ends, waiter->told_ends)); waiter->told_ends++) {
         if (was_seen(call->request, end))
             continue;
-        send_output(call, end);
+        if (!fleet_output_send(&waiter->output, call, end, g_steal_pointer(&page)))
+            return false;
+        waiter->output = (struct fleet_output){ 0 };
         call_row(call, fleet_end_row(call, end, false));
     }
+    waiter->told_ends = 0;
+    return true;
+}
+
+static void relay(struct call *call, json_t *answer)
+{
+    struct fleet_waiter *waiter = call->state;
+    const json_t *page = waiter->progress ? answer : NULL;
+    if (!page)
+        waiter->progress = json_incref(answer);
+    if (!tell_ends(call, page)) {
+        call_then(call, ask);
+        return;
+    }
+    g_autoptr(json_t) progress = g_steal_pointer(&waiter->progress);
+    const json_t *last = json_object_get(progress, "last");
     waiter->serial = wire_number(progress, "until");
 
     if (wire_flag(progress, "more")) {
-        call_then(call, ask_progress);
+        call_then(call, ask);
     } else if (!waiter->follows) {
         call_succeed(call, json_pack("{sb}", "more", false));
     } else if (wire_number(progress, "unfinished")) {
@@ -131,35 +125,42 @@ static void relay_progress(struct call *call, const json_t *progress)
 }
 
 /* A wait outlasts an outage, as its runs do. */
-static void on_progress(struct call *call)
+static void on_answer(struct call *call)
 {
     struct fleet_waiter *waiter = call->state;
-    const json_t *progress = waiter->fleet.answer;
-    bool is_away = !progress && waiter->fleet.error_kind != WIRE_NOT_FOUND;
-    if (waiter->is_logs && !waiter->serial && ran_only_here(call, progress)) {
+    json_t *answer = waiter->fleet.answer;
+    bool is_away = !answer && waiter->fleet.error_kind != WIRE_NOT_FOUND;
+    if (waiter->is_logs && !waiter->serial && ran_only_here(call, answer)) {
         call_set_state(call, NULL, NULL);
         call_offload(call, answer_logs);
     } else if (is_away && waiter->follows && fleet_link_host(call->daemon->fleet)) {
-        fleet_call_pause(call, LONGEST_PAUSE, ask_progress);
+        fleet_call_pause(call, LONGEST_PAUSE, ask);
     } else if (fleet_call_answer(call)) {
-        relay_progress(call, progress);
+        relay(call, answer);
     }
 }
 
-static void ask_progress(struct call *call)
+static void ask(struct call *call)
 {
     const struct fleet_waiter *waiter = call->state;
-    json_t *arguments =
-        json_pack("{sI sI sb}", "run", (json_int_t)waiter->id, "from", (json_int_t)waiter->serial,
-                  "output", waiter->is_logs || wire_flag(call->request, "output"));
-    fleet_call_ask(call, (struct asking){ "progress", .arguments = arguments }, on_progress);
+    const json_t *end =
+        json_array_get(json_object_get(waiter->progress, "ends"), waiter->told_ends);
+    json_t *arguments = end ? json_pack("{sO sO sI}", "run", json_object_get(end, "run"), "attempt",
+                                        json_object_get(end, "attempt"), "position",
+                                        (json_int_t)waiter->output.asked)
+                            : json_pack("{sI sI sb}", "run", (json_int_t)waiter->id, "from",
+                                        (json_int_t)waiter->serial, "output",
+                                        waiter->is_logs || wire_flag(call->request, "output"));
+    fleet_call_ask(call,
+                   (struct asking){ end ? "output_page" : "progress", .arguments = arguments },
+                   on_answer);
 }
 
 static void begin_waiting(struct call *call, struct fleet_waiter waiter)
 {
     waiter.began = g_get_monotonic_time();
-    *(struct fleet_waiter *)fleet_call_begin(call, sizeof waiter) = waiter;
-    call_then(call, ask_progress);
+    call_set_state(call, g_memdup2(&waiter, sizeof waiter), waiter_free);
+    call_then(call, ask);
 }
 
 void fleet_wait_from(struct call *call, uint64_t id, int64_t serial)

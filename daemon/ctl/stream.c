@@ -42,8 +42,9 @@ static char *describe_gap(const json_t *row)
                                "journalctl TPOOLD_RUN=%" PRId64,
                                wire_number(row, "run"));
     if (g_strcmp0(reason, "elsewhere") == 0)
-        return g_strdup_printf("%s came before this; for all of it, on %s: tpoolctl logs %" PRId64,
-                               size, wire_text(row, "host"), wire_number(row, "run"));
+        return g_strdup_printf(
+            "%s of output are not in the fleet's database; try, on %s: tpoolctl logs %" PRId64,
+            size, wire_text(row, "host"), wire_number(row, "run"));
     if (g_strcmp0(reason, "lines") == 0)
         return g_strdup_printf("%s came before this; for all of it: tpoolctl logs %" PRId64, size,
                                wire_number(row, "run"));

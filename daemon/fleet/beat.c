@@ -58,6 +58,13 @@ static char *what_to_say(struct fleet_link *link, json_t *pauses)
     g_hash_table_iter_init(&iterator, link->leases);
     for (uint64_t *lease; g_hash_table_iter_next(&iterator, (void **)&lease, NULL);)
         json_array_append_new(is_fleet_id(*lease) ? taken : held, json_integer(*lease));
+
+    /* An end may wait long for output to be sent. */
+    for (size_t i = 0; i < json_array_size(link->outbox.ends); i++) {
+        const json_t *end = json_array_get(link->outbox.ends, i);
+        if (text_at(end, "result"))
+            json_array_append(taken, json_object_get(end, "id"));
+    }
     g_autofree const char **alerts =
         (const char **)g_hash_table_get_keys_as_array(link->watched, NULL);
     json_t *flows = json_array(), *flow;

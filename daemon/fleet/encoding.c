@@ -1,6 +1,7 @@
 #include "fleet/encoding.h"
 
 #include "base/text.h"
+#include "output/output.h"
 
 #include <string.h>
 
@@ -24,8 +25,7 @@ json_t *json_from_bytes(const void *bytes, size_t size)
     return json_string_nocheck(text);
 }
 
-/* With a NUL added. NULL gives no bytes. */
-static GString *bytes_from_base64(const char *text)
+GString *bytes_from_base64(const char *text)
 {
     GString *bytes = g_string_new(text);
     gsize size = 0;
@@ -109,18 +109,24 @@ struct submission *submission_from_json(const json_t *json)
 
 json_t *end_json(const struct event *finished)
 {
-    size_t size = 0;
-    const void *output =
-        finished->last_output ? g_bytes_get_data(finished->last_output, &size) : NULL;
     json_t *detail =
         json_pack("{si si sI sI sI sI sI so*}", "exit_status", finished->exit_status, "signal",
                   finished->signal, "started", (json_int_t)finished->started, "duration",
                   (json_int_t)finished->duration, "cpu", (json_int_t)finished->cpu, "max_rss_kb",
                   (json_int_t)finished->max_rss_kb, "printed", (json_int_t)finished->printed,
                   "text", json_from_text(finished->text));
-    return json_pack("{sI si ss so so*}", "id", (json_int_t)finished->run, "attempt",
-                     (int)finished->attempt, "result", run_result_names[finished->result], "detail",
-                     detail, "output", size ? json_from_bytes(output, size) : NULL);
+    json_t *end = json_pack("{sI si ss so}", "id", (json_int_t)finished->run, "attempt",
+                            (int)finished->attempt, "result", run_result_names[finished->result],
+                            "detail", detail);
+    if (finished->last_output) {
+        g_autoptr(GBytes) tail = output_true_end(finished->last_output, &(bool){ 0 });
+        size_t size = g_bytes_get_size(tail);
+        json_object_set_new(end, "output", json_from_bytes(g_bytes_get_data(tail, NULL), size));
+        json_object_set_new(
+            end, "unsent",
+            json_pack("{sI}", "to", (json_int_t)(MAX(finished->printed, size) - size)));
+    }
+    return end;
 }
 
 struct event *event_from_end(const json_t *end)

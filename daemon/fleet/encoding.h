@@ -25,6 +25,7 @@ json_t *json_from_text(const char *text);
 
 /* In base64. */
 json_t *json_from_bytes(const void *bytes, size_t size);
+GString *bytes_from_base64(const char *text); /* NULL gives no bytes */
 
 json_t *pause_json(const struct fleet_pause *pause);
 struct fleet_pause pause_from_json(const json_t *json); /* points into json */
@@ -36,7 +37,7 @@ struct submission *submission_from_json(const json_t *json);
 /* A new array for a command in base64. It has at least one word, whatever the database held. */
 char **argv_from_base64(const char *command, bool is_batch);
 
-/* A `finished` event as an end for tpoold_exchange_runs(). */
+/* A `finished` event as an end for send_output(), and then tpoold_exchange_runs(). */
 json_t *end_json(const struct event *finished);
 
 /* A new event for an end that tpoold_describe_end() gave. */

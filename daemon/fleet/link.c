@@ -204,6 +204,7 @@ struct fleet_link *fleet_link_new(const struct fleet_link_options *options)
                        .end_turn = end_turn },
         .clock = options->clock,
         .events = options->events,
+        .outputs = options->outputs,
         .module_dir = g_strdup(options->module_dir),
         .host = g_utf8_make_valid(options->host, -1),
         .unstarted_path = g_strconcat(options->socket_path, ".runs/unstarted", NULL),

@@ -4,12 +4,14 @@
 
 #include "engine/engine.h"
 #include "fleet/desk.h"
+#include "output/outputs.h"
 
 struct fleet_link;
 
 struct fleet_link_options {
     struct engine_clock *clock;
     struct event_bus *events;
+    struct outputs *outputs;
     const char *module_dir;
     const char *host;      /* this daemon's name in the fleet: the same after a restart */
     const char *state_dir; /* where what is not yet sent waits for the next daemon */

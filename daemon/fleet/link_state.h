@@ -34,6 +34,7 @@ struct fleet_link {
     struct fleet interface; /* first, so that a cast leads back from it */
     struct engine_clock *clock;
     struct event_bus *events;
+    struct outputs *outputs;
     char *module_dir, *host, *unstarted_path;
     uint64_t boot;
     struct desk *desk;
@@ -48,7 +49,7 @@ struct fleet_link {
     bool is_asleep;
     usec_t wakes_at;            /* while it is */
     usec_t rests_until;         /* no claims or looks at marks are sent before */
-    bool is_calling;            /* the thread is in a call to the engine or the bus */
+    bool is_calling;            /* the thread is in a call to the engine, the bus or the outputs */
     bool has_ended, is_cut_off; /* once it is cut off, the thread makes no such call */
     bool is_unowned;            /* the thread is left to free the link */
     usec_t asked_at;            /* when the request under way was sent, or 0 */
@@ -99,7 +100,8 @@ void link_hold(struct fleet_link *link, struct held_lease held);
 /* Consumes end. */
 void link_add_end(struct fleet_link *link, json_t *end);
 
-/* Lets go of the lock for calls to the engine or the bus, unless the thread is cut off. */
+/* Lets go of the lock for calls to the engine, the bus or the outputs, unless the thread is cut
+ * off. */
 bool link_begin_call(struct fleet_link *link);
 void link_end_call(struct fleet_link *link);
 

@@ -21,6 +21,10 @@ void claim_alerts(struct fleet_link *link, char **error);
 json_t *step_json(const struct fleet_step *step);
 void exchange_steps(struct fleet_link *link, char **error);
 
+/* output_pages.c. Sends some output of the outbox's first so many ends. Returns true if none is
+ * left. */
+bool send_output(struct fleet_link *link, size_t count, char **error);
+
 /* taking.c */
 usec_t runs_exchange_due(const struct fleet_link *link);
 void exchange_runs(struct fleet_link *link, char **error);

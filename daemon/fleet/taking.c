@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "fleet/encoding.h"
 
+#define OUTPUT_TIME_AT_STOP (200 * USEC_MS)
+
 usec_t runs_exchange_due(const struct fleet_link *link)
 {
     bool has_ends = json_array_size(link->outbox.ends) > 0;
@@ -90,15 +92,43 @@ static void read_runs(struct fleet_link *link, const GPtrArray *rows, usec_t sen
     submission_unref(submission);
 }
 
+/* No runs are taken while output waits, which keeps that from piling up. A restart leaves the rest
+ * to the next daemon. At a stop the ends matter more. */
+static bool ends_may_go(struct fleet_link *link, size_t count, char **error)
+{
+    usec_t deadline = link_now(link) + OUTPUT_TIME_AT_STOP;
+    while (!send_output(link, count, error)) {
+        if (*error || link->is_cut_off || !link->is_stopping || link->is_restarting)
+            return false;
+        if (link_now(link) >= deadline)
+            break;
+    }
+    return true;
+}
+
+static char *first_ends_text(const struct fleet_link *link, size_t count)
+{
+    json_t *ends = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(ends, json_array_get(link->outbox.ends, i));
+    char *text = json_dumps(ends, JSON_COMPACT);
+    json_decref(ends);
+    return text;
+}
+
 void exchange_runs(struct fleet_link *link, char **error)
 {
+    size_t count = json_array_size(link->outbox.ends);
+    if (!ends_may_go(link, count, error)) {
+        link->ends_due = 0;
+        return;
+    }
     usec_t sent = link_now(link);
     g_autofree char *wants = wants_text(link, sent);
-    g_autofree char *ends = json_dumps(link->outbox.ends, JSON_COMPACT);
-    json_array_append_new(link->outbox.ends, give_back_json(0, ++link->request));
+    g_autofree char *ends = first_ends_text(link, count);
+    link->ends_due = count < json_array_size(link->outbox.ends) ? 0 : USEC_NEVER;
+    json_array_insert_new(link->outbox.ends, count++, give_back_json(0, ++link->request));
     unstarted_set_request(link->unstarted, link->request);
-    size_t count = json_array_size(link->outbox.ends);
-    link->ends_due = USEC_NEVER;
 
     g_autoptr(GPtrArray) rows =
         link_request(link, "exchange_runs", STRING_LIST(NUMBER(link->request), ends, wants), error);

@@ -151,6 +151,7 @@ static struct fleet_link *new_fleet_link(const struct service *service)
     return fleet_link_new(&(struct fleet_link_options){
         .clock = ticker_clock(service->ticker),
         .events = service->events,
+        .outputs = service->outputs,
         .module_dir = system_runner_helper_dir(service->runner),
         .host = host,
         .state_dir = service->options->state_dir,

@@ -24,6 +24,7 @@ static void commit_unheard(const char *row_that_it_adds)
 {
     const char *backend = sql("select pid from pg_stat_activity where application_name = 'tpoold'"
                               " order by backend_start limit 1");
+    ck_assert_str_ne(backend, "");
     kill((pid_t)strtol(backend, NULL, 10), SIGSTOP);
     kill(server->pid, SIGSTOP);
     rig_ctl_ok(hosts[0], "resume", "--pool", "p");

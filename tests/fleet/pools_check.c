@@ -235,6 +235,77 @@ START_TEST(only_hosts_with_the_pool_take_its_runs_and_only_asked_variables_trave
     ck_assert_str_eq(sql("select env is null from tpoold_submissions"), "t");
 }
 
+/* Only the second host takes runs. */
+static void start_with_one_taker(void)
+{
+    start_all(POOL("max = 1;"));
+    rig_ctl_ok(hosts[0], "pause", "--pool", "p");
+    rig_ctl_ok(hosts[2], "pause", "--pool", "p");
+}
+
+static const char *numbers(int first, int last)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int i = first; i <= last; i++)
+        g_string_append_printf(text, "%d\n", i);
+    return g_string_chunk_insert(shared->strings, text->str);
+}
+
+#define assert_same(a, b) ck_assert_msg(g_str_equal(a, b), "%.200s differs", a)
+
+START_TEST(all_output_reaches_another_host_with_its_streams_apart)
+{
+    const int last = (const int[]){ 3, 3000, 300000 }[_i];
+    start_with_one_taker();
+    g_autofree char *script = g_strdup_printf("seq 2 >&2; seq %d; seq 3 4 >&2", last);
+    struct program *wait = rig_ctl(hosts[0], "submit", "-p", "p", "--wait", "sh", "-c", script);
+    ck_assert_int_eq(wait->status, 0);
+    assert_same(wait->out, numbers(1, last));
+    assert_same(wait->err, numbers(1, 4));
+    ck_assert_str_eq(sql("select count(*) > 0 from tpoold_output"), _i ? "t" : "f");
+
+    const char *id = sql("select id from tpoold_submissions");
+    assert_same(rig_ctl_ok(hosts[2], "logs", "--stderr", id), numbers(1, 4));
+    assert_same(rig_ctl_ok(hosts[2], "logs", "--stderr", "-n3", id), numbers(2, 4));
+    assert_same(rig_ctl_ok(hosts[2], "logs", "-n0", id), "");
+    g_autofree char *most = g_strdup_printf("-n%d", last - last / 3);
+    assert_same(rig_ctl_ok(hosts[2], "logs", "--stdout", most, id), numbers(last / 3 + 1, last));
+}
+
+START_TEST(output_is_whole_through_an_outage_and_a_restart)
+{
+    start_with_one_taker();
+    const char *batch = submit_batch(hosts[0], "@GATE@; seq 300000", 1, NULL);
+    wait_for_starts(1);
+    stop_database(SIGINT);
+    rig_open_gate(shared, "gate");
+    rig_wait(hosts[1], "event=finished task=@submitted");
+    rig_restart(hosts[1]);
+    start_database();
+    assert_same(rig_ctl_ok(hosts[0], "wait", "--output", batch), numbers(1, 300000));
+}
+
+START_TEST(output_goes_by_size_and_age_and_what_is_missing_is_told)
+{
+    start_with_one_taker();
+    const char *old = submit(hosts[0], "seq", "100000");
+    rig_ctl_ok(hosts[0], "wait", old);
+
+    /* As if nearly 1 GB had come since. */
+    sql("update tpoold_output set total = total + 999900000"
+        " where total = (select max(total) from tpoold_output)");
+    assert_same(rig_ctl_ok(hosts[0], "submit", "-p", "p", "--wait", "seq", "100000"),
+                numbers(1, 100000));
+    struct program *wait = rig_ctl(hosts[0], "wait", "--output", old);
+    ck_assert_int_eq(wait->status, 1);
+    ck_assert_ptr_nonnull(strstr(wait->err, "not in the fleet's database"));
+    ck_assert(g_str_has_suffix(numbers(2, 100000), wait->out) && *wait->out);
+
+    sql("update tpoold_output set stored = 1; update tpoold_fleets set tidied = 0;"
+        "select tpoold_tidy('test', 'h', 1e9::bigint, null)");
+    ck_assert_str_eq(sql("select count(*) from tpoold_output"), "0");
+}
+
 START_TEST(runs_that_were_taken_ahead_go_back_when_their_host_slows_down)
 {
     start_all(POOL("max = 1;"));
@@ -467,6 +538,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_run_and_its_waiter_outlast_a_restart_or_a_kill);
     tcase_add_test(tests, a_drained_host_finishes_its_runs_and_takes_no_more);
     tcase_add_test(tests, only_hosts_with_the_pool_take_its_runs_and_only_asked_variables_travel);
+    tcase_add_loop_test(tests, all_output_reaches_another_host_with_its_streams_apart, 0, 3);
+    tcase_add_test(tests, output_is_whole_through_an_outage_and_a_restart);
+    tcase_add_test(tests, output_goes_by_size_and_age_and_what_is_missing_is_told);
     tcase_add_test(tests, runs_that_were_taken_ahead_go_back_when_their_host_slows_down);
     tcase_add_test(tests, runs_that_a_killed_daemon_had_not_started_go_back_and_run_once);
     tcase_add_test(tests, a_pool_is_counted_and_cancelled_as_a_whole_from_any_host);

@@ -357,6 +357,30 @@ begin
     end loop;
 end $$;
 
+-- Pages may be sent again. The oldest go, so that the fleet has at most 1 GB.
+create or replace function tpoold_add_output(a_fleet text, a_host text, a_lease bigint,
+                                             a_clock bigint, a_pages jsonb)
+returns void language plpgsql as $$
+declare
+    v_total bigint;
+    p record;
+begin
+    perform pg_advisory_xact_lock(hashtext('tpoold_output'), hashtext(a_fleet));
+    v_total := coalesce((select max(total) from tpoold_output where fleet = a_fleet), 0);
+    for p in
+        select run, attempt, start, decode(output, 'base64') as output, chunks
+        from jsonb_to_recordset(a_pages) x(run bigint, attempt integer, start bigint, output text,
+                                           chunks jsonb)
+    loop
+        v_total := v_total + length(p.output) + pg_column_size(p.chunks) + 200;
+        insert into tpoold_output
+        values (a_fleet, p.run, p.attempt, p.start, p.output, p.chunks, tpoold_now(), v_total)
+        on conflict (run, attempt, start) do update
+        set output = p.output, chunks = p.chunks, total = v_total;
+    end loop;
+    delete from tpoold_output where fleet = a_fleet and total <= v_total - 1000000000;
+end $$;
+
 create or replace function tpoold_prune_submissions(a_fleet text, a_before bigint) returns void
 language plpgsql as $$
 declare
@@ -364,6 +388,10 @@ declare
     v_deleted bigint;
     s tpoold_submissions;
 begin
+    if pg_try_advisory_xact_lock(hashtext('tpoold_output'), hashtext(a_fleet)) then
+        delete from tpoold_output where fleet = a_fleet and stored < a_before and total = any (array(
+            select total from tpoold_output where fleet = a_fleet order by total limit 200));
+    end if;
     for s in select * from tpoold_submissions where idle_since < a_before and fleet = a_fleet
              order by idle_since limit 2000
     loop

@@ -247,6 +247,17 @@ begin
                 where submission = s.id and is_last and result <> 'ok' group by result) r) end);
 end $$;
 
+-- The page of an attempt's output that has the `position`, or else the next, if there is one.
+create or replace function tpoold_output_page(a_fleet text, a jsonb) returns jsonb language sql
+stable as $$
+    select coalesce((select jsonb_build_object('start', start, 'chunks', chunks,
+                                               'output', encode(output, 'base64'))
+                     from tpoold_output
+                     where run = (a -> 'run')::bigint and attempt = (a -> 'attempt')::integer
+                       and start + length(output) > (a -> 'position')::bigint
+                     order by start limit 1), '{}')
+$$;
+
 -- A page of ends, newest first, from before the serial number `before`.
 create or replace function tpoold_history(a_fleet text, a jsonb) returns jsonb language plpgsql
 stable as $$

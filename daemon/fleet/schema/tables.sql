@@ -231,6 +231,20 @@ create index if not exists tpoold_ends_by_submission on tpoold_ends (submission,
 create index if not exists tpoold_ends_failed on tpoold_ends (serial) where result <> 'ok';
 create index if not exists tpoold_ends_lost on tpoold_ends (request) where result = 'lost';
 
+-- What attempts printed before the `output` in their ends, in pages.
+create table if not exists tpoold_output (
+    fleet text not null,
+    run bigint,
+    attempt integer,
+    start bigint,
+    output bytea not null,
+    chunks jsonb not null, -- the length, stream and time of each part
+    stored bigint not null,
+    total bigint not null, -- the room that the fleet's pages have taken, up to this one
+    primary key (run, attempt, start)
+);
+create index if not exists tpoold_output_by_age on tpoold_output (fleet, total);
+
 create or replace function tpoold_now() returns bigint language sql
 as 'select (extract(epoch from clock_timestamp()) * 1000000)::bigint';
 
