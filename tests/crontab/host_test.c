@@ -380,6 +380,16 @@ START_TEST(a_session_outlives_the_daemon_and_is_closed_after_a_cancel)
 }
 END_TEST
 
+START_TEST(what_a_job_leaves_in_the_background_outlives_its_session)
+{
+    g_autoptr(Rig) rig = cron_rig_new();
+    write_file(rig, "etc/crontab", 0644,
+               QUIET "@reboot nobody (while [ -e /proc/$PPID ]; do sleep 0.01; done; echo on) &\n");
+    rig_start(rig);
+    rig_wait(rig, "event=output line=on");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     bool is_root = geteuid() == 0;
@@ -392,5 +402,6 @@ Suite *test_suite(void)
         leaves_out_a_job_that_was_imported_however_its_task_is_edited,
         leaves_out_a_job_that_a_task_repeats_exactly, an_import_does_not_repeat_a_reboot_job,
         reboot_jobs_run_once_and_say_so_to_other_crons, is_root ? a_job_passes_pam : NULL,
-        a_session_outlives_the_daemon_and_is_closed_after_a_cancel);
+        a_session_outlives_the_daemon_and_is_closed_after_a_cancel,
+        what_a_job_leaves_in_the_background_outlives_its_session);
 }
