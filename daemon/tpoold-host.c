@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "plugin/host_meter.h"
-#include "plugin/plugin_file.h"
+#include "plugin/plugin_instance.h"
 #include "supervise/request.h"
 #include "supervise/tree.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/job.h"
-#include "plugin/plugin_file.h"
+#include "plugin/plugin_instance.h"
 
 /* The tasks of one config that share a plugin file and its hosts. */
 struct plugin_group;
@@ -15,8 +15,8 @@ struct plugin_disposal {
 };
 typedef void plugin_defer(void *context, struct plugin_disposal *disposal);
 
-/* Takes the reference to file. */
-struct plugin_group *plugin_group_new(struct plugin_file *file, plugin_defer *defer, void *context);
+/* Copies the open file. Returns NULL, with an error, if it cannot. */
+struct plugin_group *plugin_group_new(int fd, plugin_defer *defer, void *context, char **error);
 void plugin_group_unref(struct plugin_group *group);
 int plugin_group_fd(const struct plugin_group *group);
 

@@ -106,13 +106,6 @@ void inbox_add_lookup(struct inbox *inbox, struct pending_lookup *lookup)
     add(inbox, &inbox->lookups, lookup);
 }
 
-void inbox_set_closed(struct inbox *inbox, bool is_closed)
-{
-    pthread_mutex_lock(&inbox->lock);
-    inbox->is_closed = is_closed;
-    unlock_and_wake(inbox);
-}
-
 void inbox_take_assignments(struct inbox *inbox, void (*each)(void *context, struct assignment *),
                             void *context)
 {
@@ -145,16 +138,13 @@ void inbox_remove(struct assignment *assignment)
     pthread_mutex_unlock(&inbox->lock);
 }
 
-enum inbox_state inbox_sleep(struct inbox *inbox)
+bool inbox_sleep(struct inbox *inbox)
 {
     pthread_mutex_lock(&inbox->lock);
-    bool is_filled = inbox->assignments.head || inbox->lookups || inbox->disposals;
-    enum inbox_state state = inbox->is_closed ? INBOX_CLOSED
-                             : is_filled      ? INBOX_FILLED
-                                              : INBOX_EMPTY;
-    inbox->is_asleep = state == INBOX_EMPTY;
+    bool is_empty = !inbox->assignments.head && !inbox->lookups && !inbox->disposals;
+    inbox->is_asleep = is_empty;
     pthread_mutex_unlock(&inbox->lock);
-    return state;
+    return is_empty;
 }
 
 void inbox_wake(struct inbox *inbox)

@@ -11,7 +11,7 @@ struct inbox {
     GQueue assignments; /* new, or with new orders */
     GSList *lookups;    /* those that have finished, the latest first */
     GSList *disposals;
-    bool is_asleep, is_closed;
+    bool is_asleep;
     int wake_fd; /* an eventfd, which nobody reads */
 };
 
@@ -28,9 +28,6 @@ feed_hold inbox_hold;       /* for an assignment */
 plugin_defer inbox_dispose; /* for an inbox */
 void inbox_add_lookup(struct inbox *inbox, struct pending_lookup *lookup);
 
-/* While it is closed, inbox_sleep() tells the thread to return. */
-void inbox_set_closed(struct inbox *inbox, bool is_closed);
-
 /* The rest is for the runner's thread. */
 
 /* Calls `each` for the assignments that are there now, with their orders brought up to date. */
@@ -42,8 +39,6 @@ void inbox_remove(struct assignment *assignment);
 /* Sets the hold that an attempt starts with, unless the feed has asked for a later one already. */
 void inbox_set_first_hold(struct assignment *assignment, uint64_t position);
 
-enum inbox_state { INBOX_EMPTY, INBOX_FILLED, INBOX_CLOSED };
-
-/* If it is empty, whatever comes next writes to wake_fd, until inbox_wake(). */
-enum inbox_state inbox_sleep(struct inbox *inbox);
+/* Returns whether it is empty. If so, whatever comes next writes to wake_fd, until inbox_wake(). */
+bool inbox_sleep(struct inbox *inbox);
 void inbox_wake(struct inbox *inbox);

@@ -1,7 +1,6 @@
 #include "supervise/parent.h"
 
 #include "base/fd.h"
-#include "supervise/request.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -57,22 +56,22 @@ static int await_greeting(int socket, pid_t *pid)
     return envelope.message.kind == MESSAGE_READY ? 0 : envelope.message.number;
 }
 
-int parent_start(const struct helpers *helpers, const struct records *records, pid_t *pid,
+int parent_start(const struct daemon_setting *daemon, const struct records *records, pid_t *pid,
                  char **error)
 {
     struct envelope setup = { .message = { .kind = MESSAGE_SETUP,
-                                           .position = helpers->open_files.rlim_cur,
-                                           .length = helpers->open_files.rlim_max } };
+                                           .position = daemon->open_files.rlim_cur,
+                                           .length = daemon->open_files.rlim_max } };
     setup.fd_count = records_fds(records, setup.fds);
     int ends[2] = { -1, -1 };
     bool is_sent = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 &&
                    message_send(ends[0], &setup);
-    int failure = is_sent ? run_program(helpers->supervisor_fd, ends[1]) : errno;
+    int failure = is_sent ? run_program(daemon->supervisor_fd, ends[1]) : errno;
     fd_close(&ends[1]);
     if (!failure)
         failure = await_greeting(ends[0], pid);
     if (failure) {
-        g_autofree char *path = g_build_filename(helpers->folder, SUPERVISOR_NAME, NULL);
+        g_autofree char *path = g_build_filename(daemon->helper_dir, SUPERVISOR_NAME, NULL);
         *error = describe_start_failure((struct start_failure){ START_PROGRAM, failure }, path);
         fd_close(&ends[0]);
     }
@@ -91,14 +90,14 @@ int parent_fork(int parent)
     return ends[0];
 }
 
-struct start_failure send_start(int supervisor, const struct helpers *helpers,
+struct start_failure send_start(int supervisor, const struct daemon_setting *daemon,
                                 const struct records *records, const struct record *record,
                                 const GString *request, int plugin_fd)
 {
     enum request_verb verb = ((const struct request_header *)(void *)request->str)->verb;
-    int program = verb == REQUEST_SESSION ? helpers->session_fd
-                  : is_for_systemd(verb)  ? helpers->unit_fd
-                                          : helpers->host_fd;
+    int program = verb == REQUEST_SESSION ? daemon->session_fd
+                  : is_for_systemd(verb)  ? daemon->unit_fd
+                                          : daemon->host_fd;
     if ((plugin_fd >= 0 || has_go_between(verb)) && program < 0)
         return (struct start_failure){ START_PROGRAM, ENOENT };
     struct envelope envelope = {

@@ -1,11 +1,9 @@
-/* Loads and checks a config's plugins. No plugin code runs in the daemon here, and none runs with
- * more rights than its task would have. */
 #include "supervise/plugin_prepare.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "config/trust.h"
-#include "supervise/assignment.h"
+#include "supervise/parent.h"
 
 #include <sys/socket.h>
 
@@ -14,7 +12,10 @@ enum { SUPERVISOR_TIMEOUT_MS = 30 * 1000, PARENT_TIMEOUT_MS = 3 * 1000 };
 
 /* Each question to a host is a run, under a parent of supervisors that serves this config alone. */
 struct checker {
-    const struct plugin_preparation *how;
+    const struct daemon_setting *daemon;
+    struct inbox *inbox;
+    task_complaint *complain;
+    void *loader;
     struct records *records;
     int parent, supervisor;
     struct message_buffer buffer;
@@ -31,15 +32,10 @@ struct check_batch {
     struct lookup lookup;
 };
 
-static bool is_path(const char *plugin)
-{
-    return strchr(plugin, '/');
-}
-
 /* A relative path counts from the folder of the config file that holds it. */
 static char *locate(const char *helper_dir, const struct task_conf *task)
 {
-    if (!is_path(task->plugin))
+    if (!strchr(task->plugin, '/'))
         return g_strconcat(helper_dir, "/plugins/", task->plugin,
                            g_str_has_suffix(task->plugin, ".so") ? "" : ".so", NULL);
     if (g_path_is_absolute(task->plugin))
@@ -68,7 +64,7 @@ static bool find_user_and_env(struct check_batch *batch, char **error)
     task->has_nice = false;
     task->io_class = IO_UNCHANGED;
     if (geteuid() != 0 &&
-        !batch->checker->how->daemon->socket_path) /* --check, perhaps of root's config */
+        !batch->checker->daemon->socket_path) /* --check, perhaps of root's config */
         task->user = task->group = NULL;
     if (try_lookup(batch, error))
         return true;
@@ -93,7 +89,7 @@ static bool start_supervisor(struct checker *checker, char **error)
         return false;
     }
     if (checker->parent < 0)
-        checker->parent = parent_start(checker->how->helpers, checker->records, &pid, error);
+        checker->parent = parent_start(checker->daemon, checker->records, &pid, error);
     if (checker->parent < 0)
         return false;
 
@@ -155,7 +151,7 @@ static char *ask(struct check_batch *batch, int plugin_fd, enum request_verb ver
         .pool = &(struct pool_conf){ .name = batch->sample.pool },
         .deadlines.timeout_at = boot_time() + ANSWER_TIME,
     };
-    g_autoptr(GString) request = request_new(checker->how->daemon, &job, &batch->lookup, NULL);
+    g_autoptr(GString) request = request_new(checker->daemon, &job, &batch->lookup, NULL);
     request_header_of(request)->verb = verb;
     struct orders orders = { .lease_term_at = USEC_NEVER,
                              .lease_kill_at = USEC_NEVER,
@@ -164,13 +160,13 @@ static char *ask(struct check_batch *batch, int plugin_fd, enum request_verb ver
     record->keep_output = 0;
 
     struct start_failure failure =
-        send_start(checker->supervisor, checker->how->helpers, checker->records, record, request,
+        send_start(checker->supervisor, checker->daemon, checker->records, record, request,
                    has_host ? -1 : plugin_fd);
     if (failure.step == START_DONE) {
         await_end(checker, record);
         error = fault_in(record);
     } else {
-        error = describe_start_failure(failure, checker->how->daemon->host_path);
+        error = describe_start_failure(failure, checker->daemon->host_path);
         fd_close(&checker->supervisor);
     }
     if (checker->supervisor >= 0)
@@ -178,7 +174,7 @@ static char *ask(struct check_batch *batch, int plugin_fd, enum request_verb ver
     return error;
 }
 
-static struct plugin_file *read_file(const struct check_batch *batch, char **error)
+static struct plugin_group *read_file(const struct check_batch *batch, char **error)
 {
     const struct account *account = &batch->lookup.account;
     const struct task_conf *task = batch->tasks->pdata[0];
@@ -188,9 +184,10 @@ static struct plugin_file *read_file(const struct check_batch *batch, char **err
                           error);
     if (fd < 0 && !*error)
         *error = g_strdup(g_strerror(errno));
-    struct plugin_file *file = fd < 0 ? NULL : plugin_file_read(fd, error);
+    struct plugin_group *group =
+        fd < 0 ? NULL : plugin_group_new(fd, inbox_dispose, batch->checker->inbox, error);
     fd_close(&fd);
-    return file;
+    return group;
 }
 
 static const char *args_of(const struct task_conf *task)
@@ -218,51 +215,38 @@ static bool check_args(struct check_batch *batch, int plugin_fd, GHashTable *fau
     return !*error;
 }
 
-static void attach_tasks(const struct check_batch *batch, struct plugin_file *file,
-                         GHashTable *faults)
+static bool load_batch(struct check_batch *batch, char **error)
 {
-    const struct plugin_preparation *how = batch->checker->how;
-    struct plugin_group *group = plugin_group_new(file, how->defer, how->defer_context);
-    for (guint i = 0; i < batch->tasks->len; i++) {
+    struct plugin_group *group = find_user_and_env(batch, error) ? read_file(batch, error) : NULL;
+    if (!group)
+        return false;
+    g_autoptr(GHashTable) faults = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    bool is_loaded = check_args(batch, plugin_group_fd(group), faults, error);
+    for (guint i = 0; is_loaded && i < batch->tasks->len; i++) {
         struct task_conf *task = batch->tasks->pdata[i];
         const char *fault = g_hash_table_lookup(faults, args_of(task));
         if (fault) {
             g_autofree char *message = g_strdup_printf("for plugin %s, %s", task->plugin, fault);
-            how->complain(how->loader, task, "args", message);
+            batch->checker->complain(batch->checker->loader, task, "args", message);
         } else {
             plugin_task_attach(task, group);
         }
     }
     plugin_group_unref(group);
-}
-
-static bool load_batch(struct check_batch *batch, char **error)
-{
-    if (!find_user_and_env(batch, error))
-        return false;
-    g_autoptr(GHashTable) faults = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    struct plugin_file *file = read_file(batch, error);
-    bool is_loaded = file && check_args(batch, plugin_file_fd(file), faults, error);
-    if (is_loaded)
-        attach_tasks(batch, file, faults);
-    else
-        plugin_file_unref(file);
     return is_loaded;
 }
 
-static void prepare_batch(struct check_batch *batch)
+static void prepare_batch(struct checker *checker, GPtrArray *tasks)
 {
-    const struct plugin_preparation *how = batch->checker->how;
+    g_autofree char *path = locate(checker->daemon->helper_dir, tasks->pdata[0]);
+    struct check_batch batch = { checker, tasks, .path = path };
     g_autofree char *error = NULL;
-    if (!load_batch(batch, &error)) {
-        g_autofree char *message = g_strdup_printf("cannot load %s: %s", batch->path, error);
-        for (guint i = 0; i < batch->tasks->len; i++)
-            how->complain(how->loader, batch->tasks->pdata[i], "plugin", message);
+    if (!load_batch(&batch, &error)) {
+        g_autofree char *message = g_strdup_printf("cannot load %s: %s", path, error);
+        for (guint i = 0; i < tasks->len; i++)
+            checker->complain(checker->loader, tasks->pdata[i], "plugin", message);
     }
-    g_ptr_array_unref(batch->tasks);
-    lookup_clear(&batch->lookup);
-    g_free(batch->path);
-    g_free(batch);
+    lookup_clear(&batch.lookup);
 }
 
 static char *batch_key(const char *path, const struct task_conf *task)
@@ -276,45 +260,29 @@ static char *batch_key(const char *path, const struct task_conf *task)
     return g_string_free(key, false);
 }
 
-static void end_checker(struct checker *checker)
+void plugins_prepare(const struct daemon_setting *daemon, struct inbox *inbox,
+                     struct config *config, task_complaint *complain, void *loader)
 {
+    g_autoptr(GHashTable) batches =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+    for (size_t i = 0; i < config->task_count; i++) {
+        if (config->tasks[i]->action != ACTION_PLUGIN)
+            continue;
+        g_autofree char *path = locate(daemon->helper_dir, config->tasks[i]);
+        g_autofree char *key = batch_key(path, config->tasks[i]);
+        if (!g_hash_table_contains(batches, key))
+            g_hash_table_insert(batches, g_strdup(key), g_ptr_array_new());
+        g_ptr_array_add(g_hash_table_lookup(batches, key), config->tasks[i]);
+    }
+
+    g_autofree struct checker *checker = g_new(struct checker, 1);
+    *checker = (struct checker){ daemon, inbox, complain, loader, .parent = -1, .supervisor = -1 };
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, batches);
+    for (void *tasks; g_hash_table_iter_next(&each, NULL, &tasks);)
+        prepare_batch(checker, tasks);
     if (checker->parent >= 0 && shutdown(checker->parent, SHUT_WR) == 0)
         fd_wait_readable(checker->parent, PARENT_TIMEOUT_MS);
     fd_close(&checker->parent);
     records_free(checker->records);
-    g_free(checker);
-}
-
-void plugins_prepare(const struct plugin_preparation *how, struct config *config)
-{
-    struct checker *checker = g_new(struct checker, 1);
-    checker->how = how;
-    checker->records = NULL;
-    checker->parent = checker->supervisor = -1;
-
-    g_autoptr(GHashTable) batches = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t i = 0; i < config->task_count; i++) {
-        struct task_conf *task = config->tasks[i];
-        if (task->action != ACTION_PLUGIN)
-            continue;
-        g_autofree char *path = locate(how->helpers->folder, task);
-        g_autofree char *key = batch_key(path, task);
-        struct check_batch *batch = g_hash_table_lookup(batches, key);
-        if (!batch) {
-            batch = g_new(struct check_batch, 1);
-            *batch = (struct check_batch){
-                .checker = checker,
-                .tasks = g_ptr_array_new(),
-                .path = g_steal_pointer(&path),
-            };
-            g_hash_table_insert(batches, g_steal_pointer(&key), batch);
-        }
-        g_ptr_array_add(batch->tasks, task);
-    }
-
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, batches);
-    for (void *batch; g_hash_table_iter_next(&each, NULL, &batch);)
-        prepare_batch(batch);
-    end_checker(checker);
 }

@@ -1,5 +1,6 @@
 #include "supervise/setting.h"
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "config/paths.h"
 #include "output/cursor.h"
@@ -7,9 +8,63 @@
 #include "plugin/plugin_task.h"
 #include "supervise/sandbox.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
+
+/* The build folder, an installed tree that has been moved or staged, or the installed place. */
+static char *find_helper_dir(void)
+{
+    static const char *const nearby[] = { ".", "../lib/tpoold" };
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *own_folder = g_path_get_dirname(program ? program : "/");
+    for (size_t i = 0; i < G_N_ELEMENTS(nearby); i++) {
+        g_autofree char *folder = g_canonicalize_filename(nearby[i], own_folder);
+        g_autofree char *supervisor = g_build_filename(folder, SUPERVISOR_NAME, NULL);
+        if (access(supervisor, X_OK) == 0)
+            return g_steal_pointer(&folder);
+    }
+    return g_strdup(TPOOLD_PKGLIBDIR);
+}
+
+static int open_helper(const struct daemon_setting *daemon, const char *name)
+{
+    g_autofree char *path = g_build_filename(daemon->helper_dir, name, NULL);
+    return open(path, O_PATH | O_CLOEXEC);
+}
+
+void daemon_setting_complete(struct daemon_setting *daemon)
+{
+    account_find_self(&daemon->self);
+    daemon->environment = g_get_environ();
+    if (!daemon->helper_dir)
+        daemon->helper_dir = find_helper_dir();
+    daemon->host_path = g_build_filename(daemon->helper_dir, HOST_NAME, NULL);
+    daemon->supervisor_fd = open_helper(daemon, SUPERVISOR_NAME);
+    daemon->host_fd = open_helper(daemon, HOST_NAME);
+    daemon->session_fd = open_helper(daemon, SESSION_NAME);
+    daemon->unit_fd = open_helper(daemon, UNIT_NAME);
+
+    getrlimit(RLIMIT_NOFILE, &daemon->open_files);
+    rlim_t most = daemon->open_files.rlim_max;
+    if (daemon->socket_path)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+}
+
+void daemon_setting_clear(struct daemon_setting *daemon)
+{
+    setrlimit(RLIMIT_NOFILE, &daemon->open_files);
+    fd_close(&daemon->supervisor_fd);
+    fd_close(&daemon->host_fd);
+    fd_close(&daemon->session_fd);
+    fd_close(&daemon->unit_fd);
+    account_clear(&daemon->self);
+    g_strfreev(daemon->environment);
+    g_free(daemon->socket_path);
+    g_free(daemon->helper_dir);
+    g_free(daemon->host_path);
+}
 
 /* Variables are added weakest first, and then all but the last of each name are dropped. */
 struct environment {

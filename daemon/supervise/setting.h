@@ -9,13 +9,31 @@
 #include "supervise/env_file.h"
 #include "supervise/request.h"
 
-/* The daemon's own, as at its start. */
+#include <sys/resource.h>
+
+/* The daemon's own, as at its start. See struct runner_options too. */
 struct daemon_setting {
     struct account self;
     char **environment;
-    char *socket_path, *host_path;
-    struct pool_cgroups *cgroups; /* may be NULL */
+    char *socket_path;
+    struct rlimit open_files; /* for tasks: as they were before the daemon raised them */
+
+    struct outputs *outputs;
+    struct event_bus *events;
+    struct pool_cgroups *cgroups;
+    void (*place)(void *context, pid_t pid);
+    void *context;
+
+    /* The programs are held open, because an upgrade may replace the files with ones that speak
+     * differently. -1 stands for one that is missing. */
+    char *helper_dir, *host_path;
+    int supervisor_fd, host_fd, session_fd, unit_fd;
 };
+
+/* Fills in what the caller cannot know, and raises the limit on descriptors if there is a socket.
+ * It takes socket_path and helper_dir, which may be NULL. */
+void daemon_setting_complete(struct daemon_setting *daemon);
+void daemon_setting_clear(struct daemon_setting *daemon);
 
 /* The part that can hang on a name service or a file server. It has its own copies of what it
  * needs, since its run may end without it. */
