@@ -2,10 +2,10 @@
  * empty environment, and sends it the request. It stays until the command has ended, to close the
  * session, and then ends as the command did. It says on its channel why a command could not start.
  */
-#include "cgroup/run_cgroup.h"
+#include "cgroup/cgroup.h"
 #include "plugin/host_protocol.h"
+#include "supervise/request.h"
 #include "supervise/spawn.h"
-#include "supervise/start_failure.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -2,8 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "cgroup/files.h"
-#include "cgroup/run_cgroup.h"
+#include "cgroup/cgroup.h"
 #include "report/view.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Reads an attempt's output in order, from memory or from its file. It may wait for the disk. */
 #pragma once
 
+#include "output/file.h"
 #include "output/output.h"
-#include "output/reader.h"
 
 /* Set output and position, and leave the rest zero. */
 struct output_cursor {

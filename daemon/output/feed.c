@@ -4,8 +4,8 @@
 #include "output/feed.h"
 
 #include "output/cursor.h"
+#include "output/file.h"
 #include "output/lines.h"
-#include "output/writer.h"
 
 #include <inttypes.h>
 #include <string.h>

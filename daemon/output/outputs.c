@@ -1,7 +1,7 @@
 #include "output/output.h"
 
 #include "base/thread.h"
-#include "output/writer.h"
+#include "output/file.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
  * gone. */
 #pragma once
 
-#include "output/writer.h"
+#include "output/file.h"
 #include "supervise/message.h"
 #include "supervise/record.h"
 

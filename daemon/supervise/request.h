@@ -5,10 +5,44 @@
 
 #include "config/run_limits.h"
 #include "supervise/message.h"
-#include "supervise/start_failure.h"
 
 #include <sched.h>
+#include <signal.h>
+#include <stddef.h>
 #include <sys/types.h>
+
+/* Why a process could not start. Records store these: add to the end. */
+enum start_step {
+    START_DONE,
+    START_RESOURCES,
+    START_CPUS,
+    START_NICE,
+    START_MEMORY_LIMIT,
+    START_CPU_LIMIT,
+    START_FILE_LIMIT,
+    START_USER,
+    START_DIRECTORY,
+    START_INTERPRETER,
+    START_PROGRAM,
+    START_CGROUP,
+    START_PROCESS_LIMIT,
+    START_CPU_SHARE,
+    START_IO_CLASS,
+};
+
+struct start_failure {
+    enum start_step step;
+    int error;
+};
+
+enum { START_FAILURE_SIZE = 512 };
+
+/* The subject is the user or the directory for those steps, and else the program. */
+void start_failure_describe(struct start_failure failure, const char *subject,
+                            char text[START_FAILURE_SIZE]);
+
+/* What a shell would exit with, or -1. */
+int start_failure_status(struct start_failure failure);
 
 #define SUPERVISOR_NAME "tpoold-supervisor"
 #define HOST_NAME "tpoold-host"
@@ -110,3 +144,16 @@ bool request_enter_directory(const struct start_request *request);
 
 /* A new file in memory, to be read from its start; or -1. */
 int memory_file_new(const char *name, const char *bytes, size_t size);
+
+/* Between a supervisor and tpoold-unit, which stands in for a run that is a unit of systemd's.
+ * The unit is outside the supervisor's tree, so that program is never killed, only asked. */
+
+enum { UNIT_SIGNAL_STOP = SIGTERM, UNIT_SIGNAL_KILL = SIGUSR1 };
+
+/* Sent on its channel when the unit has gone. */
+struct unit_report {
+    int status; /* as from wait() */
+    bool is_skipped;
+    struct run_usage usage;
+    char error[START_FAILURE_SIZE];
+};

@@ -3,10 +3,9 @@
  * supervisor does while it waits for a child depends on that. */
 #include "supervise/spawn.h"
 
-#include "cgroup/files.h"
+#include "cgroup/cgroup.h"
 #include "plugin/host_protocol.h"
-#include "supervise/start_failure.h"
-#include "supervise/unit_protocol.h"
+#include "supervise/request.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,9 +3,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "plugin/host_protocol.h"
-#include "supervise/start_failure.h"
+#include "supervise/request.h"
 #include "supervise/tree.h"
-#include "supervise/unit_protocol.h"
 
 #include <signal.h>
 #include <stdio.h>

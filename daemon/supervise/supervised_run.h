@@ -2,7 +2,7 @@
  * For a plugin, the child is a host, which stays for the next run. */
 #pragma once
 
-#include "cgroup/run_cgroup.h"
+#include "cgroup/cgroup.h"
 #include "supervise/capture.h"
 #include "supervise/shortcut.h"
 #include "supervise/spawn.h"

@@ -1,7 +1,7 @@
 #include "systemd/scope.h"
 
 #include "base/fd.h"
-#include "cgroup/files.h"
+#include "cgroup/cgroup.h"
 #include "systemd/limits.h"
 
 #include <fcntl.h>

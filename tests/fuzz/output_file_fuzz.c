@@ -1,5 +1,5 @@
 /* Output files. Whatever one holds, reading it ends, moves only forward, and stays in bounds. */
-#include "output/reader.h"
+#include "output/file.h"
 
 #include <glib.h>
 #include <string.h>

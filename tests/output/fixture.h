@@ -3,7 +3,7 @@
 
 #include "output/cursor.h"
 #include "output/feed.h"
-#include "output/writer.h"
+#include "output/file.h"
 #include "support/suite.h"
 
 extern struct outputs *outputs;

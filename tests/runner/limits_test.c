@@ -2,7 +2,7 @@
  * tests/vm/limits has the real ones. */
 #include "lab.h"
 
-#include "cgroup/run_cgroup.h"
+#include "cgroup/cgroup.h"
 
 #include <fcntl.h>
 #include <signal.h>
