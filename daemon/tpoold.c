@@ -1,4 +1,3 @@
-#include "service/config_check.h"
 #include "service/options.h"
 #include "service/service.h"
 #include "supervise/init.h"

@@ -1,4 +1,4 @@
-#include "service/config_check.h"
+#include "service/service.h"
 
 #include "base/text.h"
 #include "config/paths.h"

@@ -2,7 +2,6 @@
  * to ask systemd what a SIGTERM means. */
 #include "base/fd.h"
 #include "service/parts.h"
-#include "service/reloader.h"
 #include "store/database.h"
 #include "systemd/scope.h"
 
@@ -66,7 +65,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     bool is_restart =
         is_first && signal->ssi_signo == SIGTERM && runs_scope_outlives_signal(service->scope);
     if (is_first) {
-        notify_stopping(service->notifier);
+        notify(service->notifier, "STOPPING=1");
         notify_patience(service->notifier,
                         usec_add(engine_stop_limit(service->engine), TEARDOWN_ALLOWANCE));
     }
@@ -115,22 +114,22 @@ bool loop_stop_is_pending(void)
     return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
 }
 
-void loop_request_reload(void *context, bool dry_run, reload_done *done, void *request)
+static void reload(struct service *service, enum reload_kind kind, reload_done *done, void *request)
 {
-    struct service *service = context;
     if (!is_ending(service))
-        reloader_request(service->reloader, dry_run, done, request);
+        reloader_request(service->reloader, kind, done, request);
     else if (done)
         done(request, &(struct reload_outcome){ .error = RELOAD_TOO_LATE });
 }
 
+void loop_request_reload(void *context, bool dry_run, reload_done *done, void *request)
+{
+    reload(context, dry_run ? RELOAD_DRY_RUN : RELOAD_FILES, done, request);
+}
+
 void loop_follow_crontabs(void *context, reload_done *done, void *request)
 {
-    struct service *service = context;
-    if (!is_ending(service))
-        reloader_follow(service->reloader, done, request);
-    else if (done)
-        done(request, &(struct reload_outcome){ .error = RELOAD_TOO_LATE });
+    reload(context, RELOAD_CRONTABS, done, request);
 }
 
 static int on_crontab_news(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
@@ -207,7 +206,7 @@ static void advance_restart(struct service *service)
     if (service->phase == PHASE_AWAITING_PLUGINS &&
         atomic_exchange(&service->plugins_ended, false)) {
         service->phase = PHASE_RECHECKING;
-        reloader_request(service->reloader, true, on_rechecked, service);
+        reloader_request(service->reloader, RELOAD_DRY_RUN, on_rechecked, service);
     }
     enum recheck recheck = atomic_exchange(&service->recheck, RECHECK_NONE);
     if (service->phase != PHASE_RECHECKING || recheck == RECHECK_NONE)
@@ -317,7 +316,7 @@ static int on_watchdog(sd_event_source *source, uint64_t now G_GNUC_UNUSED, void
     /* This takes the engine's lock, so a wedged engine stops the pings as a wedged loop does. */
     struct status_view status;
     engine_status(service->engine, &status);
-    notify_alive(service->notifier);
+    notify(service->notifier, "WATCHDOG=1");
     return sd_event_source_set_time_relative(source, service->watchdog_interval);
 }
 
@@ -343,9 +342,7 @@ static int add_watchdog(struct service *service)
 static int on_zones_settled(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED,
                             void *context)
 {
-    struct service *service = context;
-    if (!is_ending(service))
-        reloader_follow_zones(service->reloader);
+    reload(context, RELOAD_ZONES, NULL, NULL);
     return 0;
 }
 

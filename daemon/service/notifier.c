@@ -49,7 +49,7 @@ void notifier_free(struct notifier *notifier)
     g_free(notifier);
 }
 
-G_GNUC_PRINTF(2, 3) static void notify(struct notifier *notifier, const char *format, ...)
+void notify(struct notifier *notifier, const char *format, ...)
 {
     if (!notifier)
         return;
@@ -61,24 +61,9 @@ G_GNUC_PRINTF(2, 3) static void notify(struct notifier *notifier, const char *fo
            (struct sockaddr *)&notifier->address, notifier->address_length);
 }
 
-void notify_ready(struct notifier *notifier)
-{
-    notify(notifier, "READY=1");
-}
-
 void notify_reloading(struct notifier *notifier)
 {
     notify(notifier, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, g_get_monotonic_time());
-}
-
-void notify_stopping(struct notifier *notifier)
-{
-    notify(notifier, "STOPPING=1");
-}
-
-void notify_alive(struct notifier *notifier)
-{
-    notify(notifier, "WATCHDOG=1");
 }
 
 void notify_patience(struct notifier *notifier, usec_t time)

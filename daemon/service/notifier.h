@@ -10,10 +10,10 @@ struct notifier;
 struct notifier *notifier_new(char **error);
 void notifier_free(struct notifier *notifier);
 
-void notify_ready(struct notifier *notifier);
-void notify_reloading(struct notifier *notifier); /* notify_ready() must follow */
-void notify_stopping(struct notifier *notifier);
-void notify_alive(struct notifier *notifier);
+/* As sd_notifyf(). */
+void notify(struct notifier *notifier, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+void notify_reloading(struct notifier *notifier); /* READY=1 must follow */
 
 /* Asks for this long, from now, before a time-out or the watchdog strikes. */
 void notify_patience(struct notifier *notifier, usec_t time);

@@ -1,4 +1,5 @@
-/* The daemon's parts, shared by service.c, which assembles them, and loop.c, which drives them. */
+/* The daemon's parts, shared by service.c, which assembles them, and by the threads that drive
+ * them: the main loop, the reloader and the publisher. */
 #pragma once
 
 #include "control/server.h"
@@ -82,3 +83,42 @@ void loop_wake(struct service *service);
 void loop_request_reload(void *context, bool dry_run, reload_done *done, void *request);
 bool loop_request_restart(void *context, const char *origin, char **error);
 void loop_follow_crontabs(void *context, reload_done *done, void *request);
+
+/* The reloader reads the config on a thread of its own, one reload at a time. Every request is
+ * answered by a reading of the files that began after it; requests that waited together share one.
+ * Once asked for anything, it alone uses the set of crontabs. */
+
+#define RELOAD_TOO_LATE "the daemon is stopping"
+
+enum reload_kind {
+    RELOAD_FILES,
+    RELOAD_DRY_RUN,
+    RELOAD_CRONTABS, /* those that have changed */
+    RELOAD_ZONES,    /* the running config again, for the time zones' new rules */
+    RELOAD_KIND_COUNT,
+};
+
+/* `taken` is called on its thread when the engine has taken a config, before the answers. */
+typedef void config_taken(struct service *service, const struct config *config);
+struct reloader *reloader_new(struct service *service, config_taken *taken, char **error);
+
+/* Never waits. done may be NULL; else it is called once, from another thread or from the free. */
+void reloader_request(struct reloader *reloader, enum reload_kind kind, reload_done *done,
+                      void *request);
+
+/* Waits for a reload under way, and refuses those not begun. Accepts NULL. */
+void reloader_free(struct reloader *reloader);
+
+/* The publisher keeps systemd's status line and metrics_file up to date, from a thread of its own.
+ * Events wake it, so an idle daemon leaves it asleep. */
+
+struct publisher *publisher_new(const struct service *service, char **error);
+
+/* For a restart: gives a write that is under way a moment to end. Frees nothing. */
+void publisher_leave(struct publisher *publisher);
+
+/* Publishes one last time. Accepts NULL. */
+void publisher_free(struct publisher *publisher);
+
+/* Something has changed that no event tells of. It never waits. */
+void publisher_poke(struct publisher *publisher);

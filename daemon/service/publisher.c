@@ -1,7 +1,8 @@
-#include "service/publisher.h"
-
+#include "cgroup/pool_cgroups.h"
+#include "engine/engine.h"
 #include "report/metrics.h"
 #include "service/helper_thread.h"
+#include "service/parts.h"
 
 #define SHORTEST_REST USEC_SEC
 #define RECHECK_INTERVAL (5 * USEC_SEC)
@@ -11,10 +12,7 @@
 #define REST_PER_WORK 20
 
 struct publisher {
-    struct engine *engine;
-    struct pool_cgroups *cgroups;
-    struct event_bus *events;
-    struct notifier *notifier;
+    const struct service *service;
     struct helper_thread thread;
     atomic_bool wanted; /* somebody reads what it publishes */
 
@@ -61,9 +59,11 @@ static void write_if_changed(struct publisher *publisher, const char *path, cons
     g_autofree char *error = NULL;
     bool fails = !metrics_write_file(path, text, &error);
     if (fails && !publisher->write_fails)
-        event_bus_trouble(publisher->events, "metrics", "metrics_file is not updated: %s", error);
+        event_bus_trouble(publisher->service->events, "metrics", "metrics_file is not updated: %s",
+                          error);
     if (!fails && publisher->write_fails)
-        event_bus_recovery(publisher->events, "metrics", "metrics_file %s is updated again", path);
+        event_bus_recovery(publisher->service->events, "metrics",
+                           "metrics_file %s is updated again", path);
     publisher->write_fails = fails;
     g_free(publisher->written);
     publisher->written = g_steal_pointer(&digest);
@@ -74,9 +74,9 @@ static usec_t publish_metrics(struct publisher *publisher, const struct config *
                               const struct status_view *status)
 {
     g_autoptr(GArray) pools =
-        pool_cgroups_measure(publisher->cgroups, engine_pools(publisher->engine));
-    g_autoptr(GArray) tasks = engine_tasks(publisher->engine, NULL);
-    g_autoptr(GArray) alerts = engine_alerts(publisher->engine, SIZE_MAX);
+        pool_cgroups_measure(publisher->service->cgroups, engine_pools(publisher->service->engine));
+    g_autoptr(GArray) tasks = engine_tasks(publisher->service->engine, NULL);
+    g_autoptr(GArray) alerts = engine_alerts(publisher->service->engine, SIZE_MAX);
     g_autofree char *text = metrics_text(status, pools, tasks, alerts);
     write_if_changed(publisher, config->metrics_file, text);
     return publisher->write_fails || may_change_quietly(config, pools) ? RECHECK_INTERVAL
@@ -87,16 +87,16 @@ static usec_t publish(struct publisher *publisher)
 {
     /* Cleared before the config is read, so that a reload in between sets it again. */
     publisher->wanted = false;
-    struct config *config = engine_config(publisher->engine);
-    if (publisher->notifier || config->metrics_file)
+    struct config *config = engine_config(publisher->service->engine);
+    if (publisher->service->notifier || config->metrics_file)
         publisher->wanted = true;
 
     struct status_view status;
-    engine_status(publisher->engine, &status);
-    notify_status(publisher->notifier, &status);
+    engine_status(publisher->service->engine, &status);
+    notify_status(publisher->service->notifier, &status);
     if (!config->metrics_file && publisher->write_fails) {
         publisher->write_fails = false;
-        event_bus_recovery(publisher->events, "metrics", "there is no metrics_file now");
+        event_bus_recovery(publisher->service->events, "metrics", "there is no metrics_file now");
     }
     usec_t good_for =
         config->metrics_file ? publish_metrics(publisher, config, &status) : USEC_NEVER;
@@ -117,20 +117,16 @@ static void *keep_publishing(void *context)
     return NULL;
 }
 
-struct publisher *publisher_new(struct engine *engine, struct pool_cgroups *cgroups,
-                                struct event_bus *events, struct notifier *notifier, char **error)
+struct publisher *publisher_new(const struct service *service, char **error)
 {
     struct publisher *publisher = g_new0(struct publisher, 1);
-    publisher->engine = engine;
-    publisher->cgroups = cgroups;
-    publisher->events = events;
-    publisher->notifier = notifier;
+    publisher->service = service;
     publisher->wanted = true;
     if (!helper_thread_start(&publisher->thread, "publisher", keep_publishing, publisher, error)) {
         g_free(publisher);
         return NULL;
     }
-    event_bus_add(events, on_event, publisher);
+    event_bus_add(service->events, on_event, publisher);
     return publisher;
 }
 
@@ -149,7 +145,7 @@ void publisher_free(struct publisher *publisher)
 {
     if (!publisher)
         return;
-    event_bus_remove(publisher->events, on_event, publisher);
+    event_bus_remove(publisher->service->events, on_event, publisher);
     helper_thread_end(&publisher->thread, USEC_NEVER);
     publish(publisher);
     g_free(publisher->written);

@@ -1,9 +1,10 @@
-#include "service/reloader.h"
-
 #include "service/config_file.h"
 #include "service/helper_thread.h"
+#include "service/parts.h"
 
 #include <malloc.h>
+
+#define HAS_ERRORS "the config has errors"
 
 struct request {
     reload_done *done;
@@ -11,20 +12,12 @@ struct request {
 };
 
 struct reloader {
-    struct reloader_options options;
+    struct service *service;
+    config_taken *taken;
     struct helper_thread thread;
     pthread_mutex_t lock;
-    GArray *reloads, *dry_runs, *follows; /* struct request; under lock; NULL when nothing waits */
-    atomic_bool zones_have_changed;
+    GArray *waiting[RELOAD_KIND_COUNT]; /* struct request; under lock; NULL when nothing waits */
 };
-
-static GArray *take(struct reloader *reloader, GArray **waiting)
-{
-    pthread_mutex_lock(&reloader->lock);
-    GArray *requests = g_steal_pointer(waiting);
-    pthread_mutex_unlock(&reloader->lock);
-    return requests;
-}
 
 /* Consumes requests, which may be NULL. */
 static void answer(GArray *requests, const struct reload_outcome *outcome)
@@ -38,133 +31,123 @@ static void answer(GArray *requests, const struct reload_outcome *outcome)
     g_array_unref(requests);
 }
 
-static struct config *add_crontabs_for_now(const struct reloader_options *options,
-                                           struct config *base, GPtrArray *diagnostics)
+static void try_files(const struct service *service, GArray *requests)
 {
-    unsigned first = diagnostics->len;
-    struct config *config = crontabs_add_once(base, options->command_line->crontab_path,
-                                              options->command_line->state_dir, diagnostics);
-    for (unsigned i = first; i < diagnostics->len; i++)
-        ((struct diagnostic *)diagnostics->pdata[i])->is_error = false;
-    return config;
-}
-
-static void serve(const struct reloader_options *options, GArray *requests, bool dry_run)
-{
-    if (!requests)
-        return;
-    if (!dry_run)
-        notify_reloading(options->notifier);
-
+    const struct options *options = service->options;
     g_autoptr(GPtrArray) diagnostics = NULL;
-    g_autoptr(GString) text = g_string_new(NULL);
-    struct config *config =
-        config_file_load(options->command_line, options->runner, text, &diagnostics);
-    if (!dry_run)
-        config_file_report(options->events, diagnostics);
-    config = dry_run ? add_crontabs_for_now(options, config, diagnostics)
-                     : crontabs_load(options->crontabs, config, options->events, diagnostics);
+    struct config *config = config_file_load(options, service->runner, NULL, &diagnostics);
+    unsigned own_count = diagnostics->len;
+    config = crontabs_add_once(config, options->crontab_path, options->state_dir, diagnostics);
+    for (unsigned i = own_count; i < diagnostics->len; i++)
+        ((struct diagnostic *)diagnostics->pdata[i])->is_error = false;
 
-    g_autofree char *error = config ? NULL : g_strdup("the config has errors");
+    g_autofree char *error = config ? NULL : g_strdup(HAS_ERRORS);
     g_autoptr(GPtrArray) changes =
-        config ? engine_reload(options->engine, config, dry_run, &error) : NULL;
-    if (!dry_run) {
-        if (changes)
-            options->taken(options->context, config);
-        else
-            event_bus_say(options->events, config ? EVENT_CONFIG_ERROR : EVENT_NOTICE,
-                          "not reloaded, and the old config runs on: %s", error);
-        if (changes)
-            accepted_config_keep(options->command_line, text, options->events);
-        config_file_alert(options->engine, diagnostics, error);
-        if (changes)
-            crontabs_settle(options->crontabs, options->engine);
-        else if (config)
-            crontab_set_revert(options->crontabs);
-        notify_ready(options->notifier);
-    }
+        config ? engine_reload(service->engine, config, true, &error) : NULL;
     answer(requests, &(struct reload_outcome){ error, diagnostics, changes });
     config_unref(config);
 }
 
-static void follow_zones(const struct reloader_options *options)
+/* Returns the changes, or NULL with an error. */
+static GPtrArray *give_to_engine(struct reloader *reloader, struct config *config, char **error)
 {
-    tzset();
-    event_bus_say(options->events, EVENT_NOTICE, "the time zones have changed");
-    struct config *config = crontabs_load(
-        options->crontabs, accepted_config_read(options->command_line, options->runner),
-        options->events, NULL);
-    g_autofree char *error = NULL;
-    g_autoptr(GPtrArray) changes =
-        config ? engine_reload(options->engine, config, false, &error) : NULL;
+    struct service *service = reloader->service;
+    GPtrArray *changes = engine_reload(service->engine, config, false, error);
     if (changes) {
-        options->taken(options->context, config);
-        crontabs_settle(options->crontabs, options->engine);
-    } else if (config) {
-        crontab_set_revert(options->crontabs);
+        reloader->taken(service, config);
+        crontabs_settle(service->crontabs, service->engine);
     } else {
-        event_bus_say(options->events, EVENT_TROUBLE,
-                      "schedules follow the old time zones until a reload");
+        crontab_set_revert(service->crontabs);
     }
+    return changes;
+}
+
+static void reload_files(struct reloader *reloader, GArray *requests)
+{
+    const struct service *service = reloader->service;
+    notify_reloading(service->notifier);
+    g_autoptr(GPtrArray) diagnostics = NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct config *config = config_file_load(service->options, service->runner, text, &diagnostics);
+    config_file_report(service->events, diagnostics);
+    config = crontabs_load(service->crontabs, config, service->events, diagnostics);
+
+    g_autofree char *error = config ? NULL : g_strdup(HAS_ERRORS);
+    g_autoptr(GPtrArray) changes = config ? give_to_engine(reloader, config, &error) : NULL;
+    if (changes)
+        accepted_config_keep(service->options, text, service->events);
+    else
+        event_bus_say(service->events, config ? EVENT_CONFIG_ERROR : EVENT_NOTICE,
+                      "not reloaded, and the old config runs on: %s", error);
+    config_file_alert(service->engine, diagnostics, error);
+    notify(service->notifier, "READY=1");
+    answer(requests, &(struct reload_outcome){ error, diagnostics, changes });
+    config_unref(config);
+}
+
+static void follow_zones(struct reloader *reloader)
+{
+    const struct service *service = reloader->service;
+    tzset();
+    event_bus_say(service->events, EVENT_NOTICE, "the time zones have changed");
+    struct config *config =
+        crontabs_load(service->crontabs, accepted_config_read(service->options, service->runner),
+                      service->events, NULL);
+    g_autofree char *error = NULL;
+    G_GNUC_UNUSED g_autoptr(GPtrArray) changes =
+        config ? give_to_engine(reloader, config, &error) : NULL;
+    if (!config)
+        event_bus_say(service->events, EVENT_TROUBLE,
+                      "schedules follow the old time zones until a reload");
     config_unref(config);
 }
 
 static void *keep_serving(void *context)
 {
     struct reloader *reloader = context;
-    const struct reloader_options *options = &reloader->options;
+    const struct service *service = reloader->service;
     usec_t patience = USEC_NEVER;
     while (helper_thread_wait(&reloader->thread, patience)) {
-        GArray *follows = take(reloader, &reloader->follows);
-        GArray *reloads = take(reloader, &reloader->reloads);
-        GArray *dry_runs = take(reloader, &reloader->dry_runs);
-        bool has_parsed = reloads || dry_runs;
-        if (atomic_exchange(&reloader->zones_have_changed, false))
-            follow_zones(options);
-        serve(options, reloads, false);
-        serve(options, dry_runs, true);
-        crontabs_follow(options->crontabs, options->engine, options->events);
-        answer(follows, &(struct reload_outcome){ 0 });
-        patience = crontab_set_patience(options->crontabs);
-        if (has_parsed)
+        GArray *requests[RELOAD_KIND_COUNT];
+        pthread_mutex_lock(&reloader->lock);
+        for (int kind = 0; kind < RELOAD_KIND_COUNT; kind++)
+            requests[kind] = g_steal_pointer(&reloader->waiting[kind]);
+        pthread_mutex_unlock(&reloader->lock);
+
+        if (requests[RELOAD_ZONES])
+            follow_zones(reloader);
+        if (requests[RELOAD_FILES])
+            reload_files(reloader, requests[RELOAD_FILES]);
+        if (requests[RELOAD_DRY_RUN])
+            try_files(service, requests[RELOAD_DRY_RUN]);
+        crontabs_follow(service->crontabs, service->engine, service->events);
+        answer(requests[RELOAD_ZONES], &(struct reload_outcome){ 0 });
+        answer(requests[RELOAD_CRONTABS], &(struct reload_outcome){ 0 });
+        patience = crontab_set_patience(service->crontabs);
+        if (requests[RELOAD_FILES] || requests[RELOAD_DRY_RUN])
             malloc_trim(0); /* a parse takes many times the memory of its result */
     }
     return NULL;
 }
 
-struct reloader *reloader_new(const struct reloader_options *options, char **error)
+struct reloader *reloader_new(struct service *service, config_taken *taken, char **error)
 {
     struct reloader *reloader = g_new(struct reloader, 1);
-    *reloader = (struct reloader){ .options = *options, .lock = PTHREAD_MUTEX_INITIALIZER };
+    *reloader = (struct reloader){ service, taken, .lock = PTHREAD_MUTEX_INITIALIZER };
     if (!helper_thread_start(&reloader->thread, "reloader", keep_serving, reloader, error))
         g_clear_pointer(&reloader, g_free);
     return reloader;
 }
 
-static void enqueue(struct reloader *reloader, GArray **waiting, reload_done *done, void *request)
+void reloader_request(struct reloader *reloader, enum reload_kind kind, reload_done *done,
+                      void *request)
 {
     pthread_mutex_lock(&reloader->lock);
-    if (!*waiting)
-        *waiting = g_array_new(FALSE, FALSE, sizeof(struct request));
+    if (!reloader->waiting[kind])
+        reloader->waiting[kind] = g_array_new(FALSE, FALSE, sizeof(struct request));
     if (done)
-        g_array_append_vals(*waiting, &(struct request){ done, request }, 1);
+        g_array_append_vals(reloader->waiting[kind], &(struct request){ done, request }, 1);
     pthread_mutex_unlock(&reloader->lock);
-    helper_thread_poke(&reloader->thread);
-}
-
-void reloader_request(struct reloader *reloader, bool dry_run, reload_done *done, void *request)
-{
-    enqueue(reloader, dry_run ? &reloader->dry_runs : &reloader->reloads, done, request);
-}
-
-void reloader_follow(struct reloader *reloader, reload_done *done, void *request)
-{
-    enqueue(reloader, &reloader->follows, done, request);
-}
-
-void reloader_follow_zones(struct reloader *reloader)
-{
-    reloader->zones_have_changed = true;
     helper_thread_poke(&reloader->thread);
 }
 
@@ -173,9 +156,7 @@ void reloader_free(struct reloader *reloader)
     if (!reloader)
         return;
     helper_thread_end(&reloader->thread, USEC_NEVER);
-    const struct reload_outcome refusal = { .error = RELOAD_TOO_LATE };
-    answer(reloader->reloads, &refusal);
-    answer(reloader->dry_runs, &refusal);
-    answer(reloader->follows, &refusal);
+    for (int kind = 0; kind < RELOAD_KIND_COUNT; kind++)
+        answer(reloader->waiting[kind], &(struct reload_outcome){ .error = RELOAD_TOO_LATE });
     g_free(reloader);
 }

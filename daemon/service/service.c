@@ -8,8 +8,6 @@
 #include "output/outputs.h"
 #include "service/config_file.h"
 #include "service/parts.h"
-#include "service/publisher.h"
-#include "service/reloader.h"
 #include "service/ticker.h"
 #include "store/database.h"
 #include "store/sweep.h"
@@ -73,9 +71,8 @@ static void apply_settings(struct service *service, const struct config *config)
     loop_wake(service);
 }
 
-static void on_reloaded(void *context, const struct config *config)
+static void on_reloaded(struct service *service, const struct config *config)
 {
-    struct service *service = context;
     apply_settings(service, config);
     runs_scope_copy_limits(service->scope);
     watcher_follow(service->watcher, config);
@@ -203,22 +200,9 @@ static bool open_engine(struct service *service, struct config *config, struct i
 
 static bool open_helpers(struct service *service, char **error)
 {
-    service->publisher =
-        publisher_new(service->engine, service->cgroups, service->events, service->notifier, error);
-    if (!service->publisher)
-        return false;
-
-    struct reloader_options options = {
-        .command_line = service->options,
-        .crontabs = service->crontabs,
-        .runner = service->runner,
-        .engine = service->engine,
-        .events = service->events,
-        .notifier = service->notifier,
-        .taken = on_reloaded,
-        .context = service,
-    };
-    service->reloader = reloader_new(&options, error);
+    service->publisher = publisher_new(service, error);
+    if (service->publisher)
+        service->reloader = reloader_new(service, on_reloaded, error);
     return service->reloader != NULL;
 }
 
@@ -350,7 +334,7 @@ static bool start(struct service *service, char **error)
 static void serve(struct service *service, char **error)
 {
     malloc_trim(0);
-    notify_ready(service->notifier);
+    notify(service->notifier, "READY=1");
     int r = sd_event_loop(service->loop);
     if (r < 0)
         *error = g_strdup_printf("the main loop failed: %s", g_strerror(-r));

@@ -1,4 +1,4 @@
-/* The daemon from its start to its stop. */
+/* The daemon from its start to its stop, and `tpoold --check`. */
 #pragma once
 
 #include "service/options.h"
@@ -12,3 +12,6 @@ struct service_end {
 /* Call it with no other thread running. program is the binary that a restart will execute.
  * The signals that it handles stay blocked, so that none is lost across a restart. */
 struct service_end service_run(const struct options *options, const char *program);
+
+/* Returns the exit status. */
+int config_check(const struct options *options);
