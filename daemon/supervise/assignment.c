@@ -6,8 +6,8 @@ struct assignment *assignment_new(struct inbox *inbox)
 {
     struct assignment *assignment = g_new0(struct assignment, 1);
     assignment->inbox = inbox;
-    assignment->link.data = assignment->inbox_link.data = assignment;
-    assignment->changed_link.data = assignment->queue_link.data = assignment;
+    assignment->in_all.link.data = assignment->in_inbox.link.data = assignment;
+    assignment->in_changed.link.data = assignment->waiting.link.data = assignment;
     return assignment;
 }
 
@@ -23,27 +23,11 @@ void assignment_free(struct assignment *assignment)
 
 void assignment_mark_changed(struct assignment *assignment)
 {
-    if (!assignment->is_changed)
-        g_queue_push_tail_link(assignment->changed, &assignment->changed_link);
-    assignment->is_changed = true;
-}
-
-void assignment_dequeue(struct assignment *assignment)
-{
-    if (assignment->queue)
-        g_queue_unlink(g_steal_pointer(&assignment->queue), &assignment->queue_link);
-}
-
-void assignment_enqueue(struct assignment *assignment, GQueue *queue)
-{
-    assignment_dequeue(assignment);
-    assignment->queue = queue;
-    g_queue_push_tail_link(queue, &assignment->queue_link);
+    member_move(&assignment->in_changed, assignment->changed);
 }
 
 void assignment_fail(struct assignment *assignment, char *error)
 {
-    assignment_dequeue(assignment);
     assignment->error = error;
     assignment_mark_changed(assignment);
 }

@@ -2,6 +2,7 @@
  * reported and its background has gone; and how it is put into a record and read from one. */
 #pragma once
 
+#include "base/member.h"
 #include "output/feed.h"
 #include "supervise/records.h"
 #include "supervise/setting.h"
@@ -21,23 +22,20 @@ struct assignment {
 
     /* Under the inbox's lock. */
     struct orders posted;
-    GList inbox_link;
-    bool is_in_inbox;
+    struct member in_inbox;
 
     struct job *job; /* NULL before its adoption, and once its end has been reported */
     bool is_reported;
     struct orders orders;
-    GList link; /* among all attempts */
+    struct member in_all;
 
     /* It is in this queue while there is something to do for it. */
     GQueue *changed; /* NULL until the runner's thread has seen it */
-    GList changed_link;
-    bool is_changed;
+    struct member in_changed;
 
     /* Until it is offered to a supervisor. */
     struct pending_lookup *lookup;
-    GQueue *queue; /* the one that it waits in, if any */
-    GList queue_link;
+    struct member waiting;
     usec_t queued_at;
     unsigned supervisors_lost;
     GString *request;
@@ -59,10 +57,8 @@ struct assignment *assignment_new(struct inbox *inbox);
 void assignment_free(struct assignment *assignment);
 
 void assignment_mark_changed(struct assignment *assignment);
-void assignment_enqueue(struct assignment *assignment, GQueue *queue);
-void assignment_dequeue(struct assignment *assignment);
 
-/* Takes the error, for an attempt that no supervisor has. */
+/* Takes the error, for an attempt that no supervisor has and that waits in no queue. */
 void assignment_fail(struct assignment *assignment, char *error);
 
 /* Tells the feed of the end, if the record has one. */

@@ -35,9 +35,7 @@ static struct orders *lock_orders(struct assignment *assignment)
 
 static void post_and_unlock(struct assignment *assignment)
 {
-    if (!assignment->is_in_inbox)
-        g_queue_push_tail_link(&assignment->inbox->assignments, &assignment->inbox_link);
-    assignment->is_in_inbox = true;
+    member_move(&assignment->in_inbox, &assignment->inbox->assignments);
     unlock_and_wake(assignment->inbox);
 }
 
@@ -111,8 +109,8 @@ void inbox_take_assignments(struct inbox *inbox, void (*each)(void *context, str
 {
     pthread_mutex_lock(&inbox->lock);
     for (guint count = inbox->assignments.length; count > 0; count--) {
-        struct assignment *assignment = g_queue_pop_head_link(&inbox->assignments)->data;
-        assignment->is_in_inbox = false;
+        struct assignment *assignment = inbox->assignments.head->data;
+        member_move(&assignment->in_inbox, NULL);
         assignment->orders = assignment->posted;
         pthread_mutex_unlock(&inbox->lock);
         each(context, assignment);
@@ -131,11 +129,9 @@ GSList *inbox_take(struct inbox *inbox, GSList **list)
 
 void inbox_remove(struct assignment *assignment)
 {
-    struct inbox *inbox = assignment->inbox;
-    pthread_mutex_lock(&inbox->lock);
-    if (assignment->is_in_inbox)
-        g_queue_unlink(&inbox->assignments, &assignment->inbox_link);
-    pthread_mutex_unlock(&inbox->lock);
+    lock_orders(assignment);
+    member_move(&assignment->in_inbox, NULL);
+    pthread_mutex_unlock(&assignment->inbox->lock);
 }
 
 bool inbox_sleep(struct inbox *inbox)

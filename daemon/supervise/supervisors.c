@@ -39,8 +39,7 @@ struct supervisor {
     struct feed_options latest; /* it owns the strings */
     struct feed *strays;        /* NULL until they print */
 
-    GQueue *queue; /* of idle ones, longest idle first, or of unconnected ones; or NULL */
-    GList link;
+    struct member member; /* of idle ones, longest idle first, or of unconnected ones */
     usec_t queued_at;
 };
 
@@ -74,16 +73,10 @@ struct supervisors {
     struct message_buffer buffer;
 };
 
-/* queue may be NULL. */
-static void move_to(struct supervisor *supervisor, GQueue *queue)
+static void enqueue(struct supervisor *supervisor, GQueue *queue)
 {
-    if (supervisor->queue)
-        g_queue_unlink(supervisor->queue, &supervisor->link);
-    supervisor->queue = queue;
-    if (queue) {
-        g_queue_push_tail_link(queue, &supervisor->link);
-        supervisor->queued_at = boot_time();
-    }
+    member_move(&supervisor->member, queue);
+    supervisor->queued_at = boot_time();
 }
 
 /* Closes the descriptor if it fails. */
@@ -107,7 +100,7 @@ static struct supervisor *add_supervisor(struct supervisors *supervisors)
 {
     struct supervisor *supervisor = g_new(struct supervisor, 1);
     *supervisor =
-        (struct supervisor){ .fd = -1, .shortcut = SHORTCUT_NONE, .link.data = supervisor };
+        (struct supervisor){ .fd = -1, .shortcut = SHORTCUT_NONE, .member.link.data = supervisor };
     g_hash_table_add(supervisors->all, supervisor);
     return supervisor;
 }
@@ -134,7 +127,7 @@ static void free_supervisor(void *data)
 {
     struct supervisor *supervisor = data;
     forget_latest_run(supervisor);
-    move_to(supervisor, NULL);
+    member_move(&supervisor->member, NULL);
     fd_close(&supervisor->fd);
     shortcut_close(&supervisor->shortcut);
     if (supervisor->signature)
@@ -154,7 +147,7 @@ void supervisor_ask_to_look(const struct supervisor *supervisor)
 /* It is freed when it hangs up. */
 static void dismiss(struct supervisor *supervisor)
 {
-    move_to(supervisor, NULL);
+    member_move(&supervisor->member, NULL);
     shutdown(supervisor->fd, SHUT_WR);
 }
 
@@ -177,7 +170,7 @@ static void dismiss_idle(struct supervisors *supervisors)
 
 void supervisors_withdraw(struct assignment *assignment)
 {
-    assignment_dequeue(assignment);
+    member_move(&assignment->waiting, NULL);
     if (assignment->counts_as_busy)
         assignment->hosts->busy--;
     assignment->counts_as_busy = false;
@@ -220,7 +213,7 @@ static struct host_set *host_set_of(struct supervisors *supervisors, const struc
 void supervisors_queue(struct supervisors *supervisors, struct assignment *assignment)
 {
     if (assignment->job->task->action != ACTION_PLUGIN) {
-        assignment_enqueue(assignment, &supervisors->waiting);
+        member_move(&assignment->waiting, &supervisors->waiting);
         return;
     }
     assignment->hosts = host_set_of(supervisors, assignment->job);
@@ -228,7 +221,7 @@ void supervisors_queue(struct supervisors *supervisors, struct assignment *assig
         assignment->signature =
             request_host_signature(assignment->request, assignment->job->pool->name);
     assignment->queued_at = boot_time();
-    assignment_enqueue(assignment, &assignment->hosts->line);
+    member_move(&assignment->waiting, &assignment->hosts->line);
     if (!g_ptr_array_find(supervisors->lines, assignment->hosts, NULL))
         g_ptr_array_add(supervisors->lines, assignment->hosts);
 }
@@ -278,8 +271,8 @@ static void offer(struct supervisors *supervisors, struct supervisor *supervisor
             fail_to_start(supervisors, assignment, failure);
         return;
     }
-    assignment_dequeue(assignment);
-    move_to(supervisor, NULL);
+    member_move(&assignment->waiting, NULL);
+    member_move(&supervisor->member, NULL);
     assignment->supervisor = supervisor;
     supervisor->assignment = assignment;
     if (!assignment->hosts)
@@ -311,7 +304,7 @@ static usec_t serve_line(struct supervisors *supervisors, struct host_set *hosts
             offer(supervisors, host, assignment);
         } else if (hosts->busy < supervisors->cpu_count || now >= due) {
             count_as_busy(assignment);
-            assignment_enqueue(assignment, &supervisors->waiting);
+            member_move(&assignment->waiting, &supervisors->waiting);
         } else {
             return due;
         }
@@ -379,7 +372,7 @@ static void plan_trim(struct supervisors *supervisors)
 
 static bool is_spare(const struct supervisor *supervisor)
 {
-    for (const GList *later = supervisor->link.next; later; later = later->next)
+    for (const GList *later = supervisor->member.link.next; later; later = later->next)
         if (!supervisor->signature ||
             g_string_equal(supervisor->signature, ((struct supervisor *)later->data)->signature))
             return true;
@@ -422,7 +415,7 @@ static void make_idle(struct supervisors *supervisors, struct supervisor *superv
     }
     if (supervisor->signature ? find_host(idle->tail, supervisor->signature) != NULL : idle->length)
         plan_trim(supervisors);
-    move_to(supervisor, idle);
+    enqueue(supervisor, idle);
 }
 
 /* Hearing from them */
@@ -542,7 +535,7 @@ static bool reconnect(struct supervisors *supervisors, struct supervisor *superv
 {
     supervisor->fd = records_connect(supervisors->records, supervisor->pid);
     if (watch(supervisors, &supervisor->fd, supervisor))
-        move_to(supervisor, NULL);
+        member_move(&supervisor->member, NULL);
     return supervisor->fd >= 0;
 }
 
@@ -596,7 +589,7 @@ static void hear_hang_up(struct supervisors *supervisors, struct supervisor *sup
         forget(supervisors, supervisor);
         return;
     }
-    move_to(supervisor, &supervisors->unconnected);
+    enqueue(supervisor, &supervisors->unconnected);
     look_at_unconnected(supervisors, supervisor, boot_time());
 }
 
@@ -641,7 +634,7 @@ void supervisors_adopt(struct supervisors *supervisors, struct assignment *assig
         supervisor->pid = record->supervisor;
         supervisor->assignment = assignment;
         if (!reconnect(supervisors, supervisor)) {
-            move_to(supervisor, &supervisors->unconnected);
+            enqueue(supervisor, &supervisors->unconnected);
             look_at_unconnected(supervisors, supervisor, boot_time());
         }
     }

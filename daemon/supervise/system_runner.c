@@ -194,7 +194,7 @@ static void finish_lookup(void *data)
 
 static bool is_pending(const struct assignment *assignment)
 {
-    return assignment->lookup || assignment->queue;
+    return assignment->lookup || assignment->waiting.queue;
 }
 
 static void call_off(struct assignment *assignment)
@@ -218,7 +218,7 @@ static enum run_result stopped_before_start(const struct assignment *assignment,
 static void enlist(struct system_runner *system, struct assignment *assignment)
 {
     assignment->changed = &system->changed;
-    g_queue_push_tail_link(&system->all, &assignment->link);
+    member_move(&assignment->in_all, &system->all);
 }
 
 static void begin(struct system_runner *system, struct assignment *assignment)
@@ -255,19 +255,18 @@ static void check_pending(struct system_runner *system, usec_t now)
 
 /* Ending */
 
-static void discard(struct system_runner *system, struct assignment *assignment)
+static void discard(struct assignment *assignment)
 {
     feed_free(assignment->feed);
     inbox_remove(assignment);
-    if (assignment->changed)
-        g_queue_unlink(&system->all, &assignment->link);
+    member_move(&assignment->in_all, NULL);
     assignment_free(assignment);
 }
 
 static void retire(struct system_runner *system, struct assignment *assignment)
 {
     struct record *record = assignment->record;
-    discard(system, assignment);
+    discard(assignment);
     if (!record)
         return;
     records_release(system->records, record);
@@ -414,8 +413,8 @@ static GArray *adopt_all(struct system_runner *system, uint64_t saved_identity, 
     for (guint i = 0; i < adoption.found->len; i++) {
         struct assignment *assignment =
             g_array_index(adoption.found, struct found_attempt, i).handle;
-        g_queue_unlink(&system->changed, &assignment->changed_link);
-        g_queue_push_tail_link(&system->changed, &assignment->changed_link);
+        member_move(&assignment->in_changed, NULL);
+        assignment_mark_changed(assignment);
     }
     return adoption.found;
 }
@@ -426,8 +425,8 @@ static GArray *adopt_all(struct system_runner *system, uint64_t saved_identity, 
 static void progress_some(struct system_runner *system)
 {
     for (guint count = MIN(system->changed.length, STEPS_PER_TURN); count > 0; count--) {
-        struct assignment *assignment = g_queue_pop_head_link(&system->changed)->data;
-        assignment->is_changed = false;
+        struct assignment *assignment = system->changed.head->data;
+        member_move(&assignment->in_changed, NULL);
         progress(system, assignment);
     }
 }
@@ -696,9 +695,9 @@ void system_runner_free(struct runner *runner)
         dispose_all(g_steal_pointer(&system->inbox.disposals));
     call_off_all(system);
     while (system->all.head)
-        discard(system, system->all.head->data);
+        discard(system->all.head->data);
     while (system->inbox.assignments.head)
-        discard(system, system->inbox.assignments.head->data);
+        discard(system->inbox.assignments.head->data);
     if (system->records) {
         records_forget(system->records, system->forgotten);
         if (system->phase == RUNNER_ENDING)

@@ -1,5 +1,6 @@
 #include "watch/file_set.h"
 
+#include "base/member.h"
 #include "base/numbers.h"
 #include "schedule/usec.h"
 #include "store/history.h"
@@ -107,10 +108,9 @@ static enum writers probe_writers(const char *path)
 }
 
 struct file {
-    uint64_t stamp; /* when it got its run; 0 if it has had none */
-    usec_t time;    /* wall time of the last hint, or of its last change if a scan found it */
-    GQueue *list;   /* file_set.line, file_set.unsettled or NULL */
-    GList link;
+    uint64_t stamp;       /* when it got its run; 0 if it has had none */
+    usec_t time;          /* wall time of the last hint, or of its last change if a scan found it */
+    struct member member; /* of file_set.line, file_set.unsettled or neither */
     enum file_hint hint;
     bool is_listed; /* during a scan */
     char name[];
@@ -154,26 +154,15 @@ static struct file *file_named(struct file_set *set, const char *name)
         return file;
     size_t size = strlen(name) + 1;
     file = g_malloc0(sizeof *file + size);
-    file->link.data = file;
+    file->member.link.data = file;
     memcpy(file->name, name, size);
     g_hash_table_insert(set->files, file->name, file);
     return file;
 }
 
-static void put_in(struct file *file, GQueue *list)
-{
-    if (file->list == list)
-        return;
-    if (file->list)
-        g_queue_unlink(file->list, &file->link);
-    file->list = list;
-    if (list)
-        g_queue_push_tail_link(list, &file->link);
-}
-
 static void let_go(struct file_set *set, struct file *file)
 {
-    put_in(file, NULL);
+    member_move(&file->member, NULL);
     if (file->stamp)
         add_news(set, path_of(set, file->name), 0);
 }
@@ -243,7 +232,7 @@ void file_set_note(struct file_set *set, const char *name, enum file_hint hint)
     struct file *file = file_named(set, name);
     file->hint = hint;
     file->time = g_get_real_time();
-    put_in(file, &set->line);
+    member_move(&file->member, &set->line);
     set->look_again_delay = 0;
 }
 
@@ -259,7 +248,7 @@ static void scan_name(struct file_set *set, const char *name)
         return;
     file->hint = HINT_NONE;
     file->time = facts.changed;
-    put_in(file, &set->line);
+    member_move(&file->member, &set->line);
 }
 
 static gboolean was_not_listed(G_GNUC_UNUSED void *name, void *value, void *set)
@@ -326,7 +315,7 @@ static void look_again_later(struct file_set *set, struct file *file)
 {
     usec_t time = g_get_monotonic_time() + MAX(set->look_again_delay, LOOK_AGAIN_FIRST);
     set->look_again_at = set->unsettled.length ? MIN(set->look_again_at, time) : time;
-    put_in(file, &set->unsettled);
+    member_move(&file->member, &set->unsettled);
 }
 
 /* They came before those in line. */
@@ -334,7 +323,7 @@ static void look_again(struct file_set *set)
 {
     set->look_again_delay = CLAMP(2 * set->look_again_delay, LOOK_AGAIN_FIRST, LOOK_AGAIN_LONGEST);
     for (GList *link; (link = g_queue_pop_tail_link(&set->unsettled));) {
-        ((struct file *)link->data)->list = &set->line;
+        ((struct file *)link->data)->member.queue = &set->line;
         g_queue_push_head_link(&set->line, link);
     }
 }
@@ -348,7 +337,7 @@ void file_set_check(struct file_set *set, size_t room)
         g_autofree char *path = path_of(set, file->name);
         uint64_t stamp = 0;
         enum verdict verdict = judge(file, path, &stamp);
-        put_in(file, NULL);
+        member_move(&file->member, NULL);
         if (verdict == FILE_GONE)
             forget(set, file);
         else if (verdict == FILE_UNSETTLED)
