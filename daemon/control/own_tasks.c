@@ -14,7 +14,7 @@ static bool names_peer(const char *operator_name, const struct peer *peer)
     gid_t gid;
     if (*operator_name != '@')
         return account_find_uid(operator_name, &uid) && uid == peer->uid;
-    return account_find_gid(operator_name + 1, &gid) && peer_is_in_group(peer, gid);
+    return account_find_gid(operator_name + 1, &gid, NULL) && peer_is_in_group(peer, gid);
 }
 
 /* With `answers`, each name is looked up once. */

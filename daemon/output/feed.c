@@ -88,11 +88,6 @@ const char *feed_path(const struct feed *feed)
     return feed->output->path;
 }
 
-uint64_t feed_first_hold(struct feed *feed)
-{
-    return output_hold(feed->output);
-}
-
 /* Events */
 
 static void number_from(struct feed *feed, uint64_t position, unsigned step)

@@ -14,7 +14,8 @@
 struct feed;
 
 /* Asks that the attempt's pipes be read no further than a position; OUTPUT_POSITION_NONE lets go.
- * It is called from any thread until feed_free(), under a lock that the feed takes too. */
+ * It is called from any thread from feed_new() until feed_free(), under a lock that the feed takes
+ * too. */
 typedef void feed_hold(void *context, uint64_t position);
 
 /* The strings are copied. */
@@ -42,9 +43,6 @@ void feed_free(struct feed *feed);
 
 /* For the attempt's output_writer. Good until feed_free(). */
 const char *feed_path(const struct feed *feed);
-
-/* The hold that the attempt has to start with, or OUTPUT_POSITION_NONE. */
-uint64_t feed_first_hold(struct feed *feed);
 
 /* Chunks come in order, but any may be left out or come twice. is_stored is what
  * output_writer_add() returned. A stored chunk needs no data, and from log_limit on it is a waste

@@ -71,7 +71,6 @@ void output_attach(struct output *output, const struct output_source *source);
 void output_detach(struct output *output);
 void output_add(struct output *output, const struct output_chunk *chunk, bool is_stored);
 void output_mark_ended(struct output *output);
-uint64_t output_hold(struct output *output);
 
 /* Waits while the output is at its hold, by the rule that a supervisor follows. */
 void output_await_client(struct output *output);

@@ -360,14 +360,6 @@ void output_pace(struct output *output, uint64_t position)
     unlock_entry(entry);
 }
 
-uint64_t output_hold(struct output *output)
-{
-    struct entry *entry = lock_entry(output);
-    uint64_t hold = entry->hold;
-    unlock_entry(entry);
-    return hold;
-}
-
 void output_await_client(struct output *output)
 {
     struct entry *entry = lock_entry(output);
@@ -401,7 +393,7 @@ void output_attach(struct output *output, const struct output_source *source)
     struct pace *pace = pace_of(entry);
     if (pace) {
         pace->running = entry;
-        entry->hold = hold_for(pace);
+        set_hold(entry, hold_for(pace));
     }
     unlock_entry(entry);
 }

@@ -39,17 +39,11 @@ static uint64_t boot_identity(void)
 
 static gid_t find_control_group(struct event_bus *events, const char *name)
 {
-    if (!name)
-        return CONTROL_NO_GROUP;
-    struct account account;
+    gid_t group = CONTROL_NO_GROUP;
     g_autofree char *error = NULL;
-    if (!account_find(&account, NULL, name, &error)) {
+    if (name && !account_find_gid(name, &group, &error))
         event_bus_trouble(events, "control_group",
                           "control_group lets nobody in until a reload: %s", error);
-        return CONTROL_NO_GROUP;
-    }
-    gid_t group = account.gid;
-    account_clear(&account);
     return group;
 }
 

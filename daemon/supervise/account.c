@@ -15,11 +15,14 @@ static bool parse_id(const char *text, guint64 *id)
     return g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX - 1, id, NULL);
 }
 
-static char *describe_failure(const char *kind, const char *name, int failure)
+/* Returns false. error may be NULL, here and below. */
+static bool fail(char **error, const char *kind, const char *name, int failure)
 {
-    if (failure == 0 || failure == ENOENT)
-        return g_strdup_printf("%s \"%s\" does not exist", kind, name);
-    return g_strdup_printf("cannot look up %s \"%s\": %s", kind, name, g_strerror(failure));
+    if (error && (failure == 0 || failure == ENOENT))
+        *error = g_strdup_printf("%s \"%s\" does not exist", kind, name);
+    else if (error)
+        *error = g_strdup_printf("cannot look up %s \"%s\": %s", kind, name, g_strerror(failure));
+    return false;
 }
 
 static bool find_user(struct account *account, const char *user, char **error)
@@ -34,10 +37,8 @@ static bool find_user(struct account *account, const char *user, char **error)
                                 : getpwnam_r(user, &entry, buffer->str, size, &found);
         if (failure == ERANGE)
             continue;
-        if (!found) {
-            *error = describe_failure("user", user, failure);
-            return false;
-        }
+        if (!found)
+            return fail(error, "user", user, failure);
         *account = (struct account){
             .uid = found->pw_uid,
             .gid = found->pw_gid,
@@ -48,7 +49,7 @@ static bool find_user(struct account *account, const char *user, char **error)
     }
 }
 
-static bool find_group(gid_t *gid, const char *group, char **error)
+bool account_find_gid(const char *group, gid_t *gid, char **error)
 {
     guint64 id;
     if (parse_id(group, &id)) {
@@ -62,10 +63,8 @@ static bool find_group(gid_t *gid, const char *group, char **error)
         int failure = getgrnam_r(group, &entry, buffer->str, size, &found);
         if (failure == ERANGE)
             continue;
-        if (!found) {
-            *error = describe_failure("group", group, failure);
-            return false;
-        }
+        if (!found)
+            return fail(error, "group", group, failure);
         *gid = found->gr_gid;
         return true;
     }
@@ -83,8 +82,7 @@ static void list_groups(struct account *account)
 void account_find_self(struct account *account)
 {
     g_autofree char *number = g_strdup_printf("%u", geteuid());
-    g_autofree char *error = NULL;
-    if (!find_user(account, number, &error))
+    if (!find_user(account, number, NULL))
         *account = (struct account){
             .uid = geteuid(),
             .name = g_strdup(number),
@@ -100,7 +98,7 @@ bool account_find(struct account *account, const char *user, const char *group, 
     else if (!find_user(account, user, error))
         return false;
 
-    if (group && !find_group(&account->gid, group, error)) {
+    if (group && !account_find_gid(group, &account->gid, error)) {
         account_clear(account);
         return false;
     }
@@ -116,25 +114,17 @@ bool account_find(struct account *account, const char *user, const char *group, 
 bool account_find_uid(const char *user, uid_t *uid)
 {
     struct account account = { 0 };
-    g_autofree char *error = NULL;
-    bool is_found = find_user(&account, user, &error);
+    bool is_found = find_user(&account, user, NULL);
     *uid = account.uid;
     account_clear(&account);
     return is_found;
-}
-
-bool account_find_gid(const char *group, gid_t *gid)
-{
-    g_autofree char *error = NULL;
-    return find_group(gid, group, &error);
 }
 
 char *account_name_of(uid_t uid)
 {
     struct account account = { 0 };
     g_autofree char *number = g_strdup_printf("%u", uid);
-    g_autofree char *error = NULL;
-    find_user(&account, number, &error);
+    find_user(&account, number, NULL);
     char *name = g_steal_pointer(&account.name);
     account_clear(&account);
     return name;

@@ -21,7 +21,7 @@ bool account_find(struct account *account, const char *user, const char *group, 
 
 /* These look up no more than they return. */
 bool account_find_uid(const char *user, uid_t *uid);
-bool account_find_gid(const char *group, gid_t *gid);
-char *account_name_of(uid_t uid); /* a new string, or NULL */
+bool account_find_gid(const char *group, gid_t *gid, char **error); /* error may be NULL */
+char *account_name_of(uid_t uid);                                   /* a new string, or NULL */
 
 void account_clear(struct account *account);

@@ -79,11 +79,9 @@ void inbox_hold(void *assignment, uint64_t position)
     post_and_unlock(assignment);
 }
 
-void inbox_set_first_hold(struct assignment *assignment, uint64_t position)
+void inbox_update_orders(struct assignment *assignment)
 {
-    struct orders *orders = lock_orders(assignment);
-    if (!orders->hold_renewed)
-        assignment->orders.hold_position = orders->hold_position = position;
+    assignment->orders = *lock_orders(assignment);
     pthread_mutex_unlock(&assignment->inbox->lock);
 }
 

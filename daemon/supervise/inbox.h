@@ -35,9 +35,7 @@ void inbox_take_assignments(struct inbox *inbox, void (*each)(void *context, str
                             void *context);
 GSList *inbox_take(struct inbox *inbox, GSList **list);
 void inbox_remove(struct assignment *assignment);
-
-/* Sets the hold that an attempt starts with, unless the feed has asked for a later one already. */
-void inbox_set_first_hold(struct assignment *assignment, uint64_t position);
+void inbox_update_orders(struct assignment *assignment);
 
 /* Returns whether it is empty. If so, whatever comes next writes to wake_fd, until inbox_wake(). */
 bool inbox_sleep(struct inbox *inbox);

@@ -35,8 +35,7 @@ struct records {
 
     uint32_t last_ticket;
     uint64_t last_serial;
-    GArray *stamped; /* numbers, up to last_serial */
-    guint first_stamped;
+    GQueue stamped; /* records, up to last_serial */
 };
 
 static struct records_header *header_of(const struct records *records)
@@ -161,7 +160,6 @@ struct records *records_open(const char *folder, struct event_bus *events)
         .file = { .fd = -1, .limit = RECORDS_IN_FILE, .lowest_free = 1 },
         .memory = { memfd_create("tpoold-records", MFD_CLOEXEC), RECORDS_IN_FILE, RECORDS_IN_FILE,
                     RECORDS_MAX, RECORDS_IN_FILE },
-        .stamped = g_array_new(false, false, sizeof(unsigned)),
         .all = MAP_FAILED,
     };
     if (records->memory.fd >= 0)
@@ -191,7 +189,7 @@ void records_free(struct records *records)
     fd_close(&records->file.fd);
     fd_close(&records->memory.fd);
     fd_close(&records->folder_fd);
-    g_array_unref(records->stamped);
+    g_queue_clear(&records->stamped);
     g_free(records->holds);
     g_free(records->folder);
     g_free(records);
@@ -303,24 +301,16 @@ uint64_t records_stamp(struct records *records, struct record *record)
     if (number >= RECORDS_IN_FILE)
         return 0;
     records->holds[number]++;
-    g_array_append_val(records->stamped, number);
+    g_queue_push_tail(&records->stamped, record);
     return record->serial = ++records->last_serial;
 }
 
 void records_forget(struct records *records, uint64_t serial)
 {
-    GArray *stamped = records->stamped;
-    for (; records->first_stamped < stamped->len; records->first_stamped++) {
-        struct record *record =
-            &records->all[g_array_index(stamped, unsigned, records->first_stamped)];
-        if (record->serial > serial)
-            break;
+    for (struct record *record;
+         (record = g_queue_peek_head(&records->stamped)) && record->serial <= serial;) {
         record->is_stored = true;
-        records_release(records, record);
-    }
-    if (records->first_stamped > stamped->len / 2) {
-        g_array_remove_range(stamped, 0, records->first_stamped);
-        records->first_stamped = 0;
+        records_release(records, g_queue_pop_head(&records->stamped));
     }
 }
 

@@ -142,9 +142,7 @@ static void queue_for_supervisor(struct system_runner *system, struct assignment
         return;
     }
     open_feed(system, assignment, feed_options_of(assignment->job));
-    uint64_t first_hold = feed_first_hold(assignment->feed);
-    if (first_hold != OUTPUT_POSITION_NONE)
-        inbox_set_first_hold(assignment, first_hold);
+    inbox_update_orders(assignment); /* a client may hold its output from the start */
     assignment->request =
         request_new(&system->daemon, assignment->job, lookup, feed_path(assignment->feed));
     assignment->has_preface = lookup && lookup->env_file.doubt;

@@ -199,7 +199,8 @@ START_TEST(a_client_holds_a_run_until_it_goes)
     struct feed_options options = options_with_limit(0);
     ck_assert(outputs_begin_pacing(outputs, 9) && !outputs_begin_pacing(outputs, 9));
     struct feed *feed = feed_new(outputs, &options);
-    ck_assert_uint_lt(feed_first_hold(feed), options.keep);
+    ck_assert_uint_lt(last_hold, options.keep);
+    ck_assert_uint_gt(last_hold, 0);
     struct output *output = output_get(outputs, 9, 1);
     output_pace(output, 1 << 30);
     ck_assert(last_hold > 1 << 30 && last_hold < (1 << 30) + options.keep / 3);
