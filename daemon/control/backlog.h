@@ -2,7 +2,7 @@
  * client or for all together, the rest is only counted, as a gap. It has no lock of its own. */
 #pragma once
 
-#include "output/output.h"
+#include "output/outputs.h"
 
 /* A stretch of output, then an event; either may be missing. With neither, it is a gap. */
 struct note {

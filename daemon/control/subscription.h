@@ -6,7 +6,7 @@
 #pragma once
 
 #include "control/call.h"
-#include "output/output.h"
+#include "output/outputs.h"
 #include "store/history.h"
 
 struct subscriptions;

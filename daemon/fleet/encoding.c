@@ -1,7 +1,7 @@
 #include "fleet/encoding.h"
 
 #include "base/text.h"
-#include "output/output.h"
+#include "output/outputs.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/file.h"
-#include "output/output.h"
+#include "output/outputs.h"
 
 /* Set output and position, and leave the rest zero. */
 struct output_cursor {

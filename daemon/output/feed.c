@@ -3,10 +3,11 @@
  * it. Past the log's limit, all positions count as the one just after the limit. */
 #include "output/feed.h"
 
+#include "output/chunk.h"
 #include "output/cursor.h"
 #include "output/file.h"
-#include "output/lines.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -22,6 +23,105 @@ enum {
 enum { STEP_HOLE = 2, STEP_FINISH = 4, STEP_FINISHED = 31, STEP_FLUSH = 32, STEP_COUNT = 64 };
 
 #define LOG_LIMIT_MAX (RECEIPT_POSITION_MAX / STEP_COUNT - 1)
+
+/* Turns an attempt's bytes into lines, in bounded memory. Where it ends a line does not depend on
+ * how the bytes were divided into chunks, so a later daemon finds the same lines. */
+
+struct output_line {
+    enum output_stream stream;
+    const char *text;
+    size_t length;
+    bool is_partial; /* no newline followed */
+    uint64_t end;    /* the position by which it was known to be complete */
+    usec_t time;
+};
+
+typedef void line_sink(void *context, const struct output_line *line);
+
+/* All zero is an empty one. */
+struct lines {
+    struct unfinished_line *unfinished[STREAM_COUNT];
+};
+
+enum { UTF8_MAX_LENGTH = 4 };
+
+struct unfinished_line {
+    struct output_line line;
+    char text[OUTPUT_LINE_MAX + 1]; /* one more shows whether a full line ends there */
+};
+
+/* Passes on the front of an overlong line, without splitting a UTF-8 character. */
+static void split(struct unfinished_line *held, line_sink *sink, void *context)
+{
+    struct output_line front = held->line;
+    front.length = OUTPUT_LINE_MAX;
+    while (front.length > OUTPUT_LINE_MAX - (UTF8_MAX_LENGTH - 1) &&
+           (held->text[front.length] & 0xc0) == 0x80)
+        front.length--;
+    sink(context, &front);
+    held->line.length -= front.length;
+    memmove(held->text, held->text + front.length, held->line.length);
+}
+
+static struct output_line *hold(struct lines *lines, struct output_chunk chunk, line_sink *sink,
+                                void *context)
+{
+    struct unfinished_line *held = lines->unfinished[chunk.stream];
+    if (!held) {
+        held = lines->unfinished[chunk.stream] = g_new(struct unfinished_line, 1);
+        held->line = (struct output_line){ chunk.stream, held->text, .is_partial = true };
+    }
+    held->line.time = chunk.time;
+    while (chunk.length > 0) {
+        size_t part = MIN(chunk.length, sizeof held->text - held->line.length);
+        memcpy(held->text + held->line.length, chunk.data, part);
+        held->line.length += part;
+        held->line.end = chunk.position + part;
+        chunk = output_chunk_from(chunk, held->line.end);
+        if (held->line.length > OUTPUT_LINE_MAX)
+            split(held, sink, context);
+    }
+    return &held->line;
+}
+
+static void lines_add(struct lines *lines, const struct output_chunk *chunk, line_sink *sink,
+                      void *context)
+{
+    struct output_chunk rest = *chunk;
+    for (const char *newline; (newline = memchr(rest.data, '\n', rest.length));) {
+        struct output_chunk front = rest;
+        front.length = newline - rest.data;
+        struct output_line line = { rest.stream, rest.data, front.length, .time = rest.time };
+        if (lines->unfinished[rest.stream] || front.length > OUTPUT_LINE_MAX)
+            line = *hold(lines, front, sink, context);
+        line.is_partial = false;
+        line.end = output_chunk_end(&front) + 1;
+        sink(context, &line);
+        g_clear_pointer(&lines->unfinished[rest.stream], g_free);
+        rest = output_chunk_from(rest, line.end);
+    }
+    if (rest.length)
+        hold(lines, rest, sink, context);
+}
+
+/* Passes on the lines that have no newline yet, or drops them if sink is NULL. */
+static void lines_flush(struct lines *lines, line_sink *sink, void *context)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        g_autofree struct unfinished_line *held = g_steal_pointer(&lines->unfinished[stream]);
+        if (held && sink)
+            sink(context, &held->line);
+    }
+}
+
+/* The bytes that those have. */
+static size_t lines_held(const struct lines *lines)
+{
+    size_t length = 0;
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        length += lines->unfinished[stream] ? lines->unfinished[stream]->line.length : 0;
+    return length;
+}
 
 struct feed {
     struct feed_options options;

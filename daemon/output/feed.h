@@ -11,6 +11,8 @@
 #include "output/chunk.h"
 #include "output/outputs.h"
 
+enum { OUTPUT_LINE_MAX = 3968 }; /* a longer line is logged in pieces */
+
 struct feed;
 
 /* Asks that the attempt's pipes be read no further than a position; OUTPUT_POSITION_NONE lets go.

@@ -1,4 +1,4 @@
-#include "output/output.h"
+#include "output/outputs.h"
 
 #include "base/thread.h"
 #include "output/file.h"

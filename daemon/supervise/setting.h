@@ -4,7 +4,7 @@
 
 #include "cgroup/pool_cgroups.h"
 #include "model/job.h"
-#include "output/output.h"
+#include "output/outputs.h"
 #include "supervise/account.h"
 #include "supervise/env_file.h"
 #include "supervise/request.h"

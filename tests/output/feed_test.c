@@ -1,8 +1,6 @@
 /* From chunks to the log and the outcome. */
 #include "fixture.h"
 
-#include "output/lines.h"
-
 #include <string.h>
 
 static _Atomic uint64_t word;
