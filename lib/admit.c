@@ -70,16 +70,13 @@ bool tpool_withdraw(struct tpool *pool, struct tpool_ticket ticket)
 int tpool_evict(struct tpool *pool, struct tpool_task *task)
 {
     struct entry entry;
-    for (;;) {
+    do {
         pool_lock(pool);
         int r = tpool_queue_evict(pool, &entry);
         tpool_pool_unlock(pool);
         if (r < 0)
             return r;
-        if (!job_is_skipped(entry_job(&entry)))
-            break;
-        tpool_run_drop(pool, &entry, TPOOL_FAILED); /* nobody must run it elsewhere */
-    }
+    } while (tpool_run_drop_if_skipped(pool, &entry));
 
     struct tpool_future *job = entry_job(&entry);
     struct tpool_outcome outcome = outcome_of(TPOOL_DISCARDED, 0, NULL, 0);

@@ -11,8 +11,7 @@
  * header's bit instead, and whoever sets its last bit frees it.
  *
  * Under AddressSanitizer each block has a slab of its own, so that its misuse can be seen. */
-#ifndef TPOOL_ALLOCATOR_H
-#define TPOOL_ALLOCATOR_H
+#pragma once
 
 #include "sync.h"
 
@@ -49,5 +48,3 @@ void tpool_allocator_trim(struct allocator *allocator);
 
 /* After this, blocks may only be given back. */
 void tpool_allocator_close(struct allocator *allocator);
-
-#endif

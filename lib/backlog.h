@@ -2,8 +2,7 @@
  *
  * It never allocates. Adding at the back and taking from the front cost constant time on average,
  * and anything else logarithmic time. */
-#ifndef TPOOL_BACKLOG_H
-#define TPOOL_BACKLOG_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -33,5 +32,3 @@ struct node *tpool_backlog_from(struct backlog *backlog, struct place place);
 /* NULL if it is empty. */
 struct node *tpool_backlog_first(struct backlog *backlog);
 struct node *tpool_backlog_last(struct backlog *backlog);
-
-#endif

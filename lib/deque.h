@@ -7,8 +7,7 @@
  * wanted by both, and a compare-and-swap on the top settles that. The store that raises the bottom
  * publishes the item. A thief may read an item that is being overwritten: the fields are atomic for
  * that reason, and its swap then fails. */
-#ifndef TPOOL_DEQUE_H
-#define TPOOL_DEQUE_H
+#pragma once
 
 #include "entry.h"
 #include "sync.h"
@@ -193,5 +192,3 @@ bool tpool_tasks_extract(struct deques *deques, const struct tpool_group *group,
 /* How many slots the deque of tasks has. Freeing them needs it empty, and nobody looking. */
 size_t tpool_tasks_capacity(struct deques *deques);
 void tpool_tasks_free(struct deques *deques);
-
-#endif

@@ -1,6 +1,5 @@
 /* The small form in which a task waits in the ring, a deque or the timer heap. */
-#ifndef TPOOL_ENTRY_H
-#define TPOOL_ENTRY_H
+#pragma once
 
 #include "tpool.h"
 
@@ -35,5 +34,3 @@ static inline struct tpool_future *entry_job(const struct entry *entry)
 {
     return entry->fn ? NULL : entry->arg;
 }
-
-#endif

@@ -9,8 +9,7 @@
  * moves a little with each removal. Putting a timer off changes only the slot too: its mark is
  * moved when it reaches the top, or in a sweep. Bringing it forward adds a mark of a new
  * generation, which makes the old one stale. Both arrays grow by chunks, so no call takes long. */
-#ifndef TPOOL_HEAP_H
-#define TPOOL_HEAP_H
+#pragma once
 
 #include "entry.h"
 
@@ -53,5 +52,3 @@ void tpool_heap_rearm(struct tpool_timers *heap, tpool_timer timer, int64_t dead
 void tpool_heap_remove(struct tpool_timers *heap, tpool_timer timer);
 
 void tpool_heap_free(struct tpool_timers *heap);
-
-#endif

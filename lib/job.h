@@ -11,8 +11,7 @@
  * on the word, and the first wins. The outcome's fields are written between deciding and
  * publishing, and read only by those who have seen the published state; every access to the word is
  * at least acquire-release. */
-#ifndef TPOOL_JOB_H
-#define TPOOL_JOB_H
+#pragma once
 
 #include "allocator.h"
 #include "backlog.h"
@@ -281,5 +280,3 @@ static inline struct tpool_outcome entry_outcome(const struct entry *entry, enum
     const char *origin = entry_job(entry) ? entry_job(entry)->origin : entry->origin;
     return outcome_of(state, code, origin, entry->thread);
 }
-
-#endif

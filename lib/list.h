@@ -1,6 +1,5 @@
 /* A circular, intrusive, doubly linked list. */
-#ifndef TPOOL_LIST_H
-#define TPOOL_LIST_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,5 +34,3 @@ static inline void list_remove(struct link *link)
     link->next->previous = link->previous;
     list_init(link);
 }
-
-#endif

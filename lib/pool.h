@@ -25,8 +25,7 @@
  *   - A thread pushes on a deque, and then looks at the parked and the searchers.
  * Each writes before it reads, in sequentially consistent order, so at least one sees the other.
  * The models in tests/model/ check this, along with shutdown. */
-#ifndef TPOOL_POOL_H
-#define TPOOL_POOL_H
+#pragma once
 
 #include "deque.h"
 #include "heap.h"
@@ -652,5 +651,3 @@ static inline void run_to_end(struct run *run, const struct work *work, bool wit
     }
     run->credit += group != NULL;
 }
-
-#endif

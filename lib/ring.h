@@ -21,8 +21,7 @@
  * succeeds, since the pointer moves only after the position has. A worker may read a cell that has
  * since been taken and used again: the fields are atomic for that reason, and its swap then fails.
  * For the same reason spare segments are freed only while no worker is looking. */
-#ifndef TPOOL_RING_H
-#define TPOOL_RING_H
+#pragma once
 
 #include "entry.h"
 #include "sync.h"
@@ -262,5 +261,3 @@ uint64_t tpool_ring_departures(struct ring *ring, uint64_t head);
 void tpool_ring_free_spares(struct ring *ring);
 
 void tpool_ring_free(struct ring *ring);
-
-#endif

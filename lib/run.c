@@ -129,6 +129,14 @@ void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_st
     tpool_job_publish(entry_job(entry));
 }
 
+bool tpool_run_drop_if_skipped(struct tpool *pool, const struct entry *entry)
+{
+    bool skipped = job_is_skipped(entry_job(entry));
+    if (skipped)
+        tpool_run_drop(pool, entry, TPOOL_FAILED);
+    return skipped;
+}
+
 struct tpool_future *tpool_run_refuse(struct tpool *pool, struct tpool_future *job, int reason)
 {
     struct entry entry = job_entry(job);

@@ -1,6 +1,5 @@
 /* One run of a task: what the task can see of it, its group, its hooks, and its ending. */
-#ifndef TPOOL_RUN_H
-#define TPOOL_RUN_H
+#pragma once
 
 #include "job.h"
 
@@ -112,6 +111,10 @@ void tpool_run_end(struct run *run, const struct entry *entry, int code);
 /* Ends, and publishes, a task that will not run. */
 void tpool_run_drop(struct tpool *pool, const struct entry *entry, enum tpool_state state);
 
+/* A task that only passes on a failure must not be given to anyone to run elsewhere. Ends such a
+ * task, and returns true. */
+bool tpool_run_drop_if_skipped(struct tpool *pool, const struct entry *entry);
+
 /* Ends an accepted job that could not be queued, for this reason, and returns it to be published.
  */
 struct tpool_future *tpool_run_refuse(struct tpool *pool, struct tpool_future *job, int reason);
@@ -128,5 +131,3 @@ void tpool_run_abandon(struct run *run, const struct entry *entry);
 /* The pool and the task may be NULL. */
 void tpool_run_report(struct tpool *pool, const struct tpool_task *task,
                       const struct tpool_outcome *outcome);
-
-#endif

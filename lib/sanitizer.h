@@ -1,8 +1,7 @@
 /* What a program's sanitizer must be told about a library that was built without it.
  *
  * The sanitizers' calls are weak symbols, which are NULL unless the program brings them. */
-#ifndef TPOOL_SANITIZER_H
-#define TPOOL_SANITIZER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,5 +47,3 @@ static inline bool asan_is_present(void)
 {
     return __builtin_expect(__asan_address_is_poisoned != NULL, 0);
 }
-
-#endif

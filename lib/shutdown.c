@@ -28,9 +28,7 @@ static void hand_back(struct tpool *pool, const struct entry *entry, struct hand
 static void give_up(struct tpool *pool, const struct work *work, struct handed_back *back)
 {
     pool_hold_and_unlock(pool);
-    if (job_is_skipped(entry_job(&work->entry))) /* nobody must run it elsewhere */
-        tpool_run_drop(pool, &work->entry, TPOOL_FAILED);
-    else
+    if (!tpool_run_drop_if_skipped(pool, &work->entry))
         hand_back(pool, &work->entry, back);
     if (work->group) {
         tpool_group_cancel(work->group);

@@ -1,6 +1,5 @@
 /* Time, futexes, bounded spinning, and the lock that is built from them. */
-#ifndef TPOOL_SYNC_H
-#define TPOOL_SYNC_H
+#pragma once
 
 #include "sanitizer.h"
 #include "tpool.h"
@@ -143,5 +142,3 @@ static inline void lock_release(struct lock *lock)
     if (atomic_exchange_explicit(&lock->word, LOCK_FREE, memory_order_release) == LOCK_HAS_SLEEPERS)
         tpool_futex_wake(&lock->word, 1);
 }
-
-#endif
