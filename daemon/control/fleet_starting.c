@@ -156,15 +156,34 @@ void fleet_submit(struct call *call, struct submission *submission, struct comma
         call_then(call, begin_submission);
 }
 
+/* For a request that the database works through a page at a time. */
+struct counting {
+    struct fleet_call fleet;
+    uint64_t count;
+};
+
+static void ask_to_cancel(struct call *call, json_t *before, call_step *then)
+{
+    json_t *arguments = json_pack("{sO* sO* sO* so}", "run", json_object_get(call->request, "run"),
+                                  "pool", json_object_get(call->request, "pool"), "before", before,
+                                  "origin", json_from_text(call->origin));
+    fleet_call_ask(call, (struct asking){ "cancel", .arguments = arguments }, then);
+}
+
 static void on_pool_cancelled(struct call *call)
 {
     const json_t *answer = fleet_call_answer(call);
     if (!answer)
         return;
+    uint64_t count = ((struct counting *)call->state)->count += wire_number(answer, "count");
+    if (wire_flag(answer, "more")) {
+        ask_to_cancel(call, json_object_get(answer, "before"), on_pool_cancelled);
+        return;
+    }
 
     /* This host's runs of configured tasks are in it too, if it has the pool. */
     const char *pool = wire_text(call->request, "pool");
-    uint64_t count = wire_number(answer, "count"), own = 0;
+    uint64_t own = 0;
     g_autofree char *error = NULL;
     if (engine_cancel_pool(call->daemon->engine, pool, call->origin, &own, &error) || count ||
         wire_flag(answer, "has_pool"))
@@ -190,23 +209,13 @@ static void on_cancelled(struct call *call)
 
 void fleet_cancel(struct call *call)
 {
-    json_t *id = json_object_get(call->request, "run");
-    json_t *arguments =
-        json_pack("{sO* sO* so}", "run", id, "pool", json_object_get(call->request, "pool"),
-                  "origin", json_from_text(call->origin));
-    fleet_call_begin(call, sizeof(struct fleet_call));
-    fleet_call_ask(call, (struct asking){ "cancel", .arguments = arguments },
-                   id ? on_cancelled : on_pool_cancelled);
+    fleet_call_begin(call, sizeof(struct counting));
+    ask_to_cancel(call, NULL, wire_number(call->request, "run") ? on_cancelled : on_pool_cancelled);
 }
-
-struct retrying {
-    struct fleet_call fleet;
-    uint64_t count;
-};
 
 static void on_retried(struct call *call)
 {
-    struct retrying *retrying = call->state;
+    struct counting *retrying = call->state;
     const json_t *answer = fleet_call_answer(call);
     if (!answer)
         return;
@@ -228,6 +237,6 @@ static void on_retried(struct call *call)
 void fleet_retry(struct call *call)
 {
     json_t *arguments = json_pack("{sO}", "run", json_object_get(call->request, "run"));
-    fleet_call_begin(call, sizeof(struct retrying));
+    fleet_call_begin(call, sizeof(struct counting));
     fleet_call_ask(call, (struct asking){ "retry", .arguments = arguments }, on_retried);
 }

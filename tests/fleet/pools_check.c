@@ -372,6 +372,18 @@ START_TEST(a_pool_is_counted_and_cancelled_as_a_whole_from_any_host)
     ck_assert_ptr_nonnull(strstr(rig_ctl(hosts[0], "cancel", "--pool", "q")->err, "no pool"));
 }
 
+START_TEST(a_pool_is_cancelled_a_page_at_a_time)
+{
+    start_with_one_taker();
+    rig_ctl_ok(hosts[1], "pause", "--pool", "p");
+    sql("select tpoold_exchange_steps('test', 'h', 1, 1, jsonb_object_agg(n, jsonb_build_object("
+        " 'task', 't', 'pool', 'p', 'priority', 0, 'scheduled', 1, 'origin', '')))"
+        " from generate_series(1, 1200) n");
+    ck_assert_str_eq(sql("select tpoold_cancel('test', '{\"pool\": \"p\"}') -> 'count'"), "500");
+    ck_assert_int_eq(cancel_pool(hosts[0]), 700);
+    ck_assert_str_eq(sql("select count(*) from tpoold_queue"), "0");
+}
+
 START_TEST(an_idle_host_sends_nothing_between_beats)
 {
     static const char activity[] = "select max(query_start) from pg_stat_activity"
@@ -544,6 +556,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, runs_that_were_taken_ahead_go_back_when_their_host_slows_down);
     tcase_add_test(tests, runs_that_a_killed_daemon_had_not_started_go_back_and_run_once);
     tcase_add_test(tests, a_pool_is_counted_and_cancelled_as_a_whole_from_any_host);
+    tcase_add_test(tests, a_pool_is_cancelled_a_page_at_a_time);
     tcase_add_test(tests, a_timed_pause_ends_on_every_host_and_what_it_skipped_is_not_made_up);
     tcase_add_test(tests, an_idle_host_sends_nothing_between_beats);
     tcase_add_test(tests, a_pause_holds_on_every_host_also_one_that_was_down);

@@ -125,26 +125,31 @@ begin
     return '{}';
 end $$;
 
--- Cancels a run, a batch, or all of a pool's.
+-- Cancels a run, a batch, or a page of a pool's submissions: the newest `before` an id, so that none
+-- is skipped for what it waits for.
 create or replace function tpoold_cancel(a_fleet text, a jsonb) returns jsonb language plpgsql as $$
 declare
     v_id bigint := a -> 'run';
     v_count bigint := 0;
+    v_rows integer := 0;
     s tpoold_submissions;
 begin
     perform tpoold_lock_queue(a_fleet);
     for s in
         select * from tpoold_submission_of(a_fleet, v_id) where id is not null
         union all
-        select * from tpoold_submissions
-        where idle_since is null and fleet = a_fleet and pool = a ->> 'pool'
+        (select * from tpoold_submissions
+         where v_id is null and idle_since is null and fleet = a_fleet and pool = a ->> 'pool'
+           and id < coalesce((a -> 'before')::bigint, 9223372036854775807)
+         order by idle_since desc, id desc limit 500)
     loop
         v_count := v_count + tpoold_cancel_span(
             s, coalesce(v_id, s.id), coalesce(nullif(v_id, s.id), s.last_run), 'cancelled',
             'cancelled by ' || (a ->> 'origin'), tpoold_now());
+        v_rows := v_rows + 1;
     end loop;
     perform tpoold_follow_ends(tpoold_now());
-    return jsonb_build_object('count', v_count,
+    return jsonb_build_object('count', v_count, 'more', v_rows = 500, 'before', s.id,
                               'has_pool', tpoold_has_pool(a_fleet, a ->> 'pool'));
 end $$;
 

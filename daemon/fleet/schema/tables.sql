@@ -156,7 +156,7 @@ create table if not exists tpoold_submissions (
 );
 create unique index if not exists tpoold_submissions_steps on tpoold_submissions (step)
     where step is not null;
-create index if not exists tpoold_submissions_idle on tpoold_submissions (idle_since);
+create index if not exists tpoold_submissions_idle on tpoold_submissions (idle_since, id);
 
 create table if not exists tpoold_commands (
     id bigint primary key,
