@@ -70,13 +70,10 @@ static char *what_to_say(struct fleet_link *link, json_t *pauses)
     json_t *flows = json_array(), *flow;
     const char *key;
     json_object_foreach(link->flows, key, flow) json_array_append(flows, flow);
-    json_t *said =
-        json_pack("{so so so so sO sO sI sI}", "held", held, "taken", taken, "flows", flows,
-                  "alerts", json_from_names(alerts), "logged", link->logged, "pauses", pauses,
-                  "epoch", (json_int_t)link->epoch, "since", (json_int_t)link->heard_until);
-    char *text = json_dumps(said, JSON_COMPACT);
-    json_decref(said);
-    return text;
+    return json_to_text(json_pack("{so so so so sO sO sI sI}", "held", held, "taken", taken,
+                                  "flows", flows, "alerts", json_from_names(alerts), "logged",
+                                  link->logged, "pauses", pauses, "epoch", (json_int_t)link->epoch,
+                                  "since", (json_int_t)link->heard_until));
 }
 
 enum news_kind {
@@ -159,6 +156,8 @@ static void tell_notice(struct fleet_link *link, const json_t *notice)
 
 static void tell_engine(struct fleet_link *link, const struct news *news)
 {
+    if (!link_begin_call(link))
+        return;
     json_t *detail = *news->detail ? json_loads(news->detail, 0, NULL) : NULL;
     if (news->kind == NEWS_SUCCEEDED) {
         engine_fleet_succeeded(link->engine, news->task, news->number);
@@ -173,6 +172,7 @@ static void tell_engine(struct fleet_link *link, const struct news *news)
         engine_fleet_paused(link->engine, news->task, &pause);
     }
     json_decref(detail);
+    link_end_call(link);
 }
 
 static void tell_of_zones(struct fleet_link *link, const struct news *other_zone)
@@ -209,13 +209,6 @@ static void tell_duties(struct fleet_link *link, const GPtrArray *rows)
     }
 }
 
-static void tidy(struct fleet_link *link, char **error)
-{
-    g_autoptr(GPtrArray) rows = link_request(link, "tidy", (const char *[]){ NULL }, error);
-    if (rows && g_str_equal(row_text(rows, 0, 0), "t"))
-        link->next_visit = 0;
-}
-
 static void hear(struct fleet_link *link, const GPtrArray *rows, unsigned row, usec_t sent,
                  char **error)
 {
@@ -235,22 +228,21 @@ static void hear(struct fleet_link *link, const GPtrArray *rows, unsigned row, u
         link->epoch = news.number;
         tell_duties(link, rows);
         break;
-    case NEWS_FLOW_REPLACED:
     case NEWS_PAUSE:
+        if (!json_object_get(link->outbox.pauses, news.task))
+            tell_engine(link, &news);
+        break;
+    case NEWS_FLOW_REPLACED:
     case NEWS_SUCCEEDED:
     case NEWS_NOTICE:
-        if ((news.kind != NEWS_PAUSE || !json_object_get(link->outbox.pauses, news.task)) &&
-            link_begin_call(link)) {
-            tell_engine(link, &news);
-            link_end_call(link);
-        }
+        tell_engine(link, &news);
         break;
     case NEWS_AGAIN:
         link->next_visit = 0;
         break;
     case NEWS_UNTIDY:
         if (sent >= link->tidies_from)
-            tidy(link, error);
+            link_command(link, "tidy", NULL, error);
         break;
     default:
         break;

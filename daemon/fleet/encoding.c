@@ -5,6 +5,13 @@
 
 #include <string.h>
 
+char *json_to_text(json_t *json)
+{
+    char *text = json_dumps(json, JSON_COMPACT);
+    json_decref(json);
+    return text;
+}
+
 json_t *json_from_names(const char *const *names)
 {
     json_t *array = json_array();

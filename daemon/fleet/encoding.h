@@ -18,6 +18,9 @@ static inline int64_t number_at(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+/* Consumes json. */
+char *json_to_text(json_t *json);
+
 json_t *json_from_names(const char *const *names);
 
 /* Mends what is not UTF-8. NULL gives NULL. */

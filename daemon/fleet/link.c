@@ -3,7 +3,6 @@
 
 #include "base/thread.h"
 #include "fleet/encoding.h"
-#include "fleet/module.h"
 #include "fleet/offers.h"
 
 #include <sys/eventfd.h>

@@ -104,6 +104,12 @@ GPtrArray *link_request(struct fleet_link *link, const char *function, const cha
     return rows;
 }
 
+void link_command(struct fleet_link *link, const char *function, const char *argument, char **error)
+{
+    GPtrArray *rows = link_request(link, function, (const char *[]){ argument, NULL }, error);
+    g_clear_pointer(&rows, g_ptr_array_unref);
+}
+
 struct fleet_lease link_lease(const struct fleet_link *link, uint64_t id, usec_t sent)
 {
     usec_t length = link->session->member.lease;

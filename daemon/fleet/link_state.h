@@ -110,5 +110,9 @@ void link_end_call(struct fleet_link *link);
 GPtrArray *link_request(struct fleet_link *link, const char *function, const char *const *arguments,
                         char **error);
 
+/* The same, for a function that returns nothing. argument may be NULL. */
+void link_command(struct fleet_link *link, const char *function, const char *argument,
+                  char **error);
+
 /* One that a request sent at that time has won or renewed. */
 struct fleet_lease link_lease(const struct fleet_link *link, uint64_t id, usec_t sent);

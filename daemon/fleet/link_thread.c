@@ -162,18 +162,11 @@ static void go_on_connected(struct fleet_link *link, char **error)
     wait_until(link, next, error);
 }
 
-/* The others take over its duties at once, and not only when its lease has run out. */
-static void leave_fleet(struct fleet_link *link, char **error)
-{
-    GPtrArray *rows = link_request(link, "leave", (const char *[]){ NULL }, error);
-    g_clear_pointer(&rows, g_ptr_array_unref);
-}
-
 static void disconnect(struct fleet_link *link)
 {
     g_autofree char *error = NULL;
     if (!link->is_configured)
-        leave_fleet(link, &error);
+        link_command(link, "leave", NULL, &error);
     g_clear_pointer(&link->session, session_close);
     link->next_visit = 0;
 }
@@ -191,7 +184,7 @@ static void send_what_is_left(struct fleet_link *link, char **error)
     if (!*error && json_object_size(link->outbox.pauses))
         beat(link, error);
     if (!*error && !link->is_restarting)
-        leave_fleet(link, error);
+        link_command(link, "leave", NULL, error);
 }
 
 void *keep_link(void *arg)

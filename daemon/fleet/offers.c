@@ -1,9 +1,8 @@
 #include "fleet/offers.h"
 
 #include "base/numbers.h"
+#include "fleet/encoding.h"
 #include "schedule/cron_match.h"
-
-#include <jansson.h>
 
 /* By the year 2100, each zone has nothing left but its yearly rule. */
 #define FAR_SECOND INT64_C(4102444800)
@@ -62,8 +61,5 @@ char *offers_text(const struct config *config)
     for (size_t i = 0; i < config->pool_count; i++)
         if (config->pools[i].scope == SCOPE_FLEET)
             json_array_append_new(pools, json_string(config->pools[i].name));
-    json_t *offers = json_pack("{so so}", "tasks", tasks, "pools", pools);
-    char *text = json_dumps(offers, JSON_COMPACT);
-    json_decref(offers);
-    return text;
+    return json_to_text(json_pack("{so so}", "tasks", tasks, "pools", pools));
 }

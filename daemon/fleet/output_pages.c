@@ -4,7 +4,6 @@
  * Until that is done, the end has `unsent`: the stretch of output that is left. */
 #include "fleet/steps.h"
 
-#include "base/text.h"
 #include "fleet/encoding.h"
 #include "output/cursor.h"
 
@@ -88,8 +87,7 @@ bool send_output(struct fleet_link *link, size_t count, char **error)
     }
     if (json_array_size(pages)) {
         g_autofree char *text = json_dumps(pages, JSON_COMPACT);
-        GPtrArray *rows = link_request(link, "add_output", STRING_LIST(text), error);
-        g_clear_pointer(&rows, g_ptr_array_unref);
+        link_command(link, "add_output", text, error);
     }
     for (size_t i = 0; !*error && i < count; i++)
         json_array_set(link->outbox.ends, i, json_array_get(ends, i));

@@ -2,6 +2,7 @@
 
 #include "fleet/schema.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,6 +18,22 @@ static const char session_settings[] =
     /* A queue's size swings faster than its statistics, so no plan may rely on them. */
     "set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;"
     "set max_parallel_workers_per_gather = 0; set plan_cache_mode = force_generic_plan";
+
+const struct postgres *postgres_load(const char *module_dir, char **error)
+{
+    g_autofree char *path = g_build_filename(module_dir, POSTGRES_MODULE, NULL);
+    void *module = dlopen(path, RTLD_NOW);
+    if (!module) {
+        *error = g_strdup_printf("a fleet needs the tpoold-fleet package, or a build with "
+                                 "libpq-dev installed: %s",
+                                 dlerror());
+        return NULL;
+    }
+    const struct postgres *postgres = dlsym(module, G_STRINGIFY(POSTGRES_SYMBOL));
+    if (!postgres)
+        *error = g_strdup_printf("%s is of another version; run `tpoolctl restart`", path);
+    return postgres;
+}
 
 void membership_copy(struct membership *to, const struct membership *from)
 {

@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Loads the module that holds libpq. It stays loaded. */
+const struct postgres *postgres_load(const char *module_dir, char **error);
+
 struct membership {
     const struct postgres *postgres;
     char *fleet, *settings, *host;

@@ -32,9 +32,7 @@ static char *wants_text(struct fleet_link *link, usec_t now)
             json_array_append_new(wants, json_pack("{ss si si}", "pool", pool, "count", (int)count,
                                                    "fleet_max", (int)want->fleet_max));
     }
-    char *text = json_dumps(wants, JSON_COMPACT);
-    json_decref(wants);
-    return text;
+    return json_to_text(wants);
 }
 
 static void note_shortage(struct fleet_link *link, const char *pool, usec_t wait)
@@ -111,9 +109,7 @@ static char *first_ends_text(const struct fleet_link *link, size_t count)
     json_t *ends = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append(ends, json_array_get(link->outbox.ends, i));
-    char *text = json_dumps(ends, JSON_COMPACT);
-    json_decref(ends);
-    return text;
+    return json_to_text(ends);
 }
 
 void exchange_runs(struct fleet_link *link, char **error)

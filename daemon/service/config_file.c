@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "cgroup/pool_cgroups.h"
 #include "config/trust.h"
-#include "fleet/module.h"
+#include "fleet/session.h"
 #include "supervise/init.h"
 #include "supervise/system_runner.h"
 #include "systemd/manager.h"

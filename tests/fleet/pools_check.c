@@ -235,11 +235,11 @@ START_TEST(only_hosts_with_the_pool_take_its_runs_and_only_asked_variables_trave
     ck_assert_str_eq(sql("select env is null from tpoold_submissions"), "t");
 }
 
-/* Only the second host takes runs. */
+/* Only the first host takes runs. */
 static void start_with_one_taker(void)
 {
     start_all(POOL("max = 1;"));
-    rig_ctl_ok(hosts[0], "pause", "--pool", "p");
+    rig_ctl_ok(hosts[1], "pause", "--pool", "p");
     rig_ctl_ok(hosts[2], "pause", "--pool", "p");
 }
 
@@ -258,7 +258,7 @@ START_TEST(all_output_reaches_another_host_with_its_streams_apart)
     const int last = (const int[]){ 3, 3000, 300000 }[_i];
     start_with_one_taker();
     g_autofree char *script = g_strdup_printf("seq 2 >&2; seq %d; seq 3 4 >&2", last);
-    struct program *wait = rig_ctl(hosts[0], "submit", "-p", "p", "--wait", "sh", "-c", script);
+    struct program *wait = rig_ctl(hosts[1], "submit", "-p", "p", "--wait", "sh", "-c", script);
     ck_assert_int_eq(wait->status, 0);
     assert_same(wait->out, numbers(1, last));
     assert_same(wait->err, numbers(1, 4));
@@ -275,28 +275,28 @@ START_TEST(all_output_reaches_another_host_with_its_streams_apart)
 START_TEST(output_is_whole_through_an_outage_and_a_restart)
 {
     start_with_one_taker();
-    const char *batch = submit_batch(hosts[0], "@GATE@; seq 300000", 1, NULL);
+    const char *batch = submit_batch(hosts[1], "@GATE@; seq 300000", 1, NULL);
     wait_for_starts(1);
     stop_database(SIGINT);
     rig_open_gate(shared, "gate");
-    rig_wait(hosts[1], "event=finished task=@submitted");
-    rig_restart(hosts[1]);
+    rig_wait(hosts[0], "event=finished task=@submitted");
+    rig_restart(hosts[0]);
     start_database();
-    assert_same(rig_ctl_ok(hosts[0], "wait", "--output", batch), numbers(1, 300000));
+    assert_same(rig_ctl_ok(hosts[1], "wait", "--output", batch), numbers(1, 300000));
 }
 
 START_TEST(output_goes_by_size_and_age_and_what_is_missing_is_told)
 {
     start_with_one_taker();
-    const char *old = submit(hosts[0], "seq", "100000");
-    rig_ctl_ok(hosts[0], "wait", old);
+    const char *old = submit(hosts[1], "seq", "100000");
+    rig_ctl_ok(hosts[1], "wait", old);
 
     /* As if nearly 1 GB had come since. */
     sql("update tpoold_output set total = total + 999900000"
         " where total = (select max(total) from tpoold_output)");
-    assert_same(rig_ctl_ok(hosts[0], "submit", "-p", "p", "--wait", "seq", "100000"),
+    assert_same(rig_ctl_ok(hosts[1], "submit", "-p", "p", "--wait", "seq", "100000"),
                 numbers(1, 100000));
-    struct program *wait = rig_ctl(hosts[0], "wait", "--output", old);
+    struct program *wait = rig_ctl(hosts[1], "wait", "--output", old);
     ck_assert_int_eq(wait->status, 1);
     ck_assert_ptr_nonnull(strstr(wait->err, "not in the fleet's database"));
     ck_assert(g_str_has_suffix(numbers(2, 100000), wait->out) && *wait->out);
@@ -308,9 +308,7 @@ START_TEST(output_goes_by_size_and_age_and_what_is_missing_is_told)
 
 START_TEST(runs_that_were_taken_ahead_go_back_when_their_host_slows_down)
 {
-    start_all(POOL("max = 1;"));
-    rig_ctl_ok(hosts[1], "pause", "--pool", "p");
-    rig_ctl_ok(hosts[2], "pause", "--pool", "p");
+    start_with_one_taker();
     g_autoptr(GString) lines = g_string_new(NULL);
     for (int i = 0; i < 300; i++)
         g_string_append_printf(lines, i == 100 ? "flock -s %s/gate true\n" : ": %s\n", shared->dir);
@@ -324,9 +322,7 @@ START_TEST(runs_that_were_taken_ahead_go_back_when_their_host_slows_down)
 START_TEST(runs_that_a_killed_daemon_had_not_started_go_back_and_run_once)
 {
     enum { RUNS = 200 };
-    start_all(POOL("max = 1;"));
-    rig_ctl_ok(hosts[1], "pause", "--pool", "p");
-    rig_ctl_ok(hosts[2], "pause", "--pool", "p");
+    start_with_one_taker();
     g_autoptr(GString) lines = g_string_new(NULL);
     for (int i = 0; i < RUNS; i++) {
         if (i == RUNS / 2)
@@ -375,7 +371,7 @@ START_TEST(a_pool_is_counted_and_cancelled_as_a_whole_from_any_host)
 START_TEST(a_pool_is_cancelled_a_page_at_a_time)
 {
     start_with_one_taker();
-    rig_ctl_ok(hosts[1], "pause", "--pool", "p");
+    rig_ctl_ok(hosts[0], "pause", "--pool", "p");
     sql("select tpoold_exchange_steps('test', 'h', 1, 1, jsonb_object_agg(n, jsonb_build_object("
         " 'task', 't', 'pool', 'p', 'priority', 0, 'scheduled', 1, 'origin', '')))"
         " from generate_series(1, 1200) n");

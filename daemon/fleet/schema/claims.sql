@@ -226,7 +226,7 @@ begin
         with succeeded as (
             update tpoold_runs set pool = null, locks = null, shared_locks = null
             where id = any (v_stays) returning task)
-        update tpoold_marks set failures = 0
+        update tpoold_marks set failures = 0, last_success = v_now
         where fleet = a_fleet and task = any (array(select task from succeeded));
     end if;
     if a_releases @? '$[*].failed' then

@@ -80,7 +80,8 @@ begin
     return tpoold_now();
 end $$;
 
--- The row stays until it is tidied, and a drained host's until that is undone.
+-- The others take over its duties at once. The row stays until it is tidied, and a drained host's
+-- until that is undone.
 create or replace function tpoold_leave(a_fleet text, a_host text, a_lease bigint, a_clock bigint)
 returns void language sql as $$
     update tpoold_hosts set lease = 0 where fleet = a_fleet and host = a_host;
@@ -238,9 +239,9 @@ begin
 end $$;
 
 -- Ends the runs whose leases have run out, hands on the duties of hosts that have gone, and prunes.
--- One host does this in each beat. Returns true if it has notices.
+-- One host does this in each beat.
 create or replace function tpoold_tidy(a_fleet text, a_host text, a_lease bigint, a_clock bigint)
-returns boolean language plpgsql as $$
+returns void language plpgsql as $$
 declare
     v_now bigint := tpoold_earlier(a_clock);
     v_forgotten bigint := v_now - 7 * 86400 * 1000000::bigint;
@@ -250,7 +251,7 @@ begin
     update tpoold_fleets set tidied = v_now
     where fleet = a_fleet and abs(v_now - tidied) >= a_lease / 6;
     if not found then
-        return false;
+        return;
     end if;
     perform tpoold_bring_forward(a_fleet, tpoold_later(a_clock));
 
@@ -304,8 +305,8 @@ begin
           and (lease = 0 or last_seen < v_forgotten) for update skip locked));
     perform tpoold_prune_runs(v_forgotten, v_now);
     perform tpoold_prune_submissions(a_fleet, v_forgotten);
-    return exists (select from tpoold_notices
-                   where id > 0 and fleet = a_fleet and reporter = a_host);
+    perform tpoold_notify(a_fleet, 'h' || a_host) from tpoold_notices
+    where id > 0 and fleet = a_fleet and reporter = a_host limit 1;
 end $$;
 
 -- For each task, with true for a recovery: whether this host is the one to tell of its alert. The
