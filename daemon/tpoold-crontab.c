@@ -154,7 +154,7 @@ static bool checks(const struct owner *owner, const char *name, const GString *t
 {
     g_autoptr(Crontab) crontab = spool_check(owner->name, owner->uid, name, text);
     for (unsigned i = 0; i < crontab->diagnostics->len; i++)
-        command_warn("%s", g_array_index(crontab->diagnostics, struct diagnostic, i).text);
+        command_warn("%s", ((struct diagnostic *)crontab->diagnostics->pdata[i])->text);
     if (crontab->errors)
         command_warn("the crontab has errors, and is not installed");
     return !crontab->errors;

@@ -41,8 +41,7 @@ static bool install(const struct call *call, const char *user, char **error)
     g_autoptr(GString) text = g_string_new_len(bytes, (gssize)length);
     g_autoptr(Crontab) crontab = spool_check(user, call->peer.uid, "crontab", text);
     for (unsigned i = 0; i < crontab->diagnostics->len; i++) {
-        const struct diagnostic *diagnostic =
-            &g_array_index(crontab->diagnostics, struct diagnostic, i);
+        const struct diagnostic *diagnostic = crontab->diagnostics->pdata[i];
         if (diagnostic->is_error) {
             *error = g_strdup(diagnostic->text);
             return false;

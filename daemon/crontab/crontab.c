@@ -33,11 +33,9 @@ bool crontab_report(struct crontab *crontab, unsigned line, bool is_error, const
     va_start(values, format);
     g_string_append_vprintf(text, format, values);
     va_end(values);
-    if (is_error && crontab->errors == DIAGNOSTICS_MAX)
-        g_string_append(text, " (further errors are not shown)");
-
-    struct diagnostic diagnostic = { is_error, g_string_chunk_insert(crontab->strings, text->str) };
-    g_array_append_val(crontab->diagnostics, diagnostic);
+    bool is_last = is_error && crontab->errors == DIAGNOSTICS_MAX;
+    diagnostics_add(crontab->diagnostics, is_error, "%s%s", text->str,
+                    is_last ? " (further errors are not shown)" : "");
     return false;
 }
 
@@ -205,7 +203,7 @@ struct crontab *crontab_read(const struct crontab_source *source, const char *te
         .assignments = g_ptr_array_new(),
         .first_comments = "",
         .last_comments = "",
-        .diagnostics = g_array_new(FALSE, FALSE, sizeof(struct diagnostic)),
+        .diagnostics = diagnostics_new(),
         .strings = g_string_chunk_new(1024),
     };
     g_array_set_clear_func(crontab->jobs, clear_job);
@@ -231,7 +229,7 @@ void crontab_free(struct crontab *crontab)
 {
     g_array_unref(crontab->jobs);
     g_ptr_array_unref(crontab->assignments);
-    g_array_unref(crontab->diagnostics);
+    g_ptr_array_unref(crontab->diagnostics);
     g_string_chunk_free(crontab->strings);
     g_free(crontab);
 }

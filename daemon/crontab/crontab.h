@@ -53,7 +53,7 @@ struct crontab {
     GArray *jobs;           /* struct crontab_job */
     GPtrArray *assignments; /* NAME=value, in order: cron's own, then the file's */
     const char *first_comments, *last_comments;
-    GArray *diagnostics; /* struct diagnostic; an error means that something was left out */
+    GPtrArray *diagnostics; /* struct diagnostic; an error means that something was left out */
     unsigned errors;
     GStringChunk *strings; /* holds every string above */
 };

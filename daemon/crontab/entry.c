@@ -102,8 +102,7 @@ static void pass_on_diagnostics(struct entry_context *context, const struct cron
 {
     g_autoptr(GString) errors = g_string_new(NULL);
     for (unsigned i = 0; i < crontab->diagnostics->len; i++) {
-        const struct diagnostic *diagnostic =
-            &g_array_index(crontab->diagnostics, struct diagnostic, i);
+        const struct diagnostic *diagnostic = crontab->diagnostics->pdata[i];
         diagnostics_add(context->diagnostics, diagnostic->is_error, "%s", diagnostic->text);
         if (diagnostic->is_error)
             g_string_append_printf(errors, "%s\n", diagnostic->text);

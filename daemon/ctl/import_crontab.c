@@ -94,7 +94,7 @@ static int report_and_print(const struct import *import)
 {
     const struct crontab *crontab = import->crontab;
     for (unsigned i = 0; i < crontab->diagnostics->len; i++)
-        command_warn("%s", g_array_index(crontab->diagnostics, struct diagnostic, i).text);
+        command_warn("%s", ((struct diagnostic *)crontab->diagnostics->pdata[i])->text);
     if ((crontab->jobs->len || !crontab->errors) && !print_tasks(import))
         return command_fail("%s: its config would pass the limit of %d MB", crontab->source.path,
                             CONFIG_MB_MAX);

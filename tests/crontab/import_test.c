@@ -18,7 +18,7 @@ static char *messages(const struct crontab *crontab)
     GString *text = g_string_new("");
     for (unsigned i = 0; i < crontab->diagnostics->len; i++)
         g_string_append_printf(text, "%s\n",
-                               g_array_index(crontab->diagnostics, struct diagnostic, i).text);
+                               ((struct diagnostic *)crontab->diagnostics->pdata[i])->text);
     return g_string_free(text, FALSE);
 }
 
