@@ -1,5 +1,6 @@
 #include "ctl/top/round_trip.h"
 
+#include "base/fd.h"
 #include "base/thread.h"
 #include "ctl/client.h"
 
@@ -8,6 +9,9 @@
 
 /* Carries pointers to trips, which pass with them from one thread to the other. */
 static int way_back[2];
+
+/* Those that are not collected yet, which LeakSanitizer could not see in the pipe at the exit. */
+static GSList *trips_out;
 
 int round_trips_open(void)
 {
@@ -32,8 +36,7 @@ static void *go(void *arg)
 {
     struct round_trip *trip = arg;
     trip->answers = ask_daemon(trip->requests);
-    if (write(way_back[1], &trip, sizeof trip) < 0)
-        round_trip_free(trip);
+    fd_write_all(way_back[1], (const char *)&trip, sizeof trip);
     return NULL;
 }
 
@@ -44,18 +47,22 @@ bool round_trip_send(enum round_trip_kind kind, json_t *requests, char *label)
 
     /* A signal must wake the screen's thread, and must not cut a request short. */
     pthread_t thread;
-    bool started = thread_start(&thread, "request", SIGNALS_BLOCKED, go, trip, NULL);
-    if (started)
-        pthread_detach(thread);
-    else
+    if (!thread_start(&thread, "request", SIGNALS_BLOCKED, go, trip, NULL)) {
         round_trip_free(trip);
-    return started;
+        return false;
+    }
+    pthread_detach(thread);
+    trips_out = g_slist_prepend(trips_out, trip);
+    return true;
 }
 
 struct round_trip *round_trip_collect(void)
 {
     struct round_trip *trip;
-    return read(way_back[0], &trip, sizeof trip) == sizeof trip ? trip : NULL;
+    if (read(way_back[0], &trip, sizeof trip) != sizeof trip)
+        return NULL;
+    trips_out = g_slist_remove(trips_out, trip);
+    return trip;
 }
 
 void round_trip_free(struct round_trip *trip)
