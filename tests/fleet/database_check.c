@@ -87,7 +87,7 @@ START_TEST(nothing_local_waits_for_a_database_that_hangs)
 START_TEST(a_lock_that_is_held_piles_up_no_connections)
 {
     start_one(TICK);
-    g_autoptr(Program) holder =
+    G_GNUC_UNUSED g_autoptr(Program) holder =
         program_start(ARGV("psql", "-X", "-h", server_dir, "-U", "postgres", "-c",
                            "lock table tpoold_marks; select pg_sleep(999)"),
                       NULL);
