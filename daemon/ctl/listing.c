@@ -17,6 +17,7 @@ static char *limit, *since;
 int print_list(const struct list_view *view, json_t *request)
 {
     g_autoptr(json_t) answer = NULL;
+    bool is_longest = wire_number(request, "limit") == LIST_MAX_ROWS;
     int status;
     if (common_options.json) {
         status = client_print_list(request, &answer);
@@ -28,7 +29,7 @@ int print_list(const struct list_view *view, json_t *request)
     if (wire_text(answer, "fleet_trouble"))
         command_warn("only this host's are listed: %s", wire_text(answer, "fleet_trouble"));
     if (view->if_more && wire_flag(answer, "more"))
-        command_warn("%s", view->if_more);
+        command_warn("%s", is_longest ? "there are more than one list holds" : view->if_more);
     return status;
 }
 
