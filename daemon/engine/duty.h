@@ -2,7 +2,8 @@
  * each due time at once. The other two look at the mark a little later, and stand in if it has not
  * moved. Every other host leaves the schedule alone, so a due time costs the same in any fleet.
  *
- * Ranks only save work. The mark alone keeps a due time from running twice. */
+ * Ranks save work, and keep a task to one zone. The mark alone keeps a due time from running twice.
+ */
 #pragma once
 
 #include "engine/state.h"
