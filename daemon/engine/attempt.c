@@ -293,12 +293,13 @@ void attempt_conclude(struct run *run, struct event *finished, GBytes *output)
         run_end(run, finished, finished->result, output);
 }
 
-static void skip_for_condition(struct run *run, const char *text, struct receipt receipt)
+static void skip_for_condition(struct run *run, const char *text, const struct event *end)
 {
     struct event skip = run_event(run, EVENT_SKIPPED);
     skip.reason = "condition";
     skip.text = text;
-    skip.receipt = receipt;
+    skip.receipt = end->receipt;
+    skip.last_output = end->printed ? end->last_output : NULL; /* so history has its file */
     run_end(run, &skip, RESULT_NONE, NULL);
 }
 
@@ -315,7 +316,7 @@ static void finish_condition(struct run *run, struct event *event, GBytes *outpu
     } else if (event->result == RESULT_FAILED && status > 0 && status < SHELL_TROUBLE &&
                !event->text) {
         g_autofree char *text = g_strdup_printf("only_if exited with status %d", status);
-        skip_for_condition(run, text, event->receipt);
+        skip_for_condition(run, text, event);
     } else {
         g_autofree char *text = g_strjoin(": ", "in only_if", event->text, NULL);
         event->text = text;
@@ -338,7 +339,7 @@ static void finish_run(struct run *run, GBytes *output)
     }
     const struct job *job = &run->attempt->job;
     if (job->outcome.is_skipped && event.result == RESULT_OK)
-        skip_for_condition(run, "a condition of its unit is not met", event.receipt);
+        skip_for_condition(run, "a condition of its unit is not met", &event);
     else
         (job->spec->attempt ? attempt_conclude : finish_condition)(run, &event, output);
 }

@@ -132,6 +132,7 @@ struct feed {
     uint64_t printed;
     uint64_t end;    /* where the attempt ended, until feed_finish(); else OUTPUT_POSITION_NONE */
     uint64_t logged; /* up to here the lines are logged, held back, or counted as left out */
+    uint64_t background; /* where what its background prints begins, after feed_finish() */
     bool is_cut;
     struct lines lines;
     uint64_t number; /* of the next event */
@@ -477,10 +478,13 @@ bool feed_finish(struct feed *feed, struct job_outcome *outcome)
     }
     output_mark_ended(feed->output);
     feed->end = OUTPUT_POSITION_NONE;
+    feed->background = end;
     return feed->printed > feed->logged;
 }
 
 void feed_flush(struct feed *feed)
 {
     log_rest(feed, STEP_FLUSH);
+    if (feed->printed > feed->background)
+        output_tell_grown(feed->output);
 }

@@ -48,9 +48,10 @@ struct outputs {
     char *folder;
     struct event_bus *events;
 
-    pthread_mutex_t listener_lock; /* held across each call to it, and taken before the other */
+    pthread_mutex_t listener_lock; /* held across each call to these, and taken before the other */
     output_listener *listener;
-    void *context;
+    output_visitor *visit_grown;
+    void *context, *grown_context;
 
     pthread_mutex_t lock; /* guards the rest, and the entries */
     pthread_cond_t hold_moved;
@@ -255,16 +256,33 @@ static bool is_in_use(struct outputs *outputs, const struct attempt_key *key)
     return is_found;
 }
 
-void outputs_sweep(struct outputs *outputs, output_is_wanted *is_wanted, void *context)
+void outputs_visit_unused(struct outputs *outputs, output_visitor *visit, void *context)
 {
     g_autoptr(GDir) folder = g_dir_open(outputs->folder, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         char *rest;
         struct attempt_key key = { .run = g_ascii_strtoull(name, &rest, 10) };
         key.attempt = *rest == '.' ? g_ascii_strtoull(rest + 1, NULL, 10) : 0;
-        if (key.run && !is_in_use(outputs, &key) && !is_wanted(context, key.run, key.attempt))
-            outputs_remove(outputs, key.run, key.attempt);
+        if (key.run && !is_in_use(outputs, &key))
+            visit(context, key);
     }
+}
+
+void outputs_visit_grown(struct outputs *outputs, output_visitor *visit, void *context)
+{
+    pthread_mutex_lock(&outputs->listener_lock);
+    outputs->visit_grown = visit;
+    outputs->grown_context = context;
+    pthread_mutex_unlock(&outputs->listener_lock);
+}
+
+void output_tell_grown(struct output *output)
+{
+    struct outputs *outputs = ((struct entry *)output)->owner;
+    pthread_mutex_lock(&outputs->listener_lock);
+    if (outputs->visit_grown)
+        outputs->visit_grown(outputs->grown_context, output->key);
+    pthread_mutex_unlock(&outputs->listener_lock);
 }
 
 /* A run's own attempt counts while it has a feed, since history learns of its end a moment late. */

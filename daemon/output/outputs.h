@@ -52,10 +52,15 @@ uint64_t outputs_size(struct outputs *outputs, uint64_t run, unsigned attempt);
 /* Removes an attempt's file: now or, if it is being written or read, when that is over. */
 void outputs_remove(struct outputs *outputs, uint64_t run, unsigned attempt);
 
-/* Removes each file that is neither in use nor wanted. An attempt is in use from feed_new() to
- * feed_free(), so call this only after the runner has adopted what it found. */
-typedef bool output_is_wanted(void *context, uint64_t run, unsigned attempt);
-void outputs_sweep(struct outputs *outputs, output_is_wanted *is_wanted, void *context);
+typedef void output_visitor(void *context, struct attempt_key key);
+
+/* Visits each file that is not in use. An attempt is in use from feed_new() to feed_free(), so call
+ * this only after the runner has adopted what it found. */
+void outputs_visit_unused(struct outputs *outputs, output_visitor *visit, void *context);
+
+/* From now on, visits each attempt whose background has printed something and then gone. The
+ * visitor may be NULL, and must not wait. */
+void outputs_visit_grown(struct outputs *outputs, output_visitor *visit, void *context);
 
 /* One attempt's output, for its feed and for those who read it. */
 
@@ -126,6 +131,7 @@ void output_attach(struct output *output, const struct output_source *source);
 void output_detach(struct output *output);
 void output_add(struct output *output, const struct output_chunk *chunk, bool is_stored);
 void output_mark_ended(struct output *output);
+void output_tell_grown(struct output *output);
 
 /* Waits while the output is at its hold, by the rule that a supervisor follows. */
 void output_await_client(struct output *output);

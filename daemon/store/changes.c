@@ -92,6 +92,7 @@ struct changes *changes_new(uint64_t first_new_id)
         .files = g_hash_table_new_full(file_change_hash, are_of_one_file, file_change_free, NULL),
         .events = g_ptr_array_new_with_free_func(event_change_free),
         .folded_outputs = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
+        .uncounted_outputs = g_array_new(FALSE, FALSE, sizeof(struct attempt_key)),
     };
     g_array_set_clear_func(changes->commands, command_change_clear);
     return changes;
@@ -110,6 +111,7 @@ void changes_free(struct changes *changes)
     g_hash_table_unref(changes->files);
     g_ptr_array_unref(changes->events);
     g_array_unref(changes->folded_outputs);
+    g_array_unref(changes->uncounted_outputs);
     g_free(changes);
 }
 
@@ -118,7 +120,8 @@ bool changes_are_empty(const struct changes *changes)
     return !g_hash_table_size(changes->tasks) && !g_hash_table_size(changes->runs) &&
            !g_hash_table_size(changes->pools) && !changes->events->len && !changes->id_limit &&
            !g_hash_table_size(changes->batches) && !changes->commands->len && !changes->has_marks &&
-           !g_hash_table_size(changes->alerts) && !g_hash_table_size(changes->files);
+           !g_hash_table_size(changes->alerts) && !g_hash_table_size(changes->files) &&
+           !changes->uncounted_outputs->len;
 }
 
 bool changes_save_any_command(const struct changes *changes)
@@ -407,5 +410,7 @@ void changes_merge(struct changes *changes, struct changes *later)
     }
     g_array_append_vals(changes->folded_outputs, later->folded_outputs->data,
                         later->folded_outputs->len);
+    g_array_append_vals(changes->uncounted_outputs, later->uncounted_outputs->data,
+                        later->uncounted_outputs->len);
     changes_free(later);
 }

@@ -58,6 +58,7 @@ struct changes {
     GHashTable *files;      /* a set of struct file_change */
     GPtrArray *events;      /* struct event_change */
     GArray *folded_outputs; /* struct attempt_key: files whose events have been folded away */
+    GArray *uncounted_outputs; /* struct attempt_key: files that have changed since their events */
     uint64_t next_order;
     size_t output_bytes;
     struct task_change *last_task; /* a run's changes come together: saves a look-up */

@@ -217,6 +217,17 @@ static void commit(struct store *store, uint64_t next_id, enum durability durabi
     pthread_mutex_unlock(&database->thread.lock);
 }
 
+void database_recount_output(void *context, struct attempt_key key)
+{
+    struct database *database = context;
+    pthread_mutex_lock(&database->thread.lock);
+    g_array_append_val(database->staged->uncounted_outputs, key);
+    if (database->behind_due == USEC_NEVER)
+        database->behind_due = g_get_monotonic_time() + database->behind_delay;
+    wake_writer_by(database, database->behind_due);
+    pthread_mutex_unlock(&database->thread.lock);
+}
+
 /* The writer's side */
 
 static void tell_trouble(struct database *database)
@@ -411,6 +422,7 @@ struct database *database_open(const char *state_dir, struct event_bus *bus,
     /* The first ids are reserved before any is given out. */
     commit(&database->store, loaded.next_id, COMMIT_SYNCED, NULL, NULL);
     database_flush(database);
+    outputs_visit_grown(outputs, database_recount_output, database);
     *saved = loaded;
     return database;
 }
@@ -484,6 +496,7 @@ char *database_lag(struct database *database)
 
 void database_close(struct database *database)
 {
+    outputs_visit_grown(database->disk.outputs, NULL, NULL);
     pthread_mutex_lock(&database->thread.lock);
     database->closing = true;
     pthread_cond_broadcast(&database->thread.changed);

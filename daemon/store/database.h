@@ -23,6 +23,10 @@ struct store *database_store(struct database *database);
 /* For event_bus_add(), with the database as its context. */
 void database_history_sink(void *database, const struct event *event);
 
+/* For an ended attempt whose file history may not know of, or not whole. Its row then answers for
+ * the file; with no row, that is removed. Never waits. */
+output_visitor database_recount_output;
+
 /* How long history is kept, and how many bytes it may take with its output. Nothing is pruned
  * before the first call. Never waits. */
 void database_set_retention(struct database *database, usec_t age, uint64_t size);

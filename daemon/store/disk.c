@@ -202,6 +202,10 @@ static bool write_changes(struct disk *disk, struct changes *changes)
     usec_t now = begin(disk);
     disk->must_empty_log |= state_rows_write(sql, changes, now);
     history_rows_write(sql, changes, disk->outputs, now);
+    for (guint i = 0; i < changes->uncounted_outputs->len; i++) {
+        struct attempt_key key = g_array_index(changes->uncounted_outputs, struct attempt_key, i);
+        history_rows_recount_file(sql, key, outputs_size(disk->outputs, key.run, key.attempt));
+    }
     sql_run(sql, "COMMIT", NULL);
     if (!settle(disk)) {
         /* A refused submission may have got as far as the log. */

@@ -130,18 +130,39 @@ void history_rows_watch_files(struct sql *sql, GArray *unwanted)
     if (sql_ok(sql))
         sql_check(sql, sqlite3_create_function(sql->handle, "note_deleted_file", 2, SQLITE_UTF8,
                                                unwanted, note_deleted_file, NULL, NULL));
-    sql_script(sql, "CREATE TEMP TRIGGER file_out AFTER DELETE ON history WHEN old.file_bytes > 0"
-                    " BEGIN SELECT note_deleted_file(old.run, old.attempt); END;"
-                    "CREATE TEMP TRIGGER file_cut AFTER UPDATE OF file_bytes ON history"
-                    " BEGIN SELECT note_deleted_file(old.run, old.attempt); END");
+    sql_script(
+        sql, "CREATE TEMP TRIGGER file_out AFTER DELETE ON history WHEN old.file_bytes > 0"
+             " BEGIN SELECT note_deleted_file(old.run, old.attempt); END;"
+             "CREATE TEMP TRIGGER file_cut AFTER UPDATE OF file_bytes ON history"
+             " WHEN new.file_bytes = 0 BEGIN SELECT note_deleted_file(old.run, old.attempt); END");
 }
 
-bool history_rows_has_attempt(struct sql *sql, uint64_t run, unsigned attempt)
+bool history_rows_have_file(struct sql *sql, struct attempt_key key)
 {
-    return sql_number(sql,
-                      "SELECT 1 FROM history WHERE run = ?1 AND run > 0 AND attempt = ?2"
-                      " UNION ALL SELECT 1 FROM recent WHERE run = ?1 AND attempt = ?2",
-                      VALUES(NUMBER(run), NUMBER(attempt)));
+    return sql_number(
+        sql,
+        "SELECT 1 FROM history WHERE run = ?1 AND run > 0 AND attempt = ?2 AND file_bytes > 0"
+        " UNION ALL SELECT 1 FROM recent WHERE run = ?1 AND attempt = ?2 AND file_bytes > 0",
+        VALUES(NUMBER(key.run), NUMBER(key.attempt)));
+}
+
+void history_rows_recount_file(struct sql *sql, struct attempt_key key, uint64_t size)
+{
+    static const char in_recent[] =
+        "UPDATE recent SET file_bytes = ?3"
+        " WHERE id = (SELECT max(id) FROM recent WHERE run = ?1 AND attempt = ?2)";
+    static const char in_history[] =
+        "UPDATE history SET file_bytes = ?3"
+        " WHERE id = (SELECT max(id) FROM history WHERE run = ?1 AND run > 0 AND attempt = ?2)";
+    const struct sql_value *values = VALUES(NUMBER(key.run), NUMBER(key.attempt), NUMBER(size));
+    if (sql_run(sql, in_recent, values) || sql_run(sql, in_history, values))
+        return;
+
+    /* An end that came as the daemon was leaving gets its row from the next one. */
+    sql_run(sql,
+            "SELECT note_deleted_file(?1, ?2) WHERE NOT EXISTS"
+            " (SELECT 1 FROM runs WHERE id = ?1 AND attempt = ?2 AND state = 'starting')",
+            values);
 }
 
 static enum shelf shelf_of(const struct event *event)

@@ -23,7 +23,10 @@ void history_rows_write(struct sql *sql, struct changes *changes, struct outputs
  * attempt_key to the array. */
 void history_rows_watch_files(struct sql *sql, GArray *unwanted);
 
-bool history_rows_has_attempt(struct sql *sql, uint64_t run, unsigned attempt);
+bool history_rows_have_file(struct sql *sql, struct attempt_key key);
+
+/* Gives an ended attempt's row the size of its file. A file with no row counts as deleted. */
+void history_rows_recount_file(struct sql *sql, struct attempt_key key, uint64_t size);
 
 /* Files the oldest rows of `recent`. Returns true if more may be left. */
 bool history_rows_file(struct sql *sql, int limit);

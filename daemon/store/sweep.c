@@ -7,6 +7,8 @@
 
 #include <stdatomic.h>
 
+enum { FILES_PER_WRITE = 250 }; /* a start may wait behind one */
+
 struct sweep {
     struct database *database;
     struct outputs *outputs;
@@ -15,49 +17,28 @@ struct sweep {
 
     /* The thread's own */
     struct sql sql;
-    GArray *strays; /* struct attempt_key */
+    unsigned found;
 };
 
-static bool is_stray(struct sweep *sweep, struct attempt_key key)
-{
-    return !sweep->is_stopping && !history_rows_has_attempt(&sweep->sql, key.run, key.attempt) &&
-           sql_ok(&sweep->sql);
-}
-
-/* Keeps every file for now: its row may be on its way to the disk. */
-static bool note_stray(void *context, uint64_t run, unsigned attempt)
+static void look_at_file(void *context, struct attempt_key key)
 {
     struct sweep *sweep = context;
-    struct attempt_key key = { run, attempt };
-    if (is_stray(sweep, key))
-        g_array_append_val(sweep->strays, key);
-    return true;
-}
-
-static void remove_strays(struct sweep *sweep)
-{
-    database_flush(sweep->database);
-    g_autofree char *trouble = database_trouble(sweep->database);
-    for (guint i = 0; !trouble && i < sweep->strays->len; i++) {
-        struct attempt_key key = g_array_index(sweep->strays, struct attempt_key, i);
-        if (is_stray(sweep, key))
-            outputs_remove(sweep->outputs, key.run, key.attempt);
-    }
+    if (sweep->is_stopping || history_rows_have_file(&sweep->sql, key) || !sql_ok(&sweep->sql))
+        return;
+    database_recount_output(sweep->database, key);
+    if (++sweep->found % FILES_PER_WRITE == 0)
+        database_flush(sweep->database);
 }
 
 static void *run_sweep(void *context)
 {
     struct sweep *sweep = context;
-    sweep->strays = g_array_new(FALSE, FALSE, sizeof(struct attempt_key));
     if (state_file_open_reader(&sweep->sql, database_path(sweep->database))) {
         /* Each question is to see the latest rows, and not to hold up a checkpoint. */
         sql_script(&sweep->sql, "COMMIT");
-        outputs_sweep(sweep->outputs, note_stray, sweep);
+        outputs_visit_unused(sweep->outputs, look_at_file, sweep);
     }
-    if (sweep->strays->len)
-        remove_strays(sweep);
     sql_close(&sweep->sql);
-    g_array_unref(sweep->strays);
     return NULL;
 }
 

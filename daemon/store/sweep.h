@@ -1,4 +1,4 @@
-/* Removes the files of output that a crash has left without a row of history. */
+/* Finds the files of output that a crash has left unknown to history. */
 #pragma once
 
 #include "store/database.h"

@@ -33,6 +33,33 @@ START_TEST(fifty_megabytes_without_a_newline_are_cut_in_flat_memory)
 }
 END_TEST
 
+/* Its row may go before the background has printed, or after. */
+START_TEST(what_only_the_background_prints_leaves_with_history)
+{
+    rig_config(
+        rig,
+        "history = \"%s\"; tasks = ({ name = \"a\"; delay = \"0\";"
+        "command = \"(flock -s @DIR@/print true; echo late; flock -s @DIR@/end true) &\"; });",
+        _i ? "1s" : "1d");
+    rig_close_gate(rig, "print");
+    rig_close_gate(rig, "end");
+    rig_start(rig);
+    int64_t run = field_number(rig_wait(rig, "event=finished result=ok"), "run");
+    if (_i)
+        WAIT_UNTIL(json_array_size(rig_ctl_json(rig, "history")) == 0);
+    rig_open_gate(rig, "print");
+    rig_wait(rig, "event=output line=late");
+    g_autofree char *file =
+        g_strdup_printf("%s/output/%" G_GINT64_FORMAT ".1", rig->state_dir, run);
+    ck_assert(g_file_test(file, G_FILE_TEST_EXISTS));
+
+    rig_open_gate(rig, "end");
+    rig_config(rig, "history = \"1s\";");
+    rig_reload(rig);
+    WAIT_UNTIL(!g_file_test(file, G_FILE_TEST_EXISTS));
+}
+END_TEST
+
 START_TEST(the_environment_is_the_same_by_schedule_and_by_hand)
 {
     rig_config(rig, "tasks = ({ name = \"env\"; delay = \"0\"; env = [\"A=b\"];"
@@ -101,6 +128,7 @@ Suite *test_suite(void)
     Suite *suite = suite_with_rig("output", &tests);
     tcase_add_test(tests, output_is_logged_by_line_between_start_and_finish);
     tcase_add_test(tests, fifty_megabytes_without_a_newline_are_cut_in_flat_memory);
+    tcase_add_loop_test(tests, what_only_the_background_prints_leaves_with_history, 0, 2);
     tcase_add_test(tests, the_environment_is_the_same_by_schedule_and_by_hand);
     tcase_add_test(tests, a_task_inherits_no_blocked_or_ignored_signal);
     tcase_add_test(tests, a_missing_program_gives_127_and_is_named);

@@ -226,10 +226,11 @@ START_TEST(the_last_lines_are_found_by_stream)
 }
 END_TEST
 
-static bool wants_run_1(void *context, uint64_t run, unsigned attempt)
+static void remove_unless_run_1(G_GNUC_UNUSED void *context, struct attempt_key key)
 {
-    (void)context;
-    return run == 1 && attempt == 2;
+    ck_assert(key.run != 3 && key.attempt == 2);
+    if (key.run != 1)
+        outputs_remove(outputs, key.run, key.attempt);
 }
 
 START_TEST(a_file_goes_only_when_nobody_uses_it)
@@ -242,7 +243,7 @@ START_TEST(a_file_goes_only_when_nobody_uses_it)
     }
     feed_free(feeds[0]);
     feed_free(feeds[1]);
-    outputs_sweep(outputs, wants_run_1, NULL);
+    outputs_visit_unused(outputs, remove_unless_run_1, NULL);
     ck_assert(outputs_size(outputs, 1, 2) && !outputs_size(outputs, 2, 2));
     outputs_remove(outputs, 3, 2);
     ck_assert(outputs_size(outputs, 3, 2));

@@ -408,6 +408,42 @@ START_TEST(output_that_has_no_row_is_swept)
     ck_assert(has_output(1) && has_output(2));
 }
 
+START_TEST(output_that_its_row_did_not_know_of_is_counted_and_pruned)
+{
+    for (int run = 1; run <= 2; run++) {
+        struct event event = finished("a", run, RESULT_LOST);
+        event.attempt = 1;
+        database_history_sink(the.database, &event);
+        if (run == 1)
+            file_rows();
+        write_output(run);
+    }
+    commit_behind();
+    struct sweep *sweep = sweep_start(the.database, the.outputs);
+    WAIT_UNTIL(ask("SELECT sum(file_bytes) FROM shelves") >= 200000);
+    sweep_free(sweep);
+    ck_assert(has_output(1) && has_output(2));
+
+    change_clock(TWO_DAYS_LATER);
+    database_set_retention(the.database, USEC_DAY, history_size);
+    WAIT_UNTIL(!has_output(1) && !has_output(2));
+}
+
+START_TEST(output_stays_for_an_end_that_the_next_daemon_will_report)
+{
+    struct saved_run run = { .task = (char *)"a",
+                             .state = SAVED_STARTING,
+                             .spec = { .id = 1, .attempt = 1 } };
+    the.store->save_run(the.store, &run);
+    commit_behind();
+    for (int id = 2; id >= 1; id--) {
+        write_output(id);
+        database_recount_output(the.database, (struct attempt_key){ id, 1 });
+    }
+    WAIT_UNTIL(!has_output(2));
+    ck_assert(has_output(1));
+}
+
 START_TEST(typical_durations_are_medians_of_successes)
 {
     for (int i = 0; i < 5; i++) {
@@ -448,6 +484,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, output_goes_when_its_row_is_pruned);
     tcase_add_test(tests, output_goes_when_its_row_is_folded_away);
     tcase_add_test(tests, output_that_has_no_row_is_swept);
+    tcase_add_test(tests, output_that_its_row_did_not_know_of_is_counted_and_pruned);
+    tcase_add_test(tests, output_stays_for_an_end_that_the_next_daemon_will_report);
     tcase_add_test(tests, typical_durations_are_medians_of_successes);
     return database_suite("history", tests);
 }
