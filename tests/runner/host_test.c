@@ -225,7 +225,8 @@ START_TEST(a_plugin_may_be_dropped_before_its_supervisor_has_said_done)
     struct attempt *attempt = prepare(UNRULY("listen", "file = \"@DIR@/go\";"));
     tell_lab = attempt->job.ended;
     attempt->job.ended = drop_task_at_end;
-    attempt_wait_for(attempt_start(attempt), "state\n");
+    const char *first_line = "listening, run 1 of this state\n";
+    attempt_wait_for(attempt_start(attempt), first_line);
     lab_load("{ name = \"other\"; command = \"true\"; }");
 
     int fd = open(lab_expand(RUNS_FOLDER "/" RECORDS_FILE), O_RDWR | O_CLOEXEC);
@@ -233,7 +234,7 @@ START_TEST(a_plugin_may_be_dropped_before_its_supervisor_has_said_done)
         mmap(NULL, 2 * sizeof *records, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     ck_assert(records != MAP_FAILED && record_state(&records[1]) == RECORD_TAKEN);
     pid_t supervisor = records[1].supervisor;
-    records[1].printed = attempt->out->len;
+    records[1].printed = strlen(first_line);
     record_set_state(&records[1], RECORD_ENDED);
 
     g_autofree char *print = g_strdup_printf(
