@@ -220,6 +220,8 @@ static void host_meter_read(struct host_meter *meter, bool was_first_run, struct
         meter->faults = own.ru_minflt + own.ru_majflt;
 }
 
+/* Serving requests */
+
 #define SEE_OUTPUT "... (the output has all of it)"
 
 struct task {

@@ -139,6 +139,8 @@ static bool unit_was_skipped(const struct unit_state *state)
            (state->conditions_tried_at && !state->meets_conditions);
 }
 
+/* The run */
+
 struct unit_run {
     struct start_request request;
     bool is_sandbox;

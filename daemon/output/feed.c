@@ -3,11 +3,9 @@
  * it. Past the log's limit, all positions count as the one just after the limit. */
 #include "output/feed.h"
 
-#include "output/chunk.h"
 #include "output/cursor.h"
 #include "output/file.h"
 
-#include <glib.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -122,6 +120,8 @@ static size_t lines_held(const struct lines *lines)
         length += lines->unfinished[stream] ? lines->unfinished[stream]->line.length : 0;
     return length;
 }
+
+/* The feed */
 
 struct feed {
     struct feed_options options;

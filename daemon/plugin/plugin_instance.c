@@ -1,7 +1,6 @@
 #include "plugin/plugin_instance.h"
 
 #include "config/size.h"
-#include "plugins/tpoold_plugin.h"
 #include "schedule/duration.h"
 
 #include <dlfcn.h>
@@ -153,6 +152,8 @@ static void plugin_args_clear(struct plugin_args *args)
     }
     g_free(args->values);
 }
+
+/* Libraries and their calls */
 
 struct plugin_instance {
     struct tpoold_call call; /* first, so that a cast leads back from it */

@@ -5,7 +5,6 @@
 #include "base/fd.h"
 
 #include <fcntl.h>
-#include <glib.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -119,6 +118,8 @@ static const struct tpoold_plugin *plugin_file_load(struct plugin_file *file, ch
     pthread_mutex_unlock(&file->load_lock);
     return plugin;
 }
+
+/* Groups and tasks */
 
 struct plugin_group {
     struct plugin_disposal disposal; /* first, so that a cast leads back from it */

@@ -1,5 +1,5 @@
 /* What a supervisor is asked to start. It passes a plugin's request on to the host as it is.
- * All three programs come from one build, since the daemon holds the other two open.
+ * All the programs come from one build, since the daemon holds the others open.
  * This needs only libc. */
 #pragma once
 

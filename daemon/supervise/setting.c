@@ -66,6 +66,8 @@ void daemon_setting_clear(struct daemon_setting *daemon)
     g_free(daemon->host_path);
 }
 
+/* The environment */
+
 /* Variables are added weakest first, and then all but the last of each name are dropped. */
 struct environment {
     GPtrArray *variables;
@@ -233,6 +235,8 @@ static void build_environment(struct environment *environment, const struct daem
         drop_overridden(environment->variables);
     add_entry(environment, NULL);
 }
+
+/* The user, the input and the limits */
 
 void lookup_init(struct lookup *lookup, const struct job *job, struct outputs *outputs)
 {
@@ -406,6 +410,8 @@ static char *sandbox_properties(const struct job *job, const char *slice)
         g_string_append_printf(lines, "%s\n", *assignment);
     return g_string_free(g_string_truncate(lines, lines->len - 1), false);
 }
+
+/* The request */
 
 /* Only root can open one. */
 static bool opens_session(const struct task_conf *task)

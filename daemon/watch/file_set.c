@@ -2,7 +2,6 @@
 
 #include "base/member.h"
 #include "base/numbers.h"
-#include "schedule/usec.h"
 #include "store/history.h"
 
 #include <dirent.h>
@@ -11,8 +10,6 @@
 #include <fnmatch.h>
 #include <linux/magic.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -106,6 +103,8 @@ static enum writers probe_writers(const char *path)
     close(fd);
     return writers;
 }
+
+/* The set */
 
 struct file {
     uint64_t stamp;       /* when it got its run; 0 if it has had none */
