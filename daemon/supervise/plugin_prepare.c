@@ -275,7 +275,7 @@ void plugins_prepare(const struct daemon_setting *daemon, struct inbox *inbox,
         g_ptr_array_add(g_hash_table_lookup(batches, key), config->tasks[i]);
     }
 
-    g_autofree struct checker *checker = g_new(struct checker, 1);
+    struct checker *checker = g_new(struct checker, 1);
     *checker = (struct checker){ daemon, inbox, complain, loader, .parent = -1, .supervisor = -1 };
     GHashTableIter each;
     g_hash_table_iter_init(&each, batches);
@@ -285,4 +285,5 @@ void plugins_prepare(const struct daemon_setting *daemon, struct inbox *inbox,
         fd_wait_readable(checker->parent, PARENT_TIMEOUT_MS);
     fd_close(&checker->parent);
     records_free(checker->records);
+    g_free(checker);
 }
