@@ -171,7 +171,7 @@ static void dismiss_idle(struct supervisors *supervisors)
 void supervisors_withdraw(struct assignment *assignment)
 {
     member_move(&assignment->waiting, NULL);
-    if (assignment->counts_as_busy)
+    if (assignment->hosts && assignment->counts_as_busy)
         assignment->hosts->busy--;
     assignment->counts_as_busy = false;
 }
