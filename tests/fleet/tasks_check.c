@@ -561,7 +561,7 @@ START_TEST(a_time_of_day_runs_once_whether_or_not_the_first_zone_is_left)
     start_in_zone(hosts[1], "WEST0:00:03");
     start_in_zone(hosts[2], "UTC");
     g_autoptr(GDateTime) due =
-        g_date_time_new_from_unix_utc(g_get_real_time() / G_USEC_PER_SEC + 3);
+        g_date_time_new_from_unix_utc(g_get_real_time() / G_USEC_PER_SEC + 8);
     g_autofree char *config = g_date_time_format(
         due, "tasks = ({ name = 't'; cron = '%S %M %H * * *'; missed = 'run_once';"
              "           command = 'true'; });");
