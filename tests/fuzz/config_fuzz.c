@@ -6,7 +6,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void check_diagnostics(const GPtrArray *diagnostics, bool is_valid)
+static void check_diagnostics(const GPtrArray *diagnostics, bool is_valid,
+                              bool may_quote_those_words)
 {
     bool has_error = false;
     for (unsigned i = 0; i < diagnostics->len; i++) {
@@ -16,7 +17,7 @@ static void check_diagnostics(const GPtrArray *diagnostics, bool is_valid)
         g_assert(g_utf8_validate(diagnostic->text, -1, NULL) &&
                  !strpbrk(diagnostic->text, "\n\033"));
         /* The guard should have named every fault at which libconfig stops. */
-        g_assert(!strstr(diagnostic->text, ": this line cannot be read"));
+        g_assert(may_quote_those_words || !strstr(diagnostic->text, ": this line cannot be read"));
     }
     g_assert(has_error != is_valid);
 }
@@ -46,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct load_options options = { .now = 20000 * USEC_DAY };
     struct config *config =
         config_load_text("fuzz.conf", (const char *)data, size, &options, &diagnostics);
-    check_diagnostics(diagnostics, config);
+    check_diagnostics(diagnostics, config, memmem(data, size, "cannot", strlen("cannot")));
     if (config)
         check_config(config);
     config_unref(config);
