@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -31,11 +32,10 @@ struct walk {
     char *distrust;
 };
 
-static void *find_program(G_GNUC_UNUSED void *unused)
+static void find_program(void)
 {
     program.path = g_file_read_link("/proc/self/exe", NULL);
     stat("/proc/self/exe", &program.status);
-    return NULL;
 }
 
 static bool is_above_program(const char *folder)
@@ -191,8 +191,8 @@ int trusted_open(const char *path, const struct task_user *user, char **distrust
 {
     if (geteuid() != 0)
         return open(path, READING);
-    static GOnce once = G_ONCE_INIT;
-    g_once(&once, find_program, NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_program);
 
     g_autofree char *here = g_path_is_absolute(path) ? g_strdup("") : g_get_current_dir();
     g_autoptr(GString) reached = g_string_new(NULL), rest = g_string_new(here);
