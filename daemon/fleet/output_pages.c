@@ -1,7 +1,8 @@
 /* Sending the output of runs from the fleet's queues. An end carries the last 8 KB, and what came
  * before goes ahead of it in pages, so that whoever finds the end finds all of it.
  *
- * Until that is done, the end has `unsent`: the stretch of output that is left. */
+ * Until that is done, the end has `unsent`: the stretch of output that is left. A stop may send it
+ * so, and leaves it in the outbox for the next daemon to finish. */
 #include "fleet/steps.h"
 
 #include "fleet/encoding.h"
@@ -41,7 +42,13 @@ static void read_output(struct outputs *outputs, json_t *end, json_t *pages, int
         .position = number_at(unsent, "from"),
     };
     g_autoptr(GString) bytes = g_string_new(NULL);
-    for (; cursor.position<tail && * room> 0; g_string_truncate(bytes, 0)) {
+    if (!json_object_get(detail, "chunks")) {
+        struct output_cursor last = { .output = cursor.output, .position = tail };
+        json_object_set_new(detail, "chunks", read_page(&last, printed, bytes));
+        output_cursor_clear(&last);
+    }
+    while (*room > 0 && cursor.position < tail) {
+        g_string_truncate(bytes, 0);
         uint64_t position = cursor.position;
         json_t *chunks = read_page(&cursor, tail, bytes);
         *room -= (int64_t)bytes->len;
@@ -54,12 +61,10 @@ static void read_output(struct outputs *outputs, json_t *end, json_t *pages, int
         json_decref(chunks);
     }
 
-    if (cursor.position < tail) {
+    if (cursor.position < tail)
         json_object_set_new(unsent, "from", json_integer((json_int_t)cursor.position));
-    } else {
-        json_object_set_new(detail, "chunks", read_page(&cursor, printed, bytes));
+    else
         json_object_del(end, "unsent");
-    }
     output_cursor_clear(&cursor);
     output_unref(cursor.output);
 }
@@ -77,11 +82,11 @@ bool send_output(struct fleet_link *link, size_t count, char **error)
     if (has_unsent && link_begin_call(link)) {
         int64_t room = PAGE_BYTES;
         has_unsent = false;
-        for (size_t i = 0; i < count && !has_unsent; i++) {
+        for (size_t i = 0; i < count; i++) {
             json_t *end = json_array_get(ends, i);
             if (json_object_get(end, "unsent"))
                 read_output(link->outputs, end, pages, &room);
-            has_unsent = json_object_get(end, "unsent");
+            has_unsent |= json_object_get(end, "unsent") != NULL;
         }
         link_end_call(link);
     }

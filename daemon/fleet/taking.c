@@ -91,7 +91,7 @@ static void read_runs(struct fleet_link *link, const GPtrArray *rows, usec_t sen
 }
 
 /* No runs are taken while output waits, which keeps that from piling up. A restart leaves the rest
- * to the next daemon. At a stop the ends matter more. */
+ * to the next daemon. At a stop the ends go first, as that daemon may be long in coming. */
 static bool ends_may_go(struct fleet_link *link, size_t count, char **error)
 {
     usec_t deadline = link_now(link) + OUTPUT_TIME_AT_STOP;
@@ -131,6 +131,11 @@ void exchange_runs(struct fleet_link *link, char **error)
     if (!rows || link->is_cut_off) {
         link->ends_due = 0;
         return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_t *end = json_array_get(link->outbox.ends, i);
+        if (json_object_get(end, "unsent"))
+            json_array_append(link->outbox.ends, end);
     }
     outbox_drop(&link->outbox.ends, count);
 
