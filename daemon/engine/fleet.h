@@ -7,6 +7,12 @@
 
 struct engine;
 
+/* A flow whose step starts only while it has its task's turn. Zeroed for any other run. */
+struct fleet_turn {
+    const char *task;
+    uint64_t flow;
+};
+
 struct claim {
     const char *task;
     uint64_t run;
@@ -16,6 +22,7 @@ struct claim {
     const char *pool;
     unsigned fleet_max; /* the pool's; 0: none */
     const char *const *locks, *const *shared_locks;
+    struct fleet_turn turn;
     bool is_urgent; /* its run holds a place meanwhile, so it is not to wait for other claims */
 };
 
@@ -24,7 +31,7 @@ enum claim_verdict {
     CLAIM_TAKEN,      /* a host has dealt with this due time */
     CLAIM_SUPERSEDED, /* no host has, but one has taken a later time */
     CLAIM_OVERLAPPED, /* it is this host's, and `overlap` says to skip it */
-    CLAIM_BUSY,       /* ask again: the task, one of its locks or fleet_max is in use */
+    CLAIM_BUSY,       /* ask again: the task, its flow's, a lock or fleet_max is in use */
     CLAIM_EARLY,      /* ask again: by the database's clock it is not due */
     CLAIM_AWAY,       /* there was no answer, and whatever it won will be given back */
 };
@@ -56,6 +63,7 @@ struct fleet_step {
     const struct run_spec *spec;
     const char *task, *pool;
     int priority;
+    struct fleet_turn turn;
     bool is_called_off;
 };
 
@@ -90,7 +98,7 @@ struct fleet {
     /* engine_fleet_step_ended() follows. Again to call it off, and after a restart. */
     void (*hand_off)(struct fleet *fleet, const struct fleet_step *step);
 
-    /* In place of a release, for a flow's first run; and with no lease, after a restart. */
+    /* In place of a release, for a flow's first run; and with no lease, whenever it goes on. */
     void (*hold_turn)(struct fleet *fleet, uint64_t flow, uint64_t lease);
     void (*end_turn)(struct fleet *fleet, uint64_t flow, enum run_result result);
 };

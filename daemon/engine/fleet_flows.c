@@ -76,16 +76,9 @@ void fleet_step_ended(struct run *run, const struct event *end, const char *host
     attempt_conclude(run, &event, end->last_output);
 }
 
-void fleet_flow_goes_on(const struct flow *flow)
-{
-    struct fleet *fleet = flow->engine->options.fleet;
-    if (is_fleet_flow(flow) && flow->first_has_ended)
-        fleet->hold_turn(fleet, flow->id, 0);
-}
-
 void fleet_flow_ends(const struct flow *flow)
 {
     struct fleet *fleet = flow->engine->options.fleet;
-    if (is_fleet_flow(flow))
+    if (flow->has_fleet_turn || is_fleet_flow(flow))
         fleet->end_turn(fleet, flow->id, flow->failed ? RESULT_FAILED : RESULT_OK);
 }

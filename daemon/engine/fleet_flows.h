@@ -9,8 +9,7 @@
 bool fleet_hand_off(struct run *run);
 void fleet_step_ended(struct run *run, const struct event *end, const char *host);
 
-/* Both do nothing unless the flow holds its task's turn in the fleet. */
-void fleet_flow_goes_on(const struct flow *flow);
+/* Does nothing unless the flow holds its task's turn in the fleet. */
 void fleet_flow_ends(const struct flow *flow);
 
 /* What a run from the pool's queue may run as, if it names this task; or NULL. */

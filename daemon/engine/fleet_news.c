@@ -8,6 +8,7 @@
 #include "engine/duty.h"
 #include "engine/ending.h"
 #include "engine/fleet_flows.h"
+#include "engine/fleet_runs.h"
 #include "engine/flow.h"
 #include "engine/health.h"
 #include "engine/intake.h"
@@ -72,8 +73,11 @@ void engine_fleet_duties(struct engine *engine, GHashTable *ranks, GHashTable *l
     for (unsigned i = 0; i < engine->pools->len; i++)
         intake_update(engine->pools->pdata[i]);
     g_autoptr(GList) flows = g_hash_table_get_values(engine->flows);
-    for (const GList *link = flows; link; link = link->next)
-        fleet_flow_goes_on(link->data);
+    for (const GList *link = flows; link; link = link->next) {
+        struct flow *flow = link->data;
+        if (is_fleet_flow(flow) && flow->first_has_ended)
+            fleet_flow_goes_on(flow, 0);
+    }
     engine_advance(engine);
     engine_unlock(engine);
 }

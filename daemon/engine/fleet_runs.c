@@ -23,6 +23,27 @@ bool is_fleet_flow(const struct flow *flow)
     return flow && flow->first && flow->has_after && is_fleet_task(flow->first);
 }
 
+void fleet_flow_goes_on(struct flow *flow, uint64_t lease)
+{
+    struct fleet *fleet = flow->engine->options.fleet;
+    flow->has_fleet_turn = true;
+    fleet->hold_turn(fleet, flow->id, lease);
+}
+
+bool needs_fleet_turn(const struct run *run)
+{
+    return run->spec.after && is_fleet_flow(run->flow) &&
+           run->flow->first->conf->overlap != OVERLAP_ALLOW;
+}
+
+struct fleet_turn fleet_turn_for(const struct run *run)
+{
+    if (!needs_fleet_turn(run))
+        return (struct fleet_turn){ 0 };
+    fleet_flow_goes_on(run->flow, 0);
+    return (struct fleet_turn){ run->flow->first->name, run->flow->id };
+}
+
 struct task_conf *fleet_run_starts(const struct run *run)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
@@ -33,8 +54,9 @@ struct task_conf *fleet_run_starts(const struct run *run)
 static void send_step(const struct run *run, bool is_called_off)
 {
     struct fleet *fleet = run->task->engine->options.fleet;
-    fleet->hand_off(fleet, &(struct fleet_step){ &run->spec, run->task->name, pool_for(run)->name,
-                                                 priority_of(run), is_called_off });
+    fleet->hand_off(fleet,
+                    &(struct fleet_step){ &run->spec, run->task->name, pool_for(run)->name,
+                                          priority_of(run), fleet_turn_for(run), is_called_off });
 }
 
 bool fleet_step_update(const struct run *run)
@@ -81,7 +103,7 @@ void fleet_run_ends(struct run *run, const struct event *last, enum run_result r
     else if (is_fleet_id(run->spec.id))
         fleet->release(fleet, run->lease.id, RESULT_NONE);
     else if (!run->spec.flow && result == RESULT_OK && is_fleet_flow(run->flow))
-        fleet->hold_turn(fleet, run->flow->id, run->lease.id);
+        fleet_flow_goes_on(run->flow, run->lease.id);
     else if (last->kind == EVENT_FINISHED && event_is_failure(last) && is_fleet_task(run->task) &&
              !run->task->removed)
         share_failure(run, last);

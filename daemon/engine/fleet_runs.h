@@ -1,6 +1,7 @@
 /* What the fleet is told of a run as it starts, changes and ends. */
 #pragma once
 
+#include "engine/fleet.h"
 #include "engine/state.h"
 
 /* A pool is flowing for this long after the end of a run that had a lease. */
@@ -9,6 +10,15 @@ bool pool_is_flowing(const struct pool *pool);
 
 /* Whether it holds its task's turn in the fleet. Accepts NULL. */
 bool is_fleet_flow(const struct flow *flow);
+
+/* Has the turn of such a flow renewed. lease is its first run's as that ends, and otherwise 0. */
+void fleet_flow_goes_on(struct flow *flow, uint64_t lease);
+
+/* Whether the run is a step that may go on only while its flow has that turn. */
+bool needs_fleet_turn(const struct run *run);
+
+/* For a request to start the run. */
+struct fleet_turn fleet_turn_for(const struct run *run);
 
 /* For a run from the fleet's queue that is about to start. Returns what it runs as. */
 struct task_conf *fleet_run_starts(const struct run *run);

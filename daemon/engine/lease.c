@@ -28,7 +28,7 @@ static const char *overlap_of(const struct run *run)
 
 bool lease_is_needed(const struct run *run)
 {
-    return run->lease.id || is_fleet_task(run->task) ||
+    return run->lease.id || is_fleet_task(run->task) || needs_fleet_turn(run) ||
            (run->task->engine->options.fleet && run->pool->conf->fleet_max);
 }
 
@@ -41,6 +41,7 @@ static void send_claim(struct run *run, bool holds_place)
         .overlap = overlap_policy_names[OVERLAP_ALLOW],
         .pool = run->pool->name,
         .fleet_max = run->pool->conf->fleet_max,
+        .turn = fleet_turn_for(run),
         .is_urgent = holds_place,
     };
     if (is_fleet_task(run->task)) {

@@ -1,5 +1,5 @@
 /* A lease from the fleet: the last thing that a run takes before the gate. A run of a fleet task
- * needs one, and so does any run in a pool with a fleet_max. */
+ * needs one, and so do the steps of its flow and any run in a pool with a fleet_max. */
 #pragma once
 
 #include "engine/state.h"

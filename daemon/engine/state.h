@@ -129,6 +129,7 @@ struct flow {
     GList task_link;
     bool has_after; /* in any of its steps */
     bool first_has_ended;
+    bool has_fleet_turn; /* the fleet has been told so, whatever a reload has changed since */
     bool failed;
 
     GQueue runs;       /* the unfinished ones, by run.flow_link */

@@ -31,7 +31,8 @@ json_t *claim_json(const struct claim *claim)
         json_object_set_new(json, "locks", json_from_names(claim->locks));
     if (claim->shared_locks)
         json_object_set_new(json, "shared_locks", json_from_names(claim->shared_locks));
-    if (claim->fleet_max || claim->locks || claim->shared_locks)
+    add_turn(json, &claim->turn);
+    if (claim->fleet_max || claim->locks || claim->shared_locks || claim->turn.task)
         json_object_set_new(json, "is_limited", json_true());
     return json;
 }
@@ -46,6 +47,11 @@ static json_t *take_claims(struct fleet_link *link)
         next = item->next;
         if (!g_hash_table_add(tasks, (char *)text_at(item->data, "task")) && link->session)
             continue;
+
+        /* A flow that has ended meanwhile is not to get its turn again. */
+        int64_t flow = number_at(json_object_get(item->data, "flow"), "run");
+        if (flow && !json_object_get(link->flows, NUMBER(flow)))
+            json_object_del(item->data, "flow");
         json_array_append_new(claims, item->data);
         g_queue_delete_link(&link->claims, item);
     }

@@ -8,6 +8,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+void add_turn(json_t *request, const struct fleet_turn *turn)
+{
+    if (turn->task)
+        json_object_set_new(
+            request, "flow",
+            json_pack("{ss sI}", "task", turn->task, "run", (json_int_t)turn->flow));
+}
+
 json_t *step_json(const struct fleet_step *step)
 {
     const struct run_spec *spec = step->spec;
@@ -15,12 +23,14 @@ json_t *step_json(const struct fleet_step *step)
     g_string_printf(env, "TPOOLD_FLOW=%" PRIu64 "%c", spec->flow, '\0');
     FOR_EACH_STRING (param, spec->params)
         g_string_append_len(env, *param, strlen(*param) + 1);
-    return json_pack("{sI si sI ss ss si sb so so}", "run", (json_int_t)spec->id, "attempt",
-                     (int)spec->attempt, "scheduled", (json_int_t)spec->scheduled, "task",
-                     step->task, "pool", step->pool, "priority", step->priority, "is_called_off",
-                     step->is_called_off, "origin",
-                     json_from_text(spec->origin ? spec->origin : ""), "env",
-                     json_from_bytes(env->str, env->len));
+    json_t *json =
+        json_pack("{sI si sI ss ss si sb so so}", "run", (json_int_t)spec->id, "attempt",
+                  (int)spec->attempt, "scheduled", (json_int_t)spec->scheduled, "task", step->task,
+                  "pool", step->pool, "priority", step->priority, "is_called_off",
+                  step->is_called_off, "origin", json_from_text(spec->origin ? spec->origin : ""),
+                  "env", json_from_bytes(env->str, env->len));
+    add_turn(json, &step->turn);
+    return json;
 }
 
 static void conclude_step(struct fleet_link *link, const json_t *sent, const char *run,

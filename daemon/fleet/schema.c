@@ -4,7 +4,7 @@
 
 __asm__(".pushsection .rodata\n"
         "schema_text:\n"
-        ".irp part, tables, queue, claims, hosts, requests\n"
+        ".irp part, tables, queue, flows, claims, hosts, requests\n"
         ".incbin \"daemon/fleet/schema/\\part\\().sql\"\n"
         ".endr\n"
         ".byte 0\n"

@@ -18,6 +18,7 @@ void exchange_claims(struct fleet_link *link, char **error);
 void claim_alerts(struct fleet_link *link, char **error);
 
 /* flows.c */
+void add_turn(json_t *request, const struct fleet_turn *turn);
 json_t *step_json(const struct fleet_step *step);
 void exchange_steps(struct fleet_link *link, char **error);
 

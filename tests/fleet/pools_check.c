@@ -285,6 +285,22 @@ START_TEST(output_is_whole_through_an_outage_and_a_restart)
     assert_same(rig_ctl_ok(hosts[1], "wait", "--output", batch), numbers(1, 300000));
 }
 
+START_TEST(output_that_a_stop_had_no_time_for_follows_at_the_next_start)
+{
+    start_with_one_taker();
+    sql("create function slow() returns trigger language plpgsql"
+        " as 'begin perform pg_sleep(0.1); return new; end';"
+        "create trigger slow before insert on tpoold_output for each row execute function slow()");
+    const char *id = submit(hosts[1], "sh", "-c", "seq 600000; seq 2 >&2");
+    rig_wait(hosts[0], "event=finished task=@submitted");
+    rig_stop(hosts[0]);
+    rig_start(hosts[0]);
+    rig_ctl_ok(hosts[1], "wait", id);
+    const char *whole = numbers(1, 600000);
+    WAIT_UNTIL(g_str_equal(rig_ctl(hosts[1], "logs", "--stdout", id)->out, whole));
+    assert_same(rig_ctl_ok(hosts[1], "logs", "--stderr", id), numbers(1, 2));
+}
+
 START_TEST(output_goes_by_size_and_age_and_what_is_missing_is_told)
 {
     start_with_one_taker();
@@ -469,7 +485,7 @@ START_TEST(a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn)
     rig_open_gate(shared, "gate");
     rig_ctl_ok(hosts[0], "wait", flow);
     ck_assert_str_eq(rig_read(shared, "ran"), "step\nstep\nstep\nlast\n");
-    wait_for_sql("select string_agg(result, ' ' order by id) from tpoold_runs", "ok skipped");
+    wait_for_sql("select string_agg(result, ' ' order by id) from tpoold_runs", "ok skipped ok");
     ck_assert_ptr_null(json_object_get(rig_wait(hosts[0], "task=a result=ok"), "error"));
 }
 
@@ -489,6 +505,79 @@ START_TEST(cancelling_a_flow_stops_its_steps_on_other_hosts_even_through_a_crash
     for (int i = 0; i < HOSTS; i++)
         rig_wait(hosts[i], "event=finished task=@submitted result=cancelled");
     rig_wait(hosts[0], "event=finished task=a result=cancelled");
+}
+
+static void wait_for_two_beats(void)
+{
+    for (int i = 0; i < 2; i++) {
+        g_autofree char *all_have_beaten = g_strdup_printf(
+            "select min(last_seen) > %s from tpoold_hosts", sql("select tpoold_now()"));
+        wait_for_sql(all_have_beaten, "t");
+    }
+}
+
+#define SLOW_FLOW(keys)                                                                            \
+    POOL("max = 2;")                                                                               \
+    "tasks = (" FIRST "{ name = 'slow'; after = 'first'; scope = 'host'; " keys                    \
+    "  command = 'echo $word >>$SHARED/ran; flock -s $SHARED/gate true; echo end >>$SHARED/ran'; " \
+    "});"
+#define IN_THE_POOL "pool = 'p'; user = '@USER@';"
+
+START_TEST(a_step_on_its_flows_host_is_gone_before_another_flow_starts)
+{
+    lease = "3s";
+    start_all(SLOW_FLOW(""));
+    rig_ctl_ok(hosts[0], "run", "first", "word=old");
+    WAIT_UNTIL(g_str_equal(rig_read(shared, "ran"), "old\n"));
+    rig_kill(hosts[0]);
+    host_with("event=finished task=first result=lost");
+
+    const char *flow = id_from(rig_ctl(hosts[1], "run", "first", "word=new"));
+    rig_open_gate(shared, "gate");
+    rig_ctl_ok(hosts[1], "wait", flow);
+    rig_start(hosts[0]);
+    rig_wait(hosts[0], "event=finished task=slow result=lost");
+    ck_assert_str_eq(rig_read(shared, "ran"), "old\nnew\nend\n");
+}
+
+START_TEST(a_step_on_another_host_keeps_the_turn_of_a_silent_hosts_flow)
+{
+    lease = "3s";
+    start_all(SLOW_FLOW(IN_THE_POOL));
+    rig_ctl_ok(hosts[0], "pause", "--pool", "p");
+    const char *flow = id_from(rig_ctl(hosts[0], "run", "first", "word=old"));
+    wait_for_starts(1);
+    rig_kill(hosts[0]);
+    wait_for_sql("select lease_until < tidied from tpoold_runs, tpoold_fleets", "t");
+    rig_ctl(hosts[1], "run", "first", "word=new");
+    rig_wait(hosts[1], "event=skipped task=first reason=overlap");
+
+    rig_start(hosts[0]);
+    wait_for_sql("select lease_until > tpoold_now() from tpoold_runs where ended is null", "t");
+    rig_open_gate(shared, "gate");
+    rig_ctl_ok(hosts[0], "wait", flow);
+    ck_assert_str_eq(rig_read(shared, "ran"), "old\nend\n");
+    ck_assert_uint_eq(count_all("result=lost"), 0);
+}
+
+START_TEST(a_flow_without_its_turn_waits_for_a_newer_one_and_takes_it_back)
+{
+    lease = "6s";
+    start_all(_i ? SLOW_FLOW(IN_THE_POOL) : SLOW_FLOW(""));
+    const char *old = id_from(rig_ctl(hosts[0], "run", "first", "word=old"));
+    WAIT_UNTIL(g_str_equal(rig_read(shared, "ran"), "old\n"));
+    rig_ctl_ok(hosts[0], "cancel", old);
+    wait_for_sql("select count(*) from tpoold_runs where ended is null", "0");
+    rig_ctl_ok(hosts[1], "run", "first", "word=new");
+    WAIT_UNTIL(g_str_equal(rig_read(shared, "ran"), "old\nnew\n"));
+
+    rig_ctl_ok(hosts[0], "retry", old);
+    wait_for_two_beats();
+    rig_open_gate(shared, "gate");
+    rig_ctl_ok(hosts[0], "wait", old);
+    ck_assert_str_eq(rig_read(shared, "ran"), "old\nnew\nend\nold\nend\n");
+    wait_for_sql("select string_agg(result, ' ' order by id) from tpoold_runs where task = 'first'",
+                 "failed ok ok");
 }
 
 #define PAGER "{ name = 'page'; scope = 'host'; command = 'cat >>$SHARED/pages'; }"
@@ -548,6 +637,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_hosts_with_the_pool_take_its_runs_and_only_asked_variables_travel);
     tcase_add_loop_test(tests, all_output_reaches_another_host_with_its_streams_apart, 0, 3);
     tcase_add_test(tests, output_is_whole_through_an_outage_and_a_restart);
+    tcase_add_test(tests, output_that_a_stop_had_no_time_for_follows_at_the_next_start);
     tcase_add_test(tests, output_goes_by_size_and_age_and_what_is_missing_is_told);
     tcase_add_test(tests, runs_that_were_taken_ahead_go_back_when_their_host_slows_down);
     tcase_add_test(tests, runs_that_a_killed_daemon_had_not_started_go_back_and_run_once);
@@ -563,5 +653,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_flows_steps_run_once_on_different_hosts_and_it_keeps_its_turn);
     tcase_add_loop_test(
         tests, cancelling_a_flow_stops_its_steps_on_other_hosts_even_through_a_crash, 0, 2);
+    tcase_add_test(tests, a_step_on_its_flows_host_is_gone_before_another_flow_starts);
+    tcase_add_test(tests, a_step_on_another_host_keeps_the_turn_of_a_silent_hosts_flow);
+    tcase_add_loop_test(tests, a_flow_without_its_turn_waits_for_a_newer_one_and_takes_it_back, 0,
+                        2);
     return suite;
 }

@@ -86,7 +86,8 @@ begin
     return query
     with seen as materialized (
         select c.*, m.mark, m.last_ended, m.failures, busy.host as busy_host,
-            busy.lease_until as busy_until, coalesce(busy.lease_until > v_now, false) as is_busy,
+            busy.lease_until as busy_until,
+            coalesce(busy.lease_until > v_now or tpoold_has_steps(busy.id), false) as is_busy,
             case when m.skip_until <= v_reached then m.skip_until else 0 end as skip_until,
             -- The second is the same time of day again, for a task that has changed zones.
             case when c.due between 1 and m.mark or c.due + c.utc_offset = m.mark + m.utc_offset then
@@ -97,7 +98,7 @@ begin
                                             locks text[], shared_locks text[])
         cross join lateral (select * from tpoold_marks
                             where fleet = a_fleet and task = c.task limit 1) m
-        left join lateral (select host, lease_until from tpoold_runs
+        left join lateral (select id, host, lease_until from tpoold_runs
                            where fleet = a_fleet and task = c.task and ended is null
                              and c.overlap <> 'allow'
                            order by lease_until desc limit 1) busy on true
@@ -214,13 +215,10 @@ begin
           from jsonb_to_recordset(a_releases) x(lease bigint, flow bigint, result text,
                                                 request bigint, task text, due bigint)) x;
 
-    -- Locks each mark, and makes it if it is new.
-    insert into tpoold_marks (fleet, task)
-    select a_fleet, task from (select jsonb_array_elements(a_claims) ->> 'task' union
-                               select task from tpoold_runs
-                               where id = any (v_ended || v_unstarted || v_stays)) t(task)
-    order by task
-    on conflict (fleet, task) do update set mark = 0 where false;
+    perform tpoold_lock_marks(a_fleet, array(
+        select jsonb_array_elements(a_claims) ->> 'task' union all
+        select jsonb_path_query(v_limited, '$[*].flow.task') #>> '{}' union all
+        select task from tpoold_runs where id = any (v_ended || v_unstarted || v_stays)));
 
     if v_stays <> '{}' then
         with succeeded as (
@@ -265,6 +263,11 @@ begin
         a_fleet, a_host, a_lease, a_clock, a_request,
         jsonb_path_query_array(a_claims, '$[*] ? (!exists(@.is_limited))'));
     for v_claim in select jsonb_array_elements(v_limited) loop
+        if v_claim ? 'flow'
+           and tpoold_keep_turn(a_fleet, a_host, a_lease, a_clock, v_claim -> 'flow') is null then
+            return query select (v_claim -> 'run')::bigint, 'busy', 0::bigint, '', 0;
+            continue;
+        end if;
         return query select * from tpoold_decide(a_fleet, a_host, a_lease, a_clock, a_request,
                                                  jsonb_build_array(v_claim));
     end loop;

@@ -145,7 +145,7 @@ begin
         return query
             update tpoold_runs set lease_until = v_later + a_lease
             where fleet = a_fleet and ended is null and host = a_host and run = any (v_said.flows)
-              and lease_until > v_now
+              and (lease_until > v_now or tpoold_has_steps(id))
             returning case when replaced then 'flow_replaced' else 'flow_renewed' end, run, '', '';
     end if;
 
@@ -262,7 +262,7 @@ begin
         update tpoold_runs set ended = lease_until, result = 'lost'
         where id = any (array(select id from tpoold_runs
                               where fleet = a_fleet and ended is null and lease_until <= v_now
-                              for update skip locked))
+                                and not tpoold_has_steps(id) for update skip locked))
         returning task, jsonb_build_object('host', host, 'due', due) as loss
     loop
         perform tpoold_count_failure(a_fleet, a_host, v_gone.task, v_gone.loss);

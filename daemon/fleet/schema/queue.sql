@@ -409,37 +409,3 @@ begin
         delete from tpoold_submissions where id = s.id;
     end loop;
 end $$;
-
--- Queues the steps of a host's flows that are new, and cancels those that it has called off.
--- Returns those that have ended, with their ends; one that was never queued has none.
-create or replace function tpoold_exchange_steps(a_fleet text, a_host text, a_lease bigint,
-                                                 a_clock bigint, a_steps jsonb)
-returns table (o_run text, o_end jsonb) language plpgsql as $$
-declare
-    v_step jsonb;
-    v_key text;
-    v_id bigint;
-begin
-    perform tpoold_lock_queue(a_fleet);
-    for o_run, v_step in select * from jsonb_each(a_steps) loop
-        v_key := concat_ws(' ', a_fleet, a_host, o_run, v_step -> 'attempt', v_step -> 'scheduled');
-        select id into v_id from tpoold_submissions where step = v_key;
-        if v_id is not null then
-            perform tpoold_cancel(a_fleet, jsonb_build_object('run', v_id, 'origin', a_host))
-            where v_step -> 'is_called_off' = 'true'
-              and not exists (select from tpoold_taken where id = v_id and is_cancelled);
-            return query select o_run, tpoold_describe_end(e, true) from tpoold_ends e
-                         where last_run = v_id and is_last;
-        elsif v_step -> 'is_called_off' = 'true' then
-            return next;
-        else
-            v_id := tpoold_begin_submission(a_fleet, v_step || jsonb_build_object(
-                'name', v_step -> 'task', 'step', v_key, 'step_host', a_host, 'is_declared', true,
-                'batch_size', 0, 'retries', 0, 'fail_fast', false, 'after', '[]'::jsonb,
-                'timeout', 0, 'umask', 0)) -> 'id';
-            insert into tpoold_commands values (v_id, convert_to(v_step ->> 'task', 'UTF8'));
-            perform tpoold_accept_submission(a_fleet,
-                                             jsonb_build_object('run', v_id, 'not_before', 0));
-        end if;
-    end loop;
-end $$;

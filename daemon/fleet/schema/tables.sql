@@ -152,10 +152,13 @@ create table if not exists tpoold_submissions (
     alerted_by text,
     step text, -- which attempt of a flow's step it is, if any; its name is then the task's
     step_host text,
+    step_turn bigint, -- the row of tpoold_runs by which that flow has its task's turn
     idle_since bigint -- null while any run is unfinished
 );
 create unique index if not exists tpoold_submissions_steps on tpoold_submissions (step)
     where step is not null;
+create index if not exists tpoold_submissions_turns on tpoold_submissions (step_turn)
+    where step_turn is not null;
 create index if not exists tpoold_submissions_idle on tpoold_submissions (idle_since, id);
 
 create table if not exists tpoold_commands (
@@ -259,6 +262,15 @@ as 'select greatest(tpoold_now(), a_clock)';
 -- Guards the queue, fleet_max and the tasks' locks.
 create or replace function tpoold_lock_queue(a_fleet text) returns void language sql
 as 'select pg_advisory_xact_lock(hashtext(''tpoold_queue''), hashtext(a_fleet))';
+
+-- Makes those that are new.
+create or replace function tpoold_lock_marks(a_fleet text, a_tasks text[]) returns void
+language plpgsql as $$
+begin
+    insert into tpoold_marks (fleet, task)
+    select distinct a_fleet, task from unnest(a_tasks) task order by task
+    on conflict (fleet, task) do update set mark = 0 where false;
+end $$;
 
 -- The word is "*" for every host to beat; "h" and a host for that one; "p" and a pool with work; or
 -- "w", a run, a space and its host, for a claim that is worth making again.
